@@ -1,0 +1,122 @@
+"""Prefill, then decode: the one loop."""
+
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import mlx.core as mx
+
+from .cache.context import Context
+from .cache.memory import Memory
+from .events import Eviction, Prefill
+from .sampling import Choice, Sampler
+
+if TYPE_CHECKING:
+    from .speculation import Drafter
+
+CHUNK_SECONDS = 0.5  # Stop is heard between chunks
+_LARGEST_CHUNK = 2048  # bounds prefill's scratch memory
+
+
+@dataclass(slots=True)
+class Tally:
+    prefill_tokens: int = 0
+    prefill_seconds: float = 0.0
+    reread_tokens: int = 0
+    passes: int = 0
+    drafted: int = 0
+    accepted: int = 0
+
+
+def chunk_size(memory: Memory, remaining: int) -> int:
+    """As many tokens as take about half a second, evened out so that no short pass is left over."""
+    size = min(max(CHUNK_SECONDS / memory.network.seconds_per_token, 1), _LARGEST_CHUNK)
+    passes = max(-(-remaining // _LARGEST_CHUNK), int(remaining / size + 0.7), 1)
+    return -(-remaining // passes)
+
+
+def read_chunk(memory: Memory, tokens: Sequence[int], rows: int = 0) -> tuple[mx.array, float]:
+    """One pass, and the seconds it took. With no `rows` the logits are never computed."""
+    started = time.perf_counter()
+    logits = memory.feed(tokens, max(rows, 1))
+    mx.eval(memory.arrays(), [logits] if rows else [])
+    seconds, network = time.perf_counter() - started, memory.network
+    # A short pass is mostly overhead, and says little about a long one.
+    if seconds > CHUNK_SECONDS / 2 or seconds / len(tokens) < network.seconds_per_token:
+        network.seconds_per_token = seconds / len(tokens)
+    return logits, seconds
+
+
+def prefill(
+    memory: Memory,
+    tokens: Sequence[int],
+    tally: Tally,
+    checkpoints: Sequence[int] = (),
+    *,
+    answer: bool = True,
+) -> Generator[Prefill, None, mx.array]:
+    """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy."""
+    base, done = len(memory), 0
+    stops = [point - base for point in checkpoints if memory.needs_checkpoints]
+    breaks = [*stops, len(tokens)]
+    if answer and not memory.network.skips_logits:
+        breaks.append(len(tokens) - 1)
+    while True:
+        left = (len(tokens) - done) * memory.network.seconds_per_token
+        yield Prefill(done=done, total=len(tokens), seconds_left=left)
+        if done in stops:
+            memory.checkpoint()
+        count = chunk_size(memory, min(point for point in breaks if point > done) - done)
+        last = done + count == len(tokens)
+        logits, seconds = read_chunk(memory, tokens[done : done + count], rows=int(last and answer))
+        done += count
+        tally.prefill_tokens += count
+        tally.prefill_seconds += seconds
+        if last:
+            return logits[-1]
+
+
+def decode(
+    context: Context, logits: mx.array, sampler: Sampler, drafter: "Drafter", limit: int, tally: Tally
+) -> Iterator[Choice | Prefill | Eviction]:
+    """Yield up to `limit` tokens, the first from prefill's logits. The caller ends it at an end token."""
+    memory, reply = context.memory, context.window.reply.ids
+    written = reply[context.window.header :]
+    draw, rows = sampler.draw(logits, written), logits
+    draft: list[int] = []  # tokens that the memory holds on trust; `rows` has the logits after each
+    for count in range(1, limit + 1):
+        if draw.sampling is not sampler.sampling:
+            draw = sampler.draw(draw.logits, written)
+        # Keep the device busy: enqueue the next pass before reading this token. The first is not kept waiting.
+        following = None
+        if 1 < count < limit and context.room and not draft and not drafter.is_promising():
+            following = sampler.draw(memory.feed_unread(draw.token)[0], written, in_flight=draw.token)
+        choice = draw.read()
+        if following:
+            memory.tokens.append(choice.id)
+        reply.append(choice.id)
+        written.append(choice.id)
+        drafter.observe(choice.id, draft)
+        agrees = bool(draft) and draft[0] == choice.id
+        tally.accepted += agrees
+        yield choice
+        if count == limit:
+            return
+        if agrees:
+            draw, draft, rows = sampler.draw(rows[0], written), draft[1:], rows[1:]
+            continue
+        if following:
+            draw = following
+        else:
+            memory.rewind(len(memory) - len(draft))
+            if not context.room:
+                yield Eviction(tokens=context.rotate())
+            if len(unread := context.unread()) > 1:  # this model cannot close a gap
+                tally.reread_tokens += len(unread) - 1
+                yield from prefill(memory, unread[:-1], tally, answer=False)
+            draft = yield from drafter.propose(min(context.room, limit - count) - 1, written)
+            rows = memory.feed([choice.id, *draft], len(draft) + 1)
+            draw, rows = sampler.draw(rows[0], written), rows[1:]
+            tally.drafted += len(draft)
+        tally.passes += 1

@@ -1,0 +1,96 @@
+"""All that differs between Metal, CUDA and CPU. Importing this module does not import MLX."""
+
+import ctypes
+import functools
+import platform
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import psutil
+
+GIB = 2**30
+_BUFFER_CACHE_BYTES = GIB // 2
+_MAC = sys.platform == "darwin"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Device:
+    kind: Literal["metal", "cuda", "cpu"]
+    name: str
+    memory_bytes: int  # what a model may use
+    blas: str | None  # the fast BLAS, where the CPU needs one and has it
+
+
+def expects_gpu() -> bool:
+    """A guess that is instant, for choosing a default model before MLX is imported."""
+    return _MAC and platform.machine() == "arm64"
+
+
+def expected_memory() -> int:
+    """The machine's installed memory."""
+    return psutil.virtual_memory().total
+
+
+@functools.cache
+def _load_blas() -> str | None:
+    # MLX's Linux wheel brings a reference BLAS. Symbols that are loaded globally first take its place.
+    if _MAC:
+        return None
+    try:
+        blas = ctypes.CDLL("libopenblas.so.0", mode=ctypes.RTLD_GLOBAL)
+    except OSError:
+        return None
+    blas.openblas_get_config.restype = ctypes.c_char_p
+    return " ".join(blas.openblas_get_config().decode().split()[:2])
+
+
+@functools.cache
+def detect() -> Device:
+    """Import MLX, which must not have been imported before, and describe the device it runs on."""
+    blas = _load_blas()
+    import mlx.core as mx
+
+    mx.set_cache_limit(_BUFFER_CACHE_BYTES)
+    info = mx.device_info()
+    name = str(info.get("device_name", platform.machine()))
+    if mx.default_device() == mx.Device(mx.cpu):
+        return Device(kind="cpu", name=name, memory_bytes=expected_memory() * 3 // 4, blas=blas)
+    if mx.metal.is_available():
+        memory = int(info["max_recommended_working_set_size"])
+        return Device(kind="metal", name=name, memory_bytes=memory, blas=None)
+    return Device(kind="cuda", name=name, memory_bytes=int(info["total_memory"]) * 9 // 10, blas=None)
+
+
+def wire(needed_bytes: int) -> None:
+    """Keep this much resident, and no more: wiring the whole working set can starve the kernel."""
+    import mlx.core as mx
+
+    device = detect()
+    if device.kind == "metal":
+        with suppress(RuntimeError, ValueError):  # needs macOS 15
+            mx.set_wired_limit(min(needed_bytes, device.memory_bytes))
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    pattern = r"malloc|out of memory|insufficient memory|bad_alloc"
+    return isinstance(error, MemoryError) or bool(re.search(pattern, str(error), re.IGNORECASE))
+
+
+def under_memory_pressure() -> bool:
+    memory = psutil.virtual_memory()
+    return memory.available < memory.total // 10
+
+
+def low_power_mode() -> bool:
+    if not _MAC:
+        return False
+    try:
+        settings = subprocess.run(["/usr/bin/pmset", "-g"], capture_output=True, text=True, timeout=2).stdout
+    except (OSError, subprocess.SubprocessError):
+        return False
+    # Macs that also have a High Power Mode call the setting "powermode".
+    return bool(re.search(r"^\s*(low)?powermode\s+1\b", settings, re.MULTILINE))

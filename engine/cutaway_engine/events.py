@@ -1,0 +1,139 @@
+"""What jobs yield. Frozen plain values, so they may cross threads."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+FinishReason = Literal["stop", "length", "cancelled"]
+RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Downloading:
+    done_bytes: int
+    total_bytes: int
+    bytes_per_s: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Loading:
+    stage: Literal["starting", "quantising", "loading", "checking"]
+    fraction: float = 0.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Loaded:
+    """The model that now answers."""
+
+    model: str
+    folder: str
+    device: str
+    bits: int | None
+    expanded: bool  # held as f32, which a CPU runs faster
+    weight_bytes: int
+    memory_bytes: int  # what this machine can give
+    window: int
+    max_window: int
+    has_template: bool
+    can_think: bool
+    rotation: Literal["shift", "reread"]
+    speculation: str  # "lookup", "draft model", or "off" and why
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prefill:
+    done: int
+    total: int
+    seconds_left: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CacheUse:
+    """What the cache holds now. Sizes are in tokens, but for the bytes."""
+
+    window: int
+    pinned: int
+    turns: tuple[int, ...]  # the unpinned turns, oldest first
+    evicted: int
+    first_kept: int  # the message from which the model has everything
+    cache_bytes: int
+    full_bytes: int  # the forecast for a full window
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Eviction:
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Logprob:
+    id: int
+    piece: str
+    logprob: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Token:
+    """One generated token, with the text it released: none while a character or marker is incomplete."""
+
+    id: int
+    text: str
+    reasoning: str
+    at_s: float  # since the request arrived
+    drafted: int = 0  # so far in this reply
+    accepted: int = 0
+    logprob: Logprob | None = None
+    top_logprobs: tuple[Logprob, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stats:
+    """A reply's figures, described in docs/commands.md."""
+
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    ttft_s: float = 0.0
+    prefill_tokens: int = 0
+    prefill_tps: float = 0.0
+    decode_passes: int = 0
+    decode_tps: float = 0.0
+    cache_tokens: int = 0
+    cache_bytes: int = 0
+    evicted_tokens: int = 0
+    weight_bytes: int = 0
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
+    reused_tokens: int = 0
+    reused_from: Literal["memory", "disk"] | None = None
+    reread_tokens: int = 0
+    reread_reason: RereadReason | None = None
+    rotation: Literal["shift", "reread"] = "shift"
+    speculation: str = "off"
+    seed: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finished:
+    reason: FinishReason
+    text: str
+    reasoning: str
+    stats: Stats
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scored:
+    tokens: int
+    perplexity: float
+    prefill_tokens: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Room:
+    """What a request needs of the window, in tokens."""
+
+    window: int
+    pinned: int  # the system prompt and pinned exchanges
+    question: int  # the last message's own text
+    left: int  # before older turns must rotate out; negative past that
+
+
+Event = Downloading | Loading | Loaded | Prefill | CacheUse | Eviction | Token | Finished | Scored | Room

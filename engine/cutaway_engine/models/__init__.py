@@ -1,0 +1,1 @@
+"""Finding, fetching, sizing and loading models."""

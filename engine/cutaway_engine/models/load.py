@@ -1,0 +1,180 @@
+"""From a folder to a model that is ready to answer."""
+
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx_lm import utils
+
+from .. import device
+from ..cache.layout import Layout, inspect_layout, measure_cache
+from ..errors import EngineError, ModelError
+from ..events import Loading
+from ..prompt import Template
+from ..request import ModelOptions
+from ..vocabulary import Vocabulary
+from . import fit, quantize
+from .hub import WEIGHTS, read_config
+from .network import Network, weight_bytes
+
+_LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 32768, "cuda": 32768}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    folder: Path
+    network: Network
+    layout: Layout
+    vocabulary: Vocabulary
+    template: Template
+    forecast: fit.Forecast
+    bits: int | None
+    expanded: bool
+    window: int
+    max_window: int
+    fingerprint: str  # of all that decides the contents of a cache
+
+
+@contextmanager
+def _reading(what: str | Path) -> Iterator[None]:
+    """The libraries raise all sorts of errors on files they cannot use."""
+    try:
+        yield
+    except EngineError:
+        raise
+    except Exception as error:
+        if device.is_out_of_memory(error):
+            raise
+        detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        raise ModelError(
+            f"Could not read {what}: {detail} Its files may be damaged or incomplete; fetch them again."
+        ) from error
+
+
+def vet(model: str, config: dict[str, Any]) -> None:
+    """Refuse what mlx-lm has no architecture for. A repository's own code is never the answer."""
+    if "model_file" in config:
+        raise ModelError(f"{model} needs its own Python code, which Cutaway never runs. Choose another model.")
+    try:
+        utils._get_classes(config)
+    except (ValueError, AttributeError, TypeError):
+        raise ModelError(
+            f"{model} has the architecture “{config['model_type']}”, which mlx-lm does not support. "
+            "Choose another model."
+        ) from None
+
+
+def vet_download(options: ModelOptions, folder: Path, size: int) -> None:
+    """Refuse a model from its config and its files' size, before its weights are fetched."""
+    config = read_config(folder)
+    vet(options.model, config)
+    if options.bits and not _is_quantised(config):
+        stored = 4 if "float32" in (config.get("torch_dtype"), config.get("dtype")) else 2
+        size = fit.weight_bytes(size // stored, options.bits, group_size=64)
+    forecast = fit.Forecast(weights=size, cache=fit.CacheSize(per_token=1))
+    forecast.require(options.model, device.detect().memory_bytes, None)
+
+
+def _is_quantised(config: dict[str, Any]) -> bool:
+    return any(part.get(key) for part in _parts(config) for key in ("quantization", "quantization_config"))
+
+
+def _parts(config: dict[str, Any]) -> list[dict[str, Any]]:
+    return [config.get("text_config") or {}, config]
+
+
+def _trained_length(config: dict[str, Any]) -> int:
+    keys = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
+    return next((int(part[key]) for part in _parts(config) for key in keys if part.get(key)), 32768)
+
+
+def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
+    """The model with no weight read yet."""
+    config = read_config(folder)
+    repairs = {}
+    # Newer configs nest what mlx-lm's older architectures look for at the top, and then default silently.
+    rope = config.get("rope_parameters")
+    if isinstance(rope, dict) and "rope_theta" in rope and "rope_theta" not in config:
+        repairs["rope_theta"] = rope["rope_theta"]
+        if rope.get("rope_type", "default") != "default" and not config.get("rope_scaling"):
+            repairs["rope_scaling"] = rope
+    with _reading(folder):
+        opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(folder, lazy=True, model_config=repairs)
+    return opened
+
+
+def _forecast(module: nn.Module, options: ModelOptions) -> fit.Forecast:
+    return fit.Forecast(weights=weight_bytes(module), cache=measure_cache(module, options.kv_bits))
+
+
+def load(options: ModelOptions, folder: Path, models_dir: Path, memory: int) -> Generator[Loading, None, Model]:
+    """Load the model in `folder` into at most `memory` bytes."""
+    machine = device.detect()
+    published = read_config(folder)
+    vet(options.model, published)
+    if not any(folder.glob(WEIGHTS)):
+        raise ModelError(f"{folder} holds no model*.safetensors weights. Choose an MLX or safetensors model.")
+    if options.bits and not _is_quantised(published):
+        source, folder = folder, quantize.kept_folder(options.model, folder, options.bits, models_dir)
+        if not folder.exists():
+            module, config = _open(source)
+            config["quantization"] = quantize.quantize(module, options.bits)
+            _forecast(module, options).require(options.model, memory, options.window)
+            yield from quantize.keep(module, config, source, folder)
+    module, config = _open(folder)
+    _forecast(module, options).require(options.model, memory, options.window)
+
+    expanded = False
+    if machine.kind == "cpu" and not options.packed:
+        roomy, _ = _open(folder)
+        quantize.expand(roomy)
+        if expanded := _forecast(roomy, options).total(options.window or 2048) <= memory:
+            module = roomy
+    if options.adapter:
+        with _reading(f"the adapter {options.adapter}"):
+            utils.load_adapters(module, str(options.adapter)).eval()
+    forecast = _forecast(module, options)
+    trained = _trained_length(config)
+    if options.window and options.window > trained:
+        raise ModelError(
+            f"{options.model} was trained on {trained:,} tokens, so a window of {options.window:,} would "
+            f"garble it. Choose a window of at most {trained:,}: longer chats still go on, by rotation."
+        )
+    max_window = forecast.largest_window(memory, trained)
+    window = options.window or min(max_window, _LARGEST_DEFAULT_WINDOW[machine.kind])
+
+    with _reading(folder):
+        vocabulary = Vocabulary(folder, config)
+        for fraction in quantize.materialise(module):
+            yield Loading(stage="loading", fraction=fraction)
+    yield Loading(stage="checking", fraction=1.0)
+    network = Network(module)
+    layout = inspect_layout(network, options.kv_bits, trained)
+    _time_a_pass(network, layout)
+    mx.clear_cache()
+    sources = [folder, *([options.adapter] if options.adapter else [])]
+    return Model(
+        folder=folder,
+        network=network,
+        layout=layout,
+        vocabulary=vocabulary,
+        template=Template(vocabulary),
+        forecast=forecast,
+        bits=(config.get("quantization") or {}).get("bits"),
+        expanded=expanded,
+        window=window,
+        max_window=max(max_window, window),
+        fingerprint=f"{quantize.fingerprint(*sources)}-{'f32' if expanded else 'packed'}-kv{options.kv_bits or 0}",
+    )
+
+
+def _time_a_pass(network: Network, layout: Layout) -> None:
+    """So that even the first prefill chunk is short enough for Stop."""
+    started = time.perf_counter()
+    mx.eval(network(mx.arange(4), [layer.cache for layer in layout.make_layers()], 1))
+    network.seconds_per_token = (time.perf_counter() - started) / 4

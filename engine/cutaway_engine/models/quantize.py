@@ -1,0 +1,95 @@
+"""Quantising a model on the device, once, and expanding one for the CPU."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from filelock import FileLock
+from mlx.utils import tree_flatten, tree_map
+from mlx_lm.utils import dequantize_model, get_total_parameters, save_config, save_model
+
+from ..events import Loading
+from .hub import SUPPORT_FILES, WEIGHTS
+
+
+def fingerprint(*folders: Path) -> str:
+    """Changes when the files that decide a model's output do."""
+    patterns = (WEIGHTS, "adapter*", *SUPPORT_FILES)
+    files = sorted({path for folder in folders for pattern in patterns for path in folder.glob(pattern)})
+    facts = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def kept_folder(model: str, source: Path, bits: int, models_dir: Path) -> Path:
+    return models_dir / "quantised" / f"{Path(model).resolve().name}-{bits}bit-{fingerprint(source)}"
+
+
+def quantize(network: nn.Module, bits: int) -> dict[str, Any]:
+    """Quantise lazily, in place, and return the config's `quantization` entry."""
+    # Small models lose much to quantisation, and less with small groups.
+    group_size = 32 if get_total_parameters(network) < 1e9 else 64
+    settings: dict[str, Any] = {"group_size": group_size, "bits": bits, "mode": "affine"}
+    preference = getattr(network, "quant_predicate", None)
+
+    def choose(path: str, module: nn.Module) -> Any:
+        if not hasattr(module, "to_quantized") or module.weight.shape[-1] % group_size:
+            return False
+        choice = preference(path, module) if preference else True
+        if isinstance(choice, dict):
+            if module.weight.shape[-1] % choice.get("group_size", group_size):
+                return False
+            settings[path] = choice
+        return choice
+
+    nn.quantize(network, group_size, bits, class_predicate=choose)
+    return settings
+
+
+def materialise(network: nn.Module) -> Iterator[float]:
+    """Evaluate the weights a few at a time, yielding the share done, so that Stop is heard."""
+    arrays = [array for _, array in tree_flatten(network.parameters())]
+    total, done, reported = sum(array.nbytes for array in arrays), 0, 0
+    for array in arrays:
+        mx.eval(array)
+        done += array.nbytes
+        if done - reported > total / 50:
+            reported = done
+            yield done / total
+
+
+def keep(network: nn.Module, config: dict[str, Any], source: Path, target: Path) -> Iterator[Loading]:
+    """Write a lazily quantised model to `target`, whole or not at all."""
+    for fraction in materialise(network):
+        yield Loading(stage="quantising", fraction=fraction)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    staging = target.with_name(f".{target.name}")
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        if target.exists():
+            return
+        try:
+            shutil.rmtree(staging, ignore_errors=True)
+            save_model(staging, network)
+            for pattern in SUPPORT_FILES:
+                for path in source.glob(pattern):
+                    shutil.copyfile(path, staging / path.name)
+            save_config(dict(config), staging / "config.json")
+            staging.rename(target)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def expand(network: nn.Module) -> None:
+    """Make every weight f32, lazily. The values stay those of the quantised model."""
+    network.set_dtype(mx.float32)  # first, so that scales multiply in f32
+    dequantize_model(network)
+    network.update(tree_map(_as_f32, network.parameters()))
+    network.eval()
+
+
+def _as_f32(array: mx.array) -> mx.array:
+    return array.astype(mx.float32) if mx.issubdtype(array.dtype, mx.floating) else array

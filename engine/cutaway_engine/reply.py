@@ -1,0 +1,133 @@
+"""One reply: the decode loop's tokens as events, and the figures at its end."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+
+from .cache.context import Context
+from .cache.plan import Plan, digest
+from .decode import Tally, decode, prefill
+from .events import CacheUse, Event, Eviction, Finished, FinishReason, Logprob, Stats, Token
+from .models.load import Model
+from .request import Message, Request
+from .sampling import Choice, Sampler
+from .scheduler import Job
+from .speculation import Drafter
+from .stream import Detokenizer, ReplyText
+
+_CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
+
+
+def checkpoints_for(context: Context) -> list[int]:
+    """Just before the question, for an edit, and just before the reply's header, to regenerate."""
+    question = context.window.position(context.window.question)
+    if 0 < question - len(context.memory) <= _CLOSING_TOKENS:
+        question = len(context.memory)  # near enough, and it saves a pass
+    return [question, context.window.position(context.window.reply.message)]
+
+
+class Reply:
+    def __init__(self, model: Model, context: Context, plan: Plan, request: Request, job: Job[Finished]) -> None:
+        self._model, self._context, self._request, self._job = model, context, request, job
+        self._dropped = plan.keep - plan.reusable
+        self._reread_reason = context.follow(plan)
+        window = context.window
+        self._prompt_tokens, self._reused = window.total, len(context.memory)
+        history = window.position(window.question)
+        lost = history - self._reused if len(window.spans) > 3 else 0
+        self._tally = Tally(reread_tokens=lost if lost > _CLOSING_TOKENS else 0)
+        if not self._tally.reread_tokens:
+            self._reread_reason = None
+        self.sampler = Sampler(request.sampling, secrets.randbelow(2**31), request.top_logprobs)
+        markers = model.template.reasoning
+        answering = not model.template.exists or (request.resume and bool(request.messages[-1].content))
+        self._sorter = ReplyText(markers, model.vocabulary.decode(window.reply.ids), answering, request.stop)
+        self._detokenizer = Detokenizer(model.vocabulary, model.vocabulary.encode("a"))
+        self._markers = "".join([markers.opener, markers.closer, *markers.answer_openers])
+        self._text, self._reasoning = "", ""
+        self._count, self._first_at, self._last_at = 0, 0.0, 0.0
+        self._reason: FinishReason | None = None
+
+    def _use(self) -> CacheUse:
+        return self._context.use(self._model.forecast.cache.at(self._context.window.size))
+
+    def _steps(self, make_drafter: Callable[[], Drafter]) -> Iterator[Event | Choice]:
+        context = self._context
+        if self._dropped:
+            yield Eviction(tokens=self._dropped)
+        logits = yield from prefill(context.memory, context.unread(), self._tally, checkpoints_for(context))
+        yield from decode(context, logits, self.sampler, make_drafter(), self._request.max_tokens, self._tally)
+
+    def events(self, make_drafter: Callable[[], Drafter]) -> Iterator[Event]:
+        shown = 0.0
+        for step in self._steps(make_drafter):
+            yield self._token(step) if isinstance(step, Choice) else step
+            if (now := time.perf_counter()) - shown > 0.03 or not isinstance(step, Choice):
+                shown = now
+                yield self._use()
+            if self._reason or self._job.stopped:
+                break
+            self.sampler.sampling = self._job.sampling or self.sampler.sampling
+        window = self._context.window
+        self._context.memory.rewind(window.used)  # a draft that ran past the end
+        before = self._request.messages[-1].content if self._request.resume else ""
+        window.digests.append(digest(window.digests[-1], Message("assistant", before + self._text)))
+        yield self._use()
+
+    def _logprob(self, token: int, value: float) -> Logprob:
+        return Logprob(id=token, piece=self._model.vocabulary.piece(token), logprob=value)
+
+    def _token(self, choice: Choice) -> Token:
+        vocabulary = self._model.vocabulary
+        self._count += 1
+        self._last_at = time.perf_counter() - self._request.arrived
+        self._first_at = self._first_at or self._last_at
+        ends = choice.id in vocabulary.end_tokens
+        silent = ends or vocabulary.special.get(choice.id, "") not in self._markers
+        reasoning, text = self._sorter.add("" if silent else self._detokenizer.add(choice.id))
+        if ends or self._sorter.stopped:
+            self._reason = "stop"
+        elif self._count == self._request.max_tokens:
+            self._reason = "length"
+        if self._reason:
+            held_reasoning, held_text = self._sorter.finish()
+            reasoning, text = reasoning + held_reasoning, text + held_text
+        self._reasoning += reasoning
+        self._text += text
+        return Token(
+            id=choice.id,
+            text=text,
+            reasoning=reasoning,
+            at_s=self._last_at,
+            drafted=self._tally.drafted,
+            accepted=self._tally.accepted,
+            logprob=None if self._request.top_logprobs is None else self._logprob(choice.id, choice.logprob),
+            top_logprobs=tuple(self._logprob(*candidate) for candidate in choice.top),
+        )
+
+    def finished(self, weight_bytes: int, speculation: str) -> Finished:
+        tally, context = self._tally, self._context
+        writing = self._last_at - self._first_at
+        stats = Stats(
+            prompt_tokens=self._prompt_tokens,
+            completion_tokens=self._count,
+            ttft_s=self._first_at,
+            prefill_tokens=tally.prefill_tokens,
+            prefill_tps=tally.prefill_tokens / tally.prefill_seconds if tally.prefill_tokens else 0.0,
+            decode_passes=tally.passes,
+            decode_tps=(self._count - 1) / writing if writing else 0.0,
+            cache_tokens=len(context.memory),
+            cache_bytes=context.memory.nbytes,
+            evicted_tokens=context.window.total - context.window.used,
+            weight_bytes=weight_bytes,
+            drafted_tokens=tally.drafted,
+            accepted_tokens=tally.accepted,
+            reused_tokens=self._reused,
+            reused_from=context.source if self._reused else None,
+            reread_tokens=tally.reread_tokens,
+            reread_reason=self._reread_reason or ("rotation" if tally.reread_tokens else None),
+            rotation="shift" if self._model.layout.shifts else "reread",
+            speculation=speculation,
+            seed=self.sampler.seed,
+        )
+        return Finished(reason=self._reason or "cancelled", text=self._text, reasoning=self._reasoning, stats=stats)

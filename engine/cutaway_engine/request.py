@@ -1,0 +1,119 @@
+"""What callers hand to the engine. Plain values, checked when they are made."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .errors import RequestError
+
+MIN_WINDOW = 32
+MAX_TOP_LOGPROBS = 20
+ROLES = ("system", "user", "assistant", "tool")
+
+
+def _check(name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        fits = isinstance(value, int) or (not whole and math.isfinite(value))
+        if fits and low <= value <= high:
+            return
+    span = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
+    raise RequestError(f"{name} must be a {'whole ' if whole else ''}number {span}, not {value!r}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One message. A pinned message keeps its whole exchange in the window."""
+
+    role: str
+    content: str
+    reasoning: str = ""
+    pinned: bool = False
+
+    def __post_init__(self) -> None:
+        if self.role not in ROLES:
+            raise RequestError(f"A message's role must be one of {', '.join(ROLES)}, not {self.role!r}.")
+        if not isinstance(self.content, str) or not isinstance(self.reasoning, str):
+            raise RequestError("A message's content must be text.")
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """How the next token is chosen. The defaults leave the model's distribution as it is."""
+
+    temperature: float = 1.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        _check("temperature", self.temperature, 0, 100)
+        _check("top_k", self.top_k, 0, whole=True)
+        _check("top_p", self.top_p, 0, 1)
+        _check("min_p", self.min_p, 0, 1)
+        _check("repetition_penalty", self.repetition_penalty, 0.01, 100)
+        _check("presence_penalty", self.presence_penalty, -100, 100)
+        _check("frequency_penalty", self.frequency_penalty, -100, 100)
+        for token, bias in self.logit_bias.items():
+            _check("A logit_bias token id", token, 0, whole=True)
+            _check("A logit_bias value", bias, -100, 100)
+        if self.seed is not None:
+            _check("seed", self.seed, -(2**63), 2**64 - 1, whole=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """A conversation to answer. The fields are described in docs/python.md."""
+
+    messages: tuple[Message, ...]
+    sampling: Sampling = field(default_factory=Sampling)
+    max_tokens: int = 4096
+    stop: tuple[str, ...] = ()
+    window: int | None = None
+    top_logprobs: int | None = None
+    thinking: bool | None = None
+    resume: bool = False
+    chat: str | None = None
+    private: bool = False
+    arrived: float = field(default_factory=time.perf_counter)
+
+    def __post_init__(self) -> None:
+        if not any(message.role != "system" for message in self.messages):
+            raise RequestError("messages must hold at least one message that is not a system prompt.")
+        if self.resume and (len(self.messages) < 2 or self.messages[-1].role != "assistant"):
+            raise RequestError("Only a conversation that ends in a reply can be continued.")
+        if not all(isinstance(stop, str) and stop for stop in self.stop):
+            raise RequestError("Each stop string must be text that is not empty.")
+        _check("max_tokens", self.max_tokens, 1, whole=True)
+        if self.window is not None:
+            _check("window", self.window, MIN_WINDOW, whole=True)
+        if self.top_logprobs is not None:
+            _check("top_logprobs", self.top_logprobs, 0, MAX_TOP_LOGPROBS, whole=True)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelOptions:
+    """Which model to load, and how. The fields are described in docs/python.md."""
+
+    model: str
+    bits: int | None = 4
+    packed: bool = False
+    window: int | None = None
+    kv_bits: int | None = None
+    speculate: bool = True
+    draft_model: str | None = None
+    adapter: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.bits not in (4, 6, 8, None):
+            raise RequestError(f"bits must be 4, 6, 8 or full, not {self.bits!r}.")
+        if self.kv_bits not in (4, 8, None):
+            raise RequestError(f"kv-bits must be 4 or 8, not {self.kv_bits!r}.")
+        if self.window is not None:
+            _check("window", self.window, MIN_WINDOW, whole=True)

@@ -1,0 +1,148 @@
+"""A loaded model and its caches. Everything here runs on the engine's thread."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import mlx.core as mx
+
+from . import device
+from .cache.context import Context
+from .cache.disk import DiskCache
+from .cache.memory import Memory
+from .cache.plan import Plan, Planner, pinned_tokens
+from .cache.store import CacheStore
+from .cache.window import reply_reserve
+from .decode import Tally, prefill
+from .errors import ModelError, RequestError
+from .events import Event, Finished, Loaded, Room
+from .models.load import Model
+from .reply import Reply, checkpoints_for
+from .request import ModelOptions, Request
+from .sampling import Sampler
+from .scheduler import Job
+from .score import score
+from .speculation import Costs, Drafter, LookupDrafter, ModelDrafter
+
+_STILL_BEING_TYPED = 4  # a draft's last word and its closing token, which the next key would change
+
+
+def _logit_count(model: Model) -> int:
+    caches = [layer.cache for layer in model.layout.make_layers()]
+    return model.network(mx.array([0]), caches, 1).shape[1]
+
+
+class Runtime:
+    def __init__(
+        self,
+        options: ModelOptions,
+        model: Model,
+        draft: Model | None,
+        cache_dir: Path | None,
+        disk_bytes: int,
+    ) -> None:
+        if draft and draft.vocabulary.tokenizer.get_vocab() != model.vocabulary.tokenizer.get_vocab():
+            raise ModelError(
+                f"{options.draft_model} has another vocabulary than {options.model}, so it cannot draft for it. "
+                "Choose a smaller model of the same family."
+            )
+        self.model, self._draft, self._costs = model, draft, Costs()
+        self._logits = _logit_count(model)
+        machine = device.detect()
+        needed = sum(part.forecast.total(model.window) for part in (model, draft) if part)
+        device.wire(needed)
+        # The chats that stay warm get one window's worth, and a quarter of what is left over.
+        budget = model.forecast.cache.at(model.window) + max(machine.memory_bytes - needed, 0) // 4
+        self.disk = DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None
+        self.store = CacheStore(lambda: Memory(model.network, model.layout, model.window), budget, self.disk)
+        speculation = "draft model" if draft else "lookup"
+        if not options.speculate:
+            speculation = "off"
+        elif not all(part.layout.rewinds for part in (model, draft) if part):
+            speculation = "off: this model has layers that cannot be rewound"
+        self.info = Loaded(
+            model=options.model,
+            folder=str(model.folder),
+            device=machine.kind,
+            bits=model.bits,
+            expanded=model.expanded,
+            weight_bytes=sum(part.forecast.weights for part in (model, draft) if part),
+            memory_bytes=machine.memory_bytes,
+            window=model.window,
+            max_window=model.max_window,
+            has_template=model.template.exists,
+            can_think=model.template.can_think,
+            rotation="shift" if model.layout.shifts else "reread",
+            speculation=speculation,
+        )
+
+    def _size(self, request: Request) -> int:
+        return min(request.window or self.model.window, self.model.max_window)
+
+    def _planner(self, request: Request) -> Planner:
+        return Planner(self.model.template, self.model.vocabulary, request, self._size(request))
+
+    @contextmanager
+    def _context(self, request: Request) -> Iterator[tuple[Context, Plan]]:
+        """A context that an error interrupts is not given back: its layers may be out of step."""
+        context, plan = self.store.take(self._planner(request), request.chat)
+        context.private = request.private
+        yield context, plan
+        self.store.give_back(context)
+
+    def _drafter(self, context: Context, sampler: Sampler) -> Drafter:
+        self._costs.relax()
+        if self.info.speculation.startswith("off"):
+            return Drafter(self._costs)
+        if self._draft is None:
+            return LookupDrafter(self._costs, context.window.tokens())
+        if context.draft is None:
+            context.draft = Memory(self._draft.network, self._draft.layout, context.window.size)
+        return ModelDrafter(
+            self._costs, context, context.draft, sampler, min(self._logits, _logit_count(self._draft))
+        )
+
+    def generate(self, request: Request, job: Job[Finished]) -> Iterator[Event]:
+        if unknown := [token for token in request.sampling.logit_bias if token >= self._logits]:
+            raise RequestError(
+                f"logit_bias names token {unknown[0]}, but this model's ids end at {self._logits - 1}."
+            )
+        with self._context(request) as (context, plan):
+            context.unsaved = True
+            reply = Reply(self.model, context, plan, request, job)
+            yield from reply.events(lambda: self._drafter(context, reply.sampler))
+        yield reply.finished(self.info.weight_bytes, self.info.speculation)
+
+    def read_ahead(self, request: Request, job: Job[None]) -> Iterator[Event]:
+        with self._context(request) as (context, plan):
+            settled = min(context.window.start, plan.window.start) if len(context.memory) else plan.window.start
+            window = plan.window
+            end = max(window.position(window.reply.message) - _STILL_BEING_TYPED, window.position(window.question))
+            context.follow(plan)
+            window.start = settled  # a draft that is never sent must not cost the chat its older turns
+            full_bytes = self.model.forecast.cache.at(window.size)
+            if tokens := window.tokens()[len(context.memory) : end]:
+                context.unsaved = context.unsaved or len(tokens) > 64
+                for step in prefill(context.memory, tokens, Tally(), checkpoints_for(context), answer=False):
+                    yield step
+                    yield context.use(full_bytes)
+                    if job.stopped:
+                        break
+            use = context.use(full_bytes)
+        yield use
+
+    def measure(self, request: Request) -> Room:
+        planner = self._planner(replace(request, resume=False))
+        window = planner.unrotated(self.store.peek(planner, request.chat))
+        vocabulary = self.model.vocabulary
+        return Room(
+            window=window.size,
+            pinned=pinned_tokens(window.spans),
+            question=len(vocabulary.encode(vocabulary.escape(request.messages[-1].content))),
+            left=window.size - window.used - reply_reserve(window.size),
+        )
+
+    def score(self, text: str) -> Iterator[Event]:
+        model = self.model
+        return score(Memory(model.network, model.layout, model.window), model.vocabulary.encode_text(text))

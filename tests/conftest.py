@@ -1,0 +1,112 @@
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from cutaway_engine import Engine, ModelOptions, device, net
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+net.silence_telemetry()
+device.detect()  # before any test module imports MLX, so that they all get the fast BLAS
+
+settings.register_profile("cutaway", derandomize=True, deadline=None, database=None)
+settings.load_profile("cutaway")
+
+
+@pytest.fixture(scope="session")
+def models_dir(pytestconfig):
+    """Kept between runs, so that the real model is fetched and quantised once."""
+    return pytestconfig.cache.mkdir("models")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, models_dir, monkeypatch):
+    monkeypatch.setenv("CUTAWAY_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CUTAWAY_MODELS", str(models_dir))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    import tiny
+
+    built = {}
+
+    def folder(architecture="llama", template="chatml", seed=0):
+        key = (architecture, template, seed)
+        if key not in built:
+            built[key] = tiny.build(tmp_path_factory.mktemp("tiny"), *key)
+        return built[key]
+
+    return folder
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start an engine with a model in it. Tiny models are quantised into the test's own folder."""
+    with ExitStack() as stack:
+
+        def start(model, cache_dir=None, models_dir=tmp_path / "models", **options):
+            engine = stack.enter_context(Engine(models_dir, cache_dir=cache_dir))
+            engine.info = engine.load(ModelOptions(model=str(model), **options)).result()
+            return engine
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def smol(models_dir):
+    """The real test model at 4 bits."""
+    from support import SMOL
+
+    with Engine(models_dir) as engine:
+        engine.info = engine.load(ModelOptions(model=SMOL)).result()
+        yield engine
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Make the next replies say given texts. No model that runs here reasons or calls tools on demand."""
+    import mlx.core as mx
+
+    from cutaway_engine import sampling
+    from support import on_engine
+
+    def script(engine, *texts):
+        def encode(runtime):
+            vocabulary = runtime.model.vocabulary
+            return [[*vocabulary.encode(text), min(vocabulary.end_tokens)] for text in texts]
+
+        replies = on_engine(engine, encode)
+
+        def draw(self, logits, written, in_flight=None):
+            if not hasattr(self, "script"):
+                self.script = [0] * len(written) + replies.pop(0)
+            token = self.script[min(len(written) + (in_flight is not None), len(self.script) - 1)]
+            return sampling.Draw(logits, mx.array([token], mx.uint32), self.sampling, self._top)
+
+        monkeypatch.setattr(sampling.Sampler, "draw", draw)
+
+    return script
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """Point the real Hub client, here and in subprocesses, at a loopback server."""
+    from huggingface_hub import constants
+
+    from hub_server import Hub
+
+    server = Hub()
+    monkeypatch.setenv("HF_ENDPOINT", server.url)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("CUTAWAY_MODELS", str(tmp_path / "models"))
+    monkeypatch.setattr(constants, "ENDPOINT", server.url)
+    monkeypatch.setattr(
+        constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    )
+    yield server
+    server.stall = False
+    server.shutdown()
+    server.server_close()

@@ -1,0 +1,86 @@
+"""Helpers that the engine's and the app's tests share."""
+
+from dataclasses import dataclass, field
+
+import mlx.core as mx
+import numpy as np
+
+from cutaway_engine import Message, Request, Sampling, Token
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GREEDY = Sampling(temperature=0)
+
+PROSE = (
+    "The harbour town woke slowly in winter. Fishermen checked their nets before dawn, and the baker lit his "
+    "ovens while the streets were still dark. By seven the first ferry had left for the islands, carrying mail, "
+    "milk and a few sleepy children on their way to school. The lighthouse keeper, who had been awake all night, "
+    "walked down the hill to buy bread and a newspaper. He liked to sit by the window of the small cafe and watch "
+    "the boats come in. When the weather was bad, the boats stayed in the harbour and the fishermen mended their "
+    "nets instead. They told stories about great storms and the fish that got away, and nobody believed a word. "
+    "In the afternoon the market opened in the square. Farmers came from the valley with potatoes, cabbages and "
+    "cheese, and the people of the town bought what they needed for the week. As the sun went down, the ferry "
+    "returned, the children ran home, and the keeper climbed the hill again to light the lamp for another night."
+)
+
+
+def request(*texts, system=None, **options):
+    """A request whose messages alternate, starting with the user."""
+    messages = [Message("system", system)] if system else []
+    messages += [Message(("user", "assistant")[index % 2], text) for index, text in enumerate(texts)]
+    return Request(messages=tuple(messages), **{"sampling": GREEDY, "max_tokens": 8} | options)
+
+
+def tokens_of(job):
+    return [event for event in job if isinstance(event, Token)]
+
+
+def ids_of(job):
+    return [token.id for token in tokens_of(job)]
+
+
+def on_engine(engine, function):
+    """Call `function(runtime)` on the engine's thread, where MLX's arrays live."""
+
+    def work(_):
+        yield [function(engine._runtime)]
+
+    return engine._submit(work).result()[0]
+
+
+def resident(engine):
+    """The tokens that the most recent conversation's cache holds, and their text."""
+
+    def read(runtime):
+        tokens = list(runtime.store.warm[-1].memory.tokens)
+        return tokens, runtime.model.vocabulary.decode(tokens)
+
+    return on_engine(engine, read)
+
+
+def plain_logprobs(engine, tokens):
+    """Log-probabilities after each token, from one pass with no cache."""
+
+    def run(runtime):
+        logits = runtime.model.network.module(mx.array([tokens]))[0].astype(mx.float32)
+        return np.array(logits - mx.logsumexp(logits, axis=-1, keepdims=True))
+
+    return on_engine(engine, run)
+
+
+@dataclass
+class Conversation:
+    engine: object
+    options: dict = field(default_factory=dict)
+    messages: list = field(default_factory=list)
+
+    def say(self, text, **options):
+        self.messages.append(Message("user", text))
+        return self.answer(**options)
+
+    def answer(self, **options):
+        options = {"sampling": GREEDY, "max_tokens": 8} | self.options | options
+        job = self.engine.generate(Request(messages=tuple(self.messages), **options))
+        self.tokens = tokens_of(job)
+        finished = job.result()
+        self.messages.append(Message("assistant", finished.text, finished.reasoning))
+        return finished

@@ -1,0 +1,186 @@
+"""Tiny random-weight models, built from mlx-lm's own classes, and small templates of each habit."""
+
+import json
+
+import mlx.core as mx
+from mlx.utils import tree_flatten, tree_map
+from mlx_lm.utils import _get_classes
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
+
+VOCABULARY = 320
+
+CHATML = (
+    "{% for m in messages %}<|open|>{{ m.role }}\n{{ m.content }}<|close|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|open|>assistant\n{% endif %}"
+)
+TEMPLATES = {
+    "chatml": CHATML,
+    "none": None,
+    "no system": "{% if messages[0].role == 'system' %}{{ raise_exception('No system role') }}{% endif %}" + CHATML,
+    "ignores system": "{% set messages = messages | rejectattr('role', 'eq', 'system') | list %}" + CHATML,
+    "alternates": (
+        "{% set rest = messages | rejectattr('role', 'eq', 'system') | list %}"
+        "{% if not rest or rest[0].role != 'user' %}{{ raise_exception('No user turn') }}{% endif %}" + CHATML
+    ),
+    "trims": CHATML.replace("m.content", "m.content | trim"),
+    "plain glue": "{% for m in messages %}{{ m.role | upper }}: {{ m.content }}\n{% endfor %}ASSISTANT:",
+    # Reasoning is opened by the template, and dropped from earlier replies.
+    "opens thinking": CHATML
+    + "{% if enable_thinking is false %}<think></think>{% else %}<think>{{ '\\n' }}{% endif %}",
+    "harmony": (
+        "{% for m in messages %}<|start|>{{ m.role }}{% if m.role == 'assistant' %}<|channel|>final{% endif %}"
+        "<|message|>{{ m.content }}<|end|>{% endfor %}<|start|>assistant"
+    ),
+}
+
+_BASE = {
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 64,
+    "rms_norm_eps": 1e-5,
+    "vocab_size": VOCABULARY,
+    "max_position_embeddings": 2048,
+    "rope_theta": 10000,
+    "tie_word_embeddings": False,
+}
+_QWEN3_5 = _BASE | {
+    "num_hidden_layers": 4,
+    "full_attention_interval": 2,
+    "linear_num_value_heads": 4,
+    "linear_num_key_heads": 2,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+}
+_EXPERTS = {"num_experts": 4, "moe_intermediate_size": 64}
+_GEMMA4 = _BASE | {
+    "num_hidden_layers": 6,
+    "global_head_dim": 128,
+    "sliding_window": 24,
+    "sliding_window_pattern": 2,
+    "num_kv_shared_layers": 2,
+    "hidden_size_per_layer_input": 32,
+    "vocab_size_per_layer_input": VOCABULARY,
+}
+_GEMMA4_EXPERTS = (
+    _GEMMA4
+    | _EXPERTS
+    | {
+        "enable_moe_block": True,
+        "top_k_experts": 2,
+        "attention_k_eq_v": True,
+        "num_global_key_value_heads": 1,
+        "num_kv_shared_layers": 0,
+        "hidden_size_per_layer_input": 0,
+    }
+)
+CATALOGUE = {
+    "llama": _BASE | {"model_type": "llama"},
+    "qwen3": _BASE | {"model_type": "qwen3"},
+    "qwen3_5": {"model_type": "qwen3_5", "text_config": _QWEN3_5},
+    "qwen3_5_moe": {
+        "model_type": "qwen3_5_moe",
+        "text_config": _QWEN3_5 | _EXPERTS | {"num_experts_per_tok": 2, "shared_expert_intermediate_size": 64},
+    },
+    "gemma4": {"model_type": "gemma4", "vocab_size": VOCABULARY, "text_config": _GEMMA4},
+    "gemma4_moe": {"model_type": "gemma4", "vocab_size": VOCABULARY, "text_config": _GEMMA4_EXPERTS},
+    "gpt_oss": _BASE
+    | {
+        "model_type": "gpt_oss",
+        "num_hidden_layers": 4,
+        "num_local_experts": 4,
+        "num_experts_per_tok": 2,
+        "sliding_window": 24,
+        "rope_scaling": {"rope_type": "yarn", "factor": 32.0, "original_max_position_embeddings": 64},
+    },
+}
+OTHERS = {
+    "one layer": CATALOGUE["llama"] | {"num_hidden_layers": 1},
+    "llama3 rope": CATALOGUE["llama"]
+    | {
+        "rope_scaling": {
+            "rope_type": "llama3",
+            "factor": 8.0,
+            "low_freq_factor": 1.0,
+            "high_freq_factor": 4.0,
+            "original_max_position_embeddings": 256,
+        }
+    },
+    "dynamic rope": CATALOGUE["llama"] | {"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}},
+    "gpt2": {
+        "model_type": "gpt2",
+        "n_ctx": 512,
+        "n_embd": 64,
+        "n_head": 2,
+        "n_layer": 2,
+        "n_positions": 512,
+        "layer_norm_epsilon": 1e-5,
+        "vocab_size": VOCABULARY,
+    },
+    "mamba": _BASE
+    | {
+        "model_type": "mamba",
+        "state_size": 16,
+        "conv_kernel": 4,
+        "use_bias": False,
+        "use_conv_bias": True,
+        "time_step_rank": 32,
+    },
+    "deepseek_v3": _BASE
+    | {
+        "model_type": "deepseek_v3",
+        "num_key_value_heads": 4,
+        "kv_lora_rank": 32,
+        "q_lora_rank": 32,
+        "qk_rope_head_dim": 32,
+        "qk_nope_head_dim": 32,
+        "v_head_dim": 32,
+    },
+    "gemma3": _BASE
+    | {"model_type": "gemma3_text", "sliding_window": 24, "sliding_window_pattern": 2, "query_pre_attn_scalar": 64},
+    "falcon_h1": _BASE
+    | {
+        "model_type": "falcon_h1",
+        "mamba_d_ssm": 64,
+        "mamba_n_heads": 2,
+        "mamba_d_head": 32,
+        "mamba_d_state": 32,
+    },
+}
+
+
+def _write_tokenizer(folder, template):
+    """One token a byte, so any text has exactly one spelling."""
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<|open|>", "<|close|>", "<|other end|>"])
+    if template == "harmony":
+        tokenizer.add_special_tokens(["<|start|>", "<|channel|>", "<|message|>", "<|end|>"])
+    else:
+        tokenizer.add_tokens([AddedToken(name, normalized=False) for name in ("<think>", "</think>")])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|close|>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config | {"chat_template": TEMPLATES[template]}))
+
+
+def build(folder, architecture="llama", template="chatml", seed=0):
+    config = (CATALOGUE | OTHERS)[architecture]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    model_class, args_class = _get_classes(config)
+    mx.random.seed(seed)
+    model = model_class(args_class.from_dict(json.loads(json.dumps(config))))
+    # Larger matrices than the default make attention sharp, so a misplaced key changes the logits.
+    gain = 1 if "gemma" in architecture else 2
+    weights = tree_map(lambda a: (a * gain if a.ndim > 1 else a).astype(mx.bfloat16), model.parameters())
+    mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(weights)))
+    _write_tokenizer(folder, template)
+    return folder
+
+
+# Keeps a random model to the letters a-z, whose text gives the same ids back.
+LETTERS = dict.fromkeys(range(64, 90), 100.0)
