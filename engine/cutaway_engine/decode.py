@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .speculation import Drafter
 
 CHUNK_SECONDS = 0.5  # Stop is heard between chunks
+_PATIENT_SHARE = 0.3  # work that nobody is waiting for takes shorter steps, to give way sooner
 _LARGEST_CHUNK = 2048  # bounds prefill's scratch memory
 
 
@@ -29,9 +30,9 @@ class Tally:
     accepted: int = 0
 
 
-def chunk_size(memory: Memory, remaining: int) -> int:
+def chunk_size(memory: Memory, remaining: int, seconds: float = CHUNK_SECONDS) -> int:
     """As many tokens as take about half a second, evened out so that no short pass is left over."""
-    size = min(max(CHUNK_SECONDS / memory.network.seconds_per_token, 1), _LARGEST_CHUNK)
+    size = min(max(seconds / memory.network.seconds_per_token, 1), _LARGEST_CHUNK)
     passes = max(-(-remaining // _LARGEST_CHUNK), int(remaining / size + 0.7), 1)
     return -(-remaining // passes)
 
@@ -55,6 +56,7 @@ def prefill(
     checkpoints: Sequence[int] = (),
     *,
     answer: bool = True,
+    patient: bool = False,
 ) -> Generator[Prefill, None, mx.array]:
     """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy."""
     base, done = len(memory), 0
@@ -67,7 +69,11 @@ def prefill(
         yield Prefill(done=done, total=len(tokens), seconds_left=left)
         if done in stops:
             memory.checkpoint()
-        count = chunk_size(memory, min(point for point in breaks if point > done) - done)
+        count = chunk_size(
+            memory,
+            min(point for point in breaks if point > done) - done,
+            CHUNK_SECONDS * (_PATIENT_SHARE if patient else 1),
+        )
         last = done + count == len(tokens)
         logits, seconds = read_chunk(memory, tokens[done : done + count], rows=int(last and answer))
         done += count

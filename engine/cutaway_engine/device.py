@@ -25,6 +25,10 @@ class Device:
     blas: str | None  # the fast BLAS, where the CPU needs one and has it
 
 
+def is_mac() -> bool:
+    return _MAC
+
+
 def expects_gpu() -> bool:
     """A guess that is instant, for choosing a default model before MLX is imported."""
     return _MAC and platform.machine() == "arm64"

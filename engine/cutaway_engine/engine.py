@@ -186,6 +186,7 @@ class Engine:
 
     def load(self, options: ModelOptions) -> Job[Loaded]:
         """Download the model if need be, and load it in place of the current one."""
+        self._scheduler.stop(Priority.BACKGROUND)  # waiting work would hold the old model in memory
         return self._submit(lambda job: _until_stopped(self._load(options, job), job))
 
     def generate(self, request: Request) -> Job[Finished]:
@@ -197,7 +198,7 @@ class Engine:
             else:
                 yield from self._ready().generate(request, job)
 
-        return self._submit(work)
+        return self._submit(work, Priority.BACKGROUND if request.background else Priority.PERSON)
 
     def read_ahead(self, request: Request) -> Job[None]:
         """Prefill a conversation whose last message is still a draft. Any other job stops this one."""

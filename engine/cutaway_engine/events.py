@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from .request import Sampling
+
 FinishReason = Literal["stop", "length", "cancelled"]
 RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation"]
 
@@ -36,6 +38,7 @@ class Loaded:
     has_template: bool
     can_think: bool
     rotation: Literal["shift", "reread"]
+    recommended: Sampling | None  # the publisher's, from generation_config.json
     speculation: str  # "lookup", "draft model", or "off" and why
 
 
@@ -57,6 +60,7 @@ class CacheUse:
     first_kept: int  # the message from which the model has everything
     cache_bytes: int
     full_bytes: int  # the forecast for a full window
+    other_bytes: int  # the caches of the other warm chats
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

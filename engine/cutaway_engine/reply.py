@@ -55,7 +55,13 @@ class Reply:
         context = self._context
         if self._dropped:
             yield Eviction(tokens=self._dropped)
-        logits = yield from prefill(context.memory, context.unread(), self._tally, checkpoints_for(context))
+        logits = yield from prefill(
+            context.memory,
+            context.unread(),
+            self._tally,
+            checkpoints_for(context),
+            patient=self._request.background,
+        )
         yield from decode(context, logits, self.sampler, make_drafter(), self._request.max_tokens, self._tally)
 
     def events(self, make_drafter: Callable[[], Drafter]) -> Iterator[Event]:

@@ -81,6 +81,7 @@ class Request:
     resume: bool = False
     chat: str | None = None
     private: bool = False
+    background: bool = False
     arrived: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:

@@ -17,7 +17,7 @@ from .cache.window import reply_reserve
 from .decode import Tally, prefill
 from .errors import ModelError, RequestError
 from .events import Event, Finished, Loaded, Room
-from .models.load import Model
+from .models.load import Model, recommended_sampling
 from .reply import Reply, checkpoints_for
 from .request import ModelOptions, Request
 from .sampling import Sampler
@@ -74,6 +74,7 @@ class Runtime:
             has_template=model.template.exists,
             can_think=model.template.can_think,
             rotation="shift" if model.layout.shifts else "reread",
+            recommended=recommended_sampling(model.folder),
             speculation=speculation,
         )
 
@@ -88,8 +89,10 @@ class Runtime:
         """A context that an error interrupts is not given back: its layers may be out of step."""
         context, plan = self.store.take(self._planner(request), request.chat)
         context.private = request.private
+        context.other_bytes = sum(other.nbytes for other in self.store.warm)
         yield context, plan
-        self.store.give_back(context)
+        if not request.background:  # a one-off must not push a chat out of memory
+            self.store.give_back(context)
 
     def _drafter(self, context: Context, sampler: Sampler) -> Drafter:
         self._costs.relax()
@@ -124,7 +127,9 @@ class Runtime:
             full_bytes = self.model.forecast.cache.at(window.size)
             if tokens := window.tokens()[len(context.memory) : end]:
                 context.unsaved = context.unsaved or len(tokens) > 64
-                for step in prefill(context.memory, tokens, Tally(), checkpoints_for(context), answer=False):
+                for step in prefill(
+                    context.memory, tokens, Tally(), checkpoints_for(context), answer=False, patient=True
+                ):
                     yield step
                     yield context.use(full_bytes)
                     if job.stopped:

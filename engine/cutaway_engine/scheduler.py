@@ -98,11 +98,15 @@ class Scheduler:
                 raise RuntimeError("The engine is closed.")
             # Reading ahead is a guess about the next request, so any newer work supersedes it.
             if Priority.QUICK < task.priority <= Priority.READ_AHEAD:
-                for other in self._tasks:
-                    if other.priority == Priority.READ_AHEAD:
-                        other.job.stop()
+                self.stop(Priority.READ_AHEAD)
             self._tasks.append(task)
             self._changed.notify()
+
+    def stop(self, priority: Priority) -> None:
+        with self._changed:
+            for task in self._tasks:
+                if task.priority == priority:
+                    task.job.stop()
 
     def close(self) -> None:
         """Stop every job; `run` returns once they have wound up."""

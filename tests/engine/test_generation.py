@@ -130,7 +130,7 @@ def test_a_base_model_completes_plain_text(start, tiny_model):
 
 
 def test_stop_during_prefill_ends_within_a_chunk(smol, monkeypatch, passes):
-    monkeypatch.setattr(decode, "chunk_size", lambda memory, remaining: min(remaining, 40))
+    monkeypatch.setattr(decode, "chunk_size", lambda memory, remaining, seconds: min(remaining, 40))
     job = smol.generate(request(PROSE * 4))
     for event in job:
         if isinstance(event, Prefill) and event.done:

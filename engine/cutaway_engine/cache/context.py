@@ -17,6 +17,7 @@ class Context:
         self.name = name  # the chat's, if the caller gave one
         self.draft: Memory | None = None  # the draft model's, which catches up when it is needed
         self.source: Literal["memory", "disk"] = "memory"
+        self.other_bytes = 0  # what the other warm chats held when this one was taken out
         self.private = False
         self.unsaved = False
         self.used_at = time.monotonic()
@@ -83,4 +84,5 @@ class Context:
             first_kept=window.first_kept,
             cache_bytes=self.memory.nbytes,
             full_bytes=full_bytes,
+            other_bytes=self.other_bytes,
         )

@@ -1,5 +1,6 @@
 """From a folder to a model that is ready to answer."""
 
+import json
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -13,10 +14,10 @@ from mlx_lm import utils
 
 from .. import device
 from ..cache.layout import Layout, inspect_layout, measure_cache
-from ..errors import EngineError, ModelError
+from ..errors import EngineError, ModelError, RequestError
 from ..events import Loading
 from ..prompt import Template
-from ..request import ModelOptions
+from ..request import ModelOptions, Sampling
 from ..vocabulary import Vocabulary
 from . import fit, quantize
 from .hub import WEIGHTS, read_config
@@ -171,6 +172,16 @@ def load(options: ModelOptions, folder: Path, models_dir: Path, memory: int) -> 
         max_window=max(max_window, window),
         fingerprint=f"{quantize.fingerprint(*sources)}-{'f32' if expanded else 'packed'}-kv{options.kv_bits or 0}",
     )
+
+
+def recommended_sampling(folder: Path) -> Sampling | None:
+    try:
+        published = json.loads((folder / "generation_config.json").read_bytes())
+        names = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
+        values = {name: published[name] for name in names if published.get(name) is not None}
+        return Sampling(**values) if values else None
+    except (OSError, ValueError, AttributeError, RequestError):
+        return None
 
 
 def _time_a_pass(network: Network, layout: Layout) -> None:

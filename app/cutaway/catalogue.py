@@ -1,0 +1,42 @@
+"""The models that Cutaway offers by name."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import PurePath
+
+import cutaway_resources
+from cutaway_engine import device
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: str
+    name: str
+    download_gb: float
+    memory_gb: int  # the smallest machine that it suits
+    needs_gpu: bool
+
+
+@functools.cache
+def entries() -> tuple[Entry, ...]:
+    return tuple(Entry(**entry) for entry in cutaway_resources.read_json("catalogue.json"))
+
+
+def suitable() -> list[Entry]:
+    """Those that this machine runs well, the recommended one first."""
+    memory_gb = round(device.expected_memory() / device.GIB)
+    fitting = [
+        entry
+        for entry in entries()
+        if entry.memory_gb <= memory_gb and (device.expects_gpu() or not entry.needs_gpu)
+    ]
+    return fitting or [entries()[-1]]
+
+
+def find(model: str) -> Entry | None:
+    return next((entry for entry in entries() if entry.id == model), None)
+
+
+def display_name(model: str) -> str:
+    entry = find(model)
+    return entry.name if entry else PurePath(model).name or model

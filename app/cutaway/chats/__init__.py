@@ -1,0 +1,1 @@
+"""Chats: the message tree, its SQLite store, import and export."""

@@ -1,0 +1,89 @@
+"""A chat is a tree of messages: an edit or a second try is a sibling, so nothing is overwritten."""
+
+import threading
+import time
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..settings import ChatSettings
+
+Status = Literal["done", "writing", "length", "stopped", "interrupted", "failed"]
+
+_id_lock = threading.Lock()
+_last_id = 0
+
+
+def new_id() -> int:
+    """Made without the database, so a chat goes on when the disk is full. Later ids are larger."""
+    global _last_id
+    with _id_lock:
+        _last_id = max(_last_id + 1, time.time_ns())
+        return _last_id
+
+
+def title_from(text: str) -> str:
+    words = " ".join(text[:400].split())
+    return words if len(words) <= 48 else (words[:48].rpartition(" ")[0] or words[:48]) + "…"
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    role: str
+    content: str = ""
+    parent: int | None = None
+    reasoning: str = ""
+    status: Status = "done"
+    pinned: bool = False
+    info: dict[str, Any] = field(default_factory=dict)  # a reply's model, settings and figures
+    created: float = field(default_factory=time.time)
+    id: int = field(default_factory=new_id)
+
+
+@dataclass(slots=True, eq=False, weakref_slot=True)
+class Chat:
+    title: str = ""
+    settings: ChatSettings = field(default_factory=ChatSettings)
+    draft: str = ""
+    pinned: bool = False
+    folder: str = ""
+    named: bool = False  # the title is final, so no automatic one replaces it
+    private: bool = False
+    created: float = field(default_factory=time.time)
+    updated: float = field(default_factory=time.time)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    nodes: dict[int, Node] = field(default_factory=dict)  # parents come before their children
+    leaf: int | None = None  # the end of the branch that is shown
+
+    def path(self, end: int | None = None) -> list[Node]:
+        """The messages down to `end`, or the shown branch."""
+        path: list[Node] = []
+        node = self.nodes.get(end or self.leaf or 0)
+        while node is not None:
+            path.append(node)
+            node = self.nodes.get(node.parent or 0)
+        return path[::-1]
+
+    def children(self) -> dict[int | None, list[Node]]:
+        found: dict[int | None, list[Node]] = {}
+        for node in self.nodes.values():
+            found.setdefault(node.parent, []).append(node)
+        return found
+
+    def add(self, node: Node) -> Node:
+        self.nodes[node.id] = node
+        self.leaf = node.id
+        return node
+
+    def remove_leaf(self, node: Node) -> None:
+        del self.nodes[node.id]
+        self.leaf = node.parent
+
+    def show(self, node: Node) -> None:
+        """Show a branch through this message: the one already shown, or else its latest."""
+        if node in self.path():
+            return
+        children = self.children()
+        while node.id in children:
+            node = children[node.id][-1]
+        self.leaf = node.id

@@ -1,0 +1,52 @@
+"""The `cutaway` command. Results go to stdout; progress and failures go to stderr."""
+
+import os
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from .. import logs
+from ..errors import explain
+from . import ask, doctor, launcher, run, score
+from .options import EngineFlags, takes_engine_flags
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(ask.ask)
+app.command()(run.run)
+app.command()(score.score)
+app.command()(doctor.doctor)
+app.command()(launcher.install_launcher)
+
+
+@app.callback(invoke_without_command=True)
+@takes_engine_flags
+def window(
+    context: typer.Context,
+    flags: EngineFlags,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A private chat app that shows its engine at work. With no command, opens the window."""
+    if version:
+        print(metadata.version("cutaway"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        from ..ui.app import run_window
+
+        raise typer.Exit(run_window(flags.options(), chosen=flags.model is not None))
+    if flags != EngineFlags():
+        raise typer.BadParameter(
+            f"Put the options after the command: cutaway {context.invoked_subcommand} --model …"
+        )
+
+
+def main() -> None:
+    logs.start()
+    try:
+        app(prog_name="cutaway")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except Exception as error:
+        sys.exit(f"cutaway: {explain(error)}")

@@ -1,0 +1,71 @@
+import os
+import platform
+import sqlite3
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from importlib import metadata
+
+import typer
+
+from cutaway_engine import Engine, device
+from cutaway_engine.units import format_bytes
+
+from .. import paths
+from .options import EngineFlags
+
+Finding = tuple[str, str, str]  # "ok", "note" or "missing"; what; the detail
+
+
+def _engine() -> Iterator[Finding]:
+    try:
+        machine = device.detect()
+    except ImportError as error:
+        yield "missing", "MLX", f"{error}. Cutaway needs Apple Silicon with macOS 14 or later, or Linux."
+        return
+    yield "ok", "MLX", f"{metadata.version('mlx')}, with mlx-lm {metadata.version('mlx-lm')}"
+    yield "ok", "Device", f"{machine.name} ({machine.kind}); {format_bytes(machine.memory_bytes)} for models"
+    if machine.kind == "cpu" and machine.blas:
+        yield "ok", "BLAS", machine.blas
+    elif machine.kind == "cpu":
+        yield "note", "BLAS", "OpenBLAS is not installed, so models run slowly. Install libopenblas0-pthread."
+
+
+def _window() -> Iterator[Finding]:
+    # In another process, since Qt aborts when a library is missing.
+    check = subprocess.run([sys.executable, "-c", "import PySide6.QtWidgets"], capture_output=True, text=True)
+    if check.returncode:
+        cause = check.stderr.strip().rpartition("\n")[2]
+        yield "missing", "Qt", f"{cause}. scripts/run installs the libraries that it needs."
+    else:
+        yield "ok", "Qt", metadata.version("PySide6-Essentials")
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        yield "note", "Display", "None is set, so only the commands work here."
+
+
+def _storage() -> Iterator[Finding]:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        has_search = connection.execute("SELECT sqlite_compileoption_used('ENABLE_FTS5')").fetchone()[0]
+    yield ("ok", "SQLite", sqlite3.sqlite_version) if has_search else ("missing", "SQLite", "It lacks FTS5.")
+    for name, folder in (
+        ("Chats", paths.data_dir()),
+        ("Caches", paths.cache_dir()),
+        ("Models", paths.models_dir()),
+    ):
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        usable = nearest.is_dir() and os.access(nearest, os.W_OK)
+        yield ("ok", name, str(folder)) if usable else ("missing", name, f"{folder} cannot be written to.")
+    yield "ok", "Log", str(paths.log_file())
+    model = EngineFlags().options().model
+    here = Engine(paths.models_dir()).is_downloaded(model)
+    yield ("ok", "Model", model) if here else ("note", "Model", f"{model} is downloaded on first use.")
+
+
+def doctor() -> None:
+    """Show what this machine has, and what is missing."""
+    system = f"{platform.platform(terse=True)} on {platform.machine()}, Python {platform.python_version()}"
+    findings = [("ok", "Cutaway", f"{metadata.version('cutaway')}; {system}"), *_engine(), *_window(), *_storage()]
+    for state, name, detail in findings:
+        print(f"{state:<8}{name:<9}{detail}")
+    raise typer.Exit(any(state == "missing" for state, _, _ in findings))

@@ -1,0 +1,68 @@
+"""The ENGINE options that most commands share, and starting an engine with them."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Option
+
+from cutaway_engine import Engine, Loaded, ModelOptions
+
+from .. import catalogue, paths
+from ..settings import Preferences
+from .progress import with_progress
+
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@dataclass(frozen=True)
+class EngineFlags:
+    model: Annotated[str | None, Option(help="A Hub id or a folder. Default: the window's model.")] = None
+    bits: Annotated[Literal["4", "6", "8", "full"], Option(help="For a model published unquantised.")] = "4"
+    packed: Annotated[bool, Option("--packed", help="Keep weights packed on a CPU, as on a GPU.")] = False
+    window: Annotated[int | None, Option(help="The cache's budget in tokens.")] = None
+    kv_bits: Annotated[Literal["4", "8"] | None, Option(help="Quantise the cache.")] = None
+    speculate: Annotated[Literal["auto", "off"], Option(help="Speculative decoding.")] = "auto"
+    draft_model: Annotated[str | None, Option(help="A smaller model to draft with.")] = None
+    adapter: Annotated[Path | None, Option(help="A LoRA adapter's folder.")] = None
+    disk_cache: Annotated[bool, Option("--disk-cache", help="Keep caches on disk, as the window does.")] = False
+
+    def options(self) -> ModelOptions:
+        return ModelOptions(
+            model=self.model or Preferences.load().model or catalogue.suitable()[0].id,
+            bits=None if self.bits == "full" else int(self.bits),
+            packed=self.packed,
+            window=self.window,
+            kv_bits=int(self.kv_bits) if self.kv_bits else None,
+            speculate=self.speculate == "auto",
+            draft_model=self.draft_model,
+            adapter=self.adapter,
+        )
+
+    @contextmanager
+    def engine(self) -> Iterator[tuple[Engine, Loaded]]:
+        options = self.options()
+        with Engine(paths.models_dir(), cache_dir=paths.cache_dir() if self.disk_cache else None) as engine:
+            job = engine.load(options)
+            for _ in with_progress(job):
+                pass
+            yield engine, job.result()
+
+
+def takes_engine_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a command's `flags` parameter to Typer as the separate options."""
+    shared = inspect.signature(EngineFlags).parameters
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "flags"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def wrapper(**values: Any) -> None:
+        command(flags=EngineFlags(**{name: values.pop(name) for name in shared}), **values)
+
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper

@@ -1,0 +1,39 @@
+import json
+import re
+import sys
+from io import BufferedReader
+from typing import Any, cast
+
+from cutaway_engine import Engine, RequestError, Token
+
+from .. import textfile
+from ..api.completions import completion, parse_request
+from ..errors import explain
+from .options import EngineFlags, takes_engine_flags
+
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def _answer(engine: Engine, model: str, line: str) -> dict[str, Any]:
+    if _UNDECODED.search(line):
+        raise RequestError("This line is not UTF-8. Save the requests as UTF-8 or UTF-16.")
+    try:
+        body = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise RequestError(f"This line is not valid JSON ({error}). Give one request a line.") from None
+    job = engine.generate(parse_request(body))
+    tokens = [event for event in job if isinstance(event, Token)]
+    return completion(model, job.result(), tokens)
+
+
+@takes_engine_flags
+def run(flags: EngineFlags) -> None:
+    """Answer JSON Lines of chat-completions requests from stdin, a line each."""
+    with flags.engine() as (engine, model):
+        for line in textfile.stream(cast(BufferedReader, sys.stdin.buffer)):
+            if line := line.strip().lstrip("\ufeff"):
+                try:
+                    reply = _answer(engine, model.model, line)
+                except Exception as error:
+                    reply = {"error": {"message": explain(error)}}
+                print(json.dumps(reply), flush=True)

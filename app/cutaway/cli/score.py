@@ -1,0 +1,24 @@
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from .. import textfile
+from .options import AsJson, EngineFlags, takes_engine_flags
+from .progress import with_progress
+
+
+@takes_engine_flags
+def score(flags: EngineFlags, file: Path, as_json: AsJson = False) -> None:
+    """Measure a text's perplexity through the rotating cache, with no template."""
+    with file.open("rb") as source:
+        text = textfile.read(source, str(file))
+    with flags.engine() as (engine, _):
+        job = engine.score(text)
+        for _event in with_progress(job):
+            pass
+    scored = job.result()
+    print(
+        json.dumps(asdict(scored))
+        if as_json
+        else f"Perplexity {scored.perplexity:.2f} over {scored.tokens:,} tokens"
+    )

@@ -1,0 +1,49 @@
+"""Where the app keeps things. Its folders are readable only by the user."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def _chosen(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(value).expanduser().absolute() if value else None
+
+
+def data_dir() -> Path:
+    return _chosen("CUTAWAY_HOME") or platformdirs.user_data_path("Cutaway")
+
+
+def models_dir() -> Path:
+    return _chosen("CUTAWAY_MODELS") or data_dir() / "models"
+
+
+def cache_dir() -> Path:
+    # Apart from the data by default, so that backups leave these large files out.
+    return (_chosen("CUTAWAY_HOME") or platformdirs.user_cache_path("Cutaway")) / "caches"
+
+
+def database_file() -> Path:
+    return data_dir() / "chats.sqlite3"
+
+
+def log_file() -> Path:
+    return data_dir() / "cutaway.log"
+
+
+def prepare(file: Path) -> Path:
+    """Make a file's folder, and the file itself if it is missing, for the user's eyes only."""
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not file.exists():
+        file.touch(mode=0o600)
+    return file
+
+
+def write_atomically(file: Path, text: str) -> None:
+    partial = prepare(file.with_name(f".{file.name}.{os.getpid()}"))
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)

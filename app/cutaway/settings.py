@@ -1,0 +1,110 @@
+"""A chat's settings, presets of them, and the app's preferences."""
+
+import json
+import logging
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields
+from datetime import date
+from typing import Any, Self
+
+import cutaway_resources
+from cutaway_engine import RequestError, Sampling
+
+from . import paths
+
+DATE_PLACEHOLDER = "{date}"
+DEFAULT_PRESET = "Balanced"
+
+
+def _known(kind: type[Any], values: dict[str, Any]) -> dict[str, Any]:
+    return {entry.name: values[entry.name] for entry in fields(kind) if entry.name in values}
+
+
+@dataclass(frozen=True, slots=True)
+class ChatSettings:
+    system_prompt: str = ""
+    sampling: Sampling = field(default_factory=lambda: built_in_presets()[DEFAULT_PRESET])
+    max_tokens: int = 4096
+    window: int | None = None  # None is the model's default
+    thinking: bool = True
+
+    def system_message(self) -> str:
+        today = date.today()
+        return self.system_prompt.replace(DATE_PLACEHOLDER, f"{today:%A}, {today.day} {today:%B %Y}").strip()
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        """Raises ValueError for values that are not settings."""
+        try:
+            known = _known(cls, values)
+            if "sampling" in known:
+                sampling = _known(Sampling, known["sampling"])
+                sampling["logit_bias"] = {
+                    int(token): bias for token, bias in sampling.get("logit_bias", {}).items()
+                }
+                known["sampling"] = Sampling(**sampling)
+            settings = cls(**known)
+        except (TypeError, AttributeError, RequestError) as error:
+            raise ValueError(f"its settings are not valid ({error})") from error
+        numbers = (settings.max_tokens, settings.window or 1)
+        if not isinstance(settings.system_prompt, str) or not all(
+            type(n) is int and 0 < n < 2**31 for n in numbers
+        ):
+            raise ValueError("its settings are not valid")
+        return settings
+
+
+def built_in_presets() -> dict[str, Sampling]:
+    return {name: Sampling(**values) for name, values in cutaway_resources.read_json("presets.json").items()}
+
+
+@dataclass(slots=True)
+class Preferences:
+    """Kept in settings.json. A value of the wrong type falls back to its default."""
+
+    model: str = ""
+    recent_models: list[str] = field(default_factory=list)
+    appearance: str = "system"
+    zoom: int = 0
+    read_ahead: bool = True
+    auto_titles: bool = True
+    kv_bits: int = 0
+    offline: bool = False
+    default_preset: str = DEFAULT_PRESET
+    presets: dict[str, Any] = field(default_factory=dict)
+    geometry: str = ""
+    sidebar_shown: bool = True
+    panel_shown: bool = True
+    open_chat: str = ""
+
+    @classmethod
+    def load(cls) -> Self:
+        preferences, file = cls(), paths.data_dir() / "settings.json"
+        try:
+            stored = _known(cls, dict(json.loads(file.read_bytes())))
+        except OSError:
+            return preferences
+        except (ValueError, TypeError):
+            logging.getLogger("cutaway").warning("settings.json is damaged, and was set aside")
+            with suppress(OSError):
+                file.replace(file.with_name("settings.damaged.json"))
+            return preferences
+        for name, value in stored.items():
+            if type(value) is type(getattr(preferences, name)):
+                setattr(preferences, name, value)
+        return preferences
+
+    def save(self) -> None:
+        paths.write_atomically(paths.data_dir() / "settings.json", json.dumps(asdict(self), indent=1))
+
+
+def parse_bias(text: str) -> dict[int, float]:
+    """Reads “42:-100, 7:2”."""
+    try:
+        pairs = (pair.split(":") for pair in text.split(",") if pair.strip())
+        return {int(token): float(bias) for token, bias in pairs}
+    except ValueError:
+        raise RequestError("Write a logit bias as token ids with their biases, such as 42:-100, 7:2.") from None

@@ -1,0 +1,119 @@
+"""One reply: from a chat, through the engine, into the store. No Qt."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from cutaway_engine import CacheUse, Engine, Event, Finished, Loaded, Message, Request, Sampling, Token
+
+from .chats.store import Store
+from .chats.tree import Chat, Node, Status
+from .errors import StorageError, explain
+from .settings import ChatSettings
+
+SAVE_EVERY_SECONDS = 0.4
+_STATUS: dict[str, Status] = {"stop": "done", "length": "length", "cancelled": "stopped"}
+
+
+def build_request(chat: Chat, nodes: Sequence[Node], settings: ChatSettings, *, resume: bool = False) -> Request:
+    system = settings.system_message()
+    messages = [Message("system", system)] if system else []
+    messages += [Message(node.role, node.content, node.reasoning, node.pinned) for node in nodes]
+    return Request(
+        messages=tuple(messages),
+        sampling=settings.sampling,
+        max_tokens=settings.max_tokens,
+        window=settings.window,
+        thinking=settings.thinking,
+        resume=resume,
+        chat=chat.id,
+        private=chat.private,
+    )
+
+
+def remembered_from(chat: Chat, use: CacheUse) -> int:
+    """The place in the shown branch from which the model has every message."""
+    return max(use.first_kept - bool(chat.settings.system_message()), 0)
+
+
+class Turn:
+    """Writes into `reply`, which is already in the chat. If it has text, the model continues it."""
+
+    def __init__(
+        self, engine: Engine, store: Store, chat: Chat, reply: Node, model: str, settings: ChatSettings
+    ) -> None:
+        self.chat, self.reply, self._store = chat, reply, store
+        self.save_error: StorageError | None = None
+        resume = bool(reply.content or reply.reasoning)
+        path = chat.path(reply.id)
+        self.request = build_request(chat, path if resume else path[:-1], settings, resume=resume)
+        recorded = {name: value for name, value in settings.to_json().items() if name != "system_prompt"}
+        reply.status = "writing"
+        kept = {"reasoning_s": reply.info["reasoning_s"]} if "reasoning_s" in reply.info else {}
+        reply.info = kept | {"model": model, "settings": recorded}
+        self._job = engine.generate(self.request)
+
+    def stop(self) -> None:
+        self._job.stop()
+
+    def set_sampling(self, sampling: Sampling) -> None:
+        self._job.set_sampling(sampling)
+        settings = self.reply.info["settings"] | {"sampling": asdict(sampling)}
+        self.reply.info = self.reply.info | {"settings": settings, "steered": True}
+
+    def _save(self) -> None:
+        """A reply that cannot be saved still goes on, and stays on screen."""
+        try:
+            self._store.save_node(self.chat.id, self.reply)
+        except StorageError as error:
+            self.save_error = error
+
+    def events(self) -> Iterator[Event]:
+        """Blocks between events, so it is run on a thread of its own."""
+        reply, saved_at = self.reply, 0.0
+        facts: dict[str, object] = {}
+        thought_since: float | None = None
+        thought_before = reply.info.get("reasoning_s", 0.0)
+        try:
+            for event in self._job:
+                if isinstance(event, Token):
+                    reply.reasoning += event.reasoning
+                    reply.content += event.text
+                    if event.reasoning:
+                        thought_since = thought_since or event.at_s
+                        reply.info = reply.info | {"reasoning_s": thought_before + event.at_s - thought_since}
+                elif isinstance(event, CacheUse):
+                    facts["cache"] = asdict(event) | {"remembered_from": remembered_from(self.chat, event)}
+                elif isinstance(event, Finished):
+                    facts["stats"] = asdict(event.stats)
+                    reply.info, reply.status = reply.info | facts, _STATUS[event.reason]
+                if time.monotonic() - saved_at > SAVE_EVERY_SECONDS and reply.status == "writing":
+                    self._save()
+                    saved_at = time.monotonic()
+                yield event
+        except Exception as error:
+            reply.info, reply.status = reply.info | {"error": explain(error)}, "failed"
+            raise
+        finally:
+            self._save()
+
+
+def title_request(chat: Chat, model: Loaded) -> Request | None:
+    """Asks for a short title, with the answer already begun so that even a small model keeps to the form."""
+    if not model.has_template or not (path := chat.path()):
+        return None
+    question = f"Give this message a title of two to five words, in its own language.\n\n{path[0].content[:300]}"
+    return Request(
+        messages=(Message("user", question), Message("assistant", 'Title: "')),
+        sampling=Sampling(temperature=0),
+        max_tokens=16,
+        stop=('"', "\n"),
+        thinking=False,
+        resume=True,
+        background=True,
+    )
+
+
+def title_of(finished: Finished) -> str | None:
+    title = finished.text.strip(" .*#")
+    return title if finished.reason == "stop" and 2 <= len(title) <= 60 else None

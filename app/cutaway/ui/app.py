@@ -1,0 +1,52 @@
+"""Starting the window's process."""
+
+import os
+import signal
+import sys
+from types import TracebackType
+
+from PySide6.QtCore import QTimer
+from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtWidgets import QApplication
+
+from cutaway_engine import ModelOptions
+
+from ..errors import AppError, explain
+from . import icon
+from .notices import Notice
+from .window import Window
+
+_DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+
+
+def make_application() -> QApplication:
+    if sys.platform == "linux" and not any(map(os.environ.get, _DISPLAYS)):
+        raise AppError("There is no display to open the window on. Run it from a desktop, or use “cutaway ask”.")
+    # The window needs the GIL many times a frame, and would wait 5 ms for it each time the engine has it.
+    sys.setswitchinterval(0.0005)
+    app = QApplication(["Cutaway"])
+    app.setApplicationName("Cutaway")
+    app.setDesktopFileName("cutaway")
+    app.setWindowIcon(QIcon(QPixmap.fromImage(icon.image(256))))
+    return app
+
+
+def run_window(options: ModelOptions, *, chosen: bool) -> int:
+    app = make_application()
+    window = Window(options, chosen=chosen)
+
+    def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        window.banner.tell(Notice(explain(error)))
+
+    sys.excepthook = report
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: QTimer.singleShot(0, app.quit))
+    # Python handles a signal only when it runs, which it does not while Qt is idle.
+    wake = QTimer(app, interval=250)
+    wake.timeout.connect(lambda: None)
+    wake.start()
+    window.show()
+    try:
+        return app.exec()
+    finally:
+        window.close()

@@ -1,0 +1,74 @@
+"""Sheets that ask for one thing. None blocks the event loop, so a reply streams on behind them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor
+from PySide6.QtWidgets import QDialog, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
+
+from .theme import BODY, font
+from .widgets import Button, Item, column, label, row
+
+
+class Sheet(QDialog):
+    def __init__(self, parent: QWidget, title: str, *body: Item, accept: str = "OK", extra: Item = 0) -> None:
+        super().__init__(parent.window())
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        confirm = Button(accept, self.accept, "primary")
+        confirm.setDefault(True)
+        buttons = row(extra, None, Button("Cancel", self.reject), confirm)
+        self.setLayout(column(label(title, 15, 600), *body, 4, buttons, spacing=10, margins=(20, 20, 20, 16)))
+        self.setMinimumWidth(440)
+        QShortcut(QKeySequence("Ctrl+Return"), self, self.accept)
+
+
+def ask_line(parent: QWidget, title: str, text: str, done: Callable[[str], object]) -> None:
+    field = QLineEdit(text, maxLength=200)
+    field.setAccessibleName(title)
+    sheet = Sheet(parent, title, field, accept="Save")
+    sheet.accepted.connect(lambda: field.text().strip() and done(field.text().strip()))
+    field.selectAll()
+    field.setFocus()
+    sheet.open()
+
+
+def ask_text(parent: QWidget, title: str, hint: str, text: str, accept: str, done: Callable[[str], object]) -> None:
+    editor = QPlainTextEdit(text, tabChangesFocus=True)
+    editor.setAccessibleName(title)
+    editor.setFont(font(BODY))
+    editor.setMinimumSize(520, 220)
+    editor.moveCursor(QTextCursor.MoveOperation.End)
+    sheet = Sheet(parent, title, label(hint, 12, tone="secondary", wrap=True), editor, accept=accept)
+    sheet.accepted.connect(lambda: done(editor.toPlainText()))
+    editor.setFocus()
+    sheet.open()
+
+
+def ask_model(parent: QWidget, done: Callable[[str], object]) -> None:
+    field = QLineEdit(placeholderText="mlx-community/Qwen3-4B-Instruct-2507-4bit")
+    field.setAccessibleName("Hub id or folder")
+    hint = label("A model’s id on huggingface.co, or a folder on this machine.", 12, tone="secondary", wrap=True)
+    browse = Button(
+        "Choose Folder…", lambda: pick(field, "Choose a model", lambda found: field.setText(str(found[0])))
+    )
+    sheet = Sheet(parent, "Use another model", hint, field, accept="Use Model", extra=browse)
+    sheet.accepted.connect(lambda: field.text().strip() and done(field.text().strip()))
+    field.setFocus()
+    sheet.open()
+
+
+def pick(
+    parent: QWidget, title: str, done: Callable[[list[Path]], object], kinds: str = "", save_as: str = ""
+) -> None:
+    """Choose files of the given kinds to open, a file to save as, or with neither a folder."""
+    dialog = QFileDialog(parent.window(), title, str(Path.home()), kinds)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    if save_as:
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.selectFile(save_as)
+    else:
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles if kinds else QFileDialog.FileMode.Directory)
+    dialog.filesSelected.connect(lambda names: done([Path(name) for name in names]))
+    dialog.open()

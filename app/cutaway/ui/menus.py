@@ -1,0 +1,95 @@
+"""The menu bar. On a Mac, Qt moves About, Settings and Quit into the app's menu, and Ctrl is Command."""
+
+from collections.abc import Callable
+from importlib import metadata
+from typing import TYPE_CHECKING
+
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
+
+from ..chats.store import Summary
+from .theme import theme
+from .widgets import Menu
+
+if TYPE_CHECKING:
+    from .window import Window
+
+Role = QAction.MenuRole
+
+
+def _add(menu: QMenu, text: str, action: Callable[[], object], *keys: str, role: Role = Role.NoRole) -> QAction:
+    entry = menu.addAction(text)
+    entry.triggered.connect(lambda: action())
+    entry.setShortcuts([QKeySequence(key) for key in keys])
+    entry.setMenuRole(role)
+    return entry
+
+
+def _on_focused(method: str, otherwise: Callable[[], object] = bool) -> Callable[[], object]:
+    return lambda: getattr(QApplication.focusWidget(), method, otherwise)()
+
+
+def _about(window: "Window") -> None:
+    text = (
+        f"Cutaway {metadata.version('cutaway')}\n\nA private chat app that shows its engine at work.\nMIT licence."
+    )
+    QMessageBox.about(window, "About Cutaway", text)
+
+
+def build_menus(window: "Window") -> None:
+    session, bar = window.session, window.menuBar()
+
+    def on_last(role: str, action: Callable[..., object]) -> Callable[[], object]:
+        return lambda: [action(node) for node in session.chat.path()[-2:] if node.role == role]
+
+    menu = bar.addMenu("File")
+    _add(menu, "New Chat", session.new_chat, "Ctrl+N")
+    _add(menu, "New Private Chat", lambda: session.new_chat(private=True), "Ctrl+Shift+N")
+    menu.addSeparator()
+    _add(menu, "Settings…", window.show_settings, "Ctrl+,", role=Role.PreferencesRole)
+    _add(menu, "Close Window", window.close, "Ctrl+W")
+    _add(menu, "Quit Cutaway", window.close, "Ctrl+Q", role=Role.QuitRole)
+
+    menu = bar.addMenu("Edit")
+    _add(menu, "Undo", _on_focused("undo", session.shelf.undo_delete), "Ctrl+Z")
+    _add(menu, "Redo", _on_focused("redo"), "Ctrl+Shift+Z")
+    menu.addSeparator()
+    _add(menu, "Cut", _on_focused("cut"), "Ctrl+X")
+    _add(menu, "Copy", _on_focused("copy"), "Ctrl+C")
+    _add(menu, "Copy as Markdown", lambda: window.transcript.copy(as_markdown=True), "Ctrl+Shift+C")
+    _add(menu, "Paste", _on_focused("paste"), "Ctrl+V")
+    _add(menu, "Select All", _on_focused("selectAll"), "Ctrl+A")
+    menu.addSeparator()
+    _add(menu, "Find in Chat…", window.find_bar.start, "Ctrl+F")
+    _add(menu, "Find Next", lambda: window.find_bar.step(1), "Ctrl+G")
+    _add(menu, "Find Previous", lambda: window.find_bar.step(-1), "Ctrl+Shift+G")
+    _add(menu, "Search All Chats…", window.search_chats, "Ctrl+Shift+F", "Ctrl+K")
+
+    menu = bar.addMenu("Chat")
+    _add(menu, "Stop", session.stop, "Ctrl+.")
+    _add(menu, "Regenerate", on_last("assistant", session.regenerate), "Ctrl+R")
+    _add(menu, "Continue", on_last("assistant", session.resume), "Ctrl+Shift+R")
+    _add(menu, "Edit Last Message…", on_last("user", window.transcript_actions.edit), "Ctrl+E")
+    menu.addSeparator()
+    _add(menu, "System Prompt…", window.composer.edit_system_prompt, "Ctrl+Shift+P")
+    _add(menu, "Choose Model…", lambda: window.header.choose_model(window.header.model), "Ctrl+Shift+M")
+    this_chat = Menu("This Chat", menu)
+    menu.addMenu(this_chat)
+
+    def describe_chat() -> None:
+        chat = session.chat
+        this_chat.clear()
+        this_chat.setEnabled(session.shelf.is_stored(chat))
+        window.sidebar.fill_menu(this_chat, Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated))
+
+    menu.aboutToShow.connect(describe_chat)
+
+    menu = bar.addMenu("View")
+    _add(menu, "Show or Hide Sidebar", window.toggle_sidebar, "Ctrl+Alt+S")
+    _add(menu, "Show or Hide Engine Panel", window.toggle_panel, "Ctrl+Alt+E")
+    menu.addSeparator()
+    _add(menu, "Zoom In", lambda: window.zoom(theme.zoom + 1), "Ctrl++", "Ctrl+=")
+    _add(menu, "Zoom Out", lambda: window.zoom(theme.zoom - 1), "Ctrl+-")
+    _add(menu, "Actual Size", lambda: window.zoom(0), "Ctrl+0")
+
+    _add(bar.addMenu("Help"), "About Cutaway", lambda: _about(window), role=Role.AboutRole)

@@ -1,0 +1,87 @@
+"""Which model answers, and how far along it is."""
+
+from dataclasses import replace
+from typing import Literal
+
+from PySide6.QtCore import QObject, Signal
+
+from cutaway_engine import Downloading, Engine, Event, Job, Loaded, ModelOptions
+
+from .. import catalogue
+from ..errors import explain
+from ..settings import Preferences
+from ..wording import progress_of
+from .worker import Follower
+
+Phase = Literal["absent", "downloading", "loading", "ready", "failed"]
+
+
+class ModelState(QObject):
+    changed = Signal()
+
+    def __init__(self, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
+        super().__init__()
+        self._engine, self._preferences, self.options = engine, preferences, options
+        self.phase: Phase = "absent"
+        self.info: Loaded | None = None
+        self.status, self.fraction = "", 0.0  # progress, or the failure
+        self._job: Job[Loaded] | None = None
+
+    @property
+    def name(self) -> str:
+        return catalogue.display_name(self.options.model)
+
+    @property
+    def takes_requests(self) -> bool:
+        """A request made during a download or a load waits behind it in the engine."""
+        return self.phase in ("downloading", "loading", "ready")
+
+    def is_downloaded(self, model: str) -> bool:
+        return self._engine.is_downloaded(model)
+
+    def choices(self) -> list[str]:
+        known = [*self._preferences.recent_models, *(entry.id for entry in catalogue.suitable())]
+        return list(dict.fromkeys([self.options.model, *known]))
+
+    def choose(self, model: str) -> None:
+        if model != self.options.model:  # an adapter or a draft model belongs to one model
+            self.options = replace(self.options, model=model, adapter=None, draft_model=None)
+        elif self.takes_requests:
+            return
+        self.load()
+
+    def load(self) -> None:
+        self.cancel()
+        options = replace(self.options, kv_bits=self.options.kv_bits or self._preferences.kv_bits or None)
+        self.phase = "loading" if self.is_downloaded(options.model) else "downloading"
+        self.info, self.status, self.fraction = None, "Starting the engine", 0.0
+        self._job = job = self._engine.load(options)
+        Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
+        self.changed.emit()
+
+    def cancel(self) -> None:
+        if self._job:
+            self._job.stop()
+            self._job, self.phase = None, "absent"
+            self.changed.emit()
+
+    def _advance(self, job: Job[Loaded], events: list[Event]) -> None:
+        if job is not self._job:
+            return
+        event = events[-1]
+        if isinstance(event, Loaded):
+            self._job, self.phase, self.info = None, "ready", event
+            self._preferences.model = event.model
+            self._preferences.recent_models = list(dict.fromkeys([event.model, *self._preferences.recent_models]))[
+                :8
+            ]
+        elif progress := progress_of(event):
+            self.status, self.fraction = progress[0], progress[1] or 0.0
+            if isinstance(event, Downloading) or self.fraction:
+                self.phase = "downloading" if isinstance(event, Downloading) else "loading"
+        self.changed.emit()
+
+    def _end(self, job: Job[Loaded], error: Exception | None) -> None:
+        if job is self._job and error:
+            self._job, self.phase, self.status = None, "failed", explain(error)
+            self.changed.emit()

@@ -1,0 +1,1 @@
+"""The engine panel: gauges and sliders."""

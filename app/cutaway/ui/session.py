@@ -1,0 +1,266 @@
+"""The open chat and what can be done to it. Widgets draw this state and call these methods."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from cutaway_engine import Engine, Event, Finished, Job, Room, TooLongError
+
+from ..chats.tree import Chat, Node, title_from
+from ..errors import explain
+from ..settings import ChatSettings, Preferences
+from ..turn import Turn, build_request, title_of, title_request
+from .model_state import ModelState
+from .notices import Notice
+from .panel.readings import Readings
+from .presets import Presets
+from .shelf import Shelf
+from .worker import Follower
+
+MOST_PINNED = 0.75  # of the window, so that a question and its answer still fit
+
+
+class Session(QObject):
+    opened = Signal()  # another chat is shown
+    branch_changed = Signal()  # messages came, went or changed
+    streamed = Signal()  # the reply grew
+    status_changed = Signal()  # the readings, the queue, or whether a reply is running
+    settings_changed = Signal()
+    draft_restored = Signal()
+    window_too_small = Signal(str)
+    notice = Signal(object)
+
+    def __init__(self, engine: Engine, model: ModelState, shelf: Shelf, preferences: Preferences) -> None:
+        super().__init__()
+        self.engine, self.model, self.shelf, self.preferences = engine, model, shelf, preferences
+        self.presets = Presets(preferences, model)
+        self.chat = Chat(settings=self.presets.for_new_chat())
+        self.turn: Turn | None = None
+        self.queue: list[tuple[Chat, str]] = []
+        self._live, self._resting = Readings(), Readings()
+        self._edited = QTimer(self, singleShot=True, interval=500)
+        self._edited.timeout.connect(self.save)
+        shelf.gone.connect(self._leave)
+        model.changed.connect(self._send_queued)
+
+    @property
+    def readings(self) -> Readings:
+        """The running reply's, or else the open chat's latest."""
+        return self._live if self.turn else self._resting
+
+    def save(self, *nodes: Node, chat: Chat | None = None) -> None:
+        chat = chat or self.chat
+        if chat is self.chat:
+            self._edited.stop()
+        # A queued message is stored as part of the draft, so a crash does not lose it.
+        draft = "\n\n".join(filter(None, [*(text for owner, text in self.queue if owner is chat), chat.draft]))
+        if chat.nodes or draft or self.shelf.is_stored(chat):
+            self.shelf.save(chat, nodes, draft)
+
+    def _show(self, chat: Chat) -> None:
+        left, queued = self.chat, [owner for owner, _ in self.queue]
+        if self._edited.isActive():
+            self.save()
+        if left is not chat and not (left.nodes or left.draft or left in queued) and self.shelf.is_stored(left):
+            self.shelf.delete(left.id, quietly=True)
+        self.chat = chat
+        self._resting = Readings.of(chat.path())
+        self.opened.emit()
+        self.status_changed.emit()
+
+    def new_chat(self, *, private: bool = False) -> None:
+        self._show(Chat(settings=self.presets.for_new_chat(), private=private))
+
+    def open(self, chat_id: str, message: int | None = None) -> None:
+        if chat := self.shelf.get(chat_id):
+            if message in chat.nodes:
+                chat.show(chat.nodes[message])
+            self._show(chat)
+
+    def _leave(self, chat_id: str) -> None:
+        self.queue = [(chat, text) for chat, text in self.queue if chat.id != chat_id]
+        if self.turn and self.turn.chat.id == chat_id:
+            self.stop()
+        if self.chat.id == chat_id:
+            self.new_chat()
+
+    def set_draft(self, text: str) -> None:
+        if text != self.chat.draft:
+            self.chat.draft = text
+            self._edited.start()
+
+    def set_settings(self, settings: ChatSettings) -> None:
+        if self.turn and self.turn.chat is self.chat and settings.sampling != self.chat.settings.sampling:
+            self.turn.set_sampling(settings.sampling)
+        self.chat.settings = settings
+        self._edited.start()
+        self.settings_changed.emit()
+
+    def send(self) -> None:
+        if self.chat.draft.strip():
+            self.notice.emit(None)
+            self.queue.append((self.chat, self.chat.draft))
+            self.chat.draft = ""
+            self.draft_restored.emit()
+            self._send_queued()
+            self.save()
+            self.status_changed.emit()
+
+    def _send_queued(self) -> None:
+        if self.queue and self.turn is None and self.model.takes_requests:
+            chat, text = self.queue.pop(0)
+            self._ask(chat, text, chat.leaf)
+
+    def _restore_draft(self, chat: Chat, texts: list[str]) -> None:
+        chat.draft = "\n\n".join(filter(None, [*texts, chat.draft]))
+        self.save(chat=chat)
+        self.draft_restored.emit()
+
+    def unqueue(self) -> None:
+        """Put the open chat's queued messages back in the composer."""
+        texts = [text for chat, text in self.queue if chat is self.chat]
+        self.queue = [(chat, text) for chat, text in self.queue if chat is not self.chat]
+        self._restore_draft(self.chat, texts)
+        self.status_changed.emit()
+
+    def _ask(self, chat: Chat, text: str, parent: int | None) -> None:
+        shown = chat.leaf
+        question = chat.add(Node("user", text, parent))
+        chat.title = chat.title or title_from(text)
+
+        def take_back() -> None:
+            self._discard(chat, chat.path()[-1])
+            self._discard(chat, question)
+            chat.leaf, chat.title = shown, chat.title if chat.nodes else ""
+            self._restore_draft(chat, [text])
+
+        self._start(chat, chat.add(Node("assistant", parent=question.id)), chat.settings, take_back)
+
+    def _discard(self, chat: Chat, leaf: Node) -> None:
+        chat.remove_leaf(leaf)
+        with self.shelf.guard():
+            self.shelf.store_of(chat).remove_node(leaf)
+
+    def _start(
+        self, chat: Chat, reply: Node, settings: ChatSettings, refused: Callable[[], None] | None = None
+    ) -> None:
+        chat.updated, reply.status = time.time(), "writing"
+        self.save(*chat.path()[-2:], chat=chat)
+        self.turn = turn = Turn(
+            self.engine, self.shelf.store_of(chat), chat, reply, self.model.options.model, settings
+        )
+        self._live = Readings(phase="waiting", sent_at=turn.request.arrived, cache=self._resting.cache)
+        Follower(self, turn.events(), self._advance, lambda error: self._end(turn, error, refused))
+        self.branch_changed.emit()
+        self.status_changed.emit()
+
+    def _advance(self, events: list[Event]) -> None:
+        for event in events:
+            self._live.take(event)
+        if self.turn and self.turn.chat is self.chat:
+            self.streamed.emit()
+        self.status_changed.emit()
+
+    def _end(self, turn: Turn, error: Exception | None, refused: Callable[[], None] | None) -> None:
+        self.turn, chat = None, turn.chat
+        if turn.save_error:
+            self.shelf.failed_to_save(chat, turn.save_error)
+        if isinstance(error, TooLongError):
+            if refused and chat.leaf == turn.reply.id:
+                refused()
+            self.window_too_small.emit(str(error))
+        if chat is self.chat:
+            self._resting = Readings.of(chat.path()) if error else replace(self._live, phase="idle")
+        self.branch_changed.emit()
+        self._send_queued()
+        self.status_changed.emit()
+        if not chat.named and turn.reply.status in ("done", "length"):
+            self._name(chat)
+
+    def _name(self, chat: Chat) -> None:
+        if not (
+            self.preferences.auto_titles and self.model.info and (request := title_request(chat, self.model.info))
+        ):
+            return
+        job: Job[Finished] = self.engine.generate(request)
+
+        def named(error: Exception | None) -> None:
+            if not error and not chat.named and job.result().reason != "cancelled":
+                chat.title, chat.named = title_of(job.result()) or chat.title, True
+                self.save(chat=chat)
+
+        Follower(self, job, on_end=named)
+
+    def stop(self) -> None:
+        if self.turn:
+            self.turn.stop()
+
+    def _can_start(self) -> bool:
+        if self.turn:
+            self.notice.emit(
+                Notice("A reply is still being written.", ("Stop It", self.stop), is_error=False, seconds=6)
+            )
+        elif not self.model.takes_requests:
+            self.model.load()
+        return self.turn is None
+
+    def regenerate(self, reply: Node, *, model: str | None = None, settings: ChatSettings | None = None) -> None:
+        if self.turn is None and model:
+            self.model.choose(model)
+        if reply.parent is None or not self._can_start():
+            return
+        chat = self.chat
+        if not (reply.content or reply.reasoning or reply.id in chat.children()):
+            self._discard(chat, reply)
+        self._start(chat, chat.add(Node("assistant", parent=reply.parent)), settings or chat.settings)
+
+    def resume(self, reply: Node) -> None:
+        """Continue a reply that was cut."""
+        if reply.id == self.chat.leaf and reply.parent is not None and self._can_start():
+            self._start(self.chat, reply, self.chat.settings)
+
+    def edit(self, node: Node, text: str) -> None:
+        """An edit is a new version beside the old one. An edited question is answered."""
+        if not text.strip():
+            return
+        if node.role != "user":
+            self.save(self.chat.add(Node(node.role, text, node.parent, node.reasoning, info={"edited": True})))
+            self.branch_changed.emit()
+        elif self._can_start():
+            self._ask(self.chat, text, node.parent)
+        else:
+            self._restore_draft(self.chat, [text])
+
+    def step_version(self, node: Node, step: int) -> None:
+        versions = self.chat.children()[node.parent]
+        if 0 <= (place := versions.index(node) + step) < len(versions):
+            self.chat.show(versions[place])
+            self._resting = Readings.of(self.chat.path())
+            self.save()
+            self.branch_changed.emit()
+            self.status_changed.emit()
+
+    def toggle_pin(self, node: Node) -> None:
+        chat = self.chat
+        node.pinned = not node.pinned
+        self.save(node)
+        self.branch_changed.emit()
+        if not (node.pinned and self.model.takes_requests):
+            return
+        job: Job[Room] = self.engine.measure(build_request(chat, [*chat.path(), Node("user")], chat.settings))
+
+        def check(error: Exception | None) -> None:
+            if error:
+                self.notice.emit(Notice(explain(error)))
+            elif (room := job.result()).pinned > room.window * MOST_PINNED:
+                node.pinned = False
+                self.save(node, chat=chat)
+                self.branch_changed.emit()
+                self.window_too_small.emit(
+                    f"That pin would bring the pins to {room.pinned:,} tokens, and a window of {room.window:,} has "
+                    f"room for {int(room.window * MOST_PINNED):,}. Unpin a message, or choose a larger window."
+                )
+
+        Follower(self, job, on_end=check)

@@ -1,0 +1,89 @@
+"""Settings. Each takes effect as it is changed."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QBoxLayout, QButtonGroup, QCheckBox, QDialog, QTabWidget, QWidget
+
+from .session import Session
+from .theme import theme
+from .widgets import Button, column, label, row
+
+
+def switch(name: str, hint: str, value: bool, change: Callable[[bool], object]) -> QBoxLayout:
+    box = QCheckBox(name)
+    box.setChecked(value)
+    box.setAccessibleName(name)
+    box.setAccessibleDescription(hint)
+    box.toggled.connect(change)
+    return column(box, row(22, label(hint, 12, tone="dim", wrap=True), spacing=0), spacing=2)
+
+
+class SettingsDialog(QDialog):
+    def __init__(self, parent: QWidget, session: Session) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Settings")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._session, preferences = session, session.preferences
+        general = QWidget()
+        general.setLayout(
+            column(
+                self._choice(
+                    "Appearance", "appearance", {"system": "System", "light": "Light", "dark": "Dark"}, theme.apply
+                ),
+                self._choice("Cache", "kv_bits", {0: "Full", 8: "8-bit", 4: "4-bit"}, lambda _: self._reload()),
+                label(
+                    "An 8-bit cache takes about half the memory and loses little. A 4-bit one loses more.",
+                    12,
+                    tone="dim",
+                    wrap=True,
+                ),
+                switch(
+                    "Read ahead",
+                    "The engine reads the chat and your draft while you type, so replies start sooner. "
+                    "It rests in Low Power Mode.",
+                    preferences.read_ahead,
+                    partial(setattr, preferences, "read_ahead"),
+                ),
+                switch(
+                    "Name chats automatically",
+                    "The model writes a title when it has nothing else to do.",
+                    preferences.auto_titles,
+                    partial(setattr, preferences, "auto_titles"),
+                ),
+                None,
+                spacing=14,
+                margins=(4, 24, 4, 0),
+            )
+        )
+        self.tabs = QTabWidget()
+        self.tabs.setAccessibleName("Settings")
+        self.tabs.addTab(general, "General")
+        self.setLayout(
+            column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
+        )
+        self.resize(580, 520)
+
+    def _reload(self) -> None:
+        if self._session.model.takes_requests:
+            self._session.model.load()
+
+    def _choice(
+        self, name: str, field: str, options: dict[Any, str], changed: Callable[[Any], object]
+    ) -> QBoxLayout:
+        preferences, group = self._session.preferences, QButtonGroup(self)
+
+        def choose(value: object) -> None:
+            if value != getattr(preferences, field):
+                setattr(preferences, field, value)
+                changed(value)
+
+        buttons = [Button(text, partial(choose, value), "chip") for value, text in options.items()]
+        for button, value in zip(buttons, options, strict=True):
+            button.setCheckable(True)
+            button.setChecked(value == getattr(preferences, field))
+            button.setAccessibleName(f"{name}: {button.text()}")
+            group.addButton(button)
+        return row(label(name, 13, 500), None, *buttons, spacing=6)

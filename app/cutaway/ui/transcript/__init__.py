@@ -1,0 +1,1 @@
+"""The transcript: one painted view that builds only the messages in sight."""

@@ -1,0 +1,140 @@
+"""Keeps the transcript in step with the session, and carries out what is clicked in it."""
+
+from functools import partial
+
+from PySide6.QtCore import QObject, QPoint, QUrl
+from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtWidgets import QToolTip
+
+from ... import catalogue, wording
+from ...chats.tree import Node
+from ...markup.parser import is_safe_link
+from ...turn import remembered_from
+from .. import dialogs
+from ..panel.panel import activity
+from ..session import Session
+from ..widgets import Menu
+from . import selection
+from .boxes import Spot
+from .message import REASONING_BASE
+from .view import Transcript
+
+
+def _links(view: Transcript, node: Node) -> list[str]:
+    layout = view.rows.layout(view.rows.nodes.index(node))
+    return list(dict.fromkeys(run.link for block in layout.answer.blocks for run in block.runs if run.link))
+
+
+class TranscriptActions(QObject):
+    def __init__(self, view: Transcript, session: Session) -> None:
+        super().__init__(view)
+        self._view, self._session = view, session
+        self._last_turn: object = None
+        view.activated.connect(self._act)
+        session.opened.connect(lambda: self._show(to_end=True))
+        session.branch_changed.connect(self._show)
+        session.streamed.connect(self._advance)
+        session.model.changed.connect(self._advance)
+
+    def _show(self, to_end: bool = False) -> None:
+        turn = self._session.turn
+        started = turn is not None and turn is not self._last_turn and turn.chat is self._session.chat
+        self._last_turn = turn
+        self._update(self._session.chat.path())
+        self._view.show_chat(self._session.chat, to_end=to_end or started)
+
+    def _advance(self) -> None:
+        self._update(self._view.rows.nodes)
+        self._view.settle()
+
+    def _update(self, path: list[Node]) -> None:
+        session, rows = self._session, self._view.rows
+        readings, turn = session.readings, session.turn
+        if turn and path and turn.reply is path[-1] and readings.cache and readings.phase != "waiting":
+            rows.set_remembered_from(remembered_from(session.chat, readings.cache))
+        else:
+            starts = (node.info["cache"]["remembered_from"] for node in reversed(path) if "cache" in node.info)
+            rows.set_remembered_from(next(starts, 0))
+        progress = (
+            wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
+        )
+        figures = wording.figures({"ttft_s": readings.ttft_s, "decode_tps": readings.speed})
+        rows.live = (activity(session)[0], progress[0] if progress else figures)
+
+    def _act(self, spot: Spot, node: Node, place: QPoint) -> None:
+        session, view = self._session, self._view
+        if spot.action == "link":
+            self._open(spot.tip)
+        elif spot.action in ("copy", "copy code"):
+            layout = view.rows.layout(view.rows.nodes.index(node))
+            document = layout.answer if spot.offset >= 0 else layout.reasoning
+            code_start = spot.offset if spot.offset >= 0 else spot.offset - REASONING_BASE
+            QGuiApplication.clipboard().setText(
+                node.content if spot.action == "copy" else document.code_at(code_start)
+            )
+            QToolTip.showText(place, "Copied", view, msecShowTime=900)
+        elif spot.action == "fold":
+            view.rows.unfolded ^= {node.id}
+            view.hold_place()
+            view.settle()
+        elif spot.action in ("previous", "next"):
+            view.hold_place()
+            session.step_version(node, 1 if spot.action == "next" else -1)
+        elif spot.action == "menu":
+            self.menu_for(node).show_at(place)
+        else:
+            methods = {"edit": self.edit, "pin": session.toggle_pin, "continue": session.resume}
+            methods.get(spot.action, session.regenerate)(node)
+
+    def _open(self, link: str) -> None:
+        if is_safe_link(link):
+            QDesktopServices.openUrl(QUrl(link))
+
+    def edit(self, node: Node) -> None:
+        hint = "The message as it was stays, as an earlier version."
+        accept = "Send" if node.role == "user" else "Save"
+        dialogs.ask_text(
+            self._view,
+            "Edit message",
+            hint,
+            node.content,
+            accept,
+            partial(self._session.edit, node),
+        )
+
+    def menu_for(self, node: Node) -> Menu:
+        session, view, menu = self._session, self._view, Menu(self._view)
+        index = view.rows.nodes.index(node)
+        whole = partial(selection.copy, view.rows.nodes, (index, 0), (index, selection.END), set())
+        copy = view.copy if view.has_selection else whole
+        menu.add("Copy", lambda: copy(as_markdown=False))
+        menu.add("Copy as Markdown", lambda: copy(as_markdown=True))
+        answer = view.rows.layout(index).answer
+        if starts := [block.start for block in answer.blocks if block.kind == "code" and block.first]:
+            code = menu.submenu("Copy Code")
+            for text in map(answer.code_at, starts[:20]):
+                code.add(text.strip().partition("\n")[0][:48], partial(QGuiApplication.clipboard().setText, text))
+        if links := _links(view, node):
+            opener = menu.submenu("Open Link")
+            for link in links[:20]:
+                opener.add(link[:80], partial(self._open, link))
+        if node.status == "writing":
+            return menu
+        menu.addSeparator()
+        menu.add("Edit…", lambda: self.edit(node))
+        menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: session.toggle_pin(node))
+        if node.role == "assistant" and node.parent is not None:
+            menu.addSeparator()
+            menu.add(
+                "Continue",
+                lambda: session.resume(node),
+                enabled=node.id == session.chat.leaf and node.status != "done",
+            )
+            menu.add("Regenerate", lambda: session.regenerate(node))
+            others = menu.submenu("Regenerate With")
+            for name, settings in session.presets.applied_to(session.chat.settings).items():
+                others.add(name, partial(session.regenerate, node, settings=settings))
+            others.addSeparator()
+            for model in filter(session.model.is_downloaded, session.model.choices()):
+                others.add(catalogue.display_name(model), partial(session.regenerate, node, model=model))
+        return menu

@@ -1,0 +1,285 @@
+"""One message, laid out: its bubble or its Markdown, its reasoning, and the line of figures under it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QPainter
+
+from ... import catalogue, wording
+from ...chats.tree import Node
+from ...markup.blocks import Block, Document, Run, plain
+from ..theme import BODY, colour, theme
+from . import boxes
+from .boxes import Box, Spot
+from .text import Look, Mark, Text
+
+REASONING_BASE = -(10**9)  # offsets in the reasoning come before those in the answer
+_ENDINGS = {"length": "Reached the reply limit", "stopped": "Stopped", "interrupted": "Interrupted"}
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """What a message's look depends on, apart from the message."""
+
+    width: float
+    version: tuple[int, int] = (1, 1)
+    is_last: bool = False
+    forgotten: bool = False
+    memory_begins: bool = False
+    unfolded: bool = False
+    activity: str = ""  # for a reply that is being written: what the engine is doing,
+    figures: str = ""  # and its figures so far
+
+
+class _Flow:
+    """The boxes of a run of blocks. Those whose blocks have not changed are kept."""
+
+    def __init__(self) -> None:
+        self._built: list[tuple[Block, Box]] = []
+        self._style: tuple[Look, float] | None = None
+
+    def lay_out(
+        self, blocks: Sequence[Block], look: Look, width: float, refresh: bool
+    ) -> Iterator[tuple[int, Box]]:
+        """Each box with the gap above it. `refresh` rebuilds those that were waiting for a formula."""
+        old = self._built if self._style == (look, width) else []
+        self._style, self._built = (look, width), []
+        previous = None
+        for index, block in enumerate(blocks):
+            known, box = old[index] if index < len(old) else (None, None)
+            if (
+                box is None
+                or (known is not block and known != block)
+                or (refresh and any(t.waiting for t in box.texts))
+            ):
+                box = boxes.build(block, look, width)
+            self._built.append((block, box))
+            yield boxes.gap_before(block, previous), box
+            previous = block
+
+
+class MessageLayout:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.answer, self.reasoning = Document(), Document()
+        self._answer_flow, self._reasoning_flow = _Flow(), _Flow()
+        self._state: tuple[object, ...] = ()
+        self.boxes: list[tuple[float, float, Box]] = []  # with the x and y of each
+        self.hover_box: Box | None = None  # drawn only under the pointer or the keyboard's focus
+        self.height = 0.0
+
+    def _add(self, box: Box, gap: float = 0, x: float = 0) -> Box:
+        self.boxes.append((x, self.height + gap, box))
+        self.height += gap + box.height
+        return box
+
+    def update(self, setting: Setting, *, refresh: bool = False) -> None:
+        node = self.node
+        state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned)
+        if state == self._state and not refresh:
+            return
+        self._state, self.boxes, self.height, self.hover_box = state, [], 0.0, None
+        look = Look(theme.px(BODY), "dim" if setting.forgotten else "text")
+        if setting.memory_begins:
+            self._add(_memory_line(setting.width))
+        if node.role == "user":
+            self._bubble(setting, look)
+        else:
+            self._reply(setting, look, refresh)
+
+    def _bubble(self, setting: Setting, look: Look) -> None:
+        blocks, padding = plain(self.node.content), theme.px(16)
+        width = setting.width * 0.8 - 2 * padding
+        if len(blocks) == 1:
+            width = min(width, Text(blocks[0].runs, look, width).natural_width + 1)
+        inside = list(self._answer_flow.lay_out(blocks, look, width, refresh=False))
+        height, left = sum(box.height for _, box in inside) + 16, setting.width - width - 2 * padding
+        bubble = self._add(Box())
+        radius = min(height / 2, theme.px(18))
+        bubble.fill(
+            QRectF(left, 0, width + 2 * padding, height), "sidebar" if setting.forgotten else "bubble", radius
+        )
+        bubble.height = height
+        self.height += 8
+        for _, box in inside:
+            self._add(box, x=left + padding)
+        self.height += 8
+        tools = Box(theme.px(28))
+        x = self._tools(tools, setting.width, [("copy", "copy", "Copy"), ("pencil-simple", "edit", "Edit")])
+        if setting.version[1] > 1 or self.node.pinned:
+            self._pin_mark(tools, self._stepper(tools, x, setting.version))
+            self._add(tools)
+        else:  # beside the bubble, so that it takes no room
+            self.hover_box = tools
+            self.boxes.append((left - setting.width - 4, self.height - tools.height - 4, tools))
+            self.height += theme.px(16)
+
+    def _reply(self, setting: Setting, look: Look, refresh: bool) -> None:
+        node, writing = self.node, self.node.status == "writing"
+        if node.reasoning:
+            self._add(self._reasoning_head(setting))
+        if node.reasoning and setting.unfolded:
+            self.reasoning.update(node.reasoning, final=not writing)
+            quiet = Look(theme.px(13), "secondary", base=REASONING_BASE)
+            bar, top = self._add(Box()), self.height
+            for gap, box in self._reasoning_flow.lay_out(self.reasoning.blocks, quiet, setting.width - 16, refresh):
+                self._add(box, gap, x=16)
+            bar.height = self.height - top
+            bar.fill(QRectF(4, 0, 2, bar.height), "track", 1)
+            self.height += 10
+        self.answer.update(node.content, final=not writing)
+        for gap, box in self._answer_flow.lay_out(self.answer.blocks, look, setting.width, refresh):
+            self._add(box, gap)
+        if writing and node.content:
+            self._caret()
+        if node.status == "failed":
+            problem = Box()
+            text = Text([Run(str(node.info.get("error", "")), 0)], replace(look, tone="error"), setting.width)
+            problem.height = text.height
+            problem.shapes.append(text.draw)
+            self._add(problem, 6 if node.content else 0)
+        self._add(self._footer(setting), 4)
+        self.height += theme.px(12)
+
+    def _caret(self) -> None:
+        x, y, last = self.boxes[-1] if self.boxes else (0, 0, Box())
+        if last.texts:
+            centre, dot = last.texts[-1].end_point(), Box(last.height)
+            dot.fill(QRectF(centre.x() - 4, centre.y() - 4, 9, 9), "accent", 4.5)
+            self.boxes.append((x, y, dot))
+
+    def _reasoning_head(self, setting: Setting) -> Box:
+        box, node = Box(theme.px(28)), self.node
+        seconds = node.info.get("reasoning_s")
+        title = f"Thought for {wording.duration(seconds)}" if seconds is not None else "Reasoning"
+        if node.status == "writing" and not node.content:
+            title = "Thinking…"
+        arrow = box.glyph(
+            "caret-down" if setting.unfolded else "caret-right", QPointF(5, box.height / 2 - 2), size=12
+        )
+        words = box.caption(title, theme.px(16), box.height / 2 - 2, "secondary", 500)
+        box.spots.append(Spot(words.united(arrow).adjusted(0, 0, 6, 0), "fold", "Show or hide the reasoning"))
+        return box
+
+    def _tools(self, box: Box, right: float, tools: list[tuple[str, str, str]]) -> float:
+        """A row of icons that ends at `right`; returns where it starts."""
+        for glyph, action, tip in reversed([*tools, ("dots-three-bold", "menu", "More")]):
+            box.spots.append(Spot(box.glyph(glyph, QPointF(right - theme.px(10), box.height / 2)), action, tip))
+            right -= theme.px(29)
+        return right
+
+    def _stepper(self, box: Box, right: float, version: tuple[int, int]) -> float:
+        if version[1] == 1:
+            return right
+        middle = box.height / 2
+        after = box.glyph(
+            "caret-right", QPointF(right - 12, middle), "secondary" if version[0] < version[1] else "track", 12
+        )
+        words = box.caption("{} of {}".format(*version), -after.left(), middle, "secondary")
+        before = box.glyph(
+            "caret-left", QPointF(words.left() - 11, middle), "secondary" if version[0] > 1 else "track", 12
+        )
+        box.spots += [Spot(before, "previous", "Previous version"), Spot(after, "next", "Next version")]
+        return before.left() - 4
+
+    def _pin_mark(self, box: Box, right: float) -> float:
+        if not self.node.pinned:
+            return right
+        words = box.caption("Pinned", -(right - 6), box.height / 2, "secondary")
+        pin = box.glyph("push-pin-fill", QPointF(words.left() - 10, box.height / 2), "pinned", 13)
+        box.spots.append(
+            Spot(
+                words.united(pin).adjusted(0, 0, 5, 0), "pin", "This exchange never rotates out. Click to unpin it."
+            )
+        )
+        return pin.left() - 4
+
+    def _footer(self, setting: Setting) -> Box:
+        box, node = Box(theme.px(28)), self.node
+        middle, x = box.height / 2, 0.0
+        if node.status == "writing":
+            x = box.caption(setting.activity, x, middle, "accent", 500).right() + 12
+            box.caption(setting.figures, x, middle, most=setting.width - x)
+            return box
+        tools = [("copy", "copy", "Copy"), ("arrows-clockwise", "regenerate", "Regenerate")]
+        right = self._pin_mark(box, self._stepper(box, self._tools(box, setting.width, tools), setting.version))
+        if ending := _ENDINGS.get(node.status, "Edited" if node.info.get("edited") else ""):
+            x = box.caption(ending, x, middle, "secondary", 500).right() + 14
+        if setting.is_last and node.status != "done":
+            word, action = (
+                ("Continue", "continue") if node.content or node.reasoning else ("Try again", "regenerate")
+            )
+            button = box.caption(word, x, middle, "accent", 600)
+            box.spots.append(Spot(button.adjusted(-6, 0, 6, 0), action))
+            x = button.right() + 14
+        if stats := node.info.get("stats"):
+            words = box.caption(wording.figures(stats), x, middle, most=right - x - 8)
+            made = f"{catalogue.display_name(node.info['model'])}, temperature "
+            made += f"{node.info['settings']['sampling']['temperature']:g}, seed {stats['seed']}."
+            box.spots.append(Spot(words, "", "\n".join([made, *wording.account(stats)])))
+        return box
+
+    def texts(self) -> Iterator[tuple[QPointF, Text]]:
+        """Each paragraph that has text, with the corner of its box."""
+        return ((QPointF(x, y), text) for x, y, box in self.boxes for text in box.texts if not text.is_empty)
+
+    def text_near(self, point: QPointF) -> tuple[QPointF, Text] | None:
+        def distance(entry: tuple[QPointF, Text]) -> tuple[float, float]:
+            rect = entry[1].rect.translated(entry[0])
+            return max(rect.top() - point.y(), point.y() - rect.bottom(), 0), max(
+                rect.left() - point.x(), point.x() - rect.right(), 0
+            )
+
+        return min(self.texts(), key=distance, default=None)
+
+    def offset_at(self, point: QPointF) -> int:
+        if (near := self.text_near(point)) is None:
+            return 0
+        corner, text = near
+        rect = text.rect.translated(corner)
+        if rect.top() <= point.y() <= rect.bottom():
+            return text.offset_at(point - corner)
+        return text.extent()[point.y() > rect.bottom()]
+
+    def spot_at(self, point: QPointF) -> Spot | None:
+        for x, y, box in self.boxes:
+            for spot in box.spots:
+                if spot.rect.translated(x, y).contains(point):
+                    return replace(spot, rect=spot.rect.translated(x, y))
+        near = self.text_near(point)
+        link = near[1].link_at(point - near[0]) if near else ""
+        return Spot(QRectF(), "link", link) if link else None
+
+    def rect_of(self, offset: int) -> QRectF:
+        found = next((entry for entry in self.texts() if offset < entry[1].extent()[1]), None)
+        return found[1].rect_of(offset).translated(found[0]) if found else QRectF(0, 0, 1, 20)
+
+    def draw(self, painter: QPainter, top: float, bottom: float, marks: Sequence[Mark], active: bool) -> None:
+        """Draw the part between `top` and `bottom`."""
+        for x, y, box in self.boxes:
+            if y < bottom + 8 and y + box.height > top - 8 and (active or box is not self.hover_box):
+                painter.translate(x, y)
+                for shape in box.shapes:
+                    shape(painter)
+                for text in box.texts:
+                    if y + text.origin.y() < bottom and y + text.origin.y() + text.height > top:
+                        text.draw(painter, marks)
+                painter.translate(-x, -y)
+
+
+def _memory_line(width: float) -> Box:
+    box, title = Box(theme.px(44)), "The model remembers from here"
+    middle = theme.px(16)
+    span = Box().caption(title, 0, 0, weight=500).width()
+    words = box.caption(title, (width - span) / 2 + 9, middle, "accent", 500)
+    arrow = box.glyph("arrow-down", QPointF(words.left() - 12, middle), "accent", 12)
+
+    def paint_lines(painter: QPainter) -> None:
+        painter.setPen(Qt.PenStyle.NoPen)
+        for left, right in ((0, arrow.left() - 6), (words.right() + 14, width)):
+            painter.fillRect(QRectF(left, middle, max(right - left, 0), 1), colour("accent", 0.3))
+
+    box.shapes.append(paint_lines)
+    box.spots.append(Spot(words, "", "Earlier messages have rotated out of the window, unless they are pinned."))
+    return box

@@ -1,0 +1,171 @@
+"""Small parts that the whole window shares."""
+
+import html
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from PySide6.QtCore import QPoint, QSize, Qt
+from PySide6.QtGui import QKeySequence, QPainter, QPaintEvent
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QMenu,
+    QPushButton,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from .theme import font, icon, theme
+
+Item = QWidget | QBoxLayout | int | None  # an int is a gap, and None stretches
+Margins = tuple[int, int, int, int]
+Box = TypeVar("Box", bound=QBoxLayout)
+Tone = Literal["", "secondary", "dim", "error", "ok", "badge", "busy", "ready", "idle"]
+
+
+def tooltip(text: str) -> str:
+    """Qt reads tooltips as HTML, and would load a file that one names."""
+    return f"<p>{html.escape(text).replace(chr(10), '<br>')}</p>" if text else ""
+
+
+def mnemonic_safe(text: str) -> str:
+    return text.replace("&", "&&")
+
+
+def shortcut_text(keys: str) -> str:
+    return QKeySequence(keys).toString(QKeySequence.SequenceFormat.NativeText)
+
+
+def restyle(widget: QWidget, name: str, value: object) -> None:
+    """Set a property that the style sheet selects on."""
+    if widget.property(name) != value:
+        widget.setProperty(name, value)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def label(text: str = "", size: int = 13, weight: int = 400, tone: Tone = "", *, wrap: bool = False) -> QLabel:
+    made = QLabel(textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    made.setText(text)
+    made.setFont(font(size, weight))
+    made.setProperty("tone", tone)
+    return made
+
+
+class ElidedLabel(QLabel):
+    """One line that gives way when there is no room for it."""
+
+    def __init__(self, size: int = 12, tone: Tone = "dim") -> None:
+        super().__init__(textFormat=Qt.TextFormat.PlainText)
+        self.setFont(font(size, tabular=True))
+        self.setProperty("tone", tone)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
+            painter.drawText(self.rect(), self.alignment(), text)
+
+
+def _fill(box: Box, items: tuple[Item, ...], spacing: int, margins: Margins) -> Box:
+    box.setSpacing(spacing)
+    box.setContentsMargins(*margins)
+    for item in items:
+        if item is None:
+            box.addStretch(1)
+        elif isinstance(item, int):
+            box.addSpacing(item)
+        elif isinstance(item, QWidget):
+            box.addWidget(item)
+        else:
+            box.addLayout(item)
+    return box
+
+
+def row(*items: Item, spacing: int = 8, margins: Margins = (0, 0, 0, 0)) -> QHBoxLayout:
+    return _fill(QHBoxLayout(), items, spacing, margins)
+
+
+def column(*items: Item, spacing: int = 8, margins: Margins = (0, 0, 0, 0)) -> QVBoxLayout:
+    return _fill(QVBoxLayout(), items, spacing, margins)
+
+
+def frame(name: str, layout: QBoxLayout) -> QFrame:
+    made = QFrame()
+    made.setObjectName(name)
+    made.setLayout(layout)
+    return made
+
+
+def centred(widget: QWidget, width: int, margins: Margins = (0, 0, 0, 0)) -> QHBoxLayout:
+    widget.setMaximumWidth(width)
+    box = row(None, widget, None, spacing=0, margins=margins)
+    box.setStretch(1, 1000)
+    return box
+
+
+class Button(QPushButton):
+    def __init__(
+        self, text: str, action: Callable[[], object] | None = None, kind: str = "", glyph: str = ""
+    ) -> None:
+        super().__init__(mnemonic_safe(text))
+        self._glyph = glyph
+        self.setProperty("kind", kind)
+        self.setAccessibleName(text)
+        self.setAutoDefault(False)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        if action:
+            self.clicked.connect(lambda: action())
+        if glyph:
+            self._retint()
+            theme.changed.connect(self._retint)
+
+    def _retint(self) -> None:
+        self.setIcon(icon(self._glyph))
+
+
+class IconButton(QToolButton):
+    def __init__(self, glyph: str, name: str, action: Callable[[], object] | None = None, size: int = 18) -> None:
+        super().__init__()
+        self.setIconSize(QSize(size, size))
+        self.setFixedSize(size + 10, size + 10)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.show_as(glyph, name)
+        if action:
+            self.clicked.connect(lambda: action())
+        theme.changed.connect(self._retint)
+
+    def show_as(self, glyph: str, name: str, tone: str = "secondary") -> None:
+        self._look = (glyph, tone)
+        self.setAccessibleName(name)
+        self.setToolTip(tooltip(name))
+        self._retint()
+
+    def _retint(self) -> None:
+        self.setIcon(icon(*self._look))
+
+
+class Menu(QMenu):
+    """A pop-up that deletes itself. Its entries' text may be the user's."""
+
+    def add(
+        self, text: str, action: Callable[[], object], *, checked: bool | None = None, enabled: bool = True
+    ) -> None:
+        entry = self.addAction(mnemonic_safe(text))
+        entry.triggered.connect(lambda: action())
+        entry.setCheckable(checked is not None)
+        entry.setChecked(bool(checked))
+        entry.setEnabled(enabled)
+
+    def submenu(self, text: str) -> "Menu":
+        menu = Menu(text, self)
+        self.addMenu(menu)
+        return menu
+
+    def show_at(self, place: QPoint | QWidget) -> None:
+        self.aboutToHide.connect(self.deleteLater)
+        self.popup(place.mapToGlobal(place.rect().bottomLeft()) if isinstance(place, QWidget) else place)

@@ -1,0 +1,210 @@
+"""The main window: it arranges the parts, and remembers how they were left."""
+
+from PySide6.QtCore import QByteArray, QTimer
+from PySide6.QtGui import QCloseEvent, QKeySequence, QResizeEvent, QShortcut
+from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
+
+from cutaway_engine import Engine, ModelOptions
+
+from .. import paths
+from ..errors import explain
+from ..settings import Preferences
+from . import sidebar
+from .composer import Composer
+from .header import Header
+from .menus import build_menus
+from .model_state import ModelState
+from .notices import Banner, Notice
+from .panel import panel
+from .read_ahead import ReadAhead
+from .session import Session
+from .settings_dialog import SettingsDialog
+from .shelf import Shelf
+from .theme import theme
+from .transcript.actions import TranscriptActions
+from .transcript.find import FindBar
+from .transcript.view import COLUMN, Transcript
+from .welcome import Welcome, model_notice
+from .widgets import Button, centred, column, frame, row
+from .worker import EngineThread, Follower
+
+_NARROWEST_CHAT = 480
+
+
+class Window(QMainWindow):
+    def __init__(self, options: ModelOptions, *, chosen: bool = False) -> None:
+        """A model that was not `chosen` by name is downloaded only when the user says so."""
+        super().__init__()
+        self.setWindowTitle("Cutaway")
+        self.preferences = preferences = Preferences.load()
+        theme.zoom = preferences.zoom
+        theme.apply(preferences.appearance)
+        self._engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
+        self._thread = EngineThread(self._engine)
+        self.model, self.shelf = ModelState(self._engine, preferences, options), Shelf(self._engine)
+        self.session = Session(self._engine, self.model, self.shelf, preferences)
+        self.read_ahead = ReadAhead(self.session)
+        for part in (self.model, self.shelf, self.session, self.read_ahead):
+            part.setParent(self)
+        self._closed = False
+        self._asked_for: QWidget | None = None  # the side that wins when both do not fit
+        self._build()
+        self._connect()
+        self.setMinimumSize(520, 420)
+        self.resize(1360, 860)
+        self.restoreGeometry(QByteArray.fromBase64(preferences.geometry.encode()))
+        with self.shelf.guard():
+            if self.shelf.saved.has(preferences.open_chat):
+                self.session.open(preferences.open_chat)
+        self._show_state()
+        self.banner.tell(self.shelf.opening_notice)
+        self.composer.setFocus()
+        self._thread.start()
+        if chosen or self.model.is_downloaded(options.model):
+            QTimer.singleShot(50, self, self._load_first_model)  # once the window has been painted
+
+    def _load_first_model(self) -> None:
+        if self.model.phase == "absent" and not self._closed:
+            self.model.load()
+
+    def _build(self) -> None:
+        session = self.session
+        self.sidebar = sidebar.Sidebar(session, self.toggle_sidebar)
+        self.header = Header(session, self.toggle_sidebar, self.toggle_panel)
+        self.transcript = Transcript()
+        self.transcript_actions = TranscriptActions(self.transcript, session)
+        self.find_bar = FindBar(self.transcript)
+        self.welcome = Welcome(session, self.header.choose_model)
+        self.model_banner, self.queue_banner, self.banner = Banner(), Banner(), Banner()
+        self.composer = Composer(session)
+        self.panel = panel.Panel(session, self.toggle_panel)
+        self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
+        self.pages = QStackedWidget()
+        self.pages.addWidget(self.welcome)
+        self.pages.addWidget(self.transcript)
+        below = QWidget()
+        below.setLayout(column(self.model_banner, self.queue_banner, self.banner, self.composer, self.panel.strip))
+        self._below = centred(below, COLUMN + 16)
+        middle = column(self.header, self.find_bar, self.pages, self._below, spacing=0)
+        middle.setStretch(2, 1)
+        self.setCentralWidget(frame("canvas", row(self.sidebar, middle, self.panel, spacing=0)))
+        build_menus(self)
+
+    def _connect(self) -> None:
+        session = self.session
+        for signal in (session.notice, self.shelf.notice):
+            signal.connect(self.banner.tell)
+        for signal in (session.opened, session.branch_changed, session.status_changed, self.model.changed):
+            signal.connect(self._show_state)
+        session.window_too_small.connect(
+            lambda text: self.banner.tell(Notice(text, ("Change Window", self._focus_window_size)))
+        )
+        session.opened.connect(self._opened)
+        session.branch_changed.connect(self.find_bar.refresh)
+        self.sidebar.hit_opened.connect(self.find_bar.jump_to)
+        self.composer.editor.textChanged.connect(self.read_ahead.schedule)
+        self.read_ahead.measured.connect(self.composer.show_room)
+        QShortcut(QKeySequence("Esc"), self, self.escape)
+        self._remembered = ""
+        self._remembering = QTimer(self, interval=2000)
+        self._remembering.timeout.connect(self._remember)
+        self._remembering.start()
+
+    def _opened(self) -> None:
+        self.find_bar.finish()
+        if not (self.sidebar.view.hasFocus() or self.sidebar.search.hasFocus()):
+            self.composer.setFocus()
+
+    def _show_state(self) -> None:
+        session = self.session
+        self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
+        self.model_banner.tell(model_notice(self.model) if session.chat.nodes else None)
+        queued = [" ".join(text[:200].split())[:60] for chat, text in session.queue if chat is session.chat]
+        waiting = "Sends after this reply" if session.turn else "Sends once there is a model"
+        notice = Notice(f"{waiting}: {'; '.join(queued)}", ("Edit", session.unqueue), is_error=False)
+        self.queue_banner.tell(notice if queued else None)
+
+    def _arrange(self) -> None:
+        """Fold the sides that do not fit, without forgetting that the user wants them."""
+        wanted = {self.sidebar: self.preferences.sidebar_shown, self.panel: self.preferences.panel_shown}
+        spare = self.width() - _NARROWEST_CHAT
+        for side in sorted(wanted, key=lambda side: side is not self._asked_for):
+            fits = side.maximumWidth() <= spare - (0 if side is self._asked_for else 40) or side is self._asked_for
+            side.setVisible(wanted[side] and fits)
+            spare -= side.maximumWidth() * (wanted[side] and fits)
+        self.header.sidebar_button.setVisible(self.sidebar.isHidden())
+        self.header.panel_button.setVisible(self.panel.isHidden())
+        self.panel.strip.setVisible(self.panel.isHidden())
+        margin = 48 if spare + _NARROWEST_CHAT > 760 else 16
+        self._below.setContentsMargins(margin, 4, margin, 8 if self.panel.isHidden() else 20)
+
+    def toggle_sidebar(self) -> None:
+        self.preferences.sidebar_shown, self._asked_for = self.sidebar.isHidden(), self.sidebar
+        self._arrange()
+
+    def toggle_panel(self) -> None:
+        self.preferences.panel_shown, self._asked_for = self.panel.isHidden(), self.panel
+        self._arrange()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if event.size().width() < event.oldSize().width():
+            self._asked_for = None
+        self._arrange()
+
+    def _focus_window_size(self) -> None:
+        if self.panel.isHidden():
+            self.toggle_panel()
+        self.panel.focus_control("window")
+
+    def search_chats(self) -> None:
+        if self.sidebar.isHidden():
+            self.toggle_sidebar()
+        self.sidebar.search.selectAll()
+        self.sidebar.search.setFocus()
+
+    def escape(self) -> None:
+        if self.find_bar.field.hasFocus() or not (self.session.turn or self.find_bar.isHidden()):
+            self.find_bar.finish()
+        elif self.sidebar.search.hasFocus() and self.sidebar.search.text():
+            self.sidebar.search.clear()
+        else:
+            self.session.stop()
+        self.composer.setFocus()
+
+    def zoom(self, zoom: int) -> None:
+        theme.set_zoom(zoom)
+        self.preferences.zoom = theme.zoom
+
+    def show_settings(self) -> SettingsDialog:
+        dialog = SettingsDialog(self, self.session)
+        dialog.finished.connect(self.header.refresh)
+        dialog.open()
+        return dialog
+
+    def _remember(self) -> None:
+        preferences, chat = self.preferences, self.session.chat
+        preferences.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
+        if not chat.private:
+            preferences.open_chat = chat.id if self.shelf.is_stored(chat) else ""
+        if (state := repr(preferences)) != self._remembered:
+            self._remembered = state
+            try:
+                preferences.save()
+            except OSError as error:
+                self.banner.tell(Notice(f"Settings could not be saved. {explain(error)}"))
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self.session.save()
+        self._remember()
+        self.hide()
+        self.shelf.finish_deletions()
+        for timer in self.findChildren(QTimer):
+            timer.stop()
+        self._engine.close()
+        self._thread.wait()
+        for follower in self.findChildren(Follower):
+            follower.wait()
+        self.shelf.close()

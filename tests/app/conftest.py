@@ -1,0 +1,47 @@
+import gc
+import subprocess
+import sys
+
+import pytest
+from PySide6.QtCore import QCoreApplication, QEvent
+
+from cutaway.ui.window import Window
+from cutaway_engine import ModelOptions
+
+
+@pytest.fixture
+def open_window(qtbot, tiny_model):
+    windows = []
+
+    def open_window(model=None, *, wait=True, chosen=True, **options):
+        window = Window(ModelOptions(model=str(model or tiny_model()), **options), chosen=chosen)
+        windows.append(window)
+        window.preferences.auto_titles = False
+        window.show()
+        window.activateWindow()
+        qtbot.waitActive(window)
+        if wait:
+            qtbot.waitUntil(lambda: window.model.phase in ("ready", "failed"), timeout=300_000)
+            assert window.model.phase == "ready", window.model.status
+        return window
+
+    yield open_window
+    for window in windows:
+        window.close()
+        window.deleteLater()
+    QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
+
+
+@pytest.fixture
+def cutaway():
+    """Run the real command in a process of its own."""
+
+    def run(*arguments, stdin=b"", fails=False):
+        command = [sys.executable, "-m", "cutaway", *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, capture_output=True, timeout=300)
+        assert bool(done.returncode) == fails, done.stderr.decode()
+        assert b"Traceback" not in done.stderr
+        return (done.stderr if fails else done.stdout).decode()
+
+    return run
