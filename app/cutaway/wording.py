@@ -10,6 +10,7 @@ _STAGES = {
     "starting": "Starting the engine",
     "quantising": "Quantising the model, this once",
     "loading": "Loading the weights",
+    "measuring": "Measuring",
     "checking": "Checking the cache",
 }
 REREAD_REASONS = {

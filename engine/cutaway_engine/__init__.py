@@ -6,6 +6,7 @@ Importing it does not import MLX: that happens on the engine's thread, with the 
 from .engine import Engine
 from .errors import EngineError, ModelError, ModelTooLargeError, NetworkError, RequestError, TooLongError
 from .events import (
+    Benchmark,
     CacheUse,
     Downloading,
     Event,
@@ -17,6 +18,7 @@ from .events import (
     Prefill,
     Room,
     Scored,
+    Spread,
     Stats,
     Token,
 )
@@ -24,6 +26,7 @@ from .request import Message, ModelOptions, Request, Sampling
 from .scheduler import Job
 
 __all__ = [
+    "Benchmark",
     "CacheUse",
     "Downloading",
     "Engine",
@@ -46,6 +49,7 @@ __all__ = [
     "Room",
     "Sampling",
     "Scored",
+    "Spread",
     "Stats",
     "Token",
     "TooLongError",

@@ -1,6 +1,5 @@
 """All that differs between Metal, CUDA and CPU. Importing this module does not import MLX."""
 
-import ctypes
 import functools
 import platform
 import re
@@ -11,6 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import psutil
+
+from . import blas
 
 GIB = 2**30
 _BUFFER_CACHE_BYTES = GIB // 2
@@ -40,29 +41,16 @@ def expected_memory() -> int:
 
 
 @functools.cache
-def _load_blas() -> str | None:
-    # MLX's Linux wheel brings a reference BLAS. Symbols that are loaded globally first take its place.
-    if _MAC:
-        return None
-    try:
-        blas = ctypes.CDLL("libopenblas.so.0", mode=ctypes.RTLD_GLOBAL)
-    except OSError:
-        return None
-    blas.openblas_get_config.restype = ctypes.c_char_p
-    return " ".join(blas.openblas_get_config().decode().split()[:2])
-
-
-@functools.cache
 def detect() -> Device:
     """Import MLX, which must not have been imported before, and describe the device it runs on."""
-    blas = _load_blas()
+    fast_blas = None if _MAC else blas.load()
     import mlx.core as mx
 
     mx.set_cache_limit(_BUFFER_CACHE_BYTES)
     info = mx.device_info()
     name = str(info.get("device_name", platform.machine()))
     if mx.default_device() == mx.Device(mx.cpu):
-        return Device(kind="cpu", name=name, memory_bytes=expected_memory() * 3 // 4, blas=blas)
+        return Device(kind="cpu", name=name, memory_bytes=expected_memory() * 3 // 4, blas=fast_blas)
     if mx.metal.is_available():
         memory = int(info["max_recommended_working_set_size"])
         return Device(kind="metal", name=name, memory_bytes=memory, blas=None)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 from . import device, net
 from .cache.names import chat_file_stem
 from .errors import EngineError, ModelError
-from .events import Event, Finished, Loaded, Loading, Room, Scored, Stats
+from .events import Benchmark, Event, Finished, Loaded, Loading, Room, Scored, Stats
 from .models import hub
 from .request import ModelOptions, Request
 from .scheduler import Job, Priority, Result, Scheduler, Steps, Task
@@ -97,6 +97,7 @@ class Engine:
         self._scheduler = Scheduler(self._tend)
         self._runtime: Runtime | None = None
         self._thread: threading.Thread | None = None
+        self._imported = False
         self._low_power = (-1e9, False)
 
     def __enter__(self) -> Self:
@@ -117,6 +118,11 @@ class Engine:
             self._scheduler.run()
         finally:
             self._unload()
+            if self._imported:
+                import mlx.core as mx
+
+                # Left to the thread's exit, MLX's clean-up would race the interpreter's, and abort.
+                mx.clear_streams()
 
     def close(self) -> None:
         """Stop every job, and make `run` return."""
@@ -165,6 +171,7 @@ class Engine:
         yield Loading(stage="starting")
         hub.locate(options.model, self._models_dir)  # a bad name fails before the slow imports
         _import_mlx()
+        self._imported = True
         from .models.load import load
         from .runtime import Runtime
 
@@ -224,6 +231,17 @@ class Engine:
 
         def work(job: Job[Scored]) -> Steps:
             yield from _until_stopped(self._ready().score(text), job)
+
+        return self._submit(work)
+
+    def bench(self, prompt_tokens: int = 512, reply_tokens: int = 48, rounds: int = 5) -> Job[Benchmark]:
+        """Time the loaded model beside mlx-lm. It empties the warm caches."""
+
+        def work(job: Job[Benchmark]) -> Steps:
+            runtime = self._ready()
+            from .bench import bench
+
+            yield from _until_stopped(bench(runtime, prompt_tokens, reply_tokens, rounds), job)
 
         return self._submit(work)
 

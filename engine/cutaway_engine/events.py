@@ -18,7 +18,7 @@ class Downloading:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Loading:
-    stage: Literal["starting", "quantising", "loading", "checking"]
+    stage: Literal["starting", "quantising", "loading", "checking", "measuring"]
     fraction: float = 0.0
 
 
@@ -140,4 +140,34 @@ class Room:
     left: int  # before older turns must rotate out; negative past that
 
 
-Event = Downloading | Loading | Loaded | Prefill | CacheUse | Eviction | Token | Finished | Scored | Room
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Spread:
+    median: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Benchmark:
+    """Ratios are ours over mlx-lm's, taken round by round."""
+
+    prompt_tokens: int
+    reply_tokens: int
+    rounds: int
+    prefill_tps: Spread
+    mlx_lm_prefill_tps: Spread
+    prefill_ratio: Spread
+    decode_tps: Spread
+    mlx_lm_decode_tps: Spread
+    decode_ratio: Spread
+    sampling_ms: float
+    mlx_lm_sampling_ms: float
+    bandwidth_bytes_per_s: float
+    bandwidth_share: float
+    stock_prefill_tps: float | None
+    stock_decode_tps: float | None
+
+
+Event = (
+    Benchmark | Downloading | Loading | Loaded | Prefill | CacheUse | Eviction | Token | Finished | Scored | Room
+)

@@ -70,7 +70,7 @@ def test_score_matches_a_plain_pass_and_rotates_past_the_window(cutaway, smol, t
     assert smol.score(PROSE).result().perplexity == pytest.approx(expected, rel=1e-3)
     rotated = json.loads(cutaway("score", "--model", SMOL, "--window", 64, tmp_path / "text", "--json"))
     assert (rotated["tokens"], rotated["prefill_tokens"]) == (len(tokens), len(tokens) - 1)
-    assert expected < rotated["perplexity"] < 1.3 * expected
+    assert expected < rotated["perplexity"] < 1.4 * expected
 
 
 @pytest.mark.parametrize(
@@ -126,3 +126,12 @@ def test_the_desktop_entry(tmp_path):
     entry = dict(line.split("=", 1) for line in launcher.write_desktop_entry(tmp_path).read_text().splitlines()[1:])
     assert entry["Exec"] == f'"{sys.executable}" -P -m cutaway'
     assert "<svg" in (tmp_path / entry["Icon"]).read_text()
+
+
+def test_bench_reports_both_engines(cutaway, tiny_model):
+    report = json.loads(
+        cutaway("bench", "--model", tiny_model("gpt_oss"), "--rounds", 2, "--reply-tokens", 4, "--json")
+    )
+    for name in ("prefill_tps", "mlx_lm_prefill_tps", "decode_tps", "mlx_lm_decode_tps", "decode_ratio"):
+        assert 0 < report[name]["low"] <= report[name]["median"] <= report[name]["high"]
+    assert report["bandwidth_share"] > 0

@@ -9,13 +9,14 @@ import typer
 
 from .. import logs
 from ..errors import explain
-from . import ask, doctor, launcher, run, score
+from . import ask, bench, doctor, launcher, run, score
 from .options import EngineFlags, takes_engine_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(ask.ask)
 app.command()(run.run)
 app.command()(score.score)
+app.command()(bench.bench)
 app.command()(doctor.doctor)
 app.command()(launcher.install_launcher)
 

@@ -14,7 +14,7 @@ from cutaway_engine import Engine, Loaded, ModelOptions
 
 from .. import catalogue, paths
 from ..settings import Preferences
-from .progress import with_progress
+from .progress import finish
 
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -47,10 +47,7 @@ class EngineFlags:
     def engine(self) -> Iterator[tuple[Engine, Loaded]]:
         options = self.options()
         with Engine(paths.models_dir(), cache_dir=paths.cache_dir() if self.disk_cache else None) as engine:
-            job = engine.load(options)
-            for _ in with_progress(job):
-                pass
-            yield engine, job.result()
+            yield engine, finish(engine.load(options))
 
 
 def takes_engine_flags(command: Callable[..., None]) -> Callable[..., None]:

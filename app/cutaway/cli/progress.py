@@ -4,7 +4,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from cutaway_engine import CacheUse, Downloading, Event, Eviction, Prefill
+from cutaway_engine import CacheUse, Downloading, Event, Eviction, Job, Prefill
+from cutaway_engine.scheduler import Result
 
 from ..wording import progress_of
 
@@ -38,3 +39,10 @@ def with_progress(events: Iterable[Event]) -> Iterator[Event]:
                 stack.close()
                 show = None
             yield event
+
+
+def finish(job: Job[Result]) -> Result:
+    """Wait for a job, showing its progress."""
+    for _ in with_progress(job):
+        pass
+    return job.result()

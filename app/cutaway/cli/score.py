@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .. import textfile
 from .options import AsJson, EngineFlags, takes_engine_flags
-from .progress import with_progress
+from .progress import finish
 
 
 @takes_engine_flags
@@ -13,10 +13,7 @@ def score(flags: EngineFlags, file: Path, as_json: AsJson = False) -> None:
     with file.open("rb") as source:
         text = textfile.read(source, str(file))
     with flags.engine() as (engine, _):
-        job = engine.score(text)
-        for _event in with_progress(job):
-            pass
-    scored = job.result()
+        scored = finish(engine.score(text))
     print(
         json.dumps(asdict(scored))
         if as_json

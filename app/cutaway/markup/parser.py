@@ -8,8 +8,11 @@ from markdown_it.rules_inline import StateInline
 
 _SAFE_LINK = re.compile(r"(https?://|mailto:)\S", re.IGNORECASE)
 _DELIMITED = re.compile(r"\$\$(.{1,2000}?)\$\$|\\\[(.{1,2000}?)\\\]|\\\((.{1,2000}?)\\\)", re.DOTALL)
-# A closing dollar follows no space and precedes no word, which leaves prices and $HOME/$USER alone.
-_DOLLARS = re.compile(r"\$(?![\s$])((?:\\.|[^\\$`\n]){1,500})(?<!\s)\$(?![A-Za-z0-9_{(])")
+# Dollars hug a formula and touch no word outside it, which leaves $HOME/$USER alone. An amount that is
+# followed by a word is a price.
+_DOLLARS = re.compile(
+    r"(?<![A-Za-z0-9])\$(?![\s$]|\d[\d.,]* [a-z]{2})((?:\\.|[^\\$`\n]){1,500})(?<!\s)\$(?![A-Za-z0-9_{(])"
+)
 _BLOCK_CLOSERS = {"$$": "$$", "\\[": "\\]"}
 _LONGEST_FORMULA_LINES = 40
 

@@ -25,7 +25,7 @@ class Banner(QFrame):
         self.notice: Notice | None = None
         self.text = label(wrap=True)
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.button = Button("", self._act)
+        self.button = Button("OK", self._act)
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
         self._close = IconButton("x", "Dismiss", self.dismiss, size=14)
@@ -48,8 +48,9 @@ class Banner(QFrame):
         self.setAccessibleName(notice.text)
         restyle(self.text, "tone", "error" if notice.is_error else "")
         self.button.setVisible(notice.action is not None)
-        self.button.setText(notice.action[0] if notice.action else "")
-        self.button.setAccessibleName(self.button.text())
+        if notice.action:
+            self.button.setText(notice.action[0])
+            self.button.setAccessibleName(notice.action[0])
         self._bar.setVisible(notice.progress is not None)
         self._close.setVisible(notice.progress is None)
         self._bar.setValue(round(1000 * (notice.progress or 0)))

@@ -46,7 +46,7 @@ class Welcome(QWidget):
             line.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
-        self.button = Button("", self._act)
+        self.button = Button("OK", self._act)
         self._other: Button = Button("Choose Another Model", lambda: choose_model(self._other), "flat")
         card = QWidget()
         buttons = column(row(None, self.button, None), row(None, self._other, None), spacing=6)

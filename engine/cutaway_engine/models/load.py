@@ -21,7 +21,7 @@ from ..request import ModelOptions, Sampling
 from ..vocabulary import Vocabulary
 from . import fit, quantize
 from .hub import WEIGHTS, read_config
-from .network import Network, weight_bytes
+from .network import Network, active_bytes, weight_bytes
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 32768, "cuda": 32768}
 
@@ -34,6 +34,7 @@ class Model:
     vocabulary: Vocabulary
     template: Template
     forecast: fit.Forecast
+    active_bytes: int
     bits: int | None
     expanded: bool
     window: int
@@ -89,9 +90,9 @@ def _parts(config: dict[str, Any]) -> list[dict[str, Any]]:
     return [config.get("text_config") or {}, config]
 
 
-def _trained_length(config: dict[str, Any]) -> int:
-    keys = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
-    return next((int(part[key]) for part in _parts(config) for key in keys if part.get(key)), 32768)
+def _number(config: dict[str, Any], *keys: str) -> int:
+    """Architectures have several names for one thing."""
+    return next((int(part[key]) for part in _parts(config) for key in keys if part.get(key)), 0)
 
 
 def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
@@ -140,7 +141,7 @@ def load(options: ModelOptions, folder: Path, models_dir: Path, memory: int) -> 
         with _reading(f"the adapter {options.adapter}"):
             utils.load_adapters(module, str(options.adapter)).eval()
     forecast = _forecast(module, options)
-    trained = _trained_length(config)
+    trained = _number(config, "max_position_embeddings", "n_positions", "max_seq_len", "seq_length") or 32768
     if options.window and options.window > trained:
         raise ModelError(
             f"{options.model} was trained on {trained:,} tokens, so a window of {options.window:,} would "
@@ -166,6 +167,7 @@ def load(options: ModelOptions, folder: Path, models_dir: Path, memory: int) -> 
         vocabulary=vocabulary,
         template=Template(vocabulary),
         forecast=forecast,
+        active_bytes=active_bytes(module, _number(config, "num_experts_per_tok", "top_k_experts")),
         bits=(config.get("quantization") or {}).get("bits"),
         expanded=expanded,
         window=window,

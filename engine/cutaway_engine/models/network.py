@@ -48,3 +48,16 @@ class Network:
 
 def weight_bytes(module: nn.Module) -> int:
     return sum(array.nbytes for _, array in tree_flatten(module.parameters()))
+
+
+def active_bytes(module: nn.Module, experts_per_token: int) -> int:
+    """The weights that one token reads: not the idle experts, nor a table that is only looked up."""
+    parts = dict(module.named_modules())
+    has_own_head = any(name.endswith("lm_head") for name in parts)
+    total = weight_bytes(module)
+    for name, part in parts.items():
+        if type(part).__name__.endswith("SwitchLinear") and experts_per_token:
+            total -= weight_bytes(part) * (part.num_experts - experts_per_token) // part.num_experts
+        elif isinstance(part, nn.Embedding | nn.QuantizedEmbedding) and (has_own_head or "per_layer" in name):
+            total -= weight_bytes(part)
+    return total

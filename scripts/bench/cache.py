@@ -1,0 +1,172 @@
+"""The cache's and speculation's figures in docs/performance.md.
+
+Usage: .venv/bin/python scripts/bench/cache.py XQUAD_EN_JSON [SECTION...]
+"""
+
+import json
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from cutaway import paths
+from cutaway_engine import Engine, Message, ModelOptions, Request, Sampling
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GREEDY = Sampling(temperature=0)
+articles = json.loads(Path(sys.argv[1]).read_bytes())["data"]
+PARAGRAPHS = [paragraph["context"] for article in articles for paragraph in article["paragraphs"]]
+WORDS = " ".join(PARAGRAPHS).split()
+
+
+@contextmanager
+def running(cache_dir=None, *, reread=False, **options):
+    with Engine(paths.models_dir(), cache_dir=cache_dir) as engine:
+        engine.load(ModelOptions(model=MODEL, **options)).result()
+        if reread:  # what a model that fails the check at load does
+            object.__setattr__(engine._runtime.model.layout, "ropes", None)
+        yield engine
+
+
+def ask(engine, messages, max_tokens=1, sampling=GREEDY, **options):
+    return engine.generate(
+        Request(messages=tuple(messages), sampling=sampling, max_tokens=max_tokens, **options)
+    ).result()
+
+
+def words(start, count):
+    return " ".join(WORDS[(start + index) % len(WORDS)] for index in range(count))
+
+
+def history(turns):
+    return [Message(("user", "assistant")[index % 2], words(index * 20, 20)) for index in range(2 * turns)]
+
+
+def turn(engine, messages, chat):
+    """The same question each time, so that only the history differs."""
+    messages.append(Message("user", "And what else is known about it? Please say more."))
+    finished = ask(engine, messages, 12, replace(GREEDY, logit_bias={2: -100}), chat=chat)
+    messages.append(Message("assistant", finished.text))
+    return finished.stats
+
+
+def long_chats():
+    with running(window=512, speculate=False) as engine:
+        chats = {"first full window": [], "turn 100": [], "2,000 turns": history(2000)}
+        while not turn(engine, chats["first full window"], "first full window").evicted_tokens:
+            pass
+        turn(engine, chats["2,000 turns"], "2,000 turns")
+        for number in range(1, 101):
+            stats = turn(engine, chats["turn 100"], "turn 100")
+            if number in (20, 100):
+                print(
+                    f"turn {number}: cache {stats.cache_bytes:,} B, process {psutil.Process().memory_info().rss:,} B"
+                )
+        rounds = [
+            {name: turn(engine, messages, name).ttft_s for name, messages in chats.items()} for _ in range(15)
+        ]
+        for name in chats:
+            ratio = median(times[name] / times["first full window"] for times in rounds)
+            print(f"{name}: TTFT {median(times[name] for times in rounds):.3f} s, {ratio:.2f}x")
+
+
+def rotation():
+    with running(window=512) as shifting, running(window=512, reread=True) as rereading:
+        chats, pairs = (history(20), history(20)), []
+        for _ in range(17):
+            pair = [
+                turn(engine, messages, "chat")
+                for engine, messages in zip((shifting, rereading), chats, strict=True)
+            ]
+            pairs += (
+                [pair]
+                if pair[1].reread_reason == "rotation" and pair[1].ttft_s > pair[1].reread_tokens / 2000
+                else []
+            )
+        # An eviction that falls in mid-reply costs no TTFT, so the cold read is the plainer comparison.
+        cold = [
+            ask(rereading, [Message("system", str(n)), *history(20), Message("user", "Go on.")]).stats
+            for n in range(3)
+        ]
+        ours = median(turn(shifting, chats[0], "chat").ttft_s for _ in range(9))
+        print(f"full window: TTFT {ours:.3f} s; reading the kept {cold[0].prefill_tokens} tokens again: ", end="")
+        print(
+            f"{median(stats.ttft_s for stats in cold):.3f} s, {median(stats.ttft_s for stats in cold) / ours:.1f}x"
+        )
+        for shifted, reread in pairs:
+            print(f"a turn that evicts: {shifted.ttft_s:.3f} s against {reread.ttft_s:.3f} s")
+
+
+def head_starts():
+    with tempfile.TemporaryDirectory() as folder:
+        messages = [*history(32), Message("user", "Go on.")]
+        with running(Path(folder)) as engine:
+            cold = ask(engine, messages, chat="saved")
+        messages += [Message("assistant", cold.text), Message("user", "And what else is known about it?")]
+        with running(Path(folder)) as engine:
+            warm = ask(engine, messages, chat="saved").stats
+            print(
+                f"reopened {warm.prompt_tokens} tokens: {warm.ttft_s:.3f} s against {cold.stats.ttft_s:.2f} s cold"
+            )
+            page = [Message("user", words(5000, 720))]
+            unread = ask(engine, page, chat="cold", private=True).stats
+            engine.read_ahead(Request(messages=tuple(page), chat="draft", private=True)).result()
+            read = ask(engine, page, chat="draft", private=True).stats
+            print(f"draft of {read.prompt_tokens} tokens: {read.ttft_s:.3f} s against {unread.ttft_s:.2f} s cold")
+
+
+def perplexity():
+    text = words(0, 1850)
+    variants = {
+        "4-bit weights, keys shifted": {},
+        "4-bit weights, kept text read again": {"reread": True},
+        "4-bit weights, 8-bit cache": {"kv_bits": 8},
+        "4-bit weights, 4-bit cache": {"kv_bits": 4},
+        "8-bit weights": {"bits": 8},
+        "full weights": {"bits": None},
+    }
+    for name, options in variants.items():
+        with running(window=512, **options) as engine:
+            print(f"{name}: {engine.score(text).result()}")
+
+
+def packed_caches():
+    for kv_bits in (None, 8, 4):
+        with running(window=64, packed=True, kv_bits=kv_bits) as engine:
+            size = engine._runtime.model.forecast.cache.per_token
+            print(
+                f"packed bf16, cache at {kv_bits or 16} bits: {size:,} B a token, {engine.score(words(0, 150)).result()}"
+            )
+
+
+def speculation():
+    prose = ["Write a story about a lighthouse keeper.", "Describe autumn in a city.", "Explain why people travel."]
+    tasks = {
+        "rewriting": [
+            (f"Repeat this text exactly, fixing any spelling mistakes:\n\n{text}", GREEDY)
+            for text in PARAGRAPHS[5:10]
+        ],
+        "free prose": [
+            (text, Sampling(temperature=0.7, top_k=40, top_p=0.9, seed=seed)) for seed in (1, 2) for text in prose
+        ],
+    }
+    with running() as fast, running(speculate=False) as plain:
+        for name, prompts in tasks.items():
+            ratios = []
+            for text, sampling in prompts:
+                ours, base = (ask(engine, [Message("user", text)], 100, sampling) for engine in (fast, plain))
+                ratios.append(ours.stats.decode_tps / base.stats.decode_tps)
+                share = f"{ours.stats.accepted_tokens} of {ours.stats.drafted_tokens} accepted"
+                print(f"  {ratios[-1]:.2f}x, {share}, same text: {ours.text == base.text}")
+            print(f"{name}: median {median(ratios):.2f}x")
+
+
+SECTIONS = (long_chats, rotation, head_starts, perplexity, packed_caches, speculation)
+for section in SECTIONS:
+    if section.__name__ in sys.argv[2:] or not sys.argv[2:]:
+        print(f"# {section.__name__}")
+        section()

@@ -1,0 +1,127 @@
+"""The window's figures with a real model, in docs/performance.md. Needs a display.
+
+Usage: .venv/bin/python scripts/bench/window.py
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from dataclasses import replace
+from statistics import median
+
+from PySide6.QtCore import QEventLoop, Qt, QTimer
+
+from cutaway import paths
+from cutaway.ui.app import make_application
+from cutaway.ui.window import Window
+from cutaway_engine import ModelOptions, Sampling
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The real command, which reports when its window has first been painted.
+LAUNCH = """
+import os, sys, time
+from cutaway.ui.panel.gauges import MemoryGauge
+MemoryGauge.draw = lambda *_: (print(time.time(), flush=True), os._exit(0))
+from cutaway.cli import main
+main()
+"""
+
+
+def launch_seconds():
+    started = time.time()
+    return (
+        float(subprocess.run([sys.executable, "-c", LAUNCH, "--model", MODEL], capture_output=True).stdout)
+        - started
+    )
+
+
+def wait_until(done):
+    loop, timer = QEventLoop(), QTimer(interval=20)
+    timer.timeout.connect(lambda: done() and loop.quit())
+    timer.start()
+    loop.exec()
+
+
+def send(window, text, max_tokens):
+    session = window.session
+    session.new_chat()
+    sampling = Sampling(temperature=0, logit_bias={2: -100})
+    session.set_settings(replace(session.chat.settings, sampling=sampling, max_tokens=max_tokens))
+    session.set_draft(text)
+    session.send()
+    return session.turn.reply
+
+
+def stop_seconds(window):
+    started = time.perf_counter()
+    window.session.stop()
+    wait_until(lambda: window.session.turn is None)
+    return round(time.perf_counter() - started, 2)
+
+
+def responsiveness(window):
+    session, stalls, last = window.session, defaultdict(float), [time.perf_counter()]
+
+    def tick():
+        phase = session.readings.phase if session.turn else window.model.phase
+        stalls[phase] = max(stalls[phase], time.perf_counter() - last[0])
+        last[0] = time.perf_counter()
+
+    timer = QTimer(interval=4, timerType=Qt.TimerType.PreciseTimer)
+    timer.timeout.connect(tick)
+    timer.start()
+    wait_until(lambda: window.model.phase == "ready")
+    send(window, "The tide came in. " * 150 + "Write a Python function that adds two numbers.", 150)
+    wait_until(lambda: session.turn is None)
+    timer.stop()
+    print("longest stall, ms:", {phase: round(1000 * stalls[phase]) for phase in ("loading", "reading", "writing")})
+    stops = []
+    for index, wait in enumerate((0.6, 0.8, 1.0, 1.2, 1.4, 4.0)):
+        send(window, f"{index} boats. " * 700, 150)
+        deadline = time.perf_counter() + wait
+        wait_until(lambda deadline=deadline: time.perf_counter() > deadline)
+        stops.append(stop_seconds(window))
+    reply = send(window, "Tell a story.", 500)
+    wait_until(lambda: len(reply.content) > 50)
+    print(f"Stop, s: {stops} while reading, {stop_seconds(window)} while writing")
+
+
+def decode_against_run(window):
+    question = "Tell a long story about a lighthouse."
+    body = {
+        "messages": [{"role": "user", "content": question}],
+        "temperature": 0,
+        "logit_bias": {2: -100},
+        "max_tokens": 40,
+    }
+    command = [sys.executable, "-m", "cutaway", "run", "--model", MODEL, "--speculate", "off"]
+    ratios = []
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
+        for _ in range(13):
+            print(json.dumps(body), file=run.stdin, flush=True)
+            headless = json.loads(run.stdout.readline())["stats"]["decode_tps"]
+            reply = send(window, question, 40)
+            wait_until(lambda: window.session.turn is None)
+            ratios.append(reply.info["stats"]["decode_tps"] / headless)
+    print(f"decode in the window against run: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
+
+
+if __name__ == "__main__":
+    os.environ["CUTAWAY_MODELS"] = str(paths.models_dir())
+    with tempfile.TemporaryDirectory() as os.environ["CUTAWAY_HOME"]:
+        print(f"window painted after {median(launch_seconds() for _ in range(5)):.2f} s")
+        app = make_application()
+        window = Window(ModelOptions(model=MODEL, speculate=False), chosen=True)
+        window.preferences.auto_titles = False
+        window.show()
+        responsiveness(window)
+        decode_against_run(window)
+        send(window, "Tell a story.", 500)
+        wait_until(lambda: window.session.readings.phase == "writing")
+        started = time.perf_counter()
+        window.close()
+        print(f"quit in mid-reply: {time.perf_counter() - started:.2f} s")
