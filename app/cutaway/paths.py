@@ -1,6 +1,7 @@
 """Where the app keeps things. Its folders are readable only by the user."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
@@ -40,10 +41,11 @@ def prepare(file: Path) -> Path:
     return file
 
 
-def write_atomically(file: Path, text: str) -> None:
+def write_atomically(file: Path, pieces: Iterable[str]) -> None:
     partial = prepare(file.with_name(f".{file.name}.{os.getpid()}"))
     try:
-        partial.write_text(text, encoding="utf-8")
+        with partial.open("w", encoding="utf-8", errors="replace", newline="") as out:
+            out.writelines(pieces)
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

@@ -98,7 +98,7 @@ class Preferences:
         return preferences
 
     def save(self) -> None:
-        paths.write_atomically(paths.data_dir() / "settings.json", json.dumps(asdict(self), indent=1))
+        paths.write_atomically(paths.data_dir() / "settings.json", [json.dumps(asdict(self), indent=1)])
 
 
 def parse_bias(text: str) -> dict[int, float]:

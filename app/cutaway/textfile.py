@@ -56,7 +56,8 @@ def read(file: IO[bytes], name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def stream(file: io.BufferedReader) -> io.TextIOWrapper:
-    """For input that is read as it comes. Bytes that are not UTF-8 or UTF-16 become lone surrogates."""
+def stream(file: io.BufferedReader, *, strict: bool = False) -> io.TextIOWrapper:
+    """For input that is read as it comes. Unless `strict`, bytes that are not UTF-8 become lone surrogates."""
     encoding = _unicode_encoding(file.peek(64)[:64])
-    return io.TextIOWrapper(file, encoding or "utf-8-sig", errors="replace" if encoding else "surrogateescape")
+    errors = "strict" if strict else "replace" if encoding else "surrogateescape"
+    return io.TextIOWrapper(file, encoding or "utf-8-sig", errors=errors)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from cutaway_engine import CacheUse, Engine, Event, Finished, Loaded, Message, Request, Sampling, Token
 
@@ -15,10 +15,26 @@ SAVE_EVERY_SECONDS = 0.4
 _STATUS: dict[str, Status] = {"stop": "done", "length": "length", "cancelled": "stopped"}
 
 
+def _speeches(nodes: Sequence[Node]) -> list[tuple[int, Message]]:
+    """Messages that alternate, as templates want and imported chats need not, each with its first node's place."""
+    speeches: list[tuple[int, Message]] = []
+    for place, node in enumerate(nodes):
+        message = Message(
+            "user" if node.role in ("user", "system") else "assistant", node.content, node.reasoning, node.pinned
+        )
+        if speeches and speeches[-1][1].role == message.role:
+            place, before = speeches.pop()
+            message = replace(
+                message, content=f"{before.content}\n\n{node.content}", pinned=before.pinned or node.pinned
+            )
+        speeches.append((place, message))
+    return speeches
+
+
 def build_request(chat: Chat, nodes: Sequence[Node], settings: ChatSettings, *, resume: bool = False) -> Request:
     system = settings.system_message()
     messages = [Message("system", system)] if system else []
-    messages += [Message(node.role, node.content, node.reasoning, node.pinned) for node in nodes]
+    messages += [message for _, message in _speeches(nodes)]
     return Request(
         messages=tuple(messages),
         sampling=settings.sampling,
@@ -29,11 +45,6 @@ def build_request(chat: Chat, nodes: Sequence[Node], settings: ChatSettings, *, 
         chat=chat.id,
         private=chat.private,
     )
-
-
-def remembered_from(chat: Chat, use: CacheUse) -> int:
-    """The place in the shown branch from which the model has every message."""
-    return max(use.first_kept - bool(chat.settings.system_message()), 0)
 
 
 class Turn:
@@ -47,11 +58,16 @@ class Turn:
         resume = bool(reply.content or reply.reasoning)
         path = chat.path(reply.id)
         self.request = build_request(chat, path if resume else path[:-1], settings, resume=resume)
+        self._places = [0] * bool(settings.system_message()) + [place for place, _ in _speeches(path)]
         recorded = {name: value for name, value in settings.to_json().items() if name != "system_prompt"}
         reply.status = "writing"
         kept = {"reasoning_s": reply.info["reasoning_s"]} if "reasoning_s" in reply.info else {}
         reply.info = kept | {"model": model, "settings": recorded}
         self._job = engine.generate(self.request)
+
+    def remembered_from(self, use: CacheUse) -> int:
+        """The place in the reply's branch from which the model has every message."""
+        return self._places[min(use.first_kept, len(self._places) - 1)]
 
     def stop(self) -> None:
         self._job.stop()
@@ -83,7 +99,7 @@ class Turn:
                         thought_since = thought_since or event.at_s
                         reply.info = reply.info | {"reasoning_s": thought_before + event.at_s - thought_since}
                 elif isinstance(event, CacheUse):
-                    facts["cache"] = asdict(event) | {"remembered_from": remembered_from(self.chat, event)}
+                    facts["cache"] = asdict(event) | {"remembered_from": self.remembered_from(event)}
                 elif isinstance(event, Finished):
                     facts["stats"] = asdict(event.stats)
                     reply.info, reply.status = reply.info | facts, _STATUS[event.reason]

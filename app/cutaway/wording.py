@@ -6,6 +6,8 @@ from typing import Any
 from cutaway_engine import Downloading, Event, Loading, Prefill
 from cutaway_engine.units import format_bytes
 
+from . import catalogue
+
 _STAGES = {
     "starting": "Starting the engine",
     "quantising": "Quantising the model, this once",
@@ -78,3 +80,12 @@ def account(stats: Mapping[str, Any]) -> list[str]:
     if stats["evicted_tokens"]:
         lines.append(f"{stats['evicted_tokens']:,} tokens of this chat were out of the window.")
     return lines
+
+
+def about_reply(info: Mapping[str, Any]) -> str:
+    """Which model wrote a reply, how, and at what cost."""
+    name = catalogue.display_name(info.get("model", ""))
+    if not (stats := info.get("stats")):
+        return name
+    temperature = info["settings"]["sampling"]["temperature"]
+    return "\n".join([f"{name}, temperature {temperature:g}, seed {stats['seed']}.", *account(stats)])

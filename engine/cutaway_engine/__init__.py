@@ -22,6 +22,7 @@ from .events import (
     Stats,
     Token,
 )
+from .net import watch_network
 from .request import Message, ModelOptions, Request, Sampling
 from .scheduler import Job
 
@@ -53,4 +54,5 @@ __all__ = [
     "Stats",
     "Token",
     "TooLongError",
+    "watch_network",
 ]

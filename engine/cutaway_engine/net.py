@@ -1,7 +1,7 @@
 """The one door to the network."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,24 @@ if TYPE_CHECKING:
     import httpx2
 
 TIMEOUT_SECONDS = 30
+
+_watcher: Callable[[str, str], bool] | None = None
+
+
+def watch_network(allow: Callable[[str, str], bool] | None) -> None:
+    """Show every request's method and URL to `allow`, on the thread that makes it. False blocks it."""
+    global _watcher
+    _watcher = allow
+
+
+def _check(request: "httpx2.Request") -> None:
+    # Without the query, which for a download holds a signed credential.
+    if _watcher and not _watcher(
+        request.method, str(request.url.copy_with(query=None, username=None, password=None))
+    ):
+        raise NetworkError(
+            "Cutaway is set to work offline. Turn that off under Settings, Privacy, to download this."
+        )
 
 
 def silence_telemetry() -> None:
@@ -26,8 +44,11 @@ def hub() -> Iterator["httpx2.Client"]:
     from huggingface_hub import constants, errors, get_session
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
+    client = get_session()
+    if _check not in client.event_hooks["request"]:  # the hook runs for redirects too
+        client.event_hooks["request"].append(_check)
     try:
-        yield get_session()
+        yield client
     except errors.OfflineModeIsEnabled:
         raise NetworkError(
             "This model has to be downloaded, but HF_HUB_OFFLINE is set. Unset it, or pick a model on disk."

@@ -32,7 +32,7 @@ def drag(qtbot, view, start, end):
 def grow(view, text):
     reply = view.rows.nodes[-1]
     reply.status, reply.content = "writing", reply.content + text
-    view.settle()
+    view.show_growth()
 
 
 def test_a_selection_spans_messages_survives_streaming_and_copies_both_ways(qtbot, show):

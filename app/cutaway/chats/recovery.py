@@ -97,7 +97,7 @@ def open_store(file: Path) -> tuple[Store, str | None]:
     Store(file).close()
     store = Store(file)
     with database.explained():
-        count = store.add_new(_salvage(aside, file))
+        count, _ = store.merge(_salvage(aside, file))
         damage_flag(file).unlink(missing_ok=True)
     return store, (
         f"The chat database was damaged. {count:,} {'chat was' if count == 1 else 'chats were'} recovered, "

@@ -112,15 +112,18 @@ class Store:
         with self._transaction():
             self._write_node(chat, node)
 
-    def add_new(self, chats: Iterable[Chat]) -> int:
-        """Store whole chats, leaving out those that are already here. Returns how many were new."""
-        added = 0
+    def merge(self, chats: Iterable[Chat]) -> tuple[int, int]:
+        """Store whole chats; one that is already here gains the messages it lacks. Counts the new and the grown."""
+        added = extended = 0
         with self._transaction() as connection:
             for chat in chats:
-                if not connection.execute("SELECT 1 FROM chats WHERE id = ?", (chat.id,)).fetchone():
+                if not connection.execute("UPDATE chats SET deleted = NULL WHERE id = ?", (chat.id,)).rowcount:
                     self._write(chat, chat.nodes.values())
                     added += 1
-        return added
+                elif missing := (known := self._read(chat.id)).graft(chat, _storable):
+                    self._write(known, missing)
+                    extended += 1
+        return added, extended
 
     def remove_node(self, node: Node) -> None:
         with self._transaction() as connection:
@@ -133,17 +136,23 @@ class Store:
                 connection.execute("SELECT 1 FROM chats WHERE id = ? AND deleted IS NULL", (chat,)).fetchone()
             )
 
-    def load(self, chat_id: str) -> Chat:
-        with self._transaction() as connection:
-            query = "SELECT * FROM chats WHERE id = ? AND deleted IS NULL"
-            if (row := connection.execute(query, (_storable(chat_id),)).fetchone()) is None:
-                raise AppError(f"There is no chat with the id {chat_id!r}. “cutaway chats list” shows the ids.")
-            chat = chat_from(row)
-            rows = connection.execute("SELECT * FROM messages WHERE chat = ? ORDER BY id", (chat_id,))
-            chat.nodes = {row["id"]: node_from(row) for row in rows}
+    def _read(self, chat_id: str) -> Chat:
+        query = "SELECT * FROM chats WHERE id = ? AND deleted IS NULL"
+        if (row := self._connection.execute(query, (_storable(chat_id),)).fetchone()) is None:
+            raise AppError(f"There is no chat with the id {chat_id!r}. “cutaway chats list” shows the ids.")
+        chat = chat_from(row)
+        rows = self._connection.execute("SELECT * FROM messages WHERE chat = ? ORDER BY id", (chat_id,))
+        chat.nodes = {row["id"]: node_from(row) for row in rows}
         if chat.leaf not in chat.nodes:
             chat.leaf = max(chat.nodes, default=None)
         return chat
+
+    def load(self, chat_id: str) -> Chat:
+        with self._transaction():
+            return self._read(chat_id)
+
+    def everything(self) -> Iterator[Chat]:
+        return (self.load(summary.id) for summary in self.summaries())
 
     def summaries(self, limit: int = -1) -> list[Summary]:
         """Pinned chats, then each folder's, then the rest; the newest first in each."""

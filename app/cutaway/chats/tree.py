@@ -3,7 +3,8 @@
 import threading
 import time
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..settings import ChatSettings
@@ -87,3 +88,20 @@ class Chat:
         while node.id in children:
             node = children[node.id][-1]
         self.leaf = node.id
+
+    def graft(self, other: "Chat", as_stored: Callable[[str], str]) -> list[Node]:
+        """Add the messages of another copy of this chat that this one lacks, and return them."""
+        unmatched: dict[tuple[int | None, str, str], list[int]] = {}
+        for node in self.nodes.values():
+            unmatched.setdefault((node.parent, node.role, node.content), []).append(node.id)
+        twins: dict[int | None, int | None] = {None: None}
+        added = []
+        for node in other.nodes.values():
+            if candidates := unmatched.get((twins[node.parent], node.role, as_stored(node.content))):
+                twins[node.id] = candidates.pop(0)
+            else:
+                added.append(self.add(replace(node, parent=twins[node.parent])))
+                twins[node.id] = node.id
+        if added:
+            self.leaf, self.updated = twins[other.leaf], max(self.updated, other.updated)
+        return added

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from .. import logs
+from .. import logs, network_log
 from ..errors import explain
-from . import ask, bench, doctor, launcher, run, score
+from ..settings import Preferences
+from . import ask, bench, chats, doctor, launcher, run, score
 from .options import EngineFlags, takes_engine_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,6 +18,7 @@ app.command()(ask.ask)
 app.command()(run.run)
 app.command()(score.score)
 app.command()(bench.bench)
+app.add_typer(chats.app, name="chats")
 app.command()(doctor.doctor)
 app.command()(launcher.install_launcher)
 
@@ -44,6 +46,7 @@ def window(
 
 def main() -> None:
     logs.start()
+    network_log.start(lambda: Preferences.load().offline)
     try:
         app(prog_name="cutaway")
     except BrokenPipeError:

@@ -13,6 +13,7 @@ from cutaway_engine import ModelOptions
 
 from ..errors import AppError, explain
 from . import icon
+from .instance import Instance
 from .notices import Notice
 from .window import Window
 
@@ -33,7 +34,13 @@ def make_application() -> QApplication:
 
 def run_window(options: ModelOptions, *, chosen: bool) -> int:
     app = make_application()
+    instance = Instance()
+    if not instance.claim():
+        print("Cutaway is already open, and has been brought forward.", file=sys.stderr)
+        return 0
     window = Window(options, chosen=chosen)
+    instance.summoned.connect(window.come_forward)
+    window.closing.connect(instance.stop_answering)
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         window.banner.tell(Notice(explain(error)))
@@ -50,3 +57,4 @@ def run_window(options: ModelOptions, *, chosen: bool) -> int:
         return app.exec()
     finally:
         window.close()
+        instance.release()

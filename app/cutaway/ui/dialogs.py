@@ -46,6 +46,13 @@ def ask_text(parent: QWidget, title: str, hint: str, text: str, accept: str, don
     sheet.open()
 
 
+def show_text(parent: QWidget, title: str, text: str) -> None:
+    view = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
+    view.setAccessibleName(title)
+    view.setMinimumSize(520, 220)
+    Sheet(parent, title, view).open()
+
+
 def ask_model(parent: QWidget, done: Callable[[str], object]) -> None:
     field = QLineEdit(placeholderText="mlx-community/Qwen3-4B-Instruct-2507-4bit")
     field.setAccessibleName("Hub id or folder")

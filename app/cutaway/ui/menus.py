@@ -1,6 +1,7 @@
 """The menu bar. On a Mac, Qt moves About, Settings and Quit into the app's menu, and Ctrl is Command."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 
 from ..chats.store import Summary
 from .theme import theme
+from .transfer import FORMATS
 from .widgets import Menu
 
 if TYPE_CHECKING:
@@ -45,6 +47,12 @@ def build_menus(window: "Window") -> None:
     menu = bar.addMenu("File")
     _add(menu, "New Chat", session.new_chat, "Ctrl+N")
     _add(menu, "New Private Chat", lambda: session.new_chat(private=True), "Ctrl+Shift+N")
+    menu.addSeparator()
+    _add(menu, "Import Chats…", window.transfer.choose_import, "Ctrl+Shift+I")
+    _add(menu, "Import a Folder of Chats…", lambda: window.transfer.choose_import(folder=True))
+    exports = menu.addMenu("Export All Chats As")
+    for name, form in FORMATS.items():
+        _add(exports, f"{name}…", partial(window.transfer.choose_export, None, form))
     menu.addSeparator()
     _add(menu, "Settings…", window.show_settings, "Ctrl+,", role=Role.PreferencesRole)
     _add(menu, "Close Window", window.close, "Ctrl+W")

@@ -19,6 +19,7 @@ from .presets import Presets
 from .shelf import Shelf
 from .worker import Follower
 
+_GAUGE_SECONDS = 0.2  # figures that change faster cannot be read, and painting them slows a CPU's engine
 MOST_PINNED = 0.75  # of the window, so that a question and its answer still fit
 
 
@@ -40,6 +41,7 @@ class Session(QObject):
         self.turn: Turn | None = None
         self.queue: list[tuple[Chat, str]] = []
         self._live, self._resting = Readings(), Readings()
+        self._gauged_at = 0.0
         self._edited = QTimer(self, singleShot=True, interval=500)
         self._edited.timeout.connect(self.save)
         shelf.gone.connect(self._leave)
@@ -157,11 +159,14 @@ class Session(QObject):
         self.status_changed.emit()
 
     def _advance(self, events: list[Event]) -> None:
+        phase = self._live.phase
         for event in events:
             self._live.take(event)
         if self.turn and self.turn.chat is self.chat:
             self.streamed.emit()
-        self.status_changed.emit()
+        if self._live.phase != phase or time.monotonic() - self._gauged_at > _GAUGE_SECONDS:
+            self._gauged_at = time.monotonic()
+            self.status_changed.emit()
 
     def _end(self, turn: Turn, error: Exception | None, refused: Callable[[], None] | None) -> None:
         self.turn, chat = None, turn.chat

@@ -5,20 +5,12 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QButtonGroup, QCheckBox, QDialog, QTabWidget, QWidget
+from PySide6.QtWidgets import QBoxLayout, QButtonGroup, QDialog, QTabWidget, QWidget
 
+from .privacy import PrivacyPage
 from .session import Session
 from .theme import theme
-from .widgets import Button, column, label, row
-
-
-def switch(name: str, hint: str, value: bool, change: Callable[[bool], object]) -> QBoxLayout:
-    box = QCheckBox(name)
-    box.setChecked(value)
-    box.setAccessibleName(name)
-    box.setAccessibleDescription(hint)
-    box.toggled.connect(change)
-    return column(box, row(22, label(hint, 12, tone="dim", wrap=True), spacing=0), spacing=2)
+from .widgets import Button, column, label, row, switch
 
 
 class SettingsDialog(QDialog):
@@ -61,6 +53,8 @@ class SettingsDialog(QDialog):
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
         self.tabs.addTab(general, "General")
+        self.privacy = PrivacyPage(session)
+        self.tabs.addTab(self.privacy, "Privacy")
         self.setLayout(
             column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
         )

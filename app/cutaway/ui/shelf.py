@@ -37,6 +37,7 @@ class Shelf(QObject):
             self.saved = Store(None)
             self.opening_notice = Notice(f"{error} Until then, chats last only while this window is open.")
         self._open: WeakValueDictionary[str, Chat] = WeakValueDictionary()  # stored chats that are in use
+        self._used: set[str] = set()  # those for which the engine may hold a cache
         self._unsaved: dict[str, Chat] = {}  # held in memory until a save succeeds
         self._undoable: list[Chat] = []
         self._revision = self.saved.revision()
@@ -69,6 +70,7 @@ class Shelf(QObject):
                 is_private = self.private.has(chat_id)
                 chat = self._open[chat_id] = (self.private if is_private else self.saved).load(chat_id)
                 chat.private = is_private
+                self._used.add(chat_id)
         return chat
 
     def summaries(self, query: str, limit: int) -> tuple[list[Summary], list[Summary]]:
@@ -93,6 +95,7 @@ class Shelf(QObject):
         except StorageError as error:
             self.failed_to_save(chat, error)
         self._open[chat.id] = chat
+        self._used.add(chat.id)
         self.changed.emit()
 
     def failed_to_save(self, chat: Chat, error: StorageError) -> None:
@@ -159,18 +162,18 @@ class Shelf(QObject):
             if (revision := self.saved.revision()) == self._revision:
                 return
             self._revision = revision
-            for chat in list(self._open.values()):
-                if not (
-                    chat.private or chat.id in self._unsaved or chat in self._undoable or self.saved.has(chat.id)
-                ):
-                    self.gone.emit(chat.id)
-                    self._engine.forget(chat.id)
+            for chat in self._used - self._unsaved.keys() - {chat.id for chat in self._undoable}:
+                if not (self.saved.has(chat) or self.private.has(chat)):
+                    self._used.remove(chat)
+                    self.gone.emit(chat)
+                    self._engine.forget(chat)
         except StorageError:
             return  # the next save reports it
         self.changed.emit()
 
     def finish_deletions(self) -> None:
         """Before the engine closes, since their caches go too."""
+        self._look_for_outside_changes()
         self._watch.stop()
         self._purge_timer.stop()
         with self.guard():

@@ -12,6 +12,7 @@ from . import dialogs
 from .chat_rows import ChatRows, RowPainter, grouped
 from .session import Session
 from .theme import font, icon, theme
+from .transfer import FORMATS
 from .widgets import Button, IconButton, Menu, column, frame, label, row, shortcut_text
 
 WIDTH = 232
@@ -20,7 +21,7 @@ PAGE = 100
 
 class Sidebar(QFrame):
     hit_opened = Signal(object, str)  # a message's id or None, and the query
-    export_asked = Signal(str)
+    export_asked = Signal(str, str)  # a chat's id, and the format
 
     def __init__(self, session: Session, fold: Callable[[], None]) -> None:
         super().__init__()
@@ -151,7 +152,9 @@ class Sidebar(QFrame):
             "New Folder…",
             lambda: dialogs.ask_line(self, "New folder", "", lambda name: shelf.change(chat.id, folder=name)),
         )
-        menu.add("Export…", lambda: self.export_asked.emit(chat.id))
+        exports = menu.submenu("Export As")
+        for name, form in FORMATS.items():
+            exports.add(f"{name}…", partial(self.export_asked.emit, chat.id, form))
         menu.addSeparator()
         menu.add("Delete", lambda: shelf.delete(chat.id))
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtGui import QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
     QBoxLayout,
+    QCheckBox,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -169,3 +170,12 @@ class Menu(QMenu):
     def show_at(self, place: QPoint | QWidget) -> None:
         self.aboutToHide.connect(self.deleteLater)
         self.popup(place.mapToGlobal(place.rect().bottomLeft()) if isinstance(place, QWidget) else place)
+
+
+def switch(name: str, hint: str, value: bool, change: Callable[[bool], object]) -> QBoxLayout:
+    box = QCheckBox(name)
+    box.setChecked(value)
+    box.setAccessibleName(name)
+    box.setAccessibleDescription(hint)
+    box.toggled.connect(change)
+    return column(box, row(22, label(hint, 12, tone="dim", wrap=True), spacing=0), spacing=2)

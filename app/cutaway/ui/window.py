@@ -1,12 +1,12 @@
 """The main window: it arranges the parts, and remembers how they were left."""
 
-from PySide6.QtCore import QByteArray, QTimer
+from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from cutaway_engine import Engine, ModelOptions
 
-from .. import paths
+from .. import network_log, paths
 from ..errors import explain
 from ..settings import Preferences
 from . import sidebar
@@ -24,6 +24,7 @@ from .theme import theme
 from .transcript.actions import TranscriptActions
 from .transcript.find import FindBar
 from .transcript.view import COLUMN, Transcript
+from .transfer import Transfer
 from .welcome import Welcome, model_notice
 from .widgets import Button, centred, column, frame, row
 from .worker import EngineThread, Follower
@@ -32,11 +33,14 @@ _NARROWEST_CHAT = 480
 
 
 class Window(QMainWindow):
+    closing = Signal()
+
     def __init__(self, options: ModelOptions, *, chosen: bool = False) -> None:
         """A model that was not `chosen` by name is downloaded only when the user says so."""
         super().__init__()
         self.setWindowTitle("Cutaway")
         self.preferences = preferences = Preferences.load()
+        network_log.start(lambda: preferences.offline)
         theme.zoom = preferences.zoom
         theme.apply(preferences.appearance)
         self._engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
@@ -46,6 +50,7 @@ class Window(QMainWindow):
         self.read_ahead = ReadAhead(self.session)
         for part in (self.model, self.shelf, self.session, self.read_ahead):
             part.setParent(self)
+        self.transfer = Transfer(self, self.shelf)
         self._closed = False
         self._asked_for: QWidget | None = None  # the side that wins when both do not fit
         self._build()
@@ -102,6 +107,7 @@ class Window(QMainWindow):
         session.opened.connect(self._opened)
         session.branch_changed.connect(self.find_bar.refresh)
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
+        self.sidebar.export_asked.connect(self.transfer.choose_export)
         self.composer.editor.textChanged.connect(self.read_ahead.schedule)
         self.read_ahead.measured.connect(self.composer.show_room)
         QShortcut(QKeySequence("Esc"), self, self.escape)
@@ -171,6 +177,11 @@ class Window(QMainWindow):
             self.session.stop()
         self.composer.setFocus()
 
+    def come_forward(self) -> None:
+        self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
+        self.raise_()
+        self.activateWindow()
+
     def zoom(self, zoom: int) -> None:
         theme.set_zoom(zoom)
         self.preferences.zoom = theme.zoom
@@ -200,6 +211,8 @@ class Window(QMainWindow):
         self.session.save()
         self._remember()
         self.hide()
+        self.closing.emit()
+        self.transfer.cancel()
         self.shelf.finish_deletions()
         for timer in self.findChildren(QTimer):
             timer.stop()

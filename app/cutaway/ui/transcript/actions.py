@@ -9,7 +9,6 @@ from PySide6.QtWidgets import QToolTip
 from ... import catalogue, wording
 from ...chats.tree import Node
 from ...markup.parser import is_safe_link
-from ...turn import remembered_from
 from .. import dialogs
 from ..panel.panel import activity
 from ..session import Session
@@ -44,17 +43,19 @@ class TranscriptActions(QObject):
         self._view.show_chat(self._session.chat, to_end=to_end or started)
 
     def _advance(self) -> None:
-        self._update(self._view.rows.nodes)
-        self._view.settle()
+        rows = self._view.rows
+        remembered = rows.remembered_from
+        self._update(rows.nodes)
+        self._view.show_growth() if rows.nodes and rows.remembered_from == remembered else self._view.settle()
 
     def _update(self, path: list[Node]) -> None:
         session, rows = self._session, self._view.rows
         readings, turn = session.readings, session.turn
         if turn and path and turn.reply is path[-1] and readings.cache and readings.phase != "waiting":
-            rows.set_remembered_from(remembered_from(session.chat, readings.cache))
+            rows.remembered_from = turn.remembered_from(readings.cache)
         else:
             starts = (node.info["cache"]["remembered_from"] for node in reversed(path) if "cache" in node.info)
-            rows.set_remembered_from(next(starts, 0))
+            rows.remembered_from = next(starts, 0)
         progress = (
             wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
         )

@@ -9,6 +9,7 @@ from PySide6.QtGui import QFontMetricsF, QPainter
 from ...markup.blocks import Block
 from ...markup.highlight import highlight, language_name
 from ..theme import colour, font, icon, theme
+from .background import background
 from .text import Look, Text, is_right_to_left, without_final_break
 
 _HEADINGS = {1: 1.4, 2: 1.22, 3: 1.08}
@@ -22,7 +23,7 @@ class Spot:
     offset: int = 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Box:
     height: float = 0
     texts: list[Text] = field(default_factory=list)
@@ -83,8 +84,10 @@ def gap_before(block: Block, previous: Block | None) -> int:
 
 def _code(box: Box, block: Block, look: Look, left: float, width: float) -> None:
     head = theme.px(34) if block.first else 0
-    runs = without_final_break(highlight(block.runs, block.language))
+    name, waiting = background.get(language_name, block.language)  # this loads the lexer too
+    runs = without_final_break(list(block.runs) if waiting else highlight(block.runs, block.language))
     text = Text(runs, replace(look, size=theme.px(13), mono=True), width - 30)
+    text.waiting = waiting
     top = head + 12 * block.first
     box.height = top + box.place(text, left + 15, top).height + 12 * block.last
     # The pieces of a long block overlap their neighbours and are clipped, so the frame has no seams.
@@ -92,7 +95,7 @@ def _code(box: Box, block: Block, look: Look, left: float, width: float) -> None
     box.fill(area.adjusted(0, 0 if block.first else -20, 0, 0 if block.last else 20), "code", 10, "hairline", area)
     if block.first:
         box.fill(QRectF(left, head, width, 1), "hairline")
-        box.caption(language_name(block.language), left + 15, head / 2 + 1, "secondary", 500)
+        box.caption(name or "", left + 15, head / 2 + 1, "secondary", 500)
         word = box.caption("Copy", -(left + width - 15), head / 2 + 1, "secondary", 500)
         picture = box.glyph("copy", QPointF(word.left() - theme.px(12), head / 2 + 1), size=13)
         box.spots.append(

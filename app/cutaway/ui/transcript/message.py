@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter
 
-from ... import catalogue, wording
+from ... import wording
 from ...chats.tree import Node
 from ...markup.blocks import Block, Document, Run, plain
 from ..theme import BODY, colour, theme
@@ -68,6 +68,7 @@ class MessageLayout:
         self.boxes: list[tuple[float, float, Box]] = []  # with the x and y of each
         self.hover_box: Box | None = None  # drawn only under the pointer or the keyboard's focus
         self.height = 0.0
+        self.changed_from = 0.0  # the top of what has changed since it was last drawn
 
     def _add(self, box: Box, gap: float = 0, x: float = 0) -> Box:
         self.boxes.append((x, self.height + gap, box))
@@ -79,6 +80,7 @@ class MessageLayout:
         state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned)
         if state == self._state and not refresh:
             return
+        before = self.boxes
         self._state, self.boxes, self.height, self.hover_box = state, [], 0.0, None
         look = Look(theme.px(BODY), "dim" if setting.forgotten else "text")
         if setting.memory_begins:
@@ -87,6 +89,8 @@ class MessageLayout:
             self._bubble(setting, look)
         else:
             self._reply(setting, look, refresh)
+        changed = (min(old[1], new[1]) for old, new in zip(before, self.boxes, strict=False) if old != new)
+        self.changed_from = min(self.changed_from, next(changed, 0.0))
 
     def _bubble(self, setting: Setting, look: Look) -> None:
         blocks, padding = plain(self.node.content), theme.px(16)
@@ -213,11 +217,9 @@ class MessageLayout:
             button = box.caption(word, x, middle, "accent", 600)
             box.spots.append(Spot(button.adjusted(-6, 0, 6, 0), action))
             x = button.right() + 14
-        if stats := node.info.get("stats"):
-            words = box.caption(wording.figures(stats), x, middle, most=right - x - 8)
-            made = f"{catalogue.display_name(node.info['model'])}, temperature "
-            made += f"{node.info['settings']['sampling']['temperature']:g}, seed {stats['seed']}."
-            box.spots.append(Spot(words, "", "\n".join([made, *wording.account(stats)])))
+        if about := wording.about_reply(node.info):
+            words = box.caption(wording.figures(node.info.get("stats", {})) or about, x, middle, most=right - x - 8)
+            box.spots.append(Spot(words, "", about))
         return box
 
     def texts(self) -> Iterator[tuple[QPointF, Text]]:
@@ -257,6 +259,7 @@ class MessageLayout:
 
     def draw(self, painter: QPainter, top: float, bottom: float, marks: Sequence[Mark], active: bool) -> None:
         """Draw the part between `top` and `bottom`."""
+        self.changed_from = self.height
         for x, y, box in self.boxes:
             if y < bottom + 8 and y + box.height > top - 8 and (active or box is not self.hover_box):
                 painter.translate(x, y)

@@ -19,7 +19,7 @@ class Rows:
         self.unfolded: set[int] = set()
         self.live = ("", "")  # the running reply's activity and figures
         self.built: dict[int, MessageLayout] = {}  # by message id, least recently used first
-        self._remembered_from = 0
+        self.remembered_from = 0
         self._versions: dict[int, tuple[int, int]] = {}
         self._heights: list[float] = []
         self._tops: list[float] | None = None
@@ -34,9 +34,6 @@ class Rows:
             for place, node in enumerate(siblings, start=1)
         }
         self._estimate()
-
-    def set_remembered_from(self, index: int) -> None:
-        self._remembered_from = index
 
     def forget_layouts(self) -> None:
         self.built.clear()
@@ -78,8 +75,8 @@ class Rows:
             width=self.width,
             version=self._versions.get(node.id, (1, 1)),
             is_last=index == len(self.nodes) - 1,
-            forgotten=index < self._remembered_from and not self._is_pinned(index),
-            memory_begins=index == self._remembered_from > 0,
+            forgotten=index < self.remembered_from and not self._is_pinned(index),
+            memory_begins=index == self.remembered_from > 0,
             unfolded=node.id in self.unfolded,
             activity=activity,
             figures=figures,

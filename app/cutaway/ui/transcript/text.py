@@ -20,7 +20,8 @@ from PySide6.QtGui import (
 
 from ...markup.blocks import Run
 from ..theme import colour, font, is_colour
-from .formulas import Formula, formulas
+from .background import background
+from .formulas import Formula, typeset
 
 Mark = tuple[int, int, QColor]  # a span of the source to highlight
 _ALIGNMENTS = {
@@ -101,7 +102,7 @@ class Text:
     def _formula(self, run: Run, position: int, width: float) -> tuple[str, QTextCharFormat]:
         """An invisible character as wide as the formula, or the LaTeX itself while there is none."""
         key = (run.text, "display" in run.styles, round(self.look.size * 1.15), colour(self.look.tone).name())
-        formula, waiting = formulas.get(key)
+        formula, waiting = background.get(typeset, *key)
         self.waiting |= waiting
         style = QTextCharFormat()
         if formula is None:

@@ -19,8 +19,8 @@ from ...chats.tree import Chat
 from ..theme import colour, theme
 from ..widgets import tooltip
 from . import selection
+from .background import background
 from .boxes import Spot
-from .formulas import formulas
 from .message import REASONING_BASE
 from .rows import Rows
 from .selection import END, Place
@@ -55,7 +55,7 @@ class Transcript(QAbstractScrollArea):
         self.viewport().setMouseTracking(True)
         self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
         theme.changed.connect(self._relayout)
-        formulas.ready.connect(self._formula_ready)
+        background.ready.connect(self._formula_ready)
 
     def show_chat(self, chat: Chat, *, to_end: bool) -> None:
         before = self.rows.nodes
@@ -85,6 +85,22 @@ class Transcript(QAbstractScrollArea):
         self.settle()
 
     def settle(self) -> None:
+        self._place_rows()
+        self.viewport().update()
+
+    def show_growth(self) -> None:
+        """Like `settle` when only the last message has changed. Painting less leaves the engine more."""
+        last, scroll = len(self.rows.nodes) - 1, self._scroll
+        top = self.rows.tops[last]
+        self._place_rows()
+        if scroll != self._scroll or top != self.rows.tops[last]:
+            self.viewport().update()
+        elif top < scroll + self.viewport().height():
+            layout = self.rows.layout(last)
+            y = round(top - scroll + layout.changed_from) - 12
+            self.viewport().update(0, y, self.width(), round(layout.height - layout.changed_from) + 80)
+
+    def _place_rows(self) -> None:
         """Build what is in sight. Rows turn out taller or shorter than estimated, and the text must not jump."""
         rows, height = self.rows, self.viewport().height()
         if self._following:
@@ -104,7 +120,6 @@ class Transcript(QAbstractScrollArea):
         bar.setPageStep(height)
         bar.setValue(self._scroll)
         self._adjusting = False
-        self.viewport().update()
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:
         if not self._adjusting:
@@ -150,8 +165,8 @@ class Transcript(QAbstractScrollArea):
         with QPainter(self.viewport()) as painter:
             painter.fillRect(event.rect(), colour("canvas"))
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            height = self.viewport().height()
-            for index, layout in self.rows.between(self._scroll, self._scroll + height):
+            top, bottom = event.rect().top(), event.rect().bottom() + 1
+            for index, layout in self.rows.between(self._scroll + top - 8, self._scroll + bottom + 8):
                 corner = self.corner_of(index)
                 painter.translate(corner)
                 hovered, focused = (
@@ -172,7 +187,9 @@ class Transcript(QAbstractScrollArea):
                     painter.setPen(colour("accent", 0.6))
                     painter.setBrush(Qt.BrushStyle.NoBrush)
                     painter.drawRoundedRect(QRectF(-12.5, -6.5, self.rows.width + 25, layout.height), 10, 10)
-                layout.draw(painter, -corner.y(), height - corner.y(), self._marks(index), bool(hovered) or focused)
+                layout.draw(
+                    painter, top - corner.y(), bottom - corner.y(), self._marks(index), bool(hovered) or focused
+                )
                 painter.translate(-corner)
 
     def _locate(self, point: QPointF) -> tuple[int, QPointF]:

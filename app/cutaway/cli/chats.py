@@ -1,0 +1,103 @@
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cutaway_engine import Engine
+
+from .. import paths
+from ..chats import database, exporting
+from ..chats.importing import Report, import_paths
+from ..chats.recovery import open_store
+from ..chats.store import Store, Summary
+from ..errors import AppError
+from .options import AsJson
+from .progress import progress_bar
+
+app = typer.Typer(
+    help="List, search, export, import and delete chats.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+@contextmanager
+def _store() -> Iterator[Store]:
+    store, recovery = open_store(paths.database_file())
+    if recovery:
+        print(recovery, file=sys.stderr)
+    with closing(store):
+        yield store
+
+
+def _print(chats: Sequence[Summary], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps([{"id": chat.id, "title": chat.title} for chat in chats]))
+        return
+    for chat in chats:  # a title must not be able to steer the terminal
+        print(chat.id, "".join(letter if letter.isprintable() else " " for letter in chat.title), sep="  ")
+
+
+@app.command("list")
+def list_chats(as_json: AsJson = False) -> None:
+    """List every chat."""
+    with _store() as store:
+        _print(store.summaries(), as_json)
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def search(text: str, as_json: AsJson = False) -> None:
+    """List the chats in which a message or the title holds all these words."""
+    with _store() as store:
+        _print(store.search(text), as_json)
+
+
+@app.command()
+def export(
+    chat: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    everything: Annotated[bool, Option("--all", help="Every chat, in one document.")] = False,
+    form: Annotated[exporting.Format, Option("--format")] = "json",
+    output: Annotated[Path | None, Option(help="Write to this file.")] = None,
+) -> None:
+    """Print a chat. JSON holds every branch, and imports back whole."""
+    if everything == (chat is not None):
+        raise AppError("Give one chat's id, or --all. “cutaway chats list” shows the ids.")
+    with _store() as store:
+        pieces = exporting.export(store.everything() if chat is None else store.load(chat), form)
+        if output:
+            paths.write_atomically(output, pieces)
+        else:
+            sys.stdout.buffer.writelines(piece.encode(errors="replace") for piece in pieces)
+
+
+@app.command("import")
+def import_chats(files: list[Path]) -> None:
+    """Import ChatGPT's export, LM Studio's conversations or Cutaway's JSON: files, folders or ZIPs."""
+    report = Report()
+    with _store() as store, progress_bar() as show:
+        for fraction in import_paths(store, files, report):
+            show(f"{report.added:,} chats", fraction)
+    for problem in report.problems:
+        print(problem, file=sys.stderr)
+    if report.failed:
+        raise typer.Exit(1)
+    print(report.summary())
+
+
+@app.command()
+def delete(chats: Annotated[list[str], Argument(metavar="ID...")]) -> None:
+    """Erase chats, with their caches. This cannot be undone."""
+    with _store() as store, Engine(paths.models_dir(), cache_dir=paths.cache_dir()) as engine:
+        for chat in chats:
+            store.load(chat)  # a mistyped id stops it before anything is erased
+        for chat in chats:
+            engine.forget(chat).result()
+        store.purge(chats)
+    for file in database.damaged_files(paths.database_file()):
+        print(
+            f"A damaged database that was set aside may still hold this text. You can remove it: {file}",
+            file=sys.stderr,
+        )

@@ -1,0 +1,56 @@
+"""One window for each data folder: a second launch raises the first."""
+
+import hashlib
+import time
+from contextlib import suppress
+
+from PySide6.QtCore import QLockFile, QObject, Signal
+from PySide6.QtNetwork import QLocalServer, QLocalSocket
+
+from .. import paths
+from ..errors import AppError
+
+_PATIENCE_SECONDS = 20
+
+
+class Instance(QObject):
+    summoned = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        folder = paths.data_dir()
+        # Not in the data folder: a socket's path may be only about 100 bytes long.
+        self._name = "cutaway-" + hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
+        self._lock = QLockFile(str(folder / "window.lock"))
+        self._lock.setStaleLockTime(0)  # stale only once its process has gone
+        self._server = QLocalServer(self)
+        self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
+        self._server.newConnection.connect(self._answer)
+
+    def claim(self) -> bool:
+        """False if another window has the folder, and has been asked to come forward."""
+        with suppress(OSError):  # the window explains a folder that cannot be written
+            paths.data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not self._lock.tryLock(100) and self._lock.error() == QLockFile.LockError.LockFailedError:
+            socket = QLocalSocket()
+            socket.connectToServer(self._name)
+            if socket.waitForConnected(200):
+                return False
+            if time.monotonic() > deadline:
+                raise AppError("Another Cutaway is using these chats, and does not answer. Quit it and try again.")
+        QLocalServer.removeServer(self._name)
+        self._server.listen(self._name)
+        return True
+
+    def _answer(self) -> None:
+        while self._server.hasPendingConnections():
+            self._server.nextPendingConnection().deleteLater()
+        self.summoned.emit()
+
+    def stop_answering(self) -> None:
+        """A launch during a slow quit then waits for the lock, and opens a window of its own."""
+        self._server.close()
+
+    def release(self) -> None:
+        self._lock.unlock()
