@@ -23,7 +23,9 @@ def launch(model, question):
 
 
 def kill_in_mid_reply(model, question, delay):
-    """Kills it `delay` seconds into the text, or for 0 before there is any. Returns how many seconds of the reply were lost."""
+    """Kills it `delay` seconds into the text, or for 0 before there is any.
+
+    Returns how many seconds of the reply were lost."""
     with launch(model, question) as app:
         shown = [json.loads(app.stdout.readline())]
         while delay and (not shown[-1][1] or shown[-1][0] - next(at for at, text in shown if text) < delay):

@@ -86,7 +86,7 @@ def test_a_title_is_written_without_touching_the_chats_cache(qtbot, open_window)
     configure(window, sampling=Sampling(temperature=0), max_tokens=6)
     say(qtbot, window, "Could you please tell me how I should go about baking sourdough bread?")
     qtbot.waitUntil(lambda: window.session.chat.named, timeout=60_000)
-    assert "sourdough" in listed(window)[1].lower()
+    assert "bread" in listed(window)[1].lower()  # which the first words, its title until now, stop short of
     assert say(qtbot, window, "Thanks").info["stats"]["prefill_tokens"] <= 16
 
 

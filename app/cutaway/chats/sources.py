@@ -111,7 +111,7 @@ def conversations(source: Source) -> Iterator[tuple[Any, int]]:
         raise AppError(f"{source.name} is empty. Export it again.")
     try:
         with source.open() as file:
-            buffered = io.BufferedReader(cast(io.RawIOBase, file))
+            buffered = io.BufferedReader(cast(Any, file))
             for value in _values(textfile.stream(buffered, strict=True), source.name):
                 yield value, file.tell()
     except UnicodeError:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import QModelIndex, QPoint, Qt, QTimer, Signal
-from PySide6.QtGui import QKeySequence, QShortcut
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QFrame, QLineEdit, QListView
 
 from ..chats.store import Summary
@@ -17,6 +17,16 @@ from .widgets import Button, IconButton, Menu, column, frame, label, row, shortc
 
 WIDTH = 232
 PAGE = 100
+
+
+class _List(QListView):
+    delete_pressed = Signal()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Backspace, Qt.Key.Key_Delete):
+            self.delete_pressed.emit()
+        else:
+            super().keyPressEvent(event)
 
 
 class Sidebar(QFrame):
@@ -38,7 +48,7 @@ class Sidebar(QFrame):
         self.new_chat.setFont(font(13, 500))
         self.new_chat.setLayout(row(None, label(shortcut_text("Ctrl+N"), 11, tone="dim"), margins=(0, 0, 10, 0)))
         self.rows = ChatRows()
-        self.view = QListView()
+        self.view = _List()
         self.view.setAccessibleName("Chats")
         self.view.setMouseTracking(True)
         self.view.setModel(self.rows)
@@ -61,12 +71,7 @@ class Sidebar(QFrame):
         self.view.doubleClicked.connect(self._rename_row)
         self.view.customContextMenuRequested.connect(self._show_menu)
         self.view.verticalScrollBar().valueChanged.connect(self._scrolled)
-        for keys, action in (
-            ("Backspace", self._delete),
-            ("Delete", self._delete),
-            ("Ctrl+Z", session.shelf.undo_delete),
-        ):
-            QShortcut(QKeySequence(keys), self.view, action, context=Qt.ShortcutContext.WidgetShortcut)
+        self.view.delete_pressed.connect(self._delete)
         session.shelf.changed.connect(self.refresh)
         session.opened.connect(self._select_open_chat)
         session.branch_changed.connect(self._mark_busy)
