@@ -81,7 +81,7 @@ def many_chats(count):
         print(f"{count:,} chats: launch {median(times[full]) / median(times[empty]):.2f}x of empty")
         with open_window() as window:
             searches = {}
-            for query in ("the", "t", "Warsaw", "super bowl", "nowhere9", "北京", "c++", "->", "U.S."):
+            for query in ("the", "t", "con", "Warsaw", "super bowl", "nowhere9", "北京", "c++", "->", "U.S."):
                 window.sidebar.search.setText(query)
                 searches[query] = round(milliseconds(window.sidebar.refresh))
             print(f"  search, ms: {searches}")
@@ -103,10 +103,11 @@ def streaming(tokens):
         + "".join(f"value_{n} = compute({n}, 'text')  # note\n" for n in range(1200)),
     }
     for name, text in shapes.items():
-        chat = make_chat(2, str)
+        chat = make_chat(8, markdown)
+        chat.path()[-1].content = ""
         with new_home([chat]), open_window() as window:
             window.session.open(chat.id)
-            reply, frames = window.session.chat.path()[1], []
+            reply, frames = window.session.chat.path()[-1], []
             reply.status = "writing"
             for end in range(0, size, TOKENS_A_FRAME * CHARACTERS_A_TOKEN):
                 reply.content = text[:end]
@@ -115,8 +116,7 @@ def streaming(tokens):
             tenth = len(frames) // 10
             print(
                 f"{tokens:,} tokens of {name}: 99th percentile {quantiles(frames, n=100)[98]:.1f} ms; medians "
-                f"{median(frames[:tenth]):.1f} ms in the first tenth, {median(frames[tenth : 2 * tenth]):.1f} in the "
-                f"second, {median(frames[-tenth:]):.1f} in the last"
+                f"{median(frames[:tenth]):.1f} ms in the first tenth, {median(frames[-tenth:]):.1f} in the last"
             )
 
 

@@ -1,6 +1,6 @@
 import pytest
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QGuiApplication
+from PySide6.QtGui import QGuiApplication, QImage
 
 from cutaway.ui.theme import theme
 from cutaway.ui.transcript.view import Transcript
@@ -136,3 +136,16 @@ def test_the_text_zooms(show):
     theme.set_zoom(5)
     assert view.rows.layout(1).height > 1.3 * height
     theme.set_zoom(0)
+
+
+def test_painting_only_what_changed_gives_the_same_picture(qtbot, show):
+    view = show("question", "")
+    text = (
+        "Some **words** that go on and on.\n\n- a\n- b\n\n```\n" + "code\n" * 25 + "```\n\n| a |\n|-|\n| wider |\n"
+    )
+    for start in range(0, len(text), 9):
+        grow(view, text[start : start + 9])
+        qtbot.wait(1)
+    qtbot.wait(100)
+    on_screen = view.screen().grabWindow(view.winId()).toImage().convertToFormat(QImage.Format.Format_RGB32)
+    assert on_screen == view.grab().toImage().convertToFormat(QImage.Format.Format_RGB32)

@@ -66,7 +66,7 @@ class Store:
             raise
 
     def _index(self, row: int, text: str) -> None:
-        self._connection.execute("REPLACE INTO search (rowid, terms) VALUES (?, ?)", (row, terms.terms(text)))
+        self._connection.execute("REPLACE INTO search (rowid, terms) VALUES (?, ?)", (row, terms.index_entry(text)))
 
     def _write(self, chat: Chat, nodes: Iterable[Node], draft: str | None = None) -> None:
         values = {
@@ -168,25 +168,19 @@ class Store:
         """Chats whose title, or one of whose messages, holds every word. Titles come first."""
         query = _storable(query)
         expression, symbols = terms.match_expression(query), terms.symbols(query)
-        titles = f"SELECT {_SUMMARY}, NULL, title FROM chats"
-        messages = f"SELECT {_SUMMARY}, messages.id, content FROM messages JOIN chats ON chats.id = chat"
-        if expression:
-            live = "WHERE search MATCH :terms AND deleted IS NULL"
-            queries = [
-                f"{titles} JOIN search ON number = -search.rowid {live} AND search.rowid < 0 ORDER BY search.rowid",
-                f"{messages} JOIN search ON messages.id = search.rowid {live} ORDER BY search.rowid DESC",
-            ]
-        elif symbols:
-            queries = [
-                f"{titles} WHERE instr(title, :symbol) AND deleted IS NULL",
-                f"{messages} WHERE instr(content, :symbol) AND deleted IS NULL ORDER BY messages.id DESC",
-            ]
-        else:
+        if not expression:
             return []
+        live = "WHERE search MATCH ? AND deleted IS NULL"
+        queries = [
+            f"SELECT {_SUMMARY}, NULL, title FROM search JOIN chats ON number = -search.rowid "
+            f"{live} AND search.rowid < 0 ORDER BY search.rowid",
+            f"SELECT {_SUMMARY}, messages.id, content FROM search JOIN messages ON messages.id = search.rowid "
+            f"JOIN chats ON chats.id = chat {live} ORDER BY search.rowid DESC",
+        ]
         found: dict[str, Summary] = {}
         with self._transaction() as connection:
             for sql in queries:
-                for *summary, text in connection.execute(sql, {"terms": expression, "symbol": query.split()[0]}):
+                for *summary, text in connection.execute(sql, (expression,)):
                     if len(found) == limit:
                         break
                     if summary[0] not in found and all(symbol in terms.fold(text) for symbol in symbols):

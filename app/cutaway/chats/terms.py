@@ -24,9 +24,20 @@ def terms(text: str) -> str:
     return " ".join(_TERM.findall(fold(text)))
 
 
+def _symbol_terms(folded: str) -> list[str]:
+    """A term for each distinct symbol, so that a search for “->” need not read every message."""
+    return [f"§{ord(letter):x}" for letter in sorted(set(folded)) if not (letter.isalnum() or letter.isspace())]
+
+
+def index_entry(text: str) -> str:
+    folded = fold(text)
+    return " ".join(_TERM.findall(folded) + _symbol_terms(folded))
+
+
 def match_expression(query: str) -> str:
-    """An FTS5 query for all the words; one that ends in a letter may go on. Terms hold no quotes."""
-    words = [(terms(word), word[-1].isalnum()) for word in query.split()]
+    """An FTS5 query for all the words. One of three letters or more may go on. Terms hold no quotes."""
+    words = [(terms(word), len(word) > 2 and word[-1].isalnum()) for word in query.split()]
+    words += [(term, False) for term in _symbol_terms("".join(symbols(query)))]
     return " ".join(f'"{phrase}"{"*" * is_open}' for phrase, is_open in words if phrase)
 
 

@@ -11,7 +11,8 @@ from markdown_it.token import Token
 from .parser import make_parser
 
 LONGEST_PARAGRAPH = 1500  # characters; more is split, since a block is laid out whole at every token
-_CODE_CHUNK_LINES = 24
+_CODE_PIECE_LINES = 10
+_LONGEST_CODE_PIECE_LINES = 60
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
 _BARE_LINK = re.compile(r"""(https?://[^\s<>]*[^\s<>.,;:!?'")\]。，）])""")
 _LINK_TAIL = re.compile(r"\](\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\])?|>")
@@ -124,18 +125,19 @@ class _Reader:
         fenced = token.type == "fence"
         resume = f"{token.markup}{token.info}\n" if fenced and self._source[self._lines[line]] != " " else None
         runs: list[Run] = []
-        previous = ""
+        quotes = comments = 0
         for number, text in enumerate(token.content.removesuffix("\n").split("\n"), start=line + fenced):
             number = min(number, len(self._lines) - 2)
-            # Best before a new top-level statement, where highlighting can start afresh.
-            natural = not previous and text[:1].strip()
-            if len(runs) >= _CODE_CHUNK_LINES * (1 if natural else 2):
+            # Each piece is highlighted afresh, so try not to start one inside a long string or comment.
+            if len(runs) >= (_LONGEST_CODE_PIECE_LINES if quotes % 2 or comments > 0 else _CODE_PIECE_LINES):
+                quotes = comments = 0
                 yield replace(block, runs=tuple(runs), last=False)
                 start, runs = self._lines[number] + self._shift, []
                 block = replace(block, start=start, marker="", first=False, resume=None if token.level else resume)
             offset = max(self._lines[number + 1] - 1 - len(text), self._lines[number])
             runs.append(Run(text + "\n", offset + self._shift))
-            previous = text
+            quotes += text.count('"""') + text.count("'''") + text.count("`")
+            comments += text.count("/*") - text.count("*/")
         yield replace(block, runs=tuple(runs))
 
     def _table(self, block: Block, tokens: Iterator[Token]) -> Block:

@@ -32,31 +32,37 @@ class Setting:
     figures: str = ""  # and its figures so far
 
 
+Placed = tuple[float, float, Box]  # with its x and y
+
+
 class _Flow:
     """The boxes of a run of blocks. Those whose blocks have not changed are kept."""
 
     def __init__(self) -> None:
-        self._built: list[tuple[Block, Box]] = []
-        self._style: tuple[Look, float] | None = None
+        self._blocks: list[Block] = []
+        self._placed: list[Placed] = []
+        self._style: tuple[object, ...] = ()
 
-    def lay_out(
-        self, blocks: Sequence[Block], look: Look, width: float, refresh: bool
-    ) -> Iterator[tuple[int, Box]]:
-        """Each box with the gap above it. `refresh` rebuilds those that were waiting for a formula."""
-        old = self._built if self._style == (look, width) else []
-        self._style, self._built = (look, width), []
-        previous = None
-        for index, block in enumerate(blocks):
-            known, box = old[index] if index < len(old) else (None, None)
-            if (
-                box is None
-                or (known is not block and known != block)
-                or (refresh and any(t.waiting for t in box.texts))
-            ):
-                box = boxes.build(block, look, width)
-            self._built.append((block, box))
-            yield boxes.gap_before(block, previous), box
-            previous = block
+    def lay_out(self, blocks: Sequence[Block], look: Look, area: QRectF, refresh: bool) -> list[Placed]:
+        """Down from the top of `area`. `refresh` rebuilds the boxes that were waiting for a formula or a lexer."""
+        if self._style != (look, area):
+            self._style, self._blocks, self._placed = (look, area), [], []
+        # A growing text keeps its earlier blocks themselves, so the search from the end is short.
+        same = 0 if refresh else min(len(blocks), len(self._blocks))
+        while same and blocks[same - 1] is not self._blocks[same - 1]:
+            same -= 1
+        old = {block: box for block, (_, _, box) in zip(self._blocks[same:], self._placed[same:], strict=True)}
+        del self._placed[same:]
+        for index in range(same, len(blocks)):
+            box = old.get(blocks[index])
+            if box is None or (refresh and any(text.waiting for text in box.texts)):
+                box = boxes.build(blocks[index], look, area.width())
+            top = self._placed[-1][1] + self._placed[-1][2].height if index else area.top()
+            self._placed.append(
+                (area.left(), top + boxes.gap_before(blocks[index], blocks[index - 1] if index else None), box)
+            )
+        self._blocks = list(blocks)
+        return self._placed
 
 
 class MessageLayout:
@@ -65,15 +71,22 @@ class MessageLayout:
         self.answer, self.reasoning = Document(), Document()
         self._answer_flow, self._reasoning_flow = _Flow(), _Flow()
         self._state: tuple[object, ...] = ()
-        self.boxes: list[tuple[float, float, Box]] = []  # with the x and y of each
+        self.boxes: list[Placed] = []
         self.hover_box: Box | None = None  # drawn only under the pointer or the keyboard's focus
         self.height = 0.0
         self.changed_from = 0.0  # the top of what has changed since it was last drawn
 
-    def _add(self, box: Box, gap: float = 0, x: float = 0) -> Box:
-        self.boxes.append((x, self.height + gap, box))
+    def _add(self, box: Box, gap: float = 0) -> Box:
+        self.boxes.append((0, self.height + gap, box))
         self.height += gap + box.height
         return box
+
+    def _pour(
+        self, flow: _Flow, blocks: Sequence[Block], look: Look, x: float, width: float, refresh: bool
+    ) -> None:
+        if placed := flow.lay_out(blocks, look, QRectF(x, self.height, width, 1), refresh):
+            self.boxes += placed
+            self.height = placed[-1][1] + placed[-1][2].height
 
     def update(self, setting: Setting, *, refresh: bool = False) -> None:
         node = self.node
@@ -97,18 +110,13 @@ class MessageLayout:
         width = setting.width * 0.8 - 2 * padding
         if len(blocks) == 1:
             width = min(width, Text(blocks[0].runs, look, width).natural_width + 1)
-        inside = list(self._answer_flow.lay_out(blocks, look, width, refresh=False))
-        height, left = sum(box.height for _, box in inside) + 16, setting.width - width - 2 * padding
-        bubble = self._add(Box())
-        radius = min(height / 2, theme.px(18))
-        bubble.fill(
-            QRectF(left, 0, width + 2 * padding, height), "sidebar" if setting.forgotten else "bubble", radius
-        )
-        bubble.height = height
+        left, top, bubble = setting.width - width - 2 * padding, self.height, self._add(Box())
         self.height += 8
-        for _, box in inside:
-            self._add(box, x=left + padding)
+        self._pour(self._answer_flow, blocks, look, left + padding, width, refresh=False)
         self.height += 8
+        bubble.height = self.height - top
+        tone, radius = "sidebar" if setting.forgotten else "bubble", min(bubble.height / 2, theme.px(18))
+        bubble.fill(QRectF(left, 0, width + 2 * padding, bubble.height), tone, radius)
         tools = Box(theme.px(28))
         x = self._tools(tools, setting.width, [("copy", "copy", "Copy"), ("pencil-simple", "edit", "Edit")])
         if setting.version[1] > 1 or self.node.pinned:
@@ -127,14 +135,12 @@ class MessageLayout:
             self.reasoning.update(node.reasoning, final=not writing)
             quiet = Look(theme.px(13), "secondary", base=REASONING_BASE)
             bar, top = self._add(Box()), self.height
-            for gap, box in self._reasoning_flow.lay_out(self.reasoning.blocks, quiet, setting.width - 16, refresh):
-                self._add(box, gap, x=16)
+            self._pour(self._reasoning_flow, self.reasoning.blocks, quiet, 16, setting.width - 16, refresh)
             bar.height = self.height - top
             bar.fill(QRectF(4, 0, 2, bar.height), "track", 1)
             self.height += 10
         self.answer.update(node.content, final=not writing)
-        for gap, box in self._answer_flow.lay_out(self.answer.blocks, look, setting.width, refresh):
-            self._add(box, gap)
+        self._pour(self._answer_flow, self.answer.blocks, look, 0, setting.width, refresh)
         if writing and node.content:
             self._caret()
         if node.status == "failed":

@@ -93,11 +93,13 @@ class Transcript(QAbstractScrollArea):
         last, scroll = len(self.rows.nodes) - 1, self._scroll
         top = self.rows.tops[last]
         self._place_rows()
-        if scroll != self._scroll or top != self.rows.tops[last]:
+        if top != self.rows.tops[last]:
             self.viewport().update()
-        elif top < scroll + self.viewport().height():
+            return
+        self.viewport().scroll(0, scroll - self._scroll)
+        if top < self._scroll + self.viewport().height():
             layout = self.rows.layout(last)
-            y = round(top - scroll + layout.changed_from) - 12
+            y = round(top - self._scroll + layout.changed_from) - 12
             self.viewport().update(0, y, self.width(), round(layout.height - layout.changed_from) + 80)
 
     def _place_rows(self) -> None:
