@@ -81,7 +81,7 @@ def _bandwidth() -> float:
 
 def _stock(folder: str) -> tuple[float, float] | None:
     """mlx-lm in a process of its own, on packed weights and its own BLAS. On a GPU that is what was just timed."""
-    if device.detect().kind != "cpu":
+    if device.detect().kind != "cpu" or getattr(sys, "frozen", False):
         return None
     done = subprocess.run([sys.executable, "-c", _STOCK, folder], capture_output=True, stdin=subprocess.DEVNULL)
     return None if done.returncode else tuple(json.loads(done.stdout.splitlines()[-1]))

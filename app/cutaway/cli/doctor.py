@@ -1,11 +1,10 @@
 import os
 import platform
 import sqlite3
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from importlib import metadata
+from importlib import import_module, metadata
 
 import typer
 
@@ -33,11 +32,10 @@ def _engine() -> Iterator[Finding]:
 
 
 def _window() -> Iterator[Finding]:
-    # In another process, since Qt aborts when a library is missing.
-    check = subprocess.run([sys.executable, "-c", "import PySide6.QtWidgets"], capture_output=True, text=True)
-    if check.returncode:
-        cause = check.stderr.strip().rpartition("\n")[2]
-        yield "missing", "Qt", f"{cause}. scripts/run installs the libraries that it needs."
+    try:
+        import_module("PySide6.QtWidgets")
+    except ImportError as error:
+        yield "missing", "Qt", f"{error}. scripts/run installs the libraries that it needs."
     else:
         yield "ok", "Qt", metadata.version("PySide6-Essentials")
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
