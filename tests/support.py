@@ -1,5 +1,6 @@
 """Helpers that the engine's and the app's tests share."""
 
+import json
 from dataclasses import dataclass, field
 
 import mlx.core as mx
@@ -65,6 +66,16 @@ def plain_logprobs(engine, tokens):
         return np.array(logits - mx.logsumexp(logits, axis=-1, keepdims=True))
 
     return on_engine(engine, run)
+
+
+def write_adapter(folder):
+    folder.mkdir()
+    settings = {"rank": 2, "scale": 1.0, "dropout": 0.0, "keys": ["self_attn.k_proj"]}
+    (folder / "adapter_config.json").write_text(json.dumps({"num_layers": 1, "lora_parameters": settings}))
+    name = "model.layers.1.self_attn.k_proj"
+    weights = {f"{name}.lora_a": mx.ones((64, 2)), f"{name}.lora_b": mx.ones((2, 128))}
+    mx.save_safetensors(str(folder / "adapters.safetensors"), weights)
+    return folder
 
 
 @dataclass

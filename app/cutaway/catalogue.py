@@ -40,3 +40,22 @@ def find(model: str) -> Entry | None:
 def display_name(model: str) -> str:
     entry = find(model)
     return entry.name if entry else PurePath(model).name or model
+
+
+def ranked() -> list[Entry]:
+    """The recommended model, the others that suit this machine from the largest down, then the rest."""
+    first, *others = suitable()
+    rest = [entry for entry in entries() if entry not in suitable()]
+    return [first, *sorted(others, key=lambda entry: -entry.download_gb), *rest]
+
+
+def standing(entry: Entry) -> str:
+    if entry in suitable():
+        return "Recommended" if entry == suitable()[0] else "Suits this machine"
+    return (
+        "Needs a GPU" if entry.needs_gpu and not device.expects_gpu() else f"Needs {entry.memory_gb} GB of memory"
+    )
+
+
+def version_key(model: str, bits: int | None) -> str:
+    return f"{model}@{bits or 'full'}"

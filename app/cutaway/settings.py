@@ -66,6 +66,11 @@ class Preferences:
     """Kept in settings.json. A value of the wrong type falls back to its default."""
 
     model: str = ""
+    bits: int = 4  # 0 is full
+    adapter: str = ""
+    window: int = 0  # 0 is the largest that fits
+    unload_minutes: int = 30  # 0 is never
+    speeds: dict[str, float] = field(default_factory=dict)  # tokens a second, by model and bits
     recent_models: list[str] = field(default_factory=list)
     appearance: str = "system"
     zoom: int = 0

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cutaway_engine import Downloading, Event, Loading, Prefill
+from cutaway_engine import Description, Downloading, Event, Loading, Prefill
 from cutaway_engine.units import format_bytes
 
 from . import catalogue
@@ -89,3 +89,32 @@ def about_reply(info: Mapping[str, Any]) -> str:
         return name
     temperature = info["settings"]["sampling"]["temperature"]
     return "\n".join([f"{name}, temperature {temperature:g}, seed {stats['seed']}.", *account(stats)])
+
+
+def bits(count: int | None) -> str:
+    return f"{count}-bit" if count else "full"
+
+
+def _parameters(count: int) -> str:
+    return f"{count / 1e9:.1f} billion" if count >= 1e9 else f"{count / 1e6:.3g} million"
+
+
+def model_facts(about: Description, measured_tps: float | None) -> list[tuple[str, str]]:
+    parameters = _parameters(about.parameters)
+    if about.active_parameters < about.parameters:
+        parameters += f", {_parameters(about.active_parameters)} active"
+    pace = f"About {speed(about.estimated_tps)} tok/s, estimated" if about.estimated_tps else "Slow on this CPU"
+    return [
+        ("On disk" if about.downloaded else "Download", format_bytes(about.disk_bytes)),
+        ("Weights", bits(about.bits).capitalize() + ", expanded to 32 for the CPU" * about.expanded),
+        ("Parameters", parameters),
+        ("Context length", f"{about.context_length:,} tokens"),
+        ("Speed", f"{speed(measured_tps)} tok/s, measured here" if measured_tps else pace),
+        ("Licence", about.licence or "Not stated in its files"),
+    ]
+
+
+def verdict(needed: int, memory: int) -> str:
+    if needed <= memory:
+        return f"Fits, with {format_bytes(memory - needed)} to spare."
+    return f"Too large by {format_bytes(needed - memory)}. Try a smaller window, cache or model."

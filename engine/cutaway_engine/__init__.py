@@ -8,20 +8,24 @@ from .errors import EngineError, ModelError, ModelTooLargeError, NetworkError, R
 from .events import (
     Benchmark,
     CacheUse,
+    Description,
     Downloading,
     Event,
     Eviction,
     Finished,
+    Found,
     Loaded,
     Loading,
     Logprob,
     Prefill,
+    Prepared,
     Room,
     Scored,
     Spread,
     Stats,
     Token,
 )
+from .models.library import Installed, Library, model_id
 from .net import watch_network
 from .request import Message, ModelOptions, Request, Sampling
 from .scheduler import Job
@@ -29,13 +33,17 @@ from .scheduler import Job
 __all__ = [
     "Benchmark",
     "CacheUse",
+    "Description",
     "Downloading",
     "Engine",
     "EngineError",
     "Event",
     "Eviction",
     "Finished",
+    "Found",
+    "Installed",
     "Job",
+    "Library",
     "Loaded",
     "Loading",
     "Logprob",
@@ -45,6 +53,7 @@ __all__ = [
     "ModelTooLargeError",
     "NetworkError",
     "Prefill",
+    "Prepared",
     "Request",
     "RequestError",
     "Room",
@@ -54,5 +63,6 @@ __all__ = [
     "Stats",
     "Token",
     "TooLongError",
+    "model_id",
     "watch_network",
 ]

@@ -14,6 +14,7 @@ from mlx_lm.sample_utils import make_sampler
 
 from . import device
 from .events import Benchmark, Finished, Loading, Spread
+from .models.describe import measured_bandwidth
 from .request import Message, Request, Sampling
 from .runtime import Runtime
 from .sampling import Sampler
@@ -72,13 +73,6 @@ def _sampling_ms() -> tuple[float, float]:
     )
 
 
-def _bandwidth() -> float:
-    """Bytes a second that one large matrix-vector product reads."""
-    matrix, vector = mx.ones((32768, 4096)), mx.ones((1, 4096))
-    mx.eval(matrix, vector)
-    return matrix.nbytes / _seconds(lambda: mx.eval(vector @ matrix.T), 7)
-
-
 def _stock(folder: str) -> tuple[float, float] | None:
     """mlx-lm in a process of its own, on packed weights and its own BLAS. On a GPU that is what was just timed."""
     if device.detect().kind != "cpu" or getattr(sys, "frozen", False):
@@ -107,7 +101,11 @@ def bench(runtime: Runtime, prompt_tokens: int, reply_tokens: int, rounds: int) 
         speeds[f"{name}_tps"] = _spread([run[place] for run in ours])
         speeds[f"mlx_lm_{name}_tps"] = _spread([run[place] for run in theirs])
         speeds[f"{name}_ratio"] = _spread([a[place] / b[place] for a, b in zip(ours, theirs, strict=True)])
-    bandwidth, (sampling_ms, mlx_lm_sampling_ms), stock = _bandwidth(), _sampling_ms(), _stock(str(model.folder))
+    bandwidth, (sampling_ms, mlx_lm_sampling_ms), stock = (
+        device.rated_bandwidth() or measured_bandwidth(),
+        _sampling_ms(),
+        _stock(str(model.folder)),
+    )
     read_per_token = model.active_bytes + model.forecast.cache.per_token * len(prompt)
     yield Benchmark(
         prompt_tokens=len(prompt),

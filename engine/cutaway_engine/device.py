@@ -1,11 +1,12 @@
 """All that differs between Metal, CUDA and CPU. Importing this module does not import MLX."""
 
+import ctypes
 import functools
 import platform
 import re
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,14 @@ from . import blas
 
 GIB = 2**30
 _BUFFER_CACHE_BYTES = GIB // 2
+# GB/s of the base, Pro, Max and Ultra chips; the lower figure where a chip comes in two forms.
+_APPLE_BANDWIDTH = {
+    1: (68, 200, 400, 800),
+    2: (100, 200, 400, 800),
+    3: (100, 150, 300, 819),
+    4: (120, 273, 410),
+    5: (153, 307, 460),
+}
 _MAC = sys.platform == "darwin"
 
 
@@ -86,3 +95,31 @@ def low_power_mode() -> bool:
         return False
     # Macs that also have a High Power Mode call the setting "powermode".
     return bool(re.search(r"^\s*(low)?powermode\s+1\b", settings, re.MULTILINE))
+
+
+def rated_bandwidth(chip: str | None = None) -> float | None:
+    """An Apple chip's memory bandwidth in bytes a second, if it is one that we know."""
+    found = re.fullmatch(r"Apple M(\d+)(| Pro| Max| Ultra)", chip or detect().name)
+    if found is None:
+        return None
+    rates = dict(zip(("", " Pro", " Max", " Ultra"), _APPLE_BANDWIDTH.get(int(found[1]), ()), strict=False))
+    return rates[found[2]] * 1e9 if found[2] in rates else None
+
+
+def awake() -> AbstractContextManager[None]:
+    """Hold off App Nap."""
+    if not _MAC:
+        return nullcontext()
+    from .app_nap import activity
+
+    return activity()
+
+
+def release_memory() -> None:
+    """Hand freed memory back to the system."""
+    import mlx.core as mx
+
+    mx.clear_cache()
+    wire(0)
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps it otherwise
+        trim(0)

@@ -2,7 +2,7 @@
 
 import functools
 import gc
-import queue
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -10,70 +10,22 @@ from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakSet
 
 from . import device, net
 from .cache.names import chat_file_stem
-from .errors import EngineError, ModelError
-from .events import Benchmark, Event, Finished, Loaded, Loading, Room, Scored, Stats
+from .errors import ModelError
+from .events import Benchmark, Description, Event, Finished, Found, Loaded, Loading, Prepared, Room, Scored, Stats
 from .models import hub
+from .models.fit import Forecast
+from .models.library import Library
 from .request import ModelOptions, Request
 from .scheduler import Job, Priority, Result, Scheduler, Steps, Task
+from .steps import on_own_thread, supervised, until_stopped
 
 if TYPE_CHECKING:
     from .models.load import Model
     from .runtime import Runtime
-
-
-def _on_own_thread(events: Iterator[Event], job: Job[Any]) -> Steps:
-    """Relay work that waits on the network, so that a stalled connection cannot hold the engine."""
-    relay: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
-
-    def work() -> None:
-        try:
-            for event in events:
-                if job.stopped:
-                    break
-                relay.put(event)
-            relay.put(None)
-        except Exception as error:
-            relay.put(error)
-
-    threading.Thread(target=work, name="cutaway-download", daemon=True).start()
-    while True:
-        try:
-            item = relay.get(timeout=0.05)
-        except queue.Empty:
-            yield None
-            continue
-        if isinstance(item, Exception):
-            raise item
-        if item is None:
-            return
-        yield item
-
-
-def _until_stopped(steps: Iterator[Event | None], job: Job[Any]) -> Steps:
-    if not job.stopped:
-        for step in steps:
-            yield step
-            if job.stopped:
-                return
-
-
-def _explained(steps: Steps) -> Steps:
-    try:
-        yield from steps
-    except EngineError:
-        raise
-    except OSError as error:
-        where = f" ({error.filename})" if error.filename else ""
-        raise EngineError(
-            f"A file could not be used{where}: {error.strerror or error}. Check the disk's space and permissions."
-        ) from error
-    except (RuntimeError, MemoryError) as error:
-        if not device.is_out_of_memory(error):
-            raise
-        raise EngineError("Memory ran out. Close other apps, or choose a smaller window or model.") from None
 
 
 @functools.cache
@@ -93,7 +45,8 @@ class Engine:
     """Runs jobs on one thread: its own, inside `with`, or whichever calls `run`."""
 
     def __init__(self, models_dir: Path, *, cache_dir: Path | None = None, cache_bytes: int = 8 * 10**9) -> None:
-        self._models_dir, self._cache_dir, self._cache_bytes = models_dir, cache_dir, cache_bytes
+        self.library, self._cache_dir, self._cache_bytes = Library(models_dir), cache_dir, cache_bytes
+        self._spawned: WeakSet[Job[Any]] = WeakSet()
         self._scheduler = Scheduler(self._tend)
         self._runtime: Runtime | None = None
         self._thread: threading.Thread | None = None
@@ -126,11 +79,13 @@ class Engine:
 
     def close(self) -> None:
         """Stop every job, and make `run` return."""
+        for job in list(self._spawned):
+            job.stop()
         self._scheduler.close()
 
     def _submit(self, work: Callable[[Job[Result]], Steps], priority: Priority = Priority.PERSON) -> Job[Result]:
         job: Job[Result] = Job()
-        self._scheduler.submit(Task(job, _explained(work(job)), priority))
+        self._scheduler.submit(Task(job, supervised(work(job)), priority))
         return job
 
     def _tend(self) -> None:
@@ -144,34 +99,110 @@ class Engine:
 
     def _unload(self) -> None:
         if self._runtime:
-            import mlx.core as mx
-
             self._runtime.store.close()
             self._runtime = None
             gc.collect()
-            mx.clear_cache()
-            device.wire(0)
+            device.release_memory()
+
+    def _spawn(self, work: Callable[[Job[Result]], Iterator[Event | None]]) -> Job[Result]:
+        """Run a job that waits on the network beside the scheduler, so that replies go on."""
+        job: Job[Result] = Job()
+        task = Task(job, supervised(until_stopped(on_own_thread(work(job), job), job)), Priority.BACKGROUND)
+        self._spawned.add(job)
+
+        def drive() -> None:
+            while task.step():
+                pass
+
+        threading.Thread(target=drive, name="cutaway-library", daemon=True).start()
+        return job
+
+    def _start_mlx(self) -> None:
+        _import_mlx()
+        self._imported = True
 
     def is_downloaded(self, model: str) -> bool:
         """Whether `load` would need no network."""
         try:
-            return hub.locate(model, self._models_dir) is not None
+            return self.library.locate(model) is not None
         except ModelError:
             return False
 
-    def _fetch(self, options: ModelOptions, job: Job[Loaded]) -> Generator[Event | None, None, Path]:
-        from .models.load import vet_download
+    def _describe(self, options: ModelOptions, folder: Path, remote_bytes: int | None) -> Description:
+        """Blocks, so it is called from any thread but the engine's."""
 
-        while (folder := hub.locate(options.model, self._models_dir)) is None:
-            vet = functools.partial(vet_download, options)
-            yield from _on_own_thread(hub.download(options.model, self._models_dir, vet), job)
+        def work(_: Job[Description]) -> Steps:
+            self._start_mlx()
+            from .models.describe import describe
+
+            yield describe(options, folder, remote_bytes)
+
+        return self._submit(work, Priority.QUICK).result()
+
+    def _download(self, options: ModelOptions) -> Iterator[Event]:
+        def vet(folder: Path, size: int) -> None:
+            about = self._describe(options, folder, size)
+            forecast = Forecast(weights=about.weight_bytes, cache=about.cache_sizes[options.kv_bits])
+            forecast.require(options.model, about.memory_bytes, options.window)
+
+        return hub.download(options.model, self.library.download_folder(options.model), vet)
+
+    def _fetch(self, options: ModelOptions, job: Job[Any]) -> Generator[Event | None, None, Path]:
+        while (folder := self.library.locate(options.model)) is None:
+            yield from on_own_thread(self._download(options), job)
         return folder
+
+    def search(self, text: str) -> Job[Found]:
+        """Search the Hub for MLX models."""
+
+        def work(_: Job[Found]) -> Iterator[Found]:
+            yield Found(models=hub.search(text))
+
+        return self._spawn(work)
+
+    def describe(self, options: ModelOptions) -> Job[Description]:
+        """A model's facts and forecast. For one that is not downloaded, only its config and card are fetched."""
+
+        def work(_: Job[Description]) -> Iterator[Description]:
+            if folder := self.library.locate(options.model):
+                yield self._describe(options, folder, None)
+                return
+            with tempfile.TemporaryDirectory() as scratch:
+                yield self._describe(options, Path(scratch), hub.preview(options.model, Path(scratch)))
+
+        return self._spawn(work)
+
+    def prepare(self, options: ModelOptions) -> Job[Prepared]:
+        """Download and quantise a model without loading it. Replies go first."""
+
+        def quantise(folder: Path) -> Steps:
+            self._start_mlx()
+            from .models.load import prepare
+
+            spare = device.detect().memory_bytes - (self._runtime.info.weight_bytes if self._runtime else 0)
+            yield Prepared(folder=str((yield from prepare(options, folder, self.library, spare))))
+
+        def work(job: Job[Prepared]) -> Steps:
+            folder = yield from self._fetch(options, job)
+            inner: Job[Prepared] = self._submit(lambda _: until_stopped(quantise(folder), job), Priority.LIBRARY)
+            yield from inner
+
+        return self._spawn(work)
+
+    def unload(self) -> Job[None]:
+        """Save the warm caches, and give the model's memory back."""
+
+        def work(_: Job[None]) -> Steps:
+            self._unload()
+            yield None
+
+        self._scheduler.stop(Priority.BACKGROUND)
+        return self._submit(work)
 
     def _load(self, options: ModelOptions, job: Job[Loaded]) -> Steps:
         yield Loading(stage="starting")
-        hub.locate(options.model, self._models_dir)  # a bad name fails before the slow imports
-        _import_mlx()
-        self._imported = True
+        self.library.locate(options.model)  # a bad name fails before the slow imports
+        self._start_mlx()
         from .models.load import load
         from .runtime import Runtime
 
@@ -185,7 +216,7 @@ class Engine:
         models: list[Model] = []
         memory = device.detect().memory_bytes
         for part, folder in zip(wanted, folders, strict=True):
-            models.append((yield from load(part, folder, self._models_dir, memory)))
+            models.append((yield from load(part, folder, self.library, memory)))
             memory -= models[-1].forecast.weights + models[-1].forecast.cache.at(models[0].window) // 2
         draft = models[1] if len(models) > 1 else None
         self._runtime = Runtime(options, models[0], draft, self._cache_dir, self._cache_bytes)
@@ -194,7 +225,7 @@ class Engine:
     def load(self, options: ModelOptions) -> Job[Loaded]:
         """Download the model if need be, and load it in place of the current one."""
         self._scheduler.stop(Priority.BACKGROUND)  # waiting work would hold the old model in memory
-        return self._submit(lambda job: _until_stopped(self._load(options, job), job))
+        return self._submit(lambda job: until_stopped(self._load(options, job), job))
 
     def generate(self, request: Request) -> Job[Finished]:
         """Answer a conversation. The job ends in `Finished`, even when it is stopped."""
@@ -230,7 +261,7 @@ class Engine:
         """The perplexity of a text, with no template."""
 
         def work(job: Job[Scored]) -> Steps:
-            yield from _until_stopped(self._ready().score(text), job)
+            yield from until_stopped(self._ready().score(text), job)
 
         return self._submit(work)
 
@@ -241,7 +272,7 @@ class Engine:
             runtime = self._ready()
             from .bench import bench
 
-            yield from _until_stopped(bench(runtime, prompt_tokens, reply_tokens, rounds), job)
+            yield from until_stopped(bench(runtime, prompt_tokens, reply_tokens, rounds), job)
 
         return self._submit(work)
 

@@ -1,8 +1,10 @@
 """What jobs yield. Frozen plain values, so they may cross threads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from .models.fit import CacheSize
 from .request import Sampling
 
 FinishReason = Literal["stop", "length", "cancelled"]
@@ -168,6 +170,59 @@ class Benchmark:
     stock_decode_tps: float | None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Description:
+    """A model's facts, and a forecast of its memory on this machine."""
+
+    model: str
+    downloaded: bool
+    disk_bytes: int
+    licence: str | None
+    published_quantised: bool
+    bits: int | None
+    expanded: bool
+    context_length: int
+    parameters: int
+    active_parameters: int
+    weight_bytes: int
+    scratch_bytes: int
+    cache_sizes: Mapping[int | None, CacheSize]  # by the cache's bits
+    memory_bytes: int
+    default_window: int
+    estimated_tps: float | None  # from memory bandwidth; None for packed weights on a CPU
+
+    def cache_bytes(self, window: int, kv_bits: int | None = None) -> int:
+        return self.cache_sizes[kv_bits].at(window)
+
+    def total_bytes(self, window: int, kv_bits: int | None = None) -> int:
+        return self.weight_bytes + self.cache_bytes(window, kv_bits) + self.scratch_bytes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prepared:
+    folder: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Found:
+    models: tuple[str, ...]
+
+
 Event = (
-    Benchmark | Downloading | Loading | Loaded | Prefill | CacheUse | Eviction | Token | Finished | Scored | Room
+    Description
+    | Prepared
+    | Found
+    | (
+        Benchmark
+        | Downloading
+        | Loading
+        | Loaded
+        | Prefill
+        | CacheUse
+        | Eviction
+        | Token
+        | Finished
+        | Scored
+        | Room
+    )
 )

@@ -22,6 +22,7 @@ class Priority(IntEnum):
     PERSON = 1
     READ_AHEAD = 3
     BACKGROUND = 4
+    LIBRARY = 5
 
 
 class Job(Generic[Result]):

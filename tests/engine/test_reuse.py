@@ -1,16 +1,14 @@
 """Warm chats, caches on disk, and reading ahead."""
 
-import json
 import shutil
 from dataclasses import replace
 
-import mlx.core as mx
 import pytest
 
 import tiny
 from cutaway_engine import Message, Request, device
 from cutaway_engine.cache import store
-from support import GREEDY, Conversation, on_engine, resident
+from support import GREEDY, Conversation, on_engine, resident, write_adapter
 
 LETTERS = replace(GREEDY, logit_bias=tiny.LETTERS)
 NEW_MESSAGE = len("next") + 22  # one token a byte, and the template's own
@@ -88,16 +86,6 @@ def test_a_reopened_chat_goes_on_as_if_it_had_stayed_open(start, tiny_model, tmp
         assert closed.tokens[0].logprob.logprob == pytest.approx(stayed.tokens[0].logprob.logprob, abs=0.1)
     quit_engine(closed.engine)
     assert len(list(tmp_path.glob("caches/*/*"))) == 1
-
-
-def write_adapter(folder):
-    folder.mkdir()
-    settings = {"rank": 2, "scale": 1.0, "dropout": 0.0, "keys": ["self_attn.k_proj"]}
-    (folder / "adapter_config.json").write_text(json.dumps({"num_layers": 1, "lora_parameters": settings}))
-    name = "model.layers.1.self_attn.k_proj"
-    weights = {f"{name}.lora_a": mx.ones((64, 2)), f"{name}.lora_b": mx.ones((2, 128))}
-    mx.save_safetensors(str(folder / "adapters.safetensors"), weights)
-    return folder
 
 
 @pytest.mark.parametrize("change", ["model", "adapter", "bits", "kv_bits", "cut short", "emptied", "moved"])

@@ -26,7 +26,7 @@ def run(scheduler, specs, log):
 
     for spec in specs:
         submit(*spec)
-    scheduler.submit(Task(Job(), close(), Priority.BACKGROUND))
+    scheduler.submit(Task(Job(), close(), Priority.LIBRARY))
     scheduler.run()
     return jobs
 

@@ -10,7 +10,7 @@ import typer
 from .. import logs, network_log
 from ..errors import explain
 from ..settings import Preferences
-from . import ask, bench, chats, doctor, launcher, run, score
+from . import ask, bench, chats, doctor, launcher, models, run, score
 from .options import EngineFlags, takes_engine_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,7 @@ app.command()(ask.ask)
 app.command()(run.run)
 app.command()(score.score)
 app.command()(bench.bench)
+app.add_typer(models.app, name="models")
 app.add_typer(chats.app, name="chats")
 app.command()(doctor.doctor)
 app.command()(launcher.install_launcher)

@@ -48,7 +48,10 @@ def _table(report: dict[str, Any]) -> str:
     ours, other = report["sampling_ms"], report["mlx_lm_sampling_ms"]
     lines.append(f"| Sampling ms at 152k, against mlx-lm | {ours:.2f} | {other:.2f} | {other / ours:.1f} |")
     gigabytes = report["bandwidth_bytes_per_s"] / 1e9
-    lines += ["", f"Decode reaches {report['bandwidth_share']:.0%} of the {gigabytes:.0f} GB/s measured here."]
+    lines += [
+        "",
+        f"Decode reaches {report['bandwidth_share']:.0%} of the {gigabytes:.0f} GB/s of memory bandwidth.",
+    ]
     return "\n".join(lines)
 
 

@@ -10,19 +10,22 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from cutaway_engine import Engine, Loaded, ModelOptions
+from cutaway_engine import Engine, Loaded, ModelOptions, model_id
 
 from .. import catalogue, paths
 from ..settings import Preferences
 from .progress import finish
 
+Bits = Annotated[
+    Literal["4", "6", "8", "full"] | None, Option(help="For a model published unquantised. Default: 4.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 @dataclass(frozen=True)
 class EngineFlags:
     model: Annotated[str | None, Option(help="A Hub id or a folder. Default: the window's model.")] = None
-    bits: Annotated[Literal["4", "6", "8", "full"], Option(help="For a model published unquantised.")] = "4"
+    bits: Bits = None
     packed: Annotated[bool, Option("--packed", help="Keep weights packed on a CPU, as on a GPU.")] = False
     window: Annotated[int | None, Option(help="The cache's budget in tokens.")] = None
     kv_bits: Annotated[Literal["4", "8"] | None, Option(help="Quantise the cache.")] = None
@@ -32,15 +35,18 @@ class EngineFlags:
     disk_cache: Annotated[bool, Option("--disk-cache", help="Keep caches on disk, as the window does.")] = False
 
     def options(self) -> ModelOptions:
+        # With no model named, the window's is used as the window has it.
+        chosen = Preferences.load() if self.model is None else Preferences()
+        bits = self.bits or chosen.bits or "full"
         return ModelOptions(
-            model=self.model or Preferences.load().model or catalogue.suitable()[0].id,
-            bits=None if self.bits == "full" else int(self.bits),
+            model=(chosen.model or catalogue.suitable()[0].id) if self.model is None else model_id(self.model),
+            bits=None if bits == "full" else int(bits),
             packed=self.packed,
-            window=self.window,
+            window=(chosen.window or None) if self.window is None else self.window,
             kv_bits=int(self.kv_bits) if self.kv_bits else None,
             speculate=self.speculate == "auto",
             draft_model=self.draft_model,
-            adapter=self.adapter,
+            adapter=self.adapter or (Path(chosen.adapter) if chosen.adapter else None),
         )
 
     @contextmanager

@@ -53,19 +53,6 @@ def show_text(parent: QWidget, title: str, text: str) -> None:
     Sheet(parent, title, view).open()
 
 
-def ask_model(parent: QWidget, done: Callable[[str], object]) -> None:
-    field = QLineEdit(placeholderText="mlx-community/Qwen3-4B-Instruct-2507-4bit")
-    field.setAccessibleName("Hub id or folder")
-    hint = label("A model’s id on huggingface.co, or a folder on this machine.", 12, tone="secondary", wrap=True)
-    browse = Button(
-        "Choose Folder…", lambda: pick(field, "Choose a model", lambda found: field.setText(str(found[0])))
-    )
-    sheet = Sheet(parent, "Use another model", hint, field, accept="Use Model", extra=browse)
-    sheet.accepted.connect(lambda: field.text().strip() and done(field.text().strip()))
-    field.setFocus()
-    sheet.open()
-
-
 def pick(
     parent: QWidget, title: str, done: Callable[[list[Path]], object], kinds: str = "", save_as: str = ""
 ) -> None:

@@ -3,19 +3,20 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
 from cutaway_engine.units import format_bytes
 
 from .. import catalogue
-from . import dialogs
 from .session import Session
 from .theme import font, icon, theme
 from .widgets import Button, IconButton, Menu, label, mnemonic_safe, row, tooltip
 
 
 class Header(QFrame):
+    library_asked = Signal()
+
     def __init__(self, session: Session, show_sidebar: Callable[[], None], show_panel: Callable[[], None]) -> None:
         super().__init__()
         self.setObjectName("header")
@@ -60,5 +61,5 @@ class Header(QFrame):
                 text += f"  (download {format_bytes(entry.download_gb * 1e9)})" if entry else "  (download)"
             menu.add(text, partial(model.choose, choice), checked=choice == model.options.model)
         menu.addSeparator()
-        menu.add("Another Model…", lambda: dialogs.ask_model(self, model.choose))
+        menu.add("Model Library…", self.library_asked.emit)
         menu.show_at(anchor)

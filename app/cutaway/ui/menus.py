@@ -95,6 +95,7 @@ def build_menus(window: "Window") -> None:
     menu = bar.addMenu("View")
     _add(menu, "Show or Hide Sidebar", window.toggle_sidebar, "Ctrl+Alt+S")
     _add(menu, "Show or Hide Engine Panel", window.toggle_panel, "Ctrl+Alt+E")
+    _add(menu, "Model Library", window.show_library, "Ctrl+L")
     menu.addSeparator()
     _add(menu, "Zoom In", lambda: window.zoom(theme.zoom + 1), "Ctrl++", "Ctrl+=")
     _add(menu, "Zoom Out", lambda: window.zoom(theme.zoom - 1), "Ctrl+-")

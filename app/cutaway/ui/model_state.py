@@ -1,7 +1,9 @@
 """Which model answers, and how far along it is."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from PySide6.QtCore import QObject, Signal
 
@@ -13,6 +15,7 @@ from ..settings import Preferences
 from ..wording import progress_of
 from .worker import Follower
 
+_PASSES_TO_MEASURE = 15
 Phase = Literal["absent", "downloading", "loading", "ready", "failed"]
 
 
@@ -40,12 +43,17 @@ class ModelState(QObject):
         return self._engine.is_downloaded(model)
 
     def choices(self) -> list[str]:
-        known = [*self._preferences.recent_models, *(entry.id for entry in catalogue.suitable())]
+        installed = [model.id for model in self._engine.library.installed() if not model.gguf]
+        known = [
+            *filter(self.is_downloaded, self._preferences.recent_models),
+            *installed,
+            *(entry.id for entry in catalogue.suitable()),
+        ]
         return list(dict.fromkeys([self.options.model, *known]))
 
     def choose(self, model: str) -> None:
         if model != self.options.model:  # an adapter or a draft model belongs to one model
-            self.options = replace(self.options, model=model, adapter=None, draft_model=None)
+            self.options = replace(self.options, model=model, adapter=None, draft_model=None, window=None)
         elif self.takes_requests:
             return
         self.load()
@@ -59,6 +67,31 @@ class ModelState(QObject):
         Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
         self.changed.emit()
 
+    def unload(self) -> None:
+        """Give the memory back. The next message loads the model again."""
+        self.cancel()
+        self._engine.unload()
+        self.phase, self.info = "absent", None
+        self.changed.emit()
+
+    def wake(self) -> None:
+        if self.phase == "absent" and self.is_downloaded(self.options.model):
+            self.load()
+
+    def record_speed(self, stats: Mapping[str, Any]) -> None:
+        """Passes a second, so that a reply which speculation sped up does not flatter the model."""
+        if self.info and stats.get("decode_passes", 0) >= _PASSES_TO_MEASURE:
+            speed = stats["decode_tps"] * stats["decode_passes"] / (stats["completion_tokens"] - 1)
+            self._preferences.speeds[catalogue.version_key(self.info.model, self.info.bits)] = round(speed, 1)
+
+    def _remember(self, model: Loaded) -> None:
+        preferences, options = self._preferences, self.options
+        # A relative folder would mean another one at the next launch.
+        preferences.model = str(Path(model.model).absolute()) if Path(model.model).is_dir() else model.model
+        preferences.recent_models = list(dict.fromkeys([preferences.model, *preferences.recent_models]))[:8]
+        preferences.bits, preferences.window = options.bits or 0, options.window or 0
+        preferences.adapter = str(options.adapter.absolute()) if options.adapter else ""
+
     def cancel(self) -> None:
         if self._job:
             self._job.stop()
@@ -71,10 +104,7 @@ class ModelState(QObject):
         event = events[-1]
         if isinstance(event, Loaded):
             self._job, self.phase, self.info = None, "ready", event
-            self._preferences.model = event.model
-            self._preferences.recent_models = list(dict.fromkeys([event.model, *self._preferences.recent_models]))[
-                :8
-            ]
+            self._remember(event)
         elif progress := progress_of(event):
             self.status, self.fraction = progress[0], progress[1] or 0.0
             if isinstance(event, Downloading) or self.fraction:

@@ -44,6 +44,10 @@ class Session(QObject):
         self._gauged_at = 0.0
         self._edited = QTimer(self, singleShot=True, interval=500)
         self._edited.timeout.connect(self.save)
+        self.idle = QTimer(self, singleShot=True)
+        self.idle.timeout.connect(self._rest)
+        for signal in (self.status_changed, model.changed):
+            signal.connect(self.note_activity)
         shelf.gone.connect(self._leave)
         model.changed.connect(self._send_queued)
 
@@ -51,6 +55,14 @@ class Session(QObject):
     def readings(self) -> Readings:
         """The running reply's, or else the open chat's latest."""
         return self._live if self.turn else self._resting
+
+    def note_activity(self) -> None:
+        minutes = self.preferences.unload_minutes
+        self.idle.start(minutes * 60_000) if minutes > 0 else self.idle.stop()
+
+    def _rest(self) -> None:
+        if self.turn is None and self.model.phase == "ready":
+            self.model.unload()
 
     def save(self, *nodes: Node, chat: Chat | None = None) -> None:
         chat = chat or self.chat
@@ -91,6 +103,7 @@ class Session(QObject):
     def set_draft(self, text: str) -> None:
         if text != self.chat.draft:
             self.chat.draft = text
+            self.note_activity()
             self._edited.start()
 
     def set_settings(self, settings: ChatSettings) -> None:
@@ -106,6 +119,7 @@ class Session(QObject):
             self.queue.append((self.chat, self.chat.draft))
             self.chat.draft = ""
             self.draft_restored.emit()
+            self.model.wake()
             self._send_queued()
             self.save()
             self.status_changed.emit()
@@ -170,6 +184,7 @@ class Session(QObject):
 
     def _end(self, turn: Turn, error: Exception | None, refused: Callable[[], None] | None) -> None:
         self.turn, chat = None, turn.chat
+        self.model.record_speed(turn.reply.info.get("stats", {}))
         if turn.save_error:
             self.shelf.failed_to_save(chat, turn.save_error)
         if isinstance(error, TooLongError):

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QButtonGroup, QDialog, QTabWidget, QWidget
+from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
 from .privacy import PrivacyPage
 from .session import Session
 from .theme import theme
-from .widgets import Button, column, label, row, switch
+from .widgets import Button, Chips, column, label, row, switch
 
 
 class SettingsDialog(QDialog):
@@ -31,6 +31,12 @@ class SettingsDialog(QDialog):
                     12,
                     tone="dim",
                     wrap=True,
+                ),
+                self._choice(
+                    "Unload an idle model",
+                    "unload_minutes",
+                    {5: "5 min", 30: "30 min", 0: "Never"},
+                    lambda _: session.note_activity(),
                 ),
                 switch(
                     "Read ahead",
@@ -64,20 +70,11 @@ class SettingsDialog(QDialog):
         if self._session.model.takes_requests:
             self._session.model.load()
 
-    def _choice(
-        self, name: str, field: str, options: dict[Any, str], changed: Callable[[Any], object]
-    ) -> QBoxLayout:
-        preferences, group = self._session.preferences, QButtonGroup(self)
-
+    def _choice(self, name: str, field: str, options: dict[Any, str], changed: Callable[[Any], object]) -> Chips:
         def choose(value: object) -> None:
-            if value != getattr(preferences, field):
-                setattr(preferences, field, value)
-                changed(value)
+            setattr(self._session.preferences, field, value)
+            changed(value)
 
-        buttons = [Button(text, partial(choose, value), "chip") for value, text in options.items()]
-        for button, value in zip(buttons, options, strict=True):
-            button.setCheckable(True)
-            button.setChecked(value == getattr(preferences, field))
-            button.setAccessibleName(f"{name}: {button.text()}")
-            group.addButton(button)
-        return row(label(name, 13, 500), None, *buttons, spacing=6)
+        chips = Chips(name, options, choose)
+        chips.choose(getattr(self._session.preferences, field))
+        return chips

@@ -25,7 +25,9 @@ def model_notice(model: ModelState) -> Notice | None:
     if model.phase != "absent":
         return Notice(model.status, ("Cancel", model.cancel), is_error=False, progress=model.fraction)
     if model.is_downloaded(model.options.model):
-        return Notice(f"{model.name} is on this machine, and not loaded.", ("Load", model.load), is_error=False)
+        return Notice(
+            f"{model.name} is not in memory. Your next message loads it.", ("Load", model.load), is_error=False
+        )
     entry = catalogue.find(model.options.model)
     size = f" · {format_bytes(entry.download_gb * 1e9)}" if entry else ""
     suits = "suits this machine. It " if entry in catalogue.suitable() else ""
@@ -34,7 +36,7 @@ def model_notice(model: ModelState) -> Notice | None:
 
 
 class Welcome(QWidget):
-    def __init__(self, session: Session, choose_model: Callable[[QWidget], None]) -> None:
+    def __init__(self, session: Session, choose_model: Callable[[], None]) -> None:
         super().__init__()
         self._session = session
         picture = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
@@ -47,7 +49,7 @@ class Welcome(QWidget):
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
         self.button = Button("OK", self._act)
-        self._other: Button = Button("Choose Another Model", lambda: choose_model(self._other), "flat")
+        self._other = Button("Choose Another Model", choose_model, "flat")
         card = QWidget()
         buttons = column(row(None, self.button, None), row(None, self._other, None), spacing=6)
         card.setLayout(

@@ -1,8 +1,9 @@
 """Small parts that the whole window shares."""
 
 import html
-from collections.abc import Callable
-from typing import Literal, TypeVar
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtGui import QKeySequence, QPainter, QPaintEvent
@@ -179,3 +180,29 @@ def switch(name: str, hint: str, value: bool, change: Callable[[bool], object]) 
     box.setAccessibleDescription(hint)
     box.toggled.connect(change)
     return column(box, row(22, label(hint, 12, tone="dim", wrap=True), spacing=0), spacing=2)
+
+
+class Chips(QWidget):
+    """A named row of buttons, of which one is chosen."""
+
+    def __init__(self, name: str, options: Mapping[Any, str], changed: Callable[[Any], object]) -> None:
+        super().__init__()
+        self._changed = changed
+        self.value: Any = next(iter(options))
+        self.buttons = {value: Button(text, partial(self._click, value), "chip") for value, text in options.items()}
+        for button in self.buttons.values():
+            button.setCheckable(True)
+            button.setAutoExclusive(True)
+            button.setAccessibleName(f"{name}: {button.text()}")
+        self.setLayout(row(label(name, 13, 500), None, *self.buttons.values(), spacing=6))
+
+    def choose(self, value: object) -> None:
+        """Shows a value, and reports nothing."""
+        if value in self.buttons:
+            self.value = value
+            self.buttons[value].setChecked(True)
+
+    def _click(self, value: object) -> None:
+        if value != self.value:
+            self.value = value
+            self._changed(value)

@@ -12,6 +12,7 @@ from ..settings import Preferences
 from . import sidebar
 from .composer import Composer
 from .header import Header
+from .library.page import LibraryPage
 from .menus import build_menus
 from .model_state import ModelState
 from .notices import Banner, Notice
@@ -79,10 +80,11 @@ class Window(QMainWindow):
         self.transcript = Transcript()
         self.transcript_actions = TranscriptActions(self.transcript, session)
         self.find_bar = FindBar(self.transcript)
-        self.welcome = Welcome(session, self.header.choose_model)
+        self.welcome = Welcome(session, self.show_library)
         self.model_banner, self.queue_banner, self.banner = Banner(), Banner(), Banner()
         self.composer = Composer(session)
         self.panel = panel.Panel(session, self.toggle_panel)
+        self.sidebar.footer.addWidget(Button("  Models", self.show_library, "row", "cube"))
         self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
@@ -92,7 +94,10 @@ class Window(QMainWindow):
         self._below = centred(below, COLUMN + 16)
         middle = column(self.header, self.find_bar, self.pages, self._below, spacing=0)
         middle.setStretch(2, 1)
-        self.setCentralWidget(frame("canvas", row(self.sidebar, middle, self.panel, spacing=0)))
+        self.library: LibraryPage | None = None  # built when it is first opened
+        self._places = QStackedWidget()
+        self._places.addWidget(frame("canvas", row(middle, self.panel, spacing=0)))
+        self.setCentralWidget(frame("canvas", row(self.sidebar, self._places, spacing=0)))
         build_menus(self)
 
     def _connect(self) -> None:
@@ -106,6 +111,7 @@ class Window(QMainWindow):
         )
         session.opened.connect(self._opened)
         session.branch_changed.connect(self.find_bar.refresh)
+        self.header.library_asked.connect(self.show_library)
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
         self.sidebar.export_asked.connect(self.transfer.choose_export)
         self.composer.editor.textChanged.connect(self.read_ahead.schedule)
@@ -116,7 +122,19 @@ class Window(QMainWindow):
         self._remembering.timeout.connect(self._remember)
         self._remembering.start()
 
+    def show_library(self) -> None:
+        if self.library is None:
+            self.library = LibraryPage(self.session, self.show_chat)
+            self._places.addWidget(self.library)
+        self._places.setCurrentWidget(self.library)
+        self.library.enter()
+
+    def show_chat(self) -> None:
+        self._places.setCurrentIndex(0)
+        self.composer.setFocus()
+
     def _opened(self) -> None:
+        self._places.setCurrentIndex(0)
         self.find_bar.finish()
         if not (self.sidebar.view.hasFocus() or self.sidebar.search.hasFocus()):
             self.composer.setFocus()
@@ -169,7 +187,9 @@ class Window(QMainWindow):
         self.sidebar.search.setFocus()
 
     def escape(self) -> None:
-        if self.find_bar.field.hasFocus() or not (self.session.turn or self.find_bar.isHidden()):
+        if self._places.currentIndex():
+            self.show_chat()
+        elif self.find_bar.field.hasFocus() or not (self.session.turn or self.find_bar.isHidden()):
             self.find_bar.finish()
         elif self.sidebar.search.hasFocus() and self.sidebar.search.text():
             self.sidebar.search.clear()

@@ -1,23 +1,20 @@
-"""Where a model's files are, and fetching them when they are not here."""
+"""Listing, searching and downloading from the Hub."""
 
 import hashlib
-import json
-import os
-import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 from .. import net
 from ..errors import ModelError, NetworkError
 from ..events import Downloading
 from ..units import format_bytes
+from .library import WEIGHTS
 
-WEIGHTS = "model*.safetensors"
 # Never *.py: a repository's own code is neither fetched nor run.
 SUPPORT_FILES = (
     "config.json",
@@ -33,7 +30,7 @@ SUPPORT_FILES = (
     "chat_template.*",
 )
 _INDEX = "model.safetensors.index.json"
-_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_CARD = "README.md"  # for the licence
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,60 +40,37 @@ class RemoteFile:
     sha256: str | None
 
 
-def hub_cache() -> Path:
-    # The Hub client's own rule, repeated because importing it would delay the window.
-    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
-    return Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+@contextmanager
+def _explained(model: str) -> Iterator[None]:
+    with net.hub():
+        from huggingface_hub import errors
+
+        try:
+            yield
+        except errors.GatedRepoError:
+            raise ModelError(
+                f"{model} is gated. Accept its terms on huggingface.co, run “hf auth login”, and try again."
+            ) from None
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise ModelError(
+                f"There is no folder or Hub model called {model}. Check the spelling; "
+                "for a private model, run “hf auth login”."
+            ) from None
+        except errors.HfHubHTTPError as error:
+            raise NetworkError(
+                f"The Hub would not serve {model} (HTTP {error.response.status_code}). "
+                "Check the name, or try again later."
+            ) from error
 
 
-def _is_complete(folder: Path) -> bool:
-    """The Hub's cache can hold half a model, and offers it as ready."""
-    shards = list(folder.glob(WEIGHTS))
-    counted = re.search(r"-of-(\d+)", shards[0].name) if shards else None
-    has_tokenizer = any((folder / name).exists() for name in ("tokenizer.json", "tokenizer.model", "vocab.json"))
-    return (
-        all((folder / name).exists() for name in ("config.json", "tokenizer_config.json"))
-        and has_tokenizer
-        and len(shards) >= (int(counted[1]) if counted else 1)
-        and all(shard.exists() for shard in shards)
-    )
+def search(text: str) -> tuple[str, ...]:
+    """MLX models, the most downloaded first."""
+    with _explained(f"a search for “{text}”"):
+        from huggingface_hub import HfApi
 
-
-def _download_folder(model: str, models_dir: Path) -> Path:
-    return models_dir / "downloads" / model.replace("/", "--")
-
-
-def locate(model: str, models_dir: Path) -> Path | None:
-    """The folder of a model that is on disk, or None for a Hub id that is not. Never uses the network."""
-    path = Path(model).expanduser()
-    if model and os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
-        return path
-    if model.endswith(".gguf"):
-        raise ModelError(f"{model} is a GGUF file, which MLX does not run. Look for the model's MLX version.")
-    if not _HUB_ID.fullmatch(model) or os.path.exists(path):  # noqa: PTH110
-        raise ModelError(
-            f"“{model}” is neither a model's folder nor a Hub id such as HuggingFaceTB/SmolLM2-360M-Instruct."
+        return tuple(
+            model.id for model in HfApi().list_models(search=text, filter="mlx", sort="downloads", limit=40)
         )
-    if (kept := _download_folder(model, models_dir)).is_dir():
-        return kept
-    cached = hub_cache() / f"models--{model.replace('/', '--')}"
-    main = cached / "refs" / "main"
-    snapshots = sorted(cached.glob("snapshots/*"))
-    if main.exists():
-        snapshots.insert(0, cached / "snapshots" / main.read_text().strip())
-    return next(filter(_is_complete, snapshots), None)
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    try:
-        config = json.loads((folder / "config.json").read_bytes())
-    except FileNotFoundError:
-        raise ModelError(f"{folder} has no config.json. Choose the folder that holds the model.") from None
-    except ValueError as error:
-        raise ModelError(f"{folder / 'config.json'} is not valid JSON ({error}). Fetch it again.") from None
-    if not isinstance(config, dict) or "model_type" not in config:
-        raise ModelError(f"{folder / 'config.json'} names no model_type. Choose a language model.")
-    return config
 
 
 def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
@@ -111,7 +85,7 @@ def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
     files = [
         RemoteFile(file.rfilename, file.size or 0, file.lfs.sha256 if file.lfs else None)
         for file in top
-        if any(fnmatch(file.rfilename, pattern) for pattern in (WEIGHTS, _INDEX, *SUPPORT_FILES))
+        if any(fnmatch(file.rfilename, pattern) for pattern in (WEIGHTS, _INDEX, _CARD, *SUPPORT_FILES))
     ]
     return info.sha or "main", sorted(files, key=lambda file: fnmatch(file.name, WEIGHTS))
 
@@ -164,7 +138,7 @@ def _download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iter
     done, started, reported, vetted = 0, time.monotonic(), 0.0, False
     for file in files:
         if fnmatch(file.name, WEIGHTS) and not vetted:
-            vet(staging, sum(other.size for other in files if fnmatch(other.name, WEIGHTS)))
+            vet(staging, total)
             vetted = True
         if not (staging / file.name).exists():
             for held in _fetch(model, revision, file, staging / file.name):
@@ -176,29 +150,21 @@ def _download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iter
     yield Downloading(done_bytes=total, total_bytes=total, bytes_per_s=0)
 
 
-def download(model: str, models_dir: Path, vet: Callable[[Path, int], None]) -> Iterator[Downloading]:
-    """Fetch a model. `vet` sees its small files and its weights' size first, and may refuse it."""
+def download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iterator[Downloading]:
+    """Fetch a model. `vet` sees its small files and its size first, and may refuse it."""
     from filelock import FileLock
 
-    final = _download_folder(model, models_dir)
     final.parent.mkdir(parents=True, exist_ok=True)
-    with net.hub(), FileLock(final.with_name(f".{final.name}.lock")):
-        from huggingface_hub import errors
+    with _explained(model), FileLock(final.with_name(f".{final.name}.lock")):
+        if not final.exists():
+            yield from _download(model, final, vet)
 
-        try:
-            if not final.exists():
-                yield from _download(model, final, vet)
-        except errors.GatedRepoError:
-            raise ModelError(
-                f"{model} is gated. Accept its terms on huggingface.co, run “hf auth login”, and try again."
-            ) from None
-        except (errors.RepositoryNotFoundError, errors.HFValidationError):
-            raise ModelError(
-                f"There is no folder or Hub model called {model}. Check the spelling; "
-                "for a private model, run “hf auth login”."
-            ) from None
-        except errors.HfHubHTTPError as error:
-            raise NetworkError(
-                f"The Hub would not serve {model} (HTTP {error.response.status_code}). "
-                "Check the name, or try again later."
-            ) from error
+
+def preview(model: str, folder: Path) -> int:
+    """Fetch only a model's config and card, and return the size of all that a download would."""
+    with _explained(model):
+        revision, files = _list_files(model)
+        for file in files:
+            if file.name in ("config.json", _CARD):
+                list(_fetch(model, revision, file, folder / file.name))
+    return sum(file.size for file in files)

@@ -20,8 +20,8 @@ from ..prompt import Template
 from ..request import ModelOptions, Sampling
 from ..vocabulary import Vocabulary
 from . import fit, quantize
-from .hub import WEIGHTS, read_config
-from .network import Network, active_bytes, weight_bytes
+from .library import WEIGHTS, Library, read_config
+from .network import Network, active_total, weight_bytes
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 32768, "cuda": 32768}
 
@@ -71,18 +71,11 @@ def vet(model: str, config: dict[str, Any]) -> None:
         ) from None
 
 
-def vet_download(options: ModelOptions, folder: Path, size: int) -> None:
-    """Refuse a model from its config and its files' size, before its weights are fetched."""
-    config = read_config(folder)
-    vet(options.model, config)
-    if options.bits and not _is_quantised(config):
-        stored = 4 if "float32" in (config.get("torch_dtype"), config.get("dtype")) else 2
-        size = fit.weight_bytes(size // stored, options.bits, group_size=64)
-    forecast = fit.Forecast(weights=size, cache=fit.CacheSize(per_token=1))
-    forecast.require(options.model, device.detect().memory_bytes, None)
+def no_weights(folder: Path) -> ModelError:
+    return ModelError(f"{folder} holds no model*.safetensors weights. Choose an MLX or safetensors model.")
 
 
-def _is_quantised(config: dict[str, Any]) -> bool:
+def is_quantised(config: dict[str, Any]) -> bool:
     return any(part.get(key) for part in _parts(config) for key in ("quantization", "quantization_config"))
 
 
@@ -93,6 +86,18 @@ def _parts(config: dict[str, Any]) -> list[dict[str, Any]]:
 def _number(config: dict[str, Any], *keys: str) -> int:
     """Architectures have several names for one thing."""
     return next((int(part[key]) for part in _parts(config) for key in keys if part.get(key)), 0)
+
+
+def trained_length(config: dict[str, Any]) -> int:
+    return _number(config, "max_position_embeddings", "n_positions", "max_seq_len", "seq_length") or 32768
+
+
+def experts_per_token(config: dict[str, Any]) -> int:
+    return _number(config, "num_experts_per_tok", "top_k_experts")
+
+
+def bits_of(config: dict[str, Any]) -> int | None:
+    return (config.get("quantization") or {}).get("bits")
 
 
 def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
@@ -106,49 +111,83 @@ def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
         if rope.get("rope_type", "default") != "default" and not config.get("rope_scaling"):
             repairs["rope_scaling"] = rope
     with _reading(folder):
-        opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(folder, lazy=True, model_config=repairs)
-    return opened
+        if any(folder.glob(WEIGHTS)):
+            opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(folder, lazy=True, model_config=repairs)
+            return opened
+        # Not downloaded yet: the config alone gives every shape.
+        config = utils.load_config(folder) | repairs
+        model_class, args_class = utils._get_classes(config)
+        module = model_class(args_class.from_dict(config))
+        module.set_dtype(
+            mx.float32 if "float32" in (config.get("torch_dtype"), config.get("dtype")) else mx.bfloat16
+        )
+        if is_quantised(config):
+            config["quantization"] = config.get("quantization") or {"bits": 4} | config.get(
+                "quantization_config", {}
+            )
+            quantize.pack_as_published(module, config["quantization"])
+        return module.eval(), config
 
 
-def _forecast(module: nn.Module, options: ModelOptions) -> fit.Forecast:
+def forecast_of(module: nn.Module, options: ModelOptions) -> fit.Forecast:
     return fit.Forecast(weights=weight_bytes(module), cache=measure_cache(module, options.kv_bits))
 
 
-def load(options: ModelOptions, folder: Path, models_dir: Path, memory: int) -> Generator[Loading, None, Model]:
-    """Load the model in `folder` into at most `memory` bytes."""
-    machine = device.detect()
+def windows(forecast: fit.Forecast, config: dict[str, Any], memory: int) -> tuple[int, int]:
+    """The largest window that fits, and the default one."""
+    largest = forecast.largest_window(memory, trained_length(config))
+    return largest, min(largest, _LARGEST_DEFAULT_WINDOW[device.detect().kind])
+
+
+def _packed(options: ModelOptions, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
+    module, config = _open(folder)
+    if options.bits and not is_quantised(config):
+        config["quantization"] = quantize.quantize(module, options.bits)
+    return module, config
+
+
+def outline(options: ModelOptions, folder: Path, memory: int) -> tuple[nn.Module, dict[str, Any], bool]:
+    """The model as it would sit in memory, with nothing read or computed, and whether that is expanded to f32."""
+    if device.detect().kind == "cpu" and not options.packed:
+        module, config = _packed(options, folder)
+        quantize.expand(module)
+        if forecast_of(module, options).total(options.window or 2048) <= memory:
+            return module, config, True
+    return *_packed(options, folder), False
+
+
+def prepare(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Loading, None, Path]:
+    """The folder to load from: the model's own, or a quantised copy, which is made if it is missing."""
     published = read_config(folder)
     vet(options.model, published)
     if not any(folder.glob(WEIGHTS)):
-        raise ModelError(f"{folder} holds no model*.safetensors weights. Choose an MLX or safetensors model.")
-    if options.bits and not _is_quantised(published):
-        source, folder = folder, quantize.kept_folder(options.model, folder, options.bits, models_dir)
-        if not folder.exists():
-            module, config = _open(source)
-            config["quantization"] = quantize.quantize(module, options.bits)
-            _forecast(module, options).require(options.model, memory, options.window)
-            yield from quantize.keep(module, config, source, folder)
-    module, config = _open(folder)
-    _forecast(module, options).require(options.model, memory, options.window)
+        raise no_weights(folder)
+    if not options.bits or is_quantised(published):
+        return folder
+    kept = quantize.kept_folder(library.kept_prefix(options.model), folder, options.bits)
+    if not kept.exists():
+        module, config = _packed(options, folder)
+        forecast_of(module, options).require(options.model, memory, options.window)
+        yield from quantize.keep(module, config, folder, kept)
+    return kept
 
-    expanded = False
-    if machine.kind == "cpu" and not options.packed:
-        roomy, _ = _open(folder)
-        quantize.expand(roomy)
-        if expanded := _forecast(roomy, options).total(options.window or 2048) <= memory:
-            module = roomy
+
+def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Loading, None, Model]:
+    """Load the model in `folder` into at most `memory` bytes."""
+    folder = yield from prepare(options, folder, library, memory)
+    module, config, expanded = outline(options, folder, memory)
     if options.adapter:
         with _reading(f"the adapter {options.adapter}"):
             utils.load_adapters(module, str(options.adapter)).eval()
-    forecast = _forecast(module, options)
-    trained = _number(config, "max_position_embeddings", "n_positions", "max_seq_len", "seq_length") or 32768
+    forecast, trained = forecast_of(module, options), trained_length(config)
     if options.window and options.window > trained:
         raise ModelError(
             f"{options.model} was trained on {trained:,} tokens, so a window of {options.window:,} would "
             f"garble it. Choose a window of at most {trained:,}: longer chats still go on, by rotation."
         )
-    max_window = forecast.largest_window(memory, trained)
-    window = options.window or min(max_window, _LARGEST_DEFAULT_WINDOW[machine.kind])
+    forecast.require(options.model, memory, options.window)
+    max_window, window = windows(forecast, config, memory)
+    window = options.window or window
 
     with _reading(folder):
         vocabulary = Vocabulary(folder, config)
@@ -167,8 +206,8 @@ def load(options: ModelOptions, folder: Path, models_dir: Path, memory: int) -> 
         vocabulary=vocabulary,
         template=Template(vocabulary),
         forecast=forecast,
-        active_bytes=active_bytes(module, _number(config, "num_experts_per_tok", "top_k_experts")),
-        bits=(config.get("quantization") or {}).get("bits"),
+        active_bytes=active_total(module, experts_per_token(config), weight_bytes),
+        bits=bits_of(config),
         expanded=expanded,
         window=window,
         max_window=max(max_window, window),

@@ -1,5 +1,6 @@
 """One pass through an mlx-lm architecture."""
 
+from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
@@ -50,14 +51,17 @@ def weight_bytes(module: nn.Module) -> int:
     return sum(array.nbytes for _, array in tree_flatten(module.parameters()))
 
 
-def active_bytes(module: nn.Module, experts_per_token: int) -> int:
-    """The weights that one token reads: not the idle experts, nor a table that is only looked up."""
+def active_total(
+    module: nn.Module, experts: int, size: Callable[[nn.Module], int], *, lookups: bool = False
+) -> int:
+    """The size of what one token uses: not the idle experts nor, without `lookups`, tables that are only indexed."""
     parts = dict(module.named_modules())
     has_own_head = any(name.endswith("lm_head") for name in parts)
-    total = weight_bytes(module)
+    total = size(module)
     for name, part in parts.items():
-        if type(part).__name__.endswith("SwitchLinear") and experts_per_token:
-            total -= weight_bytes(part) * (part.num_experts - experts_per_token) // part.num_experts
-        elif isinstance(part, nn.Embedding | nn.QuantizedEmbedding) and (has_own_head or "per_layer" in name):
-            total -= weight_bytes(part)
+        is_table = isinstance(part, nn.Embedding | nn.QuantizedEmbedding) and (has_own_head or "per_layer" in name)
+        if type(part).__name__.endswith("SwitchLinear") and experts:
+            total -= size(nn.Sequential(part)) * (part.num_experts - experts) // part.num_experts
+        elif is_table and not lookups:
+            total -= size(nn.Sequential(part))
     return total

@@ -14,7 +14,8 @@ from mlx.utils import tree_flatten, tree_map
 from mlx_lm.utils import dequantize_model, get_total_parameters, save_config, save_model
 
 from ..events import Loading
-from .hub import SUPPORT_FILES, WEIGHTS
+from .hub import SUPPORT_FILES
+from .library import WEIGHTS
 
 
 def fingerprint(*folders: Path) -> str:
@@ -25,8 +26,21 @@ def fingerprint(*folders: Path) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def kept_folder(model: str, source: Path, bits: int, models_dir: Path) -> Path:
-    return models_dir / "quantised" / f"{Path(model).resolve().name}-{bits}bit-{fingerprint(source)}"
+def kept_folder(prefix: Path, source: Path, bits: int) -> Path:
+    return prefix.with_name(f"{prefix.name}-{bits}bit-{fingerprint(source)}")
+
+
+def pack_as_published(network: nn.Module, settings: dict[str, Any]) -> None:
+    """Give a model that has no weights yet the shapes that its published quantisation will."""
+    group_size = settings.get("group_size", 32)
+
+    def choose(path: str, module: nn.Module) -> Any:
+        packs = hasattr(module, "to_quantized") and module.weight.shape[-1] % group_size == 0
+        return packs and settings.get(path, True)
+
+    nn.quantize(
+        network, group_size, settings.get("bits", 4), mode=settings.get("mode", "affine"), class_predicate=choose
+    )
 
 
 def quantize(network: nn.Module, bits: int) -> dict[str, Any]:

@@ -1,0 +1,79 @@
+"""What a model is and what it will need, from its config: no weight is read."""
+
+import functools
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+from mlx_lm.utils import get_total_parameters
+
+from .. import device
+from ..cache.layout import measure_cache
+from ..events import Description
+from ..request import ModelOptions
+from . import load
+from .library import WEIGHTS, folder_bytes, read_config
+from .network import active_total, weight_bytes
+
+# The share of memory bandwidth that decoding reaches: reported for Metal, and measured for a CPU.
+_DENSE, _EXPERTS, _CPU = 0.8, 0.5, 0.4
+
+
+@functools.cache
+def measured_bandwidth() -> float:
+    """Bytes a second that one large matrix-vector product reads."""
+    matrix, vector = mx.ones((16384, 4096)), mx.ones((1, 4096))
+    mx.eval(matrix, vector)
+    times = []
+    for _ in range(7):
+        started = time.perf_counter()
+        mx.eval(vector @ matrix.T)
+        times.append(time.perf_counter() - started)
+    return matrix.nbytes / min(times)
+
+
+def _licence(folder: Path) -> str | None:
+    with suppress(OSError):
+        card = (folder / "README.md").read_text(encoding="utf-8", errors="replace")
+        if found := re.search(r"^license: *[\"']?([\w.+-]+)", card[:20_000], re.MULTILINE):
+            return found[1]
+    return None
+
+
+def _parameters(module: Any) -> int:
+    return int(get_total_parameters(module))
+
+
+def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = None) -> Description:
+    """For a model that is still on the Hub, `folder` holds its small files, and `remote_bytes` is its size."""
+    machine, published = device.detect(), read_config(folder)
+    load.vet(options.model, published)
+    if remote_bytes is None and not any(folder.glob(WEIGHTS)):
+        raise load.no_weights(folder)
+    module, config, expanded = load.outline(options, folder, machine.memory_bytes)
+    experts = load.experts_per_token(config)
+    forecast = load.forecast_of(module, options)
+    _, window = load.windows(forecast, config, machine.memory_bytes)
+    share = (_CPU if expanded else 0) if machine.kind == "cpu" else _EXPERTS if experts else _DENSE
+    bandwidth = device.rated_bandwidth() or measured_bandwidth()
+    return Description(
+        model=options.model,
+        downloaded=remote_bytes is None,
+        disk_bytes=folder_bytes(folder) if remote_bytes is None else remote_bytes,
+        licence=_licence(folder),
+        published_quantised=load.is_quantised(published),
+        bits=load.bits_of(config),
+        expanded=expanded,
+        context_length=load.trained_length(config),
+        parameters=_parameters(module),
+        active_parameters=active_total(module, experts, _parameters, lookups=True),
+        weight_bytes=forecast.weights,
+        scratch_bytes=forecast.scratch,
+        cache_sizes={bits: measure_cache(module, bits) for bits in (None, 8, 4)},
+        memory_bytes=machine.memory_bytes,
+        default_window=window or 512,
+        estimated_tps=share * bandwidth / active_total(module, experts, weight_bytes) or None,
+    )

@@ -1,0 +1,179 @@
+"""The models on this machine, wherever they are kept. No MLX, and no network."""
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ..errors import ModelError
+
+WEIGHTS = "model*.safetensors"
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_HUB_URL = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([\w.-]+/[\w.-]+).*", re.IGNORECASE)
+_TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json")
+
+Source = Literal["Cutaway", "Hub cache", "LM Studio"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Installed:
+    id: str
+    source: Source
+    folder: str
+    size_bytes: int
+    gguf: bool = False  # listed so that its MLX version can be looked for; it does not run
+    kept_bits: tuple[int, ...] = ()  # the quantised copies that were made here
+
+
+def model_id(text: str) -> str:
+    """A Hub id from a pasted address; anything else as it is."""
+    found = _HUB_URL.fullmatch(text.strip())
+    return found[1] if found else text.strip()
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+    except FileNotFoundError:
+        if any(folder.glob("*.gguf")):
+            raise ModelError(
+                f"{folder} holds a GGUF model, which MLX does not run. Look for its MLX version."
+            ) from None
+        raise ModelError(f"{folder} has no config.json. Choose the folder that holds the model.") from None
+    except ValueError as error:
+        raise ModelError(f"{folder / 'config.json'} is not valid JSON ({error}). Fetch it again.") from None
+    if not isinstance(config, dict) or "model_type" not in config:
+        raise ModelError(f"{folder / 'config.json'} names no model_type. Choose a language model.")
+    return config
+
+
+def folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
+
+
+def _hub_cache() -> Path:
+    # The Hub client's own rule, repeated because importing it would delay the window.
+    home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
+    return Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+
+
+def _lm_studio_folders() -> list[Path]:
+    homes = [Path.home() / ".lmstudio", Path.home() / ".cache/lm-studio"]
+    folders = [home / "models" for home in homes]
+    for home in homes:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            folders.append(Path(json.loads((home / "settings.json").read_bytes())["downloadsFolder"]))
+    return folders
+
+
+def _is_complete(folder: Path) -> bool:
+    """Another program's folder can hold half a model, and the Hub's cache offers that as ready."""
+    shards = list(folder.glob(WEIGHTS))
+    counted = re.search(r"-of-(\d+)", shards[0].name) if shards else None
+    return (
+        all((folder / name).exists() for name in ("config.json", "tokenizer_config.json"))
+        and any((folder / name).exists() for name in _TOKENIZERS)
+        and len(shards) >= (int(counted[1]) if counted else 1)
+        and all(shard.exists() for shard in shards)
+    )
+
+
+def _writes_text(folder: Path) -> bool:
+    """The Hub's cache also holds encoders, and models for speech and pictures."""
+    try:
+        config = read_config(folder)
+    except (ModelError, OSError):
+        return False
+    names = "".join(map(str, config.get("architectures") or ["CausalLM"]))
+    generates = "ConditionalGeneration" in names and "text_config" in config
+    return generates or "CausalLM" in names or "LMHead" in names
+
+
+class Library:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def download_folder(self, model: str) -> Path:
+        return self.folder / "downloads" / model.replace("/", "--")
+
+    def kept_prefix(self, model: str) -> Path:
+        """How the folders of a model's quantised copies begin."""
+        path = Path(model).expanduser()
+        return self.folder / "quantised" / (path.resolve().name if path.is_dir() else model.replace("/", "--"))
+
+    def _kept(self, model: str) -> dict[Path, int]:
+        prefix = self.kept_prefix(model)
+        pattern = re.compile(rf"{re.escape(prefix.name)}-(\d)bit-[0-9a-f]{{16}}")
+        return {path: int(found[1]) for path in prefix.parent.glob("*") if (found := pattern.fullmatch(path.name))}
+
+    def _places(self, model: str) -> Iterator[tuple[Source, Path]]:
+        yield "Cutaway", self.download_folder(model)
+        cached = _hub_cache() / f"models--{model.replace('/', '--')}"
+        with suppress(OSError):
+            yield "Hub cache", cached / "snapshots" / (cached / "refs/main").read_text().strip()
+        yield from (("Hub cache", snapshot) for snapshot in sorted(cached.glob("snapshots/*")))
+        yield from (("LM Studio", folder / model) for folder in _lm_studio_folders())
+
+    def _find(self, model: str) -> tuple[Source, Path] | None:
+        # A download gets its name only when it is whole.
+        whole = (place for place in self._places(model) if _is_complete(place[1]) or place[0] == "Cutaway")
+        return next((place for place in whole if place[1].is_dir()), None)
+
+    def locate(self, model: str) -> Path | None:
+        """The folder of a model that is on disk, or None for a Hub id that is not."""
+        path = Path(os.path.expanduser(model))  # noqa: PTH111 - these forms, unlike Path's, raise on no text
+        if model and os.path.isdir(path):  # noqa: PTH112
+            return path
+        if model.endswith(".gguf"):
+            raise ModelError(f"{model} is a GGUF file, which MLX does not run. Look for the model's MLX version.")
+        if len(model) > 200 or not _HUB_ID.fullmatch(model) or path.exists():
+            raise ModelError(
+                f"“{model}” is neither a model's folder nor a Hub id such as HuggingFaceTB/SmolLM2-360M-Instruct."
+            )
+        place = self._find(model)
+        return place[1] if place else None
+
+    def installed(self) -> list[Installed]:
+        """Each model once, under the id that loads it."""
+        names = [path.name for path in self.folder.glob("downloads/[!.]*")]
+        names += [path.name.removeprefix("models--") for path in _hub_cache().glob("models--*")]
+        ids = {name.replace("--", "/", 1) for name in names}
+        ids |= {
+            f"{path.parent.name}/{path.name}" for folder in _lm_studio_folders() for path in folder.glob("*/*/")
+        }
+        found = []
+        for model in sorted(ids, key=str.casefold):
+            if (place := self._find(model)) and _writes_text(place[1]):
+                kept = self._kept(model)
+                size = sum(map(folder_bytes, [place[1], *kept]))
+                bits = tuple(sorted(set(kept.values())))
+                found.append(
+                    Installed(id=model, source=place[0], folder=str(place[1]), size_bytes=size, kept_bits=bits)
+                )
+            elif place := next((place for place in self._places(model) if any(place[1].glob("*.gguf"))), None):
+                size = folder_bytes(place[1])
+                found.append(Installed(id=model, source=place[0], folder=str(place[1]), size_bytes=size, gguf=True))
+        return found
+
+    def remove(self, model: str) -> int:
+        """Delete what Cutaway fetched or made for a model, and return the bytes freed. Nothing else is touched."""
+        elsewhere = self.locate(model)
+        download = self.download_folder(model)
+        partial = [path for path in download.parent.glob(".*@*") if path.name.startswith(f".{download.name}@")]
+        ours = [folder for folder in (download, *partial) if _HUB_ID.fullmatch(model) and folder.is_dir()]
+        if not (ours := [*ours, *self._kept(model)]):
+            if elsewhere:
+                raise ModelError(f"{model} is in {elsewhere}, which Cutaway uses in place and never deletes.")
+            raise ModelError(f"{model} is not on this machine. “cutaway models list” shows those that are.")
+        freed = sum(map(folder_bytes, ours))
+        for folder in ours:
+            # Renamed first, so that a crash cannot leave half a model under its real name.
+            doomed = folder.with_name(f".{folder.name.lstrip('.')}@removed")
+            shutil.rmtree(doomed, ignore_errors=True)
+            shutil.rmtree(folder.rename(doomed))
+        return freed
