@@ -48,7 +48,7 @@ analysis = Analysis(
     datas=datas,
     hiddenimports=hidden,
     excludes=[
-        *("tkinter", "pytest", "_pytest", "hypothesis", "mypy", "setuptools", "pydantic", "kernels", "hf_xet"),
+        *("tkinter", "pytest", "_pytest", "hypothesis", "mypy", "setuptools", "kernels", "hf_xet"),
         *(f"PySide6.Qt{name}" for name in ("Qml", "Quick", "OpenGL", "OpenGLWidgets", "Test", "Sql", "DataVisualization")),
     ],
 )
@@ -58,6 +58,10 @@ UNUSED = re.compile(
     r"Qt/translations|Qt6?(Qml|Quick|Pdf|VirtualKeyboard|EglFS|EglFs)|libgtk|libgdk|libqgtk3"
     r"|plugins/(egldeviceintegrations|generic|tls|networkinformation|platforms/libq(eglfs|linuxfb|minimal|vkkhr|vnc))"
 )
+# Of transformers, only tokenizers and configs are used.
+PYTORCH_MODELS = re.compile(r"transformers[./]models[./](?!auto)\w+[./](model|modular|image_|video_|feature_|processing|convert_)")
+analysis.pure[:] = [entry for entry in analysis.pure if not PYTORCH_MODELS.match(entry[0])]
+analysis.datas = [entry for entry in analysis.datas if not PYTORCH_MODELS.match(entry[0])]
 analysis.binaries = [entry for entry in analysis.binaries if not UNUSED.search(entry[0])]
 analysis.datas = [entry for entry in analysis.datas if not UNUSED.search(entry[0])]
 if MAC:  # MLX looks for its kernels beside the path it was loaded by, which may be the link at the top

@@ -21,5 +21,7 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'A file'}: {error.strerror}."
     places = "".join(traceback.format_tb(error.__traceback__))
-    logging.getLogger("cutaway").error("%s\n%s", type(error).__name__, places)
+    logging.getLogger("cutaway").error(
+        "%s\n%s", repr(error) if isinstance(error, ImportError) else type(error).__name__, places
+    )
     return f"Cutaway ran into a bug ({type(error).__name__}). Try again; “cutaway doctor” says where the log is."

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import cutaway_resources
 from cutaway_engine import RequestError, Sampling
+from cutaway_engine.request import MIN_WINDOW
 
 from . import paths
 
@@ -54,6 +55,8 @@ class ChatSettings:
             type(n) is int and 0 < n < 2**31 for n in numbers
         ):
             raise ValueError("its settings are not valid")
+        if settings.window is not None and settings.window < MIN_WINDOW:
+            raise ValueError(f"its window is under {MIN_WINDOW} tokens")
         return settings
 
 

@@ -18,7 +18,7 @@ _STAGES = {
 REREAD_REASONS = {
     "cold": "this chat was not in the cache",
     "edited": "an earlier message or the system prompt changed",
-    "template": "the model's template rewrites its last reply",
+    "template": "the model's template rewrote earlier text",
     "restored": "earlier messages came back into the window",
     "checkpoint": "this model can only go back to a checkpoint",
     "rotation": "this model's cache cannot close a gap",

@@ -150,6 +150,7 @@ class Engine:
     def _fetch(self, options: ModelOptions, job: Job[Any]) -> Generator[Event | None, None, Path]:
         while (folder := self.library.locate(options.model)) is None:
             yield from on_own_thread(self._download(options), job)
+            yield None  # a job that was stopped ends here
         return folder
 
     def search(self, text: str) -> Job[Found]:
@@ -289,4 +290,4 @@ class Engine:
                     path.unlink(missing_ok=True)
             yield None
 
-        return self._submit(work)
+        return self._submit(work, Priority.QUICK)

@@ -88,11 +88,15 @@ class Runtime:
     def _context(self, request: Request) -> Iterator[tuple[Context, Plan]]:
         """A context that an error interrupts is not given back: its layers may be out of step."""
         context, plan = self.store.take(self._planner(request), request.chat)
+        self.store.in_use.append(context)
         context.private = request.private
         context.other_bytes = sum(other.nbytes for other in self.store.warm)
-        yield context, plan
-        if not request.background:  # a one-off must not push a chat out of memory
-            self.store.give_back(context)
+        try:
+            yield context, plan
+            if not request.background:  # a one-off must not push a chat out of memory
+                self.store.give_back(context)
+        finally:
+            self.store.in_use.remove(context)
 
     def _drafter(self, context: Context, sampler: Sampler) -> Drafter:
         self._costs.relax()

@@ -13,7 +13,8 @@ class ReasoningFormat:
     opener: str
     closer: str
     answer_openers: tuple[str, ...] = ()  # dropped from the start of the answer
-    gap: str = "\n"  # what the model writes next to the markers
+    gaps: tuple[str, str] = ("\n", "\n\n")  # what the model writes after the opener, and after the closer
+    header: tuple[str, str] | None = None  # any other header, such as a channel's, lies between these
 
     def is_open(self, header: str) -> bool:
         return header.rstrip().endswith(self.opener)
@@ -23,20 +24,26 @@ class ReasoningFormat:
         opening = "".join(self.answer_openers[-1:])
         if not reasoning and not self.is_open(header):
             return opening + answer if answer else ""
-        text = reasoning if self.is_open(header) else self.opener + self.gap + reasoning
-        return f"{text}{self.closer}{self.gap * 2}{''.join(self.answer_openers)}{answer}" if answer else text
+        text = reasoning if self.is_open(header) else self.opener + self.gaps[0] + reasoning
+        return f"{text}{self.closer}{self.gaps[1]}{''.join(self.answer_openers)}{answer}" if answer else text
 
 
 _THINK = ReasoningFormat("<think>", "</think>")
 _HARMONY = ReasoningFormat(
-    "<|channel|>analysis<|message|>", "<|end|>", ("<|start|>assistant", "<|channel|>final<|message|>"), gap=""
+    "<|channel|>analysis<|message|>",
+    "<|end|>",
+    ("<|start|>assistant", "<|channel|>final<|message|>"),
+    gaps=("", ""),
+    header=("<|channel|>", "<|message|>"),
 )
 
 
 def reasoning_format(tokenizer: Any) -> ReasoningFormat:
     if {"<|channel|>", "<|message|>"} <= tokenizer.get_added_vocab().keys():
         return _HARMONY
-    return ReasoningFormat(tokenizer.think_start, tokenizer.think_end) if tokenizer.has_thinking else _THINK
+    if not tokenizer.has_thinking or tokenizer.think_start == _THINK.opener:
+        return _THINK
+    return ReasoningFormat(tokenizer.think_start, tokenizer.think_end, gaps=("\n", ""))
 
 
 def _partial_match(text: str, markers: Iterable[str]) -> int:
@@ -115,6 +122,11 @@ class ReplyText:
                 return True
             if marker.startswith(text):
                 return False
+        if (header := self._markers.header) and text.startswith(header[0]):
+            name, ended, rest = text.partition(header[1])
+            if ended:  # only the final channel is the answer; what the others say is working
+                self._held, self._state = rest, "answer" if name.startswith(f"{header[0]}final") else "reasoning"
+            return bool(ended)
         self._state = "answer"
         return True
 
@@ -133,4 +145,6 @@ class ReplyText:
     def finish(self) -> tuple[str, str]:
         """What was held back and turned out to be plain text."""
         text, self._held = self._held, ""
+        if self._state == "start" and self._markers.header:
+            return "", ""  # half a header
         return (text, "") if self._state == "reasoning" else ("", text)

@@ -261,3 +261,24 @@ def test_a_damaged_database_is_reported_and_listed_for_removal(open_window):
     [remove] = window.show_settings().privacy.remove_buttons
     remove.click()
     assert files_holding(paths.data_dir(), "junk") == []
+
+
+def test_a_queued_message_survives_pinning_and_an_undone_deletion(qtbot, open_window):
+    window = open_window()
+    configure(window, max_tokens=30000)
+    for text in ("first", "queued"):
+        type_and_send(qtbot, window, text)
+    chat = window.session.chat.id
+    window.shelf.change(chat, pinned=True)
+    assert window.shelf.saved.load(chat).draft == "queued"
+    window.shelf.delete(chat)
+    window.shelf.undo_delete()
+    wait_for_reply(qtbot, window)
+    window.session.open(chat)
+    assert window.composer.editor.text() == "queued"
+
+
+def test_the_old_model_does_not_answer_for_one_that_failed(qtbot, open_window, hub):
+    window = open_window()
+    window.model.choose("org/missing")
+    assert say(qtbot, window, "hello").status == "failed"

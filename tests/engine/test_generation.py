@@ -85,6 +85,13 @@ def test_added_tokens_that_are_not_special_stay_text_too(start, tiny_model):
             "Yes",
         ),
         ("harmony", "<|channel|>final<|message|>Yes", "", "Yes"),
+        ("harmony", "<|channel|>final JSON<|message|>{}", "", "{}"),
+        (
+            "harmony",
+            "<|channel|>commentary<|message|>So<|end|><|start|>assistant<|channel|>final<|message|>Y",
+            "So",
+            "Y",
+        ),
     ],
 )
 def test_reasoning_is_split_from_the_answer(start, tiny_model, script, template, said, reasoning, answer):
@@ -225,3 +232,12 @@ def test_running_out_of_memory_ends_only_that_reply(start, tiny_model, monkeypat
 def test_no_model(tmp_path):
     with Engine(tmp_path) as engine, pytest.raises(ModelError, match="No model is loaded"):
         engine.generate(request("q")).result()
+
+
+def test_a_withheld_stop_string_does_not_pass_for_the_closing_token(start, tiny_model, script):
+    engine = start(tiny_model())
+    script(engine, "a<", "b")
+    chat = Conversation(engine, {"stop": ("<",)})
+    for _ in range(2):
+        chat.say("q")
+    assert resident(engine)[0][:-2].count(257) == 3

@@ -7,7 +7,7 @@ import pytest
 
 import tiny
 from cutaway_engine import Message, Request, device
-from cutaway_engine.cache import store
+from cutaway_engine.cache import disk, store
 from support import GREEDY, Conversation, on_engine, resident, write_adapter
 
 LETTERS = replace(GREEDY, logit_bias=tiny.LETTERS)
@@ -114,11 +114,11 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
 
 def test_the_disk_cap_removes_the_oldest(start, tiny_model, tmp_path):
     engine = start(tiny_model(), tmp_path / "caches")
-    on_engine(engine, lambda runtime: setattr(runtime.disk, "_cap_bytes", 600_000))
+    on_engine(engine, lambda runtime: setattr(runtime.disk, "_cap_bytes", 1_200_000))
     for topic in ("owls", "rain", "snow", "wind"):
         begin(engine, topic, chat=topic)
     quit_engine(engine)
-    assert 300_000 < sum(file.stat().st_size for file in tmp_path.glob("caches/*/*")) <= 600_000
+    assert 600_000 < sum(file.stat().st_size for file in tmp_path.glob("caches/*/*")) <= 1_200_000
 
 
 def read_ahead(chat, draft):
@@ -151,3 +151,36 @@ def test_reading_ahead_rests_in_low_power_mode(start, tiny_model, monkeypatch):
     chat = begin(start(tiny_model()), "owls", chat="owls")
     read_ahead(chat, "a pasted page")
     assert "pasted" not in resident(chat.engine)[1]
+
+
+def test_a_new_chat_does_not_inherit_the_size_of_the_one_it_copies(start, tiny_model):
+    engine = start(tiny_model())
+    alone = begin(engine, "owls", turns=1).first
+    begin(engine, "rain " * 200, turns=1)
+    copy = begin(engine, "rain", turns=1).first
+    assert (copy.reused_tokens > 0, copy.cache_bytes) == (True, alone.cache_bytes)
+
+
+def test_a_save_that_fails_leaves_the_engine_working(start, tiny_model, tmp_path, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("[metal::malloc] Resource limit exceeded.")
+
+    monkeypatch.setattr(disk.DiskCache, "write", fail)
+    chat = begin(start(tiny_model(), tmp_path / "caches"), "owls")
+    begin(chat.engine, "rain")
+    on_engine(chat.engine, lambda runtime: runtime.store.tend())
+    assert chat.say("next").stats.prefill_tokens == NEW_MESSAGE
+
+
+def test_a_chat_can_be_measured_and_forgotten_in_mid_reply(start, tiny_model, tmp_path):
+    engine = start(tiny_model(), tmp_path / "caches", window=160)
+    chat = begin(engine, "owls", turns=20, chat="owls")
+    asked = Request(
+        messages=(*chat.messages, Message("user", "q")), sampling=LETTERS, max_tokens=10**6, chat="owls"
+    )
+    job = engine.generate(asked)
+    next(iter(job))
+    assert engine.measure(asked).result().left > -40  # from the window in use, not from the whole history
+    engine.forget("owls").result()
+    quit_engine(engine)
+    assert list(tmp_path.glob("caches/*/*")) == []

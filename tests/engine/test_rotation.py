@@ -239,4 +239,14 @@ def test_a_template_that_drops_reasoning_rereads_only_the_last_answer(start, tin
     script(engine, *["a long line of thought</think>the answer is here"] * 3)
     stats = fill(chat_with(engine, max_tokens=80), 3)[-1]
     assert stats.prefill_tokens < len("the answer is here" + "question 2") + 40
-    assert stats.reread_reason == "checkpoint"
+    assert stats.reread_reason == "template"
+
+
+def test_a_checkpoint_that_has_read_dropped_turns_is_not_used_for_an_edit_before_them(start, tiny_model):
+    chats = [chat_with(start(tiny_model("qwen3_5"), window=128), top_logprobs=0, chat="one") for _ in range(2)]
+    for letter in "XY":
+        chats[0].say(letter * 50)
+    del chats[0].messages[1:]
+    for chat in chats:
+        chat.say("edited")
+    assert chats[0].tokens[0].logprob.logprob == pytest.approx(chats[1].tokens[0].logprob.logprob, abs=1e-3)

@@ -68,7 +68,7 @@ class Store:
     def _index(self, row: int, text: str) -> None:
         self._connection.execute("REPLACE INTO search (rowid, terms) VALUES (?, ?)", (row, terms.index_entry(text)))
 
-    def _write(self, chat: Chat, nodes: Iterable[Node], draft: str | None = None) -> None:
+    def _write(self, chat: Chat, nodes: Iterable[Node]) -> None:
         values = {
             "id": chat.id,
             "title": _storable(chat.title),
@@ -79,7 +79,7 @@ class Store:
             "updated": chat.updated,
             "leaf": chat.leaf,
             "settings": json.dumps(chat.settings.to_json()),
-            "draft": _storable(chat.draft if draft is None else draft),
+            "draft": _storable(chat.unsent),
         }
         before = self._connection.execute("SELECT title FROM chats WHERE id = ?", (chat.id,)).fetchone()
         [(number,)] = self._connection.execute(
@@ -103,10 +103,10 @@ class Store:
         if written.rowcount and node.status != "writing":
             self._index(node.id, texts[2])
 
-    def save(self, chat: Chat, nodes: Iterable[Node] = (), draft: str | None = None) -> None:
+    def save(self, chat: Chat, nodes: Iterable[Node] = ()) -> None:
         """Write a chat's own fields and the given messages, all or nothing."""
         with self._transaction():
-            self._write(chat, nodes, draft)
+            self._write(chat, nodes)
 
     def save_node(self, chat: str, node: Node) -> None:
         with self._transaction():

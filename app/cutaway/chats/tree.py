@@ -46,6 +46,7 @@ class Chat:
     title: str = ""
     settings: ChatSettings = field(default_factory=ChatSettings)
     draft: str = ""
+    queued: list[str] = field(default_factory=list)  # stored as part of the draft, so a crash does not lose them
     pinned: bool = False
     folder: str = ""
     named: bool = False  # the title is final, so no automatic one replaces it
@@ -55,6 +56,13 @@ class Chat:
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     nodes: dict[int, Node] = field(default_factory=dict)  # parents come before their children
     leaf: int | None = None  # the end of the branch that is shown
+
+    @property
+    def unsent(self) -> str:
+        return "\n\n".join(filter(None, [*self.queued, self.draft]))
+
+    def unqueue(self) -> None:
+        self.draft, self.queued = self.unsent, []
 
     def path(self, end: int | None = None) -> list[Node]:
         """The messages down to `end`, or the shown branch."""

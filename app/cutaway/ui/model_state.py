@@ -63,6 +63,7 @@ class ModelState(QObject):
         options = replace(self.options, kv_bits=self.options.kv_bits or self._preferences.kv_bits or None)
         self.phase = "loading" if self.is_downloaded(options.model) else "downloading"
         self.info, self.status, self.fraction = None, "Starting the engine", 0.0
+        self._engine.unload()  # or the old model would answer in this one's name, should this one fail
         self._job = job = self._engine.load(options)
         Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
         self.changed.emit()

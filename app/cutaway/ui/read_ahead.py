@@ -52,7 +52,9 @@ class ReadAhead(QObject):
                 session.status_changed.emit()
 
         Follower(self, job, on_end=measured)
-        if session.preferences.read_ahead and session.turn is None and (chat.nodes or chat.draft):
+        # Continue needs a cut reply as it was written, and reading ahead may rewrite it.
+        awaits_question = chat.leaf is not None and chat.nodes[chat.leaf].status == "done"
+        if session.preferences.read_ahead and session.turn is None and (chat.draft or awaits_question):
             # A draft that cannot be read is not an error yet: Send reports it.
             self._reading = session.engine.read_ahead(request)
             Follower(self, self._reading, advanced)

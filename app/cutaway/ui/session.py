@@ -39,7 +39,7 @@ class Session(QObject):
         self.presets = Presets(preferences, model)
         self.chat = Chat(settings=self.presets.for_new_chat())
         self.turn: Turn | None = None
-        self.queue: list[tuple[Chat, str]] = []
+        self.queue: list[Chat] = []  # once for each of its queued messages
         self._live, self._resting = Readings(), Readings()
         self._gauged_at = 0.0
         self._edited = QTimer(self, singleShot=True, interval=500)
@@ -68,16 +68,14 @@ class Session(QObject):
         chat = chat or self.chat
         if chat is self.chat:
             self._edited.stop()
-        # A queued message is stored as part of the draft, so a crash does not lose it.
-        draft = "\n\n".join(filter(None, [*(text for owner, text in self.queue if owner is chat), chat.draft]))
-        if chat.nodes or draft or self.shelf.is_stored(chat):
-            self.shelf.save(chat, nodes, draft)
+        if chat.nodes or chat.unsent or self.shelf.is_stored(chat):
+            self.shelf.save(chat, nodes)
 
     def _show(self, chat: Chat) -> None:
-        left, queued = self.chat, [owner for owner, _ in self.queue]
+        left = self.chat
         if self._edited.isActive():
             self.save()
-        if left is not chat and not (left.nodes or left.draft or left in queued) and self.shelf.is_stored(left):
+        if left is not chat and not (left.nodes or left.unsent) and self.shelf.is_stored(left):
             self.shelf.delete(left.id, quietly=True)
         self.chat = chat
         self._resting = Readings.of(chat.path())
@@ -94,7 +92,7 @@ class Session(QObject):
             self._show(chat)
 
     def _leave(self, chat_id: str) -> None:
-        self.queue = [(chat, text) for chat, text in self.queue if chat.id != chat_id]
+        self._unqueue(chat_id)
         if self.turn and self.turn.chat.id == chat_id:
             self.stop()
         if self.chat.id == chat_id:
@@ -116,7 +114,8 @@ class Session(QObject):
     def send(self) -> None:
         if self.chat.draft.strip():
             self.notice.emit(None)
-            self.queue.append((self.chat, self.chat.draft))
+            self.queue.append(self.chat)
+            self.chat.queued.append(self.chat.draft)
             self.chat.draft = ""
             self.draft_restored.emit()
             self.model.wake()
@@ -126,19 +125,24 @@ class Session(QObject):
 
     def _send_queued(self) -> None:
         if self.queue and self.turn is None and self.model.takes_requests:
-            chat, text = self.queue.pop(0)
-            self._ask(chat, text, chat.leaf)
+            chat = self.queue.pop(0)
+            self._ask(chat, chat.queued.pop(0), chat.leaf)
 
-    def _restore_draft(self, chat: Chat, texts: list[str]) -> None:
-        chat.draft = "\n\n".join(filter(None, [*texts, chat.draft]))
+    def _restore_draft(self, chat: Chat, text: str) -> None:
+        chat.draft = "\n\n".join(filter(None, [text, chat.draft]))
         self.save(chat=chat)
         self.draft_restored.emit()
 
+    def _unqueue(self, chat_id: str) -> None:
+        for chat in self.queue:
+            if chat.id == chat_id:
+                chat.unqueue()
+        self.queue = [chat for chat in self.queue if chat.id != chat_id]
+
     def unqueue(self) -> None:
         """Put the open chat's queued messages back in the composer."""
-        texts = [text for chat, text in self.queue if chat is self.chat]
-        self.queue = [(chat, text) for chat, text in self.queue if chat is not self.chat]
-        self._restore_draft(self.chat, texts)
+        self._unqueue(self.chat.id)
+        self.draft_restored.emit()
         self.status_changed.emit()
 
     def _ask(self, chat: Chat, text: str, parent: int | None) -> None:
@@ -150,7 +154,7 @@ class Session(QObject):
             self._discard(chat, chat.path()[-1])
             self._discard(chat, question)
             chat.leaf, chat.title = shown, chat.title if chat.nodes else ""
-            self._restore_draft(chat, [text])
+            self._restore_draft(chat, text)
 
         self._start(chat, chat.add(Node("assistant", parent=question.id)), chat.settings, take_back)
 
@@ -251,7 +255,7 @@ class Session(QObject):
         elif self._can_start():
             self._ask(self.chat, text, node.parent)
         else:
-            self._restore_draft(self.chat, [text])
+            self._restore_draft(self.chat, text)
 
     def step_version(self, node: Node, step: int) -> None:
         versions = self.chat.children()[node.parent]

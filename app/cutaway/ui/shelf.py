@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Engine
+from cutaway_engine import Engine, EngineError, Job
 
 from .. import paths
 from ..chats.recovery import open_store
@@ -52,7 +52,7 @@ class Shelf(QObject):
     def guard(self) -> Iterator[None]:
         try:
             yield
-        except AppError as error:
+        except (AppError, EngineError) as error:
             self.notice.emit(Notice(str(error)))
 
     def report(self, error: Exception | None) -> None:
@@ -85,12 +85,12 @@ class Shelf(QObject):
             return private, [Summary(chat.id, chat.title, False, "", chat.updated) for chat in stranded] + saved
         return [], []
 
-    def save(self, chat: Chat, nodes: Iterable[Node] = (), draft: str | None = None) -> None:
+    def save(self, chat: Chat, nodes: Iterable[Node] = ()) -> None:
         retry, store = chat.id in self._unsaved, self.store_of(chat)
         try:
             if chat.id in self._open and not retry and not store.has(chat.id):
                 return  # it was deleted
-            store.save(chat, chat.nodes.values() if retry else nodes, draft)
+            store.save(chat, chat.nodes.values() if retry else nodes)
             self._unsaved.pop(chat.id, None)
         except StorageError as error:
             self.failed_to_save(chat, error)
@@ -134,24 +134,26 @@ class Shelf(QObject):
             chat = self._undoable.pop()
             with self.guard():
                 self.store_of(chat).set_deleted(chat.id, False)
+            self.save(chat)
             self.notice.emit(None)
             self.changed.emit()
 
-    def _purge(self, chats: list[str]) -> Iterator[None]:
-        # On a connection of its own, so that the window can go on reading.
-        with closing(Store(self.saved.file)) as store:
-            store.purge(chats)
+    def _purge(self, chats: list[str], caches: list[Job[None]]) -> Iterator[None]:
+        for job in caches:  # first, since until the rows go they record what is still to be erased
+            job.result()
+        if chats:
+            # On a connection of its own, so that the window can go on reading.
+            with closing(Store(self.saved.file)) as store:
+                store.purge(chats)
         yield
 
     def _start_purge(self) -> Iterator[None]:
         self._undoable.clear()
-        chats: list[str] = []
         with self.guard():
             private, chats = self.private.deleted(), self.saved.deleted()
             self.private.purge(private)
-            for chat in private + chats:
-                self._engine.forget(chat)
-        return self._purge(chats) if chats else iter(())
+            return self._purge(chats, [self._engine.forget(chat) for chat in private + chats])
+        return iter(())
 
     def _purge_in_background(self) -> None:
         Follower(self, self._start_purge(), on_end=self.report)

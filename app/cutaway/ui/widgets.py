@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QFrame,
     QHBoxLayout,
     QLabel,
+    QLayout,
     QMenu,
     QPushButton,
     QSizePolicy,
@@ -96,7 +97,7 @@ def column(*items: Item, spacing: int = 8, margins: Margins = (0, 0, 0, 0)) -> Q
     return _fill(QVBoxLayout(), items, spacing, margins)
 
 
-def frame(name: str, layout: QBoxLayout) -> QFrame:
+def frame(name: str, layout: QLayout) -> QFrame:
     made = QFrame()
     made.setObjectName(name)
     made.setLayout(layout)

@@ -143,7 +143,7 @@ class Window(QMainWindow):
         session = self.session
         self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
         self.model_banner.tell(model_notice(self.model) if session.chat.nodes else None)
-        queued = [" ".join(text[:200].split())[:60] for chat, text in session.queue if chat is session.chat]
+        queued = [" ".join(text[:200].split())[:60] for text in session.chat.queued]
         waiting = "Sends after this reply" if session.turn else "Sends once there is a model"
         notice = Notice(f"{waiting}: {'; '.join(queued)}", ("Edit", session.unqueue), is_error=False)
         self.queue_banner.tell(notice if queued else None)

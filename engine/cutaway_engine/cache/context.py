@@ -20,6 +20,7 @@ class Context:
         self.other_bytes = 0  # what the other warm chats held when this one was taken out
         self.private = False
         self.unsaved = False
+        self.forgotten = False  # its chat was deleted while a job had it
         self.used_at = time.monotonic()
 
     @property
@@ -46,7 +47,7 @@ class Context:
         reason = plan.mismatch
         reachable = min(plan.keep, len(self.memory))
         self.memory.rewind(plan.keep)
-        if len(self.memory) < reachable and reason != "restored":
+        if len(self.memory) < reachable and reason not in ("restored", "template"):
             reason = "checkpoint"
         if plan.drop and not self.memory.layout.shifts:
             reason = "rotation"

@@ -130,8 +130,8 @@ class AttentionLayer:
         self.offset -= count
 
     def snapshot(self) -> list[Any]:
-        keys, values = _cut(self._keys, 0, self.held), _cut(self._values, 0, self.held)
-        return [detach(keys), detach(values), list(self._widths), self.held, self.offset]
+        # The whole buffers, spare room included: saving a slice would first copy it.
+        return [detach(self._keys), detach(self._values), list(self._widths), self.held, self.offset]
 
     def restore(self, snapshot: list[Any]) -> None:
         self._keys, self._values, self._widths, self.held, self.offset = detach(snapshot[:5])
@@ -175,6 +175,10 @@ class FullLayer(AttentionLayer):
     def set_limit(self, limit: int) -> None:
         self.limit = limit
         if self.capacity > limit:
+            self.compact()
+
+    def compact(self) -> None:
+        if self._keys:
             self._reallocate(0, self.held)
 
     def drop(self, start: int, end: int, distances: mx.array) -> None:

@@ -51,6 +51,11 @@ class Memory:
         for layer in self._full_layers:
             layer.set_limit(window)
 
+    def compact(self) -> None:
+        """Let go of the room that rewinding left unused."""
+        for layer in self._full_layers:
+            layer.compact()
+
     def feed(self, tokens: Sequence[int], rows: int = 1) -> mx.array:
         """Run tokens through the model, lazily, for the logits after the last `rows` of them."""
         self.tokens += tokens
@@ -106,9 +111,9 @@ class Memory:
             layer.drop(start, end, distances)
         del self.tokens[start:end]
         self._checkpoints = {
-            point - count if point >= end else point: saved
+            point - count if point > end else point: saved
             for point, saved in sorted(self._checkpoints.items())
-            if not start < point < end
+            if not start < point <= end
         }
 
     def snapshot(self) -> list[Any]:

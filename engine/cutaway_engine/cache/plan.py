@@ -72,9 +72,15 @@ class Planner:
                 return not text.startswith(decode(generated[:end]).rstrip("\ufffd"))
 
             count = bisect_left(range(count + 1), True, key=strays) - 1
-            while not text.startswith(decode(generated[:count])):
-                count -= 1
-        return generated[:count] + self._vocabulary.encode(text[len(decode(generated[:count])) :])
+        # Never end in mid-character, nor in text that only looks like the start of the template's closing token.
+        inside = {
+            place
+            for found in self._vocabulary.control.finditer(text)
+            for place in range(found.start() + 1, found.end())
+        }
+        while not text.startswith(spelt := decode(generated[:count])) or len(spelt) in inside:
+            count -= 1
+        return generated[:count] + self._vocabulary.encode(text[len(spelt) :])
 
     def _spans(self, start: int, old: Window) -> tuple[list[Span], int]:
         """The prompt with the unpinned turns before `start` left out, and the size of the reply's header."""
@@ -179,7 +185,7 @@ class Planner:
             keep += same
             if same < max(span.size, partner.size):
                 if same < span.size - 1:  # a reply's end token often differs from the template's
-                    mismatch = "template" if HEAD < span.message < shared else "edited"
+                    mismatch = "template" if span.message < shared else "edited"
                 break
         plan = Plan(window=new, keep=keep, drop=drop[::-1], mismatch=mismatch if shared else "cold")
         # The last token is always read, for its logits.

@@ -1,5 +1,6 @@
 """Which conversations stay warm, and which of them a request starts from."""
 
+import logging
 import time
 from collections.abc import Callable
 from copy import deepcopy
@@ -23,25 +24,26 @@ class CacheStore:
     def __init__(self, make_memory: Callable[[], Memory], budget_bytes: int, disk: DiskCache | None) -> None:
         self._make_memory, self.budget_bytes, self._disk = make_memory, budget_bytes, disk
         self.warm: list[Context] = []  # least recently used first
+        self.in_use: list[Context] = []
 
     def _empty(self) -> Context:
         return Context(self._make_memory(), Window(size=0))
 
-    def _own(self, planner: Planner, name: str | None) -> Context | None:
+    def _own(self, planner: Planner, name: str | None, among: list[Context]) -> Context | None:
         """This conversation's context: by its name, or else one whose last question the request includes."""
         owned = [
             context
-            for context in self.warm
+            for context in among
             if context.name == name and (name or planner.shared(context.window) > context.window.question)
         ]
         return max(reversed(owned), key=lambda context: planner.shared(context.window), default=None)
 
     def peek(self, planner: Planner, name: str | None) -> Window:
-        own = self._own(planner, name)
+        own = self._own(planner, name, self.warm + self.in_use)
         return own.window if own else Window(size=0)
 
     def take(self, planner: Planner, name: str | None) -> tuple[Context, Plan]:
-        own = self._own(planner, name)
+        own = self._own(planner, name, self.warm)
         if own is None and self._disk and self._disk.read(saved := self._empty(), name, planner.digests):
             return saved, planner.plan(saved.window)
         if own is not None:
@@ -57,22 +59,29 @@ class CacheStore:
             return context, planner.plan(context.window)
         other, plan = max(others, key=lambda pair: pair[1].reusable)
         context.memory.restore(other.memory.snapshot())
+        context.memory.rewind(plan.keep)
+        context.memory.compact()
         context.window = deepcopy(other.window)
         return context, plan
 
     def give_back(self, context: Context) -> None:
         context.used_at = time.monotonic()
-        if context.name:
-            self.forget(context.name)
-        self.warm.append(context)
+        if context.forgotten:
+            return
+        self.warm = [other for other in self.warm if not context.name or other.name != context.name] + [context]
         self._shed()
 
     def forget(self, name: str) -> None:
         self.warm = [context for context in self.warm if context.name != name]
+        for context in self.in_use:
+            context.forgotten |= context.name == name
 
     def _save(self, context: Context) -> None:
         if self._disk and context.unsaved and not context.private and len(context.memory):
-            self._disk.write(context)
+            try:
+                self._disk.write(context)
+            except (RuntimeError, MemoryError) as error:  # a cache is disposable, and the engine is not
+                logging.getLogger(__name__).warning("A cache was not saved: %s", error)
         context.unsaved = False
 
     def _shed(self) -> None:

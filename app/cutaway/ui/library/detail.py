@@ -56,8 +56,8 @@ class Detail(QWidget):
         for place, fact in enumerate(self.facts):
             grid.addLayout(column(*fact, None, spacing=2), place // 2, place % 2)
             grid.setColumnStretch(place % 2, 1)
-        self._facts = frame("card", column(spacing=0, margins=(14, 12, 14, 12)))
-        self._facts.layout().addItem(grid)  # type: ignore[union-attr]
+        grid.setContentsMargins(14, 12, 14, 12)
+        self._facts = frame("card", grid)
         self.forecast, self.verdict = ForecastGauge(), label(size=12, weight=500, wrap=True)
         self.window_size = SliderRow(
             Control("window", "Window", "How much it remembers", 128, 32768, 32, logarithmic=True)

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QScrollAr
 from ... import catalogue
 from .. import dialogs
 from ..session import Session
-from ..widgets import Button, ElidedLabel, column, frame, label, row
+from ..widgets import Button, ElidedLabel, centred, column, frame, label, row
 from .detail import Detail
 from .state import LibraryState, Listing
 
@@ -33,9 +33,8 @@ class LibraryPage(QWidget):
         self.models.setAccessibleName("Models")
         self.models.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.detail = Detail(self.state)
-        self.detail.setMaximumWidth(640)
         holder, scroll = QWidget(), QScrollArea(widgetResizable=True)
-        holder.setLayout(row(self.detail, margins=(24, 20, 24, 20)))
+        holder.setLayout(centred(self.detail, 640, (24, 20, 24, 20)))
         scroll.setWidget(holder)
         scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         folder = Button(
