@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import tiny
-from cutaway_engine import Message, Request, Sampling, TooLongError
+from cutaway_engine import Job, Message, Request, Sampling, TooLongError
 from support import on_engine, resident, tokens_of
 
 WINDOW = 200
@@ -24,9 +24,11 @@ def cool(engine):
 
 def stop_after(engine, request, steps):
     def run(runtime):
-        job = type("Job", (), {"stopped": False, "sampling": None})()
+        job = Job()
         for count, event in enumerate(runtime.generate(request, job)):
-            job.stopped, finished = count >= steps, event
+            finished = event
+            if count == steps:
+                job.stop()
         return finished
 
     return on_engine(engine, run)
@@ -56,7 +58,7 @@ def test_any_sequence(start, tiny_model, architecture):
     engine = start(tiny_model(architecture), window=WINDOW)
     fresh = start(tiny_model(architecture), window=WINDOW, speculate=False)
 
-    @settings(max_examples=10, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=10, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.lists(ACTIONS, min_size=8, max_size=20), st.booleans())
     def run(actions, named):
         cool(engine)

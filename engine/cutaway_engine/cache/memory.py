@@ -21,6 +21,7 @@ class Memory:
         self.layers = self.layout.make_layers()
         self.tokens: list[int] = []
         self._moved: list[int] = []  # how far each leading key is from where it was computed
+        self._gaps: list[int] = []  # where spans were dropped
         self._checkpoints: dict[int, Checkpoint] = {}
         self.set_window(self.window)
 
@@ -77,11 +78,15 @@ class Memory:
 
     def rewind(self, length: int) -> None:
         """Go back to `length` tokens, or to the latest point before it that every layer can reach."""
-        if length >= len(self):
+        # Sliding and recurrent layers have read what was dropped, so their state at a gap is not that before it.
+        reaches_gap = self.needs_checkpoints and any(gap >= length for gap in self._gaps)
+        if length >= len(self) and not reaches_gap:
             return
         snapshots: Checkpoint = [None] * len(self.layers)
-        if not all(layer.can_rewind(len(self) - length) for layer in self.layers):
-            length = max((point for point in self._checkpoints if point <= length), default=0)
+        if reaches_gap or not all(layer.can_rewind(len(self) - length) for layer in self.layers):
+            length = max(
+                (point for point in self._checkpoints if point <= length - (length in self._gaps)), default=0
+            )
             snapshots = self._checkpoints.get(length, snapshots)
         if length == 0:
             self._clear()
@@ -92,6 +97,7 @@ class Memory:
             else:
                 layer.restore(snapshot)
         del self.tokens[length:], self._moved[length:]
+        self._gaps = [gap for gap in self._gaps if gap <= length]
         self._checkpoints = {point: saved for point, saved in self._checkpoints.items() if point <= length}
 
     def drop(self, start: int, end: int) -> None:
@@ -110,6 +116,7 @@ class Memory:
         for layer in self._full_layers:
             layer.drop(start, end, distances)
         del self.tokens[start:end]
+        self._gaps = sorted({start, *(gap if gap < start else max(gap - count, start) for gap in self._gaps)})
         self._checkpoints = {
             point - count if point > end else point: saved
             for point, saved in sorted(self._checkpoints.items())
@@ -122,12 +129,14 @@ class Memory:
         return [
             list(self.tokens),
             list(self._moved),
+            list(self._gaps),
             [layer.snapshot() for layer in self.layers],
             checkpoints,
         ]
 
     def restore(self, snapshot: list[Any]) -> None:
-        tokens, moved, layers, checkpoints = snapshot
+        tokens, moved, gaps, layers, checkpoints = snapshot
+        self._gaps = list(gaps)
         self.tokens, self._moved, self._checkpoints = list(tokens), list(moved), dict(checkpoints)
         for layer, saved in zip(self.layers, layers, strict=True):
             layer.restore(saved)
