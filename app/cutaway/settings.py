@@ -78,6 +78,7 @@ class Preferences:
     appearance: str = "system"
     zoom: int = 0
     read_ahead: bool = True
+    confidence: bool = False
     auto_titles: bool = True
     kv_bits: int = 0
     offline: bool = False

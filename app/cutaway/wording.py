@@ -1,9 +1,9 @@
 """Figures in plain words, for the window and the commands alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cutaway_engine import Description, Downloading, Event, Loading, Prefill
+from cutaway_engine import Description, Downloading, Event, Loading, Piece, Prefill
 from cutaway_engine.units import format_bytes
 
 from . import catalogue
@@ -118,3 +118,8 @@ def verdict(needed: int, memory: int) -> str:
     if needed <= memory:
         return f"Fits, with {format_bytes(memory - needed)} to spare."
     return f"Too large by {format_bytes(needed - memory)}. Try a smaller window, cache or model."
+
+
+def token_count(pieces: Sequence[Piece]) -> str:
+    tokens, characters = sum(len(piece.ids) for piece in pieces), sum(len(piece.text) for piece in pieces)
+    return f"{tokens:,} tokens for {characters:,} characters: {characters / max(tokens, 1):.2f} characters a token."

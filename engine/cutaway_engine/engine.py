@@ -15,11 +15,26 @@ from weakref import WeakSet
 from . import device, net
 from .cache.names import chat_file_stem
 from .errors import ModelError
-from .events import Benchmark, Description, Event, Finished, Found, Loaded, Loading, Prepared, Room, Scored, Stats
+from .events import (
+    Benchmark,
+    Candidates,
+    Description,
+    Event,
+    Finished,
+    Found,
+    Inspected,
+    Loaded,
+    Loading,
+    Prepared,
+    Room,
+    Scored,
+    Stats,
+    Tokenized,
+)
 from .models import hub
 from .models.fit import Forecast
 from .models.library import Library
-from .request import ModelOptions, Request
+from .request import ModelOptions, Request, Sampling
 from .scheduler import Job, Priority, Result, Scheduler, Steps, Task
 from .steps import on_own_thread, supervised, until_stopped
 
@@ -257,6 +272,43 @@ class Engine:
             yield self._ready().measure(request)
 
         return self._submit(work, Priority.QUICK)
+
+    def _look(self, look: Callable[[Any, "Runtime"], Iterator[Event | None]], priority: Priority) -> Job[Any]:
+        def work(job: Job[Any]) -> Steps:
+            runtime = self._ready()
+            from . import lens
+
+            yield from until_stopped(look(lens, runtime), job)
+
+        return self._submit(work, priority)
+
+    def prompt(self, request: Request) -> Job[Tokenized]:
+        """The conversation after the template, each token marked as pinned, kept or out of the window."""
+        return self._look(lambda lens, runtime: lens.prompt(runtime, request), Priority.QUICK)
+
+    def inspect(self, request: Request) -> Job[Inspected]:
+        """Attention and experts in the pass that chooses a request's next token."""
+        return self._look(lambda lens, runtime: lens.inspect(runtime, request), Priority.PERSON)
+
+    def candidates(self, sampling: Sampling) -> Job[Candidates]:
+        """What these controls make of the token that was last written or inspected. It takes no model pass."""
+        return self._look(lambda lens, runtime: iter([lens.candidates(runtime, sampling)]), Priority.QUICK)
+
+    def tokenize(self, text: str, model: str | None = None) -> Job[Tokenized]:
+        """Split a text with the loaded model's tokenizer, or with a named model's, whose weights stay unread."""
+
+        def work(job: Job[Tokenized]) -> Steps:
+            folder = None if model is None else (yield from self._fetch(ModelOptions(model=model), job))
+            self._start_mlx()
+            from .lens import pieces
+            from .models.load import read_vocabulary
+
+            vocabulary = read_vocabulary(folder) if folder else self._ready().model.vocabulary
+            yield Tokenized(
+                pieces=tuple(pieces(vocabulary, vocabulary.encode(vocabulary.escape(text), first=True)))
+            )
+
+        return self._submit(lambda job: until_stopped(work(job), job), Priority.PERSON if model else Priority.QUICK)
 
     def score(self, text: str) -> Job[Scored]:
         """The perplexity of a text, with no template."""

@@ -1,6 +1,6 @@
 """What jobs yield. Frozen plain values, so they may cross threads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +8,7 @@ from .models.fit import CacheSize
 from .request import Sampling
 
 FinishReason = Literal["stop", "length", "cancelled"]
+PieceState = Literal["pinned", "kept", "out"]
 RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation"]
 
 
@@ -208,8 +209,51 @@ class Found:
     models: tuple[str, ...]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Piece:
+    """One token, or several that spell a character between them."""
+
+    ids: tuple[int, ...]
+    text: str
+    state: PieceState
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tokenized:
+    pieces: tuple[Piece, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LayerView:
+    attention: Sequence[float] | None  # for each token in the window, averaged over heads
+    experts: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Inspected:
+    pieces: tuple[Piece, ...]
+    layers: tuple[LayerView, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Candidate:
+    id: int
+    piece: str
+    model: float  # its probability before the sampling controls,
+    sampled: float  # and after them: 0 if it is cut
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Candidates:
+    position: int  # how many of the reply's tokens come before it
+    top: tuple[Candidate, ...]
+
+
 Event = (
-    Description
+    Tokenized
+    | Inspected
+    | Candidates
+    | Description
     | Prepared
     | Found
     | (

@@ -4,6 +4,8 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 
+import mlx.core as mx
+
 from .cache.context import Context
 from .cache.plan import Plan, digest
 from .decode import Tally, decode, prefill
@@ -15,6 +17,7 @@ from .scheduler import Job
 from .speculation import Drafter
 from .stream import Detokenizer, ReplyText
 
+InFocus = tuple[mx.array, list[int], int, int]  # a token's logits, and the slice of ids that came before it
 _CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
 
 
@@ -40,10 +43,19 @@ class Reply:
             self._reread_reason = None
         self.sampler = Sampler(request.sampling, secrets.randbelow(2**31), request.top_logprobs)
         markers = model.template.reasoning
-        answering = not model.template.exists or (request.resume and bool(request.messages[-1].content))
-        self._sorter = ReplyText(markers, model.vocabulary.decode(window.reply.ids), answering, request.stop)
+        if request.next_token is not None:
+            self.sampler.forced[len(window.reply.ids) - window.header] = request.next_token
+        # Given the reply's own tokens, replay them: a character or a marker may be half written.
+        known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
+        has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
+        self._sorter = ReplyText(
+            markers, model.vocabulary.decode(known), has_answer or not model.template.exists, request.stop
+        )
         self._detokenizer = Detokenizer(model.vocabulary, model.vocabulary.encode("a"))
         self._markers = "".join([markers.opener, markers.closer, *markers.answer_openers])
+        for token in request.written or ():
+            self._sort(token)
+        self.in_focus: InFocus | None = None
         self._text, self._reasoning = "", ""
         self._count, self._first_at, self._last_at = 0, 0.0, 0.0
         self._reason: FinishReason | None = None
@@ -83,14 +95,19 @@ class Reply:
     def _logprob(self, token: int, value: float) -> Logprob:
         return Logprob(id=token, piece=self._model.vocabulary.piece(token), logprob=value)
 
+    def _sort(self, token: int) -> tuple[str, str]:
+        vocabulary = self._model.vocabulary
+        silent = token in vocabulary.end_tokens or vocabulary.special.get(token, "") not in self._markers
+        return self._sorter.add("" if silent else self._detokenizer.add(token))
+
     def _token(self, choice: Choice) -> Token:
         vocabulary = self._model.vocabulary
         self._count += 1
-        self._last_at = time.perf_counter() - self._request.arrived
+        self._last_at = time.perf_counter() - self._request.arrived - self._job.paused_seconds
         self._first_at = self._first_at or self._last_at
-        ends = choice.id in vocabulary.end_tokens
-        silent = ends or vocabulary.special.get(choice.id, "") not in self._markers
-        reasoning, text = self._sorter.add("" if silent else self._detokenizer.add(choice.id))
+        ids, ends = self._context.window.reply.ids, choice.id in vocabulary.end_tokens
+        self.in_focus = (choice.logits, ids, self._context.window.header, len(ids) - 1)
+        reasoning, text = self._sort(choice.id)
         if ends or self._sorter.stopped:
             self._reason = "stop"
         elif self._count == self._request.max_tokens:

@@ -79,6 +79,8 @@ class Request:
     top_logprobs: int | None = None
     thinking: bool | None = None
     resume: bool = False
+    written: tuple[int, ...] | None = None
+    next_token: int | None = None
     chat: str | None = None
     private: bool = False
     background: bool = False
@@ -91,6 +93,8 @@ class Request:
             raise RequestError("Only a conversation that ends in a reply can be continued.")
         if not all(isinstance(stop, str) and stop for stop in self.stop):
             raise RequestError("Each stop string must be text that is not empty.")
+        if self.written is not None and not self.resume:
+            raise RequestError("written gives the tokens of a reply that is continued, so it needs resume.")
         _check("max_tokens", self.max_tokens, 1, whole=True)
         if self.window is not None:
             _check("window", self.window, MIN_WINDOW, whole=True)

@@ -18,7 +18,7 @@ from .decode import Tally, prefill
 from .errors import ModelError, RequestError
 from .events import Event, Finished, Loaded, Room
 from .models.load import Model, recommended_sampling
-from .reply import Reply, checkpoints_for
+from .reply import InFocus, Reply, checkpoints_for
 from .request import ModelOptions, Request
 from .sampling import Sampler
 from .scheduler import Job
@@ -49,6 +49,7 @@ class Runtime:
             )
         self.model, self._draft, self._costs = model, draft, Costs()
         self._logits = _logit_count(model)
+        self.in_focus: InFocus | None = None  # the token that was last written or inspected
         machine = device.detect()
         needed = sum(part.forecast.total(model.window) for part in (model, draft) if part)
         device.wire(needed)
@@ -81,13 +82,18 @@ class Runtime:
     def _size(self, request: Request) -> int:
         return min(request.window or self.model.window, self.model.max_window)
 
-    def _planner(self, request: Request) -> Planner:
+    def planner(self, request: Request) -> Planner:
+        named = (*request.sampling.logit_bias, *(request.written or ()), request.next_token or 0)
+        if unknown := [token for token in named if not 0 <= token < self._logits]:
+            raise RequestError(
+                f"The request names token {unknown[0]}, but this model's ids end at {self._logits - 1}."
+            )
         return Planner(self.model.template, self.model.vocabulary, request, self._size(request))
 
     @contextmanager
     def _context(self, request: Request) -> Iterator[tuple[Context, Plan]]:
         """A context that an error interrupts is not given back: its layers may be out of step."""
-        context, plan = self.store.take(self._planner(request), request.chat)
+        context, plan = self.store.take(self.planner(request), request.chat)
         self.store.in_use.append(context)
         context.private = request.private
         context.other_bytes = sum(other.nbytes for other in self.store.warm)
@@ -111,14 +117,12 @@ class Runtime:
         )
 
     def generate(self, request: Request, job: Job[Finished]) -> Iterator[Event]:
-        if unknown := [token for token in request.sampling.logit_bias if token >= self._logits]:
-            raise RequestError(
-                f"logit_bias names token {unknown[0]}, but this model's ids end at {self._logits - 1}."
-            )
         with self._context(request) as (context, plan):
             context.unsaved = True
             reply = Reply(self.model, context, plan, request, job)
-            yield from reply.events(lambda: self._drafter(context, reply.sampler))
+            for event in reply.events(lambda: self._drafter(context, reply.sampler)):
+                self.in_focus = self.in_focus if request.background else reply.in_focus
+                yield event
         yield reply.finished(self.info.weight_bytes, self.info.speculation)
 
     def read_ahead(self, request: Request, job: Job[None]) -> Iterator[Event]:
@@ -142,7 +146,7 @@ class Runtime:
         yield use
 
     def measure(self, request: Request) -> Room:
-        planner = self._planner(replace(request, resume=False))
+        planner = self.planner(replace(request, resume=False))
         window = planner.unrotated(self.store.peek(planner, request.chat))
         vocabulary = self.model.vocabulary
         return Room(

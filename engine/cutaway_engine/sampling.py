@@ -82,6 +82,7 @@ def pick(ids: mx.array, probabilities: mx.array, chance: float) -> mx.array:
 @dataclass(frozen=True, slots=True)
 class Choice:
     id: int
+    logits: mx.array
     logprob: float = 0.0
     top: tuple[tuple[int, float], ...] = ()
 
@@ -100,15 +101,18 @@ class Draw:
 
     def read(self) -> Choice:
         if self._result is self.token:
-            return Choice(cast(int, self.token.item()))
+            return Choice(cast(int, self.token.item()), self.logits)
         ids, logprobs = cast(list[list[float]], self._result.tolist())
-        return Choice(int(ids[0]), logprobs[0], tuple(zip(map(int, ids[1:]), logprobs[1:], strict=True)))
+        return Choice(
+            int(ids[0]), self.logits, logprobs[0], tuple(zip(map(int, ids[1:]), logprobs[1:], strict=True))
+        )
 
 
 class Sampler:
     def __init__(self, sampling: Sampling, seed: int, top_logprobs: int | None = None) -> None:
         """`seed` stands in while `sampling` has none."""
         self.sampling, self._seed, self._top = sampling, seed, top_logprobs
+        self.forced: dict[int, int] = {}  # the tokens that the user has picked, by position
 
     @property
     def seed(self) -> int:
@@ -116,9 +120,12 @@ class Sampler:
 
     def draw(self, logits: mx.array, written: Sequence[int], in_flight: mx.array | None = None) -> Draw:
         """The token after `written` and, if given, one more that has not been read yet."""
+        position = len(written) + (in_flight is not None)
+        if position in self.forced:
+            return Draw(logits, mx.array([self.forced[position]], mx.uint32), self.sampling, self._top)
         history = None
         if has_penalties(self.sampling):
             history = mx.array(list(written), dtype=mx.uint32)
             history = history if in_flight is None else mx.concatenate([history, in_flight])
-        chance = uniform(self.seed, len(written) + (in_flight is not None))
+        chance = uniform(self.seed, position)
         return Draw(logits, pick(*distribution(logits, self.sampling, history), chance), self.sampling, self._top)

@@ -2,11 +2,12 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator
 from enum import IntEnum
 from typing import Generic, TypeVar, cast
 
-from .events import Event
+from .events import Event, Token
 from .request import Sampling
 
 Result = TypeVar("Result")
@@ -34,10 +35,30 @@ class Job(Generic[Result]):
         self._stopped = threading.Event()
         self._last: Event | None = None
         self._ended = False
+        self._allowance: int | None = None  # tokens that a paused job may still give
+        self._wake: Callable[[], object] = bool
+        self.paused_seconds = 0.0
 
     def stop(self) -> None:
         """End the job at its next step."""
         self._stopped.set()
+        self._wake()
+
+    def pause(self) -> None:
+        self._allowance = 0
+
+    def step(self) -> None:
+        """Go on for one token, then pause."""
+        self._allowance = (self._allowance or 0) + 1
+        self._wake()
+
+    def resume(self) -> None:
+        self._allowance = None
+        self._wake()
+
+    @property
+    def paused(self) -> bool:
+        return self._allowance is not None
 
     @property
     def stopped(self) -> bool:
@@ -70,6 +91,14 @@ class Task:
 
     def __init__(self, job: Job[Result], steps: Steps, priority: Priority) -> None:
         self.job, self.steps, self.priority = job, steps, priority
+        self._held_since: float | None = None
+
+    def can_step(self) -> bool:
+        held = self.job._allowance == 0 and not self.job.stopped
+        if self._held_since is not None:
+            self.job.paused_seconds += time.perf_counter() - self._held_since
+        self._held_since = time.perf_counter() if held else None
+        return not held
 
     def step(self) -> bool:
         """Advance once; False when the job has ended."""
@@ -80,6 +109,8 @@ class Task:
         except Exception as error:
             self.job._events.put(error)
         else:
+            if isinstance(event, Token) and self.job._allowance:
+                self.job._allowance -= 1
             if event is not None:
                 self.job._events.put(event)
             return True
@@ -101,7 +132,15 @@ class Scheduler:
             if Priority.QUICK < task.priority <= Priority.READ_AHEAD:
                 self.stop(Priority.READ_AHEAD)
             self._tasks.append(task)
+            task.job._wake = self._notify
             self._changed.notify()
+
+    def _notify(self) -> None:
+        with self._changed:
+            self._changed.notify()
+
+    def _ready(self) -> list[Task]:
+        return [task for task in self._tasks if task.can_step()]
 
     def stop(self, priority: Priority) -> None:
         with self._changed:
@@ -120,13 +159,11 @@ class Scheduler:
     def run(self) -> None:
         while True:
             with self._changed:
-                if not self._changed.wait_for(lambda: self._tasks or self._closing, IDLE_SECONDS):
-                    task = None
-                elif not self._tasks:
+                self._changed.wait_for(lambda: self._ready() or self._closing, IDLE_SECONDS)
+                if self._closing and not self._tasks:
                     return
-                else:
-                    # Stopped jobs go first: they hand back the caches that the others want.
-                    task = min(self._tasks, key=lambda task: (not task.job.stopped, task.priority))
+                # Stopped jobs go first: they hand back the caches that the others want.
+                task = min(self._ready(), key=lambda task: (not task.job.stopped, task.priority), default=None)
             if task is None:
                 self._on_idle()
             elif not task.step():

@@ -67,6 +67,10 @@ class Detokenizer:
         self._group_start = len(self._ids)
         self._released = len(self._decode(self._ids))
 
+    @property
+    def in_character(self) -> bool:
+        return len(self._ids) > self._group_start
+
     def add(self, token: int) -> str:
         self._ids.append(token)
         text = self._decode(self._ids)

@@ -49,6 +49,7 @@ class Vocabulary:
         names = "|".join(map(re.escape, sorted(self._controls.values(), key=len, reverse=True)))
         self.control = re.compile(names or "(?!)")
         self._needs_escape = re.compile(f"{self.control.pattern}|[{RESERVED}]")
+        self._pieces: dict[int, str] = {}
         opening = self._full.encode("a").ids
         self.start_text = self.special.get(opening[0], "")
 
@@ -95,5 +96,7 @@ class Vocabulary:
 
     def piece(self, token: int) -> str:
         """A token's text as it reads inside a sentence, leading space included."""
-        lead = self._encode("a", first=True)
-        return self.decode([*lead, token])[len(self.decode(lead)) :]
+        if token not in self._pieces:
+            lead = self._encode("a", first=True)
+            self._pieces[token] = self.decode([*lead, token])[len(self.decode(lead)) :]
+        return self._pieces[token]

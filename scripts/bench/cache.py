@@ -14,7 +14,8 @@ from statistics import median
 import psutil
 
 from cutaway import paths
-from cutaway_engine import Engine, Message, ModelOptions, Request, Sampling
+from cutaway.chats.trace import TOP, Trace
+from cutaway_engine import Engine, Message, ModelOptions, Request, Sampling, Token
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GREEDY = Sampling(temperature=0)
@@ -165,7 +166,26 @@ def speculation():
             print(f"{name}: median {median(ratios):.2f}x")
 
 
-SECTIONS = (long_chats, rotation, head_starts, perplexity, packed_caches, speculation)
+def recording():
+    endless = Sampling(temperature=0.7, top_k=40, top_p=0.9, seed=1, logit_bias={2: -100})
+    question = [Message("user", "Write a story about a lighthouse keeper.")]
+    with running(speculate=False) as engine:
+        ratios = []
+        for _ in range(25):
+            on, off = (ask(engine, question, 12, endless, top_logprobs=top).stats.decode_tps for top in (TOP, None))
+            ratios.append(on / off)
+        print(f"decode while recording: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
+        trace = Trace()
+        for event in engine.generate(
+            Request(messages=tuple(question), sampling=endless, max_tokens=300, top_logprobs=TOP)
+        ):
+            if isinstance(event, Token):
+                trace.add(event, drafted=False, rotated=False)
+                if len(trace.steps) in (10, 30, 100, 300):
+                    print(f"{len(trace.steps)} tokens: {len(trace.encode()) / len(trace.steps):.0f} bytes each")
+
+
+SECTIONS = (recording, long_chats, rotation, head_starts, perplexity, packed_caches, speculation)
 for section in SECTIONS:
     if section.__name__ in sys.argv[2:] or not sys.argv[2:]:
         print(f"# {section.__name__}")

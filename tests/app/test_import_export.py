@@ -8,6 +8,7 @@ import pytest
 from cutaway.chats import exporting, formats, sources
 from cutaway.chats.importing import Report, import_paths
 from cutaway.chats.store import Store
+from cutaway.chats.trace import Trace
 from cutaway.chats.tree import Node
 from cutaway.settings import ChatSettings
 from cutaway.turn import build_request
@@ -173,6 +174,7 @@ def rich_chat():
     chat = chat_of("<script>alert(1)</script>", "old", settings=settings, folder="Work", pinned=True, draft="and")
     answer = "![x](https://example.invalid/p.png) <img src=x> $a^2$ [bad](javascript:x)\n\n```python\nif a < b: pass\n```"
     chat.add(Node("assistant", answer, chat.path()[0].id, "Hm.", "stopped", True, {"model": "org/model"}))
+    chat.path()[-1].packed_trace = Trace().encode()
     return chat
 
 

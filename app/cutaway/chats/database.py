@@ -38,7 +38,8 @@ MIGRATIONS = [
         created REAL NOT NULL,
         info TEXT NOT NULL,
         reasoning TEXT NOT NULL,
-        content TEXT NOT NULL
+        content TEXT NOT NULL,
+        trace BLOB NOT NULL
     );
     CREATE INDEX messages_by_chat ON messages (chat);
     CREATE INDEX messages_unfinished ON messages (id) WHERE status = 'writing';

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import time
+from base64 import b64decode, b64encode
 from datetime import UTC, datetime
 from typing import Any, get_args
 
@@ -161,7 +162,7 @@ def to_json(chat: Chat) -> dict[str, Any]:
         "messages": system + [{"role": node.role, "content": node.content} for node in chat.path()],
         "leaf": numbers.get(chat.leaf or 0),
         "tree": [
-            {"parent": numbers.get(node.parent or 0)}
+            {"parent": numbers.get(node.parent or 0), "trace": b64encode(node.packed_trace).decode()}
             | {
                 name: getattr(node, name)
                 for name in ("role", "content", "reasoning", "status", "pinned", "created", "info")
@@ -179,6 +180,7 @@ def _own_node(entry: dict[str, Any], parent: int | None, created: float) -> Node
     wording.about_reply(info)
     wording.figures(info.get("stats", {}))
     wording.duration(info.get("reasoning_s", 0))
+    sum(info.get("timeline", {}).values())
     range(info.get("cache", {"remembered_from": 0})["remembered_from"])
     return Node(
         _role(entry["role"]),
@@ -189,6 +191,7 @@ def _own_node(entry: dict[str, Any], parent: int | None, created: float) -> Node
         bool(entry.get("pinned")),
         info,
         _seconds(entry.get("created"), created),
+        packed_trace=b64decode(entry.get("trace", "")),
     )
 
 

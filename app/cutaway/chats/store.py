@@ -34,7 +34,7 @@ def _storable(text: str) -> str:
 
 def node_from(row: sqlite3.Row) -> Node:
     columns = {name: row[name] for name in ("id", "parent", "role", "status", "created", "reasoning", "content")}
-    return Node(**columns, pinned=bool(row["pinned"]), info=json.loads(row["info"]))
+    return Node(**columns, pinned=bool(row["pinned"]), info=json.loads(row["info"]), packed_trace=row["trace"])
 
 
 def chat_from(row: sqlite3.Row) -> Chat:
@@ -96,9 +96,19 @@ class Store:
         texts = (json.dumps(node.info), _storable(node.reasoning), _storable(node.content))
         # A chat that was deleted meanwhile, perhaps by another process, must stay deleted.
         written = self._connection.execute(
-            "REPLACE INTO messages (id, chat, parent, role, status, pinned, created, info, reasoning, content) "
-            "SELECT ?, id, ?, ?, ?, ?, ?, ?, ?, ? FROM chats WHERE id = ?",
-            (node.id, node.parent, node.role, node.status, node.pinned, node.created, *texts, chat),
+            "REPLACE INTO messages (id, chat, parent, role, status, pinned, created, info, reasoning, content, trace) "
+            "SELECT ?, id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM chats WHERE id = ?",
+            (
+                node.id,
+                node.parent,
+                node.role,
+                node.status,
+                node.pinned,
+                node.created,
+                *texts,
+                node.packed_trace,
+                chat,
+            ),
         )
         if written.rowcount and node.status != "writing":
             self._index(node.id, texts[2])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..settings import ChatSettings
+from .trace import Trace
 
 Status = Literal["done", "writing", "length", "stopped", "interrupted", "failed"]
 
@@ -39,6 +40,22 @@ class Node:
     info: dict[str, Any] = field(default_factory=dict)  # a reply's model, settings and figures
     created: float = field(default_factory=time.time)
     id: int = field(default_factory=new_id)
+    packed_trace: bytes = b""
+    _trace: Trace | None = None
+
+    @property
+    def trace(self) -> Trace | None:
+        """Unpacked when it is first looked at, so that a long chat opens quickly."""
+        if self._trace is None and self.packed_trace:
+            try:
+                self._trace = Trace.decode(self.packed_trace)
+            except ValueError:
+                self.packed_trace = b""
+        return self._trace
+
+    @trace.setter
+    def trace(self, trace: Trace | None) -> None:
+        self._trace = trace
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)

@@ -10,13 +10,14 @@ import typer
 from .. import logs, network_log
 from ..errors import explain
 from ..settings import Preferences
-from . import ask, bench, chats, doctor, launcher, models, run, score
+from . import ask, bench, chats, doctor, launcher, models, run, score, tokens
 from .options import EngineFlags, takes_engine_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(ask.ask)
 app.command()(run.run)
 app.command()(score.score)
+app.command()(tokens.tokens)
 app.command()(bench.bench)
 app.add_typer(models.app, name="models")
 app.add_typer(chats.app, name="chats")

@@ -85,7 +85,9 @@ class Composer(QFrame):
         self.button.show_as("arrow-up-bold", "Send", "on_accent")
         self.button.setObjectName("send")
         self.button.setFixedSize(30, 30)
-        tools = row(self.system, self.think, self.count, 2, self.button)
+        self.pause = IconButton("pause", "Pause", session.toggle_pause, size=16)
+        self.step = IconButton("skip-forward", "Write one token", session.step, size=16)
+        tools = row(self.system, self.think, self.count, self.step, self.pause, self.button)
         tools.setStretch(2, 1)
         self.setLayout(column(row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10)))
         self.setFocusProxy(self.editor)
@@ -144,6 +146,11 @@ class Composer(QFrame):
         self.system.setChecked(bool(chat.settings.system_prompt.strip()))
         self.think.setVisible(bool(model and model.can_think))
         self.think.setChecked(chat.settings.thinking)
+        paused = session.turn is not None and session.turn.job.paused
+        self.pause.setVisible(session.turn is not None and (paused or session.preferences.confidence))
+        self.step.setVisible(paused)
+        if self.pause.accessibleName() != ("Resume" if paused else "Pause"):
+            self.pause.show_as(*(("play", "Resume") if paused else ("pause", "Pause")))
         name = "Stop" if self._stops else "Queue" if session.turn else "Send"
         if name != self.button.accessibleName():
             self.button.show_as("stop-fill" if self._stops else "arrow-up-bold", name, "on_accent")

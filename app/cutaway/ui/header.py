@@ -11,7 +11,7 @@ from cutaway_engine.units import format_bytes
 from .. import catalogue
 from .session import Session
 from .theme import font, icon, theme
-from .widgets import Button, IconButton, Menu, label, mnemonic_safe, row, tooltip
+from .widgets import Button, IconButton, Menu, Switch, label, mnemonic_safe, row, tooltip
 
 
 class Header(QFrame):
@@ -32,7 +32,20 @@ class Header(QFrame):
         self.badge.setFixedHeight(19)
         self._lock, self.place = label(), label(size=12, weight=500, tone="ok")
         self.place.setToolTip(tooltip("The model runs on this machine, and nothing you type leaves it."))
-        items = (self.sidebar_button, self.model, self.badge, None, self._lock, self.place, 6, self.panel_button)
+        self.confidence = Switch("Confidence")
+        self.confidence.setToolTip(tooltip("Tint each token by the probability that the model gave it."))
+        items = (
+            self.sidebar_button,
+            self.model,
+            self.badge,
+            None,
+            self.confidence,
+            12,
+            self._lock,
+            self.place,
+            6,
+            self.panel_button,
+        )
         self.setLayout(row(*items, spacing=4, margins=(14, 0, 12, 0)))
         for signal in (session.model.changed, session.opened, theme.changed):
             signal.connect(self.refresh)

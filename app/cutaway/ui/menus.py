@@ -9,6 +9,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 
 from ..chats.store import Summary
+from .lens.inspector import TABS
 from .theme import theme
 from .transfer import FORMATS
 from .widgets import Menu
@@ -75,6 +76,8 @@ def build_menus(window: "Window") -> None:
 
     menu = bar.addMenu("Chat")
     _add(menu, "Stop", session.stop, "Ctrl+.")
+    _add(menu, "Pause or Resume", session.toggle_pause, "Ctrl+P")
+    _add(menu, "Write One Token", session.step, "Ctrl+]")
     _add(menu, "Regenerate", on_last("assistant", session.regenerate), "Ctrl+R")
     _add(menu, "Continue", on_last("assistant", session.resume), "Ctrl+Shift+R")
     _add(menu, "Edit Last Message…", on_last("user", window.transcript_actions.edit), "Ctrl+E")
@@ -95,6 +98,10 @@ def build_menus(window: "Window") -> None:
     menu = bar.addMenu("View")
     _add(menu, "Show or Hide Sidebar", window.toggle_sidebar, "Ctrl+Alt+S")
     _add(menu, "Show or Hide Engine Panel", window.toggle_panel, "Ctrl+Alt+E")
+    _add(menu, "Confidence", window.header.confidence.toggle, "Ctrl+D")
+    for number, tab in enumerate(TABS, start=1):
+        _add(menu, tab, partial(window.show_inspector, tab), f"Ctrl+{number}")
+    menu.addSeparator()
     _add(menu, "Model Library", window.show_library, "Ctrl+L")
     menu.addSeparator()
     _add(menu, "Zoom In", lambda: window.zoom(theme.zoom + 1), "Ctrl++", "Ctrl+=")

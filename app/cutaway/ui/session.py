@@ -11,7 +11,7 @@ from cutaway_engine import Engine, Event, Finished, Job, Room, TooLongError
 from ..chats.tree import Chat, Node, title_from
 from ..errors import explain
 from ..settings import ChatSettings, Preferences
-from ..turn import Turn, build_request, title_of, title_request
+from ..turn import Turn, build_request, reply_before, title_of, title_request
 from .model_state import ModelState
 from .notices import Notice
 from .panel.readings import Readings
@@ -42,6 +42,7 @@ class Session(QObject):
         self.queue: list[Chat] = []  # once for each of its queued messages
         self._live, self._resting = Readings(), Readings()
         self._gauged_at = 0.0
+        self._afterwards: Callable[[], object] = bool  # what waits for the running reply to stop
         self._edited = QTimer(self, singleShot=True, interval=500)
         self._edited.timeout.connect(self.save)
         self.idle = QTimer(self, singleShot=True)
@@ -49,6 +50,7 @@ class Session(QObject):
         for signal in (self.status_changed, model.changed):
             signal.connect(self.note_activity)
         shelf.gone.connect(self._leave)
+        model.changed.connect(self._note_loading)
         model.changed.connect(self._send_queued)
 
     @property
@@ -164,12 +166,17 @@ class Session(QObject):
             self.shelf.store_of(chat).remove_node(leaf)
 
     def _start(
-        self, chat: Chat, reply: Node, settings: ChatSettings, refused: Callable[[], None] | None = None
+        self,
+        chat: Chat,
+        reply: Node,
+        settings: ChatSettings,
+        refused: Callable[[], None] | None = None,
+        next_token: int | None = None,
     ) -> None:
         chat.updated, reply.status = time.time(), "writing"
         self.save(*chat.path()[-2:], chat=chat)
         self.turn = turn = Turn(
-            self.engine, self.shelf.store_of(chat), chat, reply, self.model.options.model, settings
+            self.engine, self.shelf.store_of(chat), chat, reply, self.model.options.model, settings, next_token
         )
         self._live = Readings(phase="waiting", sent_at=turn.request.arrived, cache=self._resting.cache)
         Follower(self, turn.events(), self._advance, lambda error: self._end(turn, error, refused))
@@ -182,7 +189,8 @@ class Session(QObject):
             self._live.take(event)
         if self.turn and self.turn.chat is self.chat:
             self.streamed.emit()
-        if self._live.phase != phase or time.monotonic() - self._gauged_at > _GAUGE_SECONDS:
+        paused = self.turn is not None and self.turn.job.paused
+        if paused or self._live.phase != phase or time.monotonic() - self._gauged_at > _GAUGE_SECONDS:
             self._gauged_at = time.monotonic()
             self.status_changed.emit()
 
@@ -198,6 +206,8 @@ class Session(QObject):
         if chat is self.chat:
             self._resting = Readings.of(chat.path()) if error else replace(self._live, phase="idle")
         self.branch_changed.emit()
+        afterwards, self._afterwards = self._afterwards, bool
+        afterwards()
         self._send_queued()
         self.status_changed.emit()
         if not chat.named and turn.reply.status in ("done", "length"):
@@ -219,7 +229,21 @@ class Session(QObject):
 
     def stop(self) -> None:
         if self.turn:
-            self.turn.stop()
+            self.turn.job.stop()
+
+    def toggle_pause(self) -> None:
+        if self.turn:
+            self.turn.job.resume() if self.turn.job.paused else self.turn.job.pause()
+            self.status_changed.emit()
+            self.streamed.emit()
+
+    def step(self) -> None:
+        if self.turn:
+            self.turn.job.step()
+
+    def _note_loading(self) -> None:
+        if self.turn and self.model.phase == "ready" and not self.turn.loading_s:
+            self.turn.loading_s = time.perf_counter() - self.turn.request.arrived
 
     def _can_start(self) -> bool:
         if self.turn:
@@ -244,6 +268,16 @@ class Session(QObject):
         """Continue a reply that was cut."""
         if reply.id == self.chat.leaf and reply.parent is not None and self._can_start():
             self._start(self.chat, reply, self.chat.settings)
+
+    def branch(self, reply: Node, index: int, token: int) -> None:
+        """A new version of a reply, which takes another token at `index` and goes on from there."""
+        chat = self.chat
+        if self.turn and self.turn.reply is reply:
+            self._afterwards = lambda: self.branch(reply, index, token) if chat is self.chat else None
+            self.stop()
+        elif self._can_start():
+            settings = replace(chat.settings, thinking=reply.info.get("settings", {}).get("thinking", True))
+            self._start(chat, chat.add(reply_before(reply, index)), settings, next_token=token)
 
     def edit(self, node: Node, text: str) -> None:
         """An edit is a new version beside the old one. An edited question is answered."""

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from PySide6.QtCore import QPoint, QSize, Qt
+from PySide6.QtCore import QPoint, QRectF, QSize, Qt
 from PySide6.QtGui import QKeySequence, QPainter, QPaintEvent
 from PySide6.QtWidgets import (
+    QAbstractButton,
     QBoxLayout,
     QCheckBox,
     QFrame,
@@ -22,7 +23,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from .theme import font, icon, theme
+from .theme import colour, font, icon, theme
 
 Item = QWidget | QBoxLayout | int | None  # an int is a gap, and None stretches
 Margins = tuple[int, int, int, int]
@@ -207,3 +208,25 @@ class Chips(QWidget):
         if value != self.value:
             self.value = value
             self._changed(value)
+
+
+class Switch(QAbstractButton):
+    def __init__(self, text: str) -> None:
+        super().__init__(text=text, checkable=True)
+        self.setAccessibleName(text)
+        self.setFont(font(12))
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setFixedSize(self.fontMetrics().horizontalAdvance(text) + 40, 22)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.setPen(colour("secondary"))
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, self.text())
+            track = QRectF(self.width() - 31, 2.5, 30, 17)
+            painter.setPen(colour("text") if self.hasFocus() else Qt.PenStyle.NoPen)
+            painter.setBrush(colour("accent" if self.isChecked() else "track"))
+            painter.drawRoundedRect(track, 8.5, 8.5)
+            painter.setPen(Qt.PenStyle.NoPen)
+            painter.setBrush(Qt.GlobalColor.white)
+            painter.drawEllipse(QRectF(track.left() + (15 if self.isChecked() else 2), 4.5, 13, 13))

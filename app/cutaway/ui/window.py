@@ -7,11 +7,16 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 from cutaway_engine import Engine, ModelOptions
 
 from .. import network_log, paths
+from ..chats.tree import Node
 from ..errors import explain
 from ..settings import Preferences
 from . import sidebar
 from .composer import Composer
 from .header import Header
+from .lens.bars import CandidateCard
+from .lens.inspector import Inspector
+from .lens.state import Lens
+from .lens.tints import Legend, Tints
 from .library.page import LibraryPage
 from .menus import build_menus
 from .model_state import ModelState
@@ -79,18 +84,27 @@ class Window(QMainWindow):
         self.header = Header(session, self.toggle_sidebar, self.toggle_panel)
         self.transcript = Transcript()
         self.transcript_actions = TranscriptActions(self.transcript, session)
+        self.lens = Lens(session)
+        self.tints, self.legend, self.candidates = (
+            Tints(self.transcript, self.lens),
+            Legend(),
+            CandidateCard(self.lens),
+        )
+        self.inspector: Inspector | None = None
         self.find_bar = FindBar(self.transcript)
         self.welcome = Welcome(session, self.show_library)
         self.model_banner, self.queue_banner, self.banner = Banner(), Banner(), Banner()
         self.composer = Composer(session)
-        self.panel = panel.Panel(session, self.toggle_panel)
+        self.panel = panel.Panel(session, self.candidates, self.toggle_panel)
         self.sidebar.footer.addWidget(Button("  Models", self.show_library, "row", "cube"))
         self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
         self.pages.addWidget(self.transcript)
         below = QWidget()
-        below.setLayout(column(self.model_banner, self.queue_banner, self.banner, self.composer, self.panel.strip))
+        below.setLayout(
+            column(self.legend, self.model_banner, self.queue_banner, self.banner, self.composer, self.panel.strip)
+        )
         self._below = centred(below, COLUMN + 16)
         middle = column(self.header, self.find_bar, self.pages, self._below, spacing=0)
         middle.setStretch(2, 1)
@@ -111,6 +125,10 @@ class Window(QMainWindow):
         )
         session.opened.connect(self._opened)
         session.branch_changed.connect(self.find_bar.refresh)
+        self.header.confidence.setChecked(self.lens.enabled)
+        self.header.confidence.toggled.connect(self.lens.set_enabled)
+        self.header.confidence.toggled.connect(lambda: session.status_changed.emit())
+        self.transcript_actions.inspector_asked.connect(self.show_inspector)
         self.header.library_asked.connect(self.show_library)
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
         self.sidebar.export_asked.connect(self.transfer.choose_export)
@@ -129,6 +147,11 @@ class Window(QMainWindow):
         self._places.setCurrentWidget(self.library)
         self.library.enter()
 
+    def show_inspector(self, tab: str, reply: Node | None = None) -> Inspector:
+        self.inspector = self.inspector or Inspector(self, self.lens)
+        self.inspector.present(tab, reply)
+        return self.inspector
+
     def show_chat(self) -> None:
         self._places.setCurrentIndex(0)
         self.composer.setFocus()
@@ -142,6 +165,7 @@ class Window(QMainWindow):
     def _show_state(self) -> None:
         session = self.session
         self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
+        self.legend.setVisible(self.lens.enabled and bool(session.chat.nodes))
         self.model_banner.tell(model_notice(self.model) if session.chat.nodes else None)
         queued = [" ".join(text[:200].split())[:60] for text in session.chat.queued]
         waiting = "Sends after this reply" if session.turn else "Sends once there is a model"
@@ -189,6 +213,9 @@ class Window(QMainWindow):
     def escape(self) -> None:
         if self._places.currentIndex():
             self.show_chat()
+        elif self.lens.selected:
+            self.lens.select(None)
+            return
         elif self.find_bar.field.hasFocus() or not (self.session.turn or self.find_bar.isHidden()):
             self.find_bar.finish()
         elif self.sidebar.search.hasFocus() and self.sidebar.search.text():

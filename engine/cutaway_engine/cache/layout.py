@@ -1,6 +1,5 @@
 """Which layers a model needs, what they weigh, and the check at load that its keys can be shifted."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,12 +11,12 @@ from mlx_lm.models import cache as native
 
 from ..models.fit import CacheSize
 from ..models.network import Network
+from ..patching import patched
 from .layers import MAX_CHECKPOINTS, AttentionLayer, FullLayer, Layer, NativeLayer, Rope, SlidingLayer
 
 _PROBE = (11, 23, 37, 41)
 _TOLERANCE = 0.1  # bf16 leaves about 0.02; a wrong rotation leaves 0.5 or more
 _UNSUITABLE = (AttributeError, TypeError, ValueError, IndexError)  # how an architecture rejects our layers
-_watching = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,24 +86,15 @@ def measure_cache(module: nn.Module, kv_bits: int | None) -> CacheSize:
 def _watch_rope(layers: list[Layer]) -> Iterator[dict[int, Rope]]:
     """Learn each layer's rotation from its call to MLX: architectures keep theirs in many places."""
     seen: dict[int, Rope] = {}
-    thread = threading.get_ident()
 
-    def rope(array: mx.array, dims: int, **options: Any) -> mx.array:
-        if threading.get_ident() == thread:
-            filled = [index for index, layer in enumerate(layers) if layer.arrays()]
-            turn = max(filled, default=-1) + 1
-            while turn < len(layers) and isinstance(layers[turn], NativeLayer):
-                turn += 1
-            seen[turn] = Rope(dims, options["traditional"], options["base"], options["scale"], options.get("freqs"))
-        return original(array, dims, **options)
+    def note(_: mx.array, dims: int, **options: Any) -> None:
+        turn = max((index for index, layer in enumerate(layers) if layer.arrays()), default=-1) + 1
+        while turn < len(layers) and isinstance(layers[turn], NativeLayer):
+            turn += 1
+        seen[turn] = Rope(dims, options["traditional"], options["base"], options["scale"], options.get("freqs"))
 
-    with _watching:
-        original = mx.fast.rope
-        mx.fast.rope = rope  # type: ignore[assignment]
-        try:
-            yield seen
-        finally:
-            mx.fast.rope = original
+    with patched(mx.fast, "rope", note):
+        yield seen
 
 
 def _read_probe(network: Network, layout: Layout, position: int) -> tuple[list[Layer], dict[int, Rope]]:

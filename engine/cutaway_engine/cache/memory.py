@@ -36,6 +36,11 @@ class Memory:
     def needs_checkpoints(self) -> bool:
         return len(self._full_layers) < len(self.layers)
 
+    @property
+    def unbroken(self) -> int:
+        """How many of the last tokens have no gap among them."""
+        return len(self) - len(self._moved)
+
     def arrays(self) -> list[mx.array]:
         return [array for layer in self.layers for array in layer.arrays()]
 

@@ -91,14 +91,17 @@ class Planner:
             self._rendered[start] = self._template.split(self._messages, chosen, self._request.thinking)
         texts = dict(self._rendered[start])
         header = len(self._encode(texts[count], first=False))
-        if self._request.resume:
+        written = self._request.written
+        if self._request.resume and written is None:
             texts[count] = self._template.unfinished_reply(texts[count], self._request.messages[-1])
         known = {span.message: span for span in old.spans}
         spans: list[Span] = []
         at_start = True
         for index, text in texts.items():
             before = known.get(index)
-            if before and before.text == text:
+            if index == count and written is not None:
+                ids = [*self._encode(text, at_start), *written]
+            elif before and before.text == text:
                 ids = list(before.ids)
             elif before and before.text is None and (index < count or self._request.resume):
                 ids = self._adopt(before.ids, text)

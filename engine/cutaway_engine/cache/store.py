@@ -51,10 +51,16 @@ class CacheStore:
             self.warm.remove(own)
             own.source = "memory"
             return own, plan
-        # Another conversation may start the same way. It stays as it is, and this one gets a copy.
+        return self.copy(planner, name)
+
+    def copy(self, planner: Planner, name: str | None) -> tuple[Context, Plan]:
+        """A context of its own, from whichever warm one shares the most. That one stays as it is."""
         context = self._empty()
         context.name = name
-        others = [(other, planner.plan(other.window)) for other in self.warm if not other.private]
+        sources = self.warm + [other for other in self.in_use if name and other.name == name]
+        others = [
+            (other, planner.plan(other.window)) for other in sources if not other.private or other.name == name
+        ]
         if not any(plan.reusable for _, plan in others):
             return context, planner.plan(context.window)
         other, plan = max(others, key=lambda pair: pair[1].reusable)

@@ -129,6 +129,12 @@ def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
         return module.eval(), config
 
 
+def read_vocabulary(folder: Path) -> Vocabulary:
+    read_config(folder)
+    with _reading(folder):
+        return Vocabulary(folder, utils.load_config(folder))
+
+
 def forecast_of(module: nn.Module, options: ModelOptions) -> fit.Forecast:
     return fit.Forecast(weights=weight_bytes(module), cache=measure_cache(module, options.kv_bits))
 
@@ -189,8 +195,8 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     max_window, window = windows(forecast, config, memory)
     window = options.window or window
 
+    vocabulary = read_vocabulary(folder)
     with _reading(folder):
-        vocabulary = Vocabulary(folder, config)
         for fraction in quantize.materialise(module):
             yield Loading(stage="loading", fraction=fraction)
     yield Loading(stage="checking", fraction=1.0)

@@ -33,7 +33,7 @@ MORE = (
 
 
 class Controls(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, chart: QWidget) -> None:
         super().__init__()
         self._session = session
         self.preset = Button("Preset", self._show_presets)
@@ -63,7 +63,9 @@ class Controls(QWidget):
             )
         )
         heading = row(label("Sampling", 14, 600), None, self.preset)
-        self.setLayout(column(heading, *(self.rows[control.field] for control in MAIN), self.more, spacing=8))
+        self.setLayout(
+            column(heading, chart, *(self.rows[control.field] for control in MAIN), self.more, spacing=8)
+        )
         for signal in (session.opened, session.settings_changed, session.model.changed):
             signal.connect(self._show)
         self._show()

@@ -26,7 +26,7 @@ from .readings import Readings
 Segment = tuple[str, float]  # a colour's name, and a share of the bar
 
 
-def _write(painter: QPainter, x: float, baseline: float, text: str, face: QFont, tone: str) -> float:
+def write(painter: QPainter, x: float, baseline: float, text: str, face: QFont, tone: str) -> float:
     """Draw text, and return where it ends."""
     painter.setFont(face)
     painter.setPen(colour(tone))
@@ -96,14 +96,14 @@ class SpeedGauge(Gauge):
         for x, name, figure, unit in zip(
             (0, self.width() * 0.52), ("First token", "Speed"), self.figures, ("s", "tok/s"), strict=True
         ):
-            _write(painter, x, 12, name, font(12, 500), "secondary")
-            end = _write(painter, x, 43, figure, font(26, 600, tabular=True), "cut" if figure == "–" else "text")
+            write(painter, x, 12, name, font(12, 500), "secondary")
+            end = write(painter, x, 43, figure, font(26, 600, tabular=True), "cut" if figure == "–" else "text")
             if figure != "–":
-                _write(painter, end + 4, 43, unit, font(13, 500), "secondary")
+                write(painter, end + 4, 43, unit, font(13, 500), "secondary")
         readings, area = self._readings, QRectF(0, 56, self.width() - 6, 54)
         if readings.phase == "reading" and readings.prefill and (progress := wording.progress_of(readings.prefill)):
             _bar(painter, QRectF(0, 72, self.width(), 6), [("accent", progress[1] or 0.02)])
-            _write(painter, 0, 98, progress[0], font(11, tabular=True), "secondary")
+            write(painter, 0, 98, progress[0], font(11, tabular=True), "secondary")
         elif len(readings.speeds) > 1:
             self._sparkline(painter, area, list(readings.speeds))
         else:
@@ -155,13 +155,13 @@ class BarGauge(Gauge):
 
     def draw(self, painter: QPainter) -> None:
         strong, light = font(12, 600, tabular=True), font(12, tabular=True)
-        _write(painter, 0, 12, self.accessibleName(), strong, "text")
+        write(painter, 0, 12, self.accessibleName(), strong, "text")
         width = QFontMetricsF(strong).horizontalAdvance(self.amount) + QFontMetricsF(light).horizontalAdvance(
             self.total
         )
-        _write(
+        write(
             painter,
-            _write(painter, self.width() - width, 12, self.amount, strong, "text"),
+            write(painter, self.width() - width, 12, self.amount, strong, "text"),
             12,
             self.total,
             light,
@@ -173,7 +173,7 @@ class BarGauge(Gauge):
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(colour(tone))
             painter.drawRoundedRect(QRectF(x, 43, 8, 8), 2.5, 2.5)
-            x = _write(painter, x + 12, 51, text, font(11), "secondary") + 10
+            x = write(painter, x + 12, 51, text, font(11), "secondary") + 10
 
 
 class CacheGauge(BarGauge):

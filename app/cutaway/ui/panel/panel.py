@@ -20,12 +20,12 @@ def activity(session: Session) -> tuple[str, Tone]:
     if phase in ("downloading", "loading"):
         return phase.capitalize(), "busy"
     if session.turn:
-        return session.readings.phase.capitalize(), "busy"
+        return "Paused" if session.turn.job.paused else session.readings.phase.capitalize(), "busy"
     return ("Ready", "ready") if phase == "ready" else ("No model", "idle")
 
 
 class Panel(QFrame):
-    def __init__(self, session: Session, fold: Callable[[], None]) -> None:
+    def __init__(self, session: Session, chart: QWidget, fold: Callable[[], None]) -> None:
         super().__init__()
         self.setObjectName("panel")
         self.setFixedWidth(WIDTH)
@@ -38,7 +38,7 @@ class Panel(QFrame):
         self.drafts.setToolTip(
             tooltip("The engine guesses ahead and checks several tokens in one pass; the text is the same.")
         )
-        self.controls = Controls(session)
+        self.controls = Controls(session, chart)
         self.strip = ElidedLabel(12, "secondary")
         self.strip.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.strip.setAccessibleName("Engine figures")

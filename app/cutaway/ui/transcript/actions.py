@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtCore import QObject, QPoint, QUrl
+from PySide6.QtCore import QObject, QPoint, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QToolTip
 
@@ -25,6 +25,8 @@ def _links(view: Transcript, node: Node) -> list[str]:
 
 
 class TranscriptActions(QObject):
+    inspector_asked = Signal(str, object)  # a tab, and a reply
+
     def __init__(self, view: Transcript, session: Session) -> None:
         super().__init__(view)
         self._view, self._session = view, session
@@ -74,6 +76,8 @@ class TranscriptActions(QObject):
                 node.content if spot.action == "copy" else document.code_at(code_start)
             )
             QToolTip.showText(place, "Copied", view, msecShowTime=900)
+        elif spot.action == "timeline":
+            self.inspector_asked.emit("Timeline", node)
         elif spot.action == "fold":
             view.rows.unfolded ^= {node.id}
             view.hold_place()
@@ -132,6 +136,8 @@ class TranscriptActions(QObject):
                 enabled=node.id == session.chat.leaf and node.status != "done",
             )
             menu.add("Regenerate", lambda: session.regenerate(node))
+            menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
+            menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
             others = menu.submenu("Regenerate With")
             for name, settings in session.presets.applied_to(session.chat.settings).items():
                 others.add(name, partial(session.regenerate, node, settings=settings))

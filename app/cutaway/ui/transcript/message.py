@@ -1,6 +1,6 @@
 """One message, laid out: its bubble or its Markdown, its reasoning, and the line of figures under it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -225,7 +225,7 @@ class MessageLayout:
             x = button.right() + 14
         if about := wording.about_reply(node.info):
             words = box.caption(wording.figures(node.info.get("stats", {})) or about, x, middle, most=right - x - 8)
-            box.spots.append(Spot(words, "", about))
+            box.spots.append(Spot(words, "timeline" if "timeline" in node.info else "", about))
         return box
 
     def texts(self) -> Iterator[tuple[QPointF, Text]]:
@@ -250,6 +250,10 @@ class MessageLayout:
             return text.offset_at(point - corner)
         return text.extent()[point.y() > rect.bottom()]
 
+    def character_at(self, point: QPointF) -> int | None:
+        near = self.text_near(point)
+        return near[1].character_at(point - near[0]) if near else None
+
     def spot_at(self, point: QPointF) -> Spot | None:
         for x, y, box in self.boxes:
             for spot in box.spots:
@@ -263,7 +267,9 @@ class MessageLayout:
         found = next((entry for entry in self.texts() if offset < entry[1].extent()[1]), None)
         return found[1].rect_of(offset).translated(found[0]) if found else QRectF(0, 0, 1, 20)
 
-    def draw(self, painter: QPainter, top: float, bottom: float, marks: Sequence[Mark], active: bool) -> None:
+    def draw(
+        self, painter: QPainter, top: float, bottom: float, marks: Callable[[Text], Sequence[Mark]], active: bool
+    ) -> None:
         """Draw the part between `top` and `bottom`."""
         self.changed_from = self.height
         for x, y, box in self.boxes:
@@ -273,7 +279,7 @@ class MessageLayout:
                     shape(painter)
                 for text in box.texts:
                     if y + text.origin.y() < bottom and y + text.origin.y() + text.height > top:
-                        text.draw(painter, marks)
+                        text.draw(painter, marks(text))
                 painter.translate(-x, -y)
 
 

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import (
@@ -23,12 +24,20 @@ from ..theme import colour, font, is_colour
 from .background import background
 from .formulas import Formula, typeset
 
-Mark = tuple[int, int, QColor]  # a span of the source to highlight
 _ALIGNMENTS = {
     "left": Qt.AlignmentFlag.AlignLeft,
     "right": Qt.AlignmentFlag.AlignRight,
     "center": Qt.AlignmentFlag.AlignHCenter,
 }
+
+
+class Mark(NamedTuple):
+    """A span of the source to highlight."""
+
+    start: int
+    end: int
+    shade: QColor
+    line: QTextCharFormat.UnderlineStyle = QTextCharFormat.UnderlineStyle.NoUnderline
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +181,10 @@ class Text:
         unit = self._unit_at(point, on_character=False) or 0
         return self._offsets[min(unit, len(self._offsets) - 1)]
 
+    def character_at(self, point: QPointF) -> int | None:
+        unit = self._unit_at(point, on_character=True)
+        return None if unit is None else self._offsets[min(unit, len(self._offsets) - 1)]
+
     def link_at(self, point: QPointF) -> str:
         unit = self._unit_at(point, on_character=True)
         return next((run.link for start, end, run in self._spans if unit is not None and start <= unit < end), "")
@@ -203,7 +216,7 @@ class Text:
             for rect in self._rects(start, end) if "code" in run.styles else ():
                 painter.drawRoundedRect(rect.adjusted(-2, 1, 2, -1), 4, 4)
         selections = []
-        for start, end, shade in marks:
+        for start, end, shade, underline in marks:
             first, last = (
                 bisect_left(self._offsets, start),
                 min(bisect_left(self._offsets, end), len(self._offsets) - 1),
@@ -211,6 +224,9 @@ class Text:
             if first < last:
                 style = QTextCharFormat()
                 style.setBackground(shade)
+                if underline != QTextCharFormat.UnderlineStyle.NoUnderline:
+                    style.setUnderlineStyle(underline)
+                    style.setUnderlineColor(colour("secondary"))
                 selections.append(_range(first, last, style))
         painter.setPen(colour(self.look.tone))
         self._layout.draw(painter, self.origin, selections)

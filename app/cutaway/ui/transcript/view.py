@@ -1,6 +1,8 @@
 """The transcript widget: scrolling, painting, the pointer and the keyboard."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import QEvent, QPoint, QPointF, QRectF, Qt, QTimer, Signal
 from PySide6.QtGui import (
@@ -15,7 +17,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QToolTip
 
-from ...chats.tree import Chat
+from ...chats.tree import Chat, Node
 from ..theme import colour, theme
 from ..widgets import tooltip
 from . import selection
@@ -24,7 +26,7 @@ from .boxes import Spot
 from .message import REASONING_BASE
 from .rows import Rows
 from .selection import END, Place
-from .text import Mark
+from .text import Mark, Text
 
 COLUMN = 760
 
@@ -40,6 +42,7 @@ class Transcript(QAbstractScrollArea):
         self.selected: tuple[Place, Place] | None = None  # the anchor, and the end that moves
         self.found: dict[int, list[tuple[int, int]]] = {}  # by row
         self.current_hit: Place | None = None
+        self.tints: Callable[[Node, int, int], list[Mark]] = lambda *_: []  # for a span of a message
         self.focused_row: int | None = None
         self._following, self._adjusting, self._dragging = True, False, False
         self._scroll = 0
@@ -151,16 +154,16 @@ class Transcript(QAbstractScrollArea):
     def corner_of(self, index: int) -> QPointF:
         return QPointF(self._left, self.rows.tops[index] - self._scroll)
 
-    def _marks(self, index: int) -> list[Mark]:
-        marks = [
-            (start, end, colour("tint_strong" if (index, start) == self.current_hit else "tint_medium"))
+    def _marks(self, index: int, text: Text) -> list[Mark]:
+        marks = self.tints(self.rows.nodes[index], *text.extent()) + [
+            Mark(start, end, colour("tint_strong" if (index, start) == self.current_hit else "tint_medium"))
             for start, end in self.found.get(index, ())
         ]
         if self.selected:
             start, end = sorted(self.selected)
             if start[0] <= index <= end[0]:
                 first, last = start[1] if index == start[0] else -END, end[1] if index == end[0] else END
-                marks.append((first, last, colour("selection")))
+                marks.append(Mark(first, last, colour("selection")))
         return marks
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -190,20 +193,24 @@ class Transcript(QAbstractScrollArea):
                     painter.setBrush(Qt.BrushStyle.NoBrush)
                     painter.drawRoundedRect(QRectF(-12.5, -6.5, self.rows.width + 25, layout.height), 10, 10)
                 layout.draw(
-                    painter, top - corner.y(), bottom - corner.y(), self._marks(index), bool(hovered) or focused
+                    painter,
+                    top - corner.y(),
+                    bottom - corner.y(),
+                    partial(self._marks, index),
+                    bool(hovered) or focused,
                 )
                 painter.translate(-corner)
 
-    def _locate(self, point: QPointF) -> tuple[int, QPointF]:
+    def locate(self, point: QPointF) -> tuple[int, QPointF]:
         index = self.rows.index_at(point.y() + self._scroll)
         return index, point - self.corner_of(index)
 
     def _place_at(self, point: QPointF) -> Place:
-        index, inside = self._locate(point)
+        index, inside = self.locate(point)
         return index, self.rows.layout(index).offset_at(inside)
 
     def _spot_at(self, point: QPointF) -> tuple[int, Spot | None]:
-        index, inside = self._locate(point)
+        index, inside = self.locate(point)
         return index, self.rows.layout(index).spot_at(inside)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
@@ -213,7 +220,7 @@ class Transcript(QAbstractScrollArea):
         self.focused_row, place = None, self._place_at(event.position())
         self._dragging = not self._pressed or self._pressed.action in ("", "link")
         if time.monotonic() - self._double_clicked_at < QApplication.doubleClickInterval() / 1000:
-            near = self.rows.layout(index).text_near(self._locate(event.position())[1])
+            near = self.rows.layout(index).text_near(self.locate(event.position())[1])
             start, end = near[1].extent() if near else (0, 0)
             self.selected, self._dragging = ((index, start), (index, end)), False
         elif self.selected and event.modifiers() & Qt.KeyboardModifier.ShiftModifier:
@@ -278,7 +285,7 @@ class Transcript(QAbstractScrollArea):
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if self.rows.nodes:
             by_keyboard = event.reason() == QContextMenuEvent.Reason.Keyboard and self.focused_row is not None
-            index = self.focused_row or 0 if by_keyboard else self._locate(QPointF(event.pos()))[0]
+            index = self.focused_row or 0 if by_keyboard else self.locate(QPointF(event.pos()))[0]
             self.activated.emit(Spot(QRectF(), "menu"), self.rows.nodes[index], event.globalPos())
 
     @property

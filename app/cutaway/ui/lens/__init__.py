@@ -1,0 +1,1 @@
+"""The cutaway view: confidence, alternatives, candidates and the inspector."""
