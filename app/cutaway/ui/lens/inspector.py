@@ -175,7 +175,7 @@ class Inspector(QDialog):
 
 
 def _states(pieces: tuple[Piece, ...]) -> str:
-    counts = Counter(piece.state for piece in pieces for _ in piece.ids)
+    counts: Counter[str] = Counter(piece.state for piece in pieces for _ in piece.ids)
     return "{pinned:,} tokens pinned (bold), {kept:,} kept, {out:,} rotated out (struck through).".format_map(
         counts
     )

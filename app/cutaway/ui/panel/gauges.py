@@ -189,7 +189,7 @@ class CacheGauge(BarGauge):
         legend = [
             ("pinned", "Pinned"),
             ("accent", "Kept"),
-            ("track", "Free" if free is None else f"Free, {free:,} tokens"),
+            ("track", "Free" if free is None else f"Free, {free:,} token" + "s" * (free != 1)),
         ]
         if use is None:
             self._evicted = None
