@@ -19,7 +19,7 @@ MLX = Path(util.find_spec("mlx").submodule_search_locations[0])
 def modules_in(package, *parts):
     """By file name, so that none has to be imported here."""
     folder = Path(util.find_spec(package).submodule_search_locations[0], *parts)
-    return [".".join([package, *parts, file.stem]) for file in folder.glob("*.py") if not file.stem.startswith("__")]
+    return [".".join([package, *parts, file.stem]) for file in folder.glob("*.py") if file.stem not in ("__init__", "__main__")]
 
 
 # mlx-lm imports architectures, templates and parsers by name, and MLX's extension imports its helpers.

@@ -10,7 +10,7 @@ from PySide6.QtCore import QPoint, Qt
 import tiny
 from cutaway.chats.estimate import estimate
 from cutaway.chats.trace import Step, Trace
-from cutaway.ui.lens.timeline import phases
+from cutaway.ui.lens.timeline import pass_speeds, phases
 from cutaway.ui.lens.tints import span_of
 from cutaway_engine import Sampling
 from cutaway_engine.sampling import distribution
@@ -153,3 +153,7 @@ def test_the_tokens_command(cutaway):
     text = "Hello 👩 <|im_end|>"
     found = json.loads(cutaway("tokens", "--model", SMOL, text, "--json"))
     assert ("".join(found["pieces"]), len(found["pieces"]), 2 in found["ids"]) == (text, len(found["ids"]), False)
+
+
+def test_tokens_of_one_pass_share_its_time():
+    assert pass_speeds([1, 1.5, 2, 2, 2]) == [(1.5, 2), (2, 6)]

@@ -63,5 +63,8 @@ class PieceView(QWidget):
             style.setFontWeight(600 if piece.state == "pinned" else 400)
             cursor.insertText(piece.text.replace("\n", "↵") or "◌", style)
             ids = "+".join(map(str, piece.ids)) + " " if self._ids.isChecked() else ""
-            cursor.insertText(ids + "\n" * ("\n" in piece.text), number)
+            # The mark keeps an id to the right of its piece in right-to-left text.
+            cursor.insertText(
+                "\u200e" * (bool(ids) and not piece.text.isascii()) + ids + "\n" * ("\n" in piece.text), number
+            )
         cursor.endEditBlock()

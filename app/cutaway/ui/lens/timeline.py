@@ -26,6 +26,15 @@ def phases(node: Node) -> list[tuple[str, str, float]]:
     ]
 
 
+def pass_speeds(times: list[float]) -> list[tuple[float, float]]:
+    """When each pass ended, and its tokens a second. Tokens that arrive together share the wait for them."""
+    together = (times[-1] - times[0]) / len(times) / 4
+    passes: list[tuple[float, int]] = []
+    for at in times:
+        passes.append((at, passes.pop()[1] + 1 if passes and at - passes[-1][0] <= together else 1))
+    return [(end, count / (end - start)) for (start, _), (end, count) in pairwise(passes)]
+
+
 class Timeline(Gauge):
     def __init__(self) -> None:
         super().__init__("Timeline", 290)
@@ -49,12 +58,7 @@ class Timeline(Gauge):
             legend = write(painter, legend + 13, 16, f"{name} {seconds:.2f} s", font(12), "secondary") + 18
             x += seconds * scale
         steps = node.trace.steps[-node.info["stats"]["completion_tokens"] :]
-        # Tokens that one pass gave share its time.
-        passes: list[tuple[float, int]] = []
-        for before, step in pairwise([None, *steps]):
-            shares = before is not None and before.drafted
-            passes.append((step.at_s, passes.pop()[1] + 1) if shares and step else (step.at_s if step else 0, 1))
-        speeds = [(end, count / max(end - start, 1e-3)) for (start, _), (end, count) in pairwise(passes)]
+        speeds = pass_speeds([step.at_s for step in steps])
         top = max((speed for _, speed in speeds), default=1)
         write(painter, 0, 76, f"Speed of each pass, up to {wording.speed(top)} tok/s", font(12), "secondary")
         painter.fillRect(QRectF(0, 240, self.width(), 1), colour("hairline"))

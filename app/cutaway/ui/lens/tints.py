@@ -162,6 +162,8 @@ class Tints(QObject):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         kind = event.type()
+        if kind == QEvent.Type.Resize:
+            QTimer.singleShot(0, self, self._show)  # once the text has been laid out again
         if kind not in _WATCHED or not (self._lens.enabled and self._view.rows.nodes):
             return False
         if isinstance(event, QKeyEvent):
