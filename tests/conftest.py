@@ -7,6 +7,8 @@ from hypothesis import settings
 from cutaway_engine import Engine, ModelOptions, device, net
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+os.environ["MLX_ENABLE_TF32"] = "0"
+device.prefers_f32 = lambda: True  # exact comparisons need f32 on a GPU too; `packed` tests cover bf16
 net.silence_telemetry()
 device.detect()  # before any test module imports MLX, so that they all get the fast BLAS
 

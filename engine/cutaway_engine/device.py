@@ -66,6 +66,11 @@ def detect() -> Device:
     return Device(kind="cuda", name=name, memory_bytes=int(info["total_memory"]) * 9 // 10, blas=None)
 
 
+def prefers_f32() -> bool:
+    """MLX's CPU kernels for packed weights are slow."""
+    return detect().kind == "cpu"
+
+
 def wire(needed_bytes: int) -> None:
     """Keep this much resident, and no more: wiring the whole working set can starve the kernel."""
     import mlx.core as mx

@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from . import device, net
 from .cache.names import chat_file_stem
-from .errors import ModelError
+from .errors import ModelError, ModelTooLargeError
 from .events import (
     Benchmark,
     Candidates,
@@ -196,7 +196,15 @@ class Engine:
             from .models.load import prepare
 
             spare = device.detect().memory_bytes - (self._runtime.info.weight_bytes if self._runtime else 0)
-            yield Prepared(folder=str((yield from prepare(options, folder, self.library, spare))))
+            try:
+                yield Prepared(folder=str((yield from prepare(options, folder, self.library, spare))))
+            except ModelTooLargeError:
+                if self._runtime is None:
+                    raise
+                raise ModelTooLargeError(
+                    f"{options.model} is downloaded, but there is no room to quantise it beside the model in use. "
+                    "Unload that one and try again."
+                ) from None
 
         def work(job: Job[Prepared]) -> Steps:
             folder = yield from self._fetch(options, job)
@@ -212,7 +220,7 @@ class Engine:
             self._unload()
             yield None
 
-        self._scheduler.stop(Priority.BACKGROUND)
+        self._scheduler.stop_waiting()  # they would hold the old model in memory
         return self._submit(work)
 
     def _load(self, options: ModelOptions, job: Job[Loaded]) -> Steps:
@@ -240,7 +248,7 @@ class Engine:
 
     def load(self, options: ModelOptions) -> Job[Loaded]:
         """Download the model if need be, and load it in place of the current one."""
-        self._scheduler.stop(Priority.BACKGROUND)  # waiting work would hold the old model in memory
+        self._scheduler.stop_waiting()  # they would hold the old model in memory
         return self._submit(lambda job: until_stopped(self._load(options, job), job))
 
     def generate(self, request: Request) -> Job[Finished]:
@@ -290,9 +298,11 @@ class Engine:
         """Attention and experts in the pass that chooses a request's next token."""
         return self._look(lambda lens, runtime: lens.inspect(runtime, request), Priority.PERSON)
 
-    def candidates(self, sampling: Sampling) -> Job[Candidates]:
-        """What these controls make of the token that was last written or inspected. It takes no model pass."""
-        return self._look(lambda lens, runtime: iter([lens.candidates(runtime, sampling)]), Priority.QUICK)
+    def candidates(self, sampling: Sampling, *, inspected: bool = False) -> Job[Candidates]:
+        """What these controls make of the token that was last written, or `inspected`. It takes no model pass."""
+        return self._look(
+            lambda lens, runtime: iter([lens.candidates(runtime, sampling, inspected)]), Priority.QUICK
+        )
 
     def tokenize(self, text: str, model: str | None = None) -> Job[Tokenized]:
         """Split a text with the loaded model's tokenizer, or with a named model's, whose weights stay unread."""

@@ -60,7 +60,7 @@ def inspect(runtime: Runtime, request: Request) -> Iterator[Event]:
     if earlier:
         yield from prefill(context.memory, earlier, Tally(), answer=False)
     logits, layers = inspect_pass(context.memory, last)
-    runtime.in_focus = (logits, context.window.reply.ids, context.window.header, len(context.window.reply.ids))
+    runtime.inspected = (logits, context.window.reply.ids, context.window.header, len(context.window.reply.ids))
     yield Inspected(pieces=tuple(_window_pieces(runtime.model.vocabulary, context.window)), layers=layers)
 
 
@@ -75,10 +75,10 @@ def chart(logits: mx.array, sampling: Sampling, written: Sequence[int]) -> list[
     return sorted(rows, key=lambda row: -row[1])
 
 
-def candidates(runtime: Runtime, sampling: Sampling) -> Candidates:
-    if runtime.in_focus is None:
+def candidates(runtime: Runtime, sampling: Sampling, inspected: bool) -> Candidates:
+    if (focus := runtime.inspected if inspected else runtime.in_focus) is None:
         raise RequestError("No token has been written or inspected yet.")
-    logits, reply, start, end = runtime.in_focus
+    logits, reply, start, end = focus
     piece = runtime.model.vocabulary.piece
     rows = chart(logits, sampling, reply[start:end])
     return Candidates(

@@ -49,7 +49,8 @@ class Runtime:
             )
         self.model, self._draft, self._costs = model, draft, Costs()
         self._logits = _logit_count(model)
-        self.in_focus: InFocus | None = None  # the token that was last written or inspected
+        self.in_focus: InFocus | None = None  # the token that was last written
+        self.inspected: InFocus | None = None
         machine = device.detect()
         needed = sum(part.forecast.total(model.window) for part in (model, draft) if part)
         device.wire(needed)

@@ -1,6 +1,7 @@
 """From logits to a token: penalties and bias, temperature, top-k, top-p, min-p, draw."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
@@ -24,6 +25,12 @@ def top_k(scores: mx.array, k: int) -> mx.array:
     places = mx.argpartition(-candidates, k - 1)[:k]
     places = places[mx.argsort(-candidates[places])]
     return mx.minimum(best[places // _BLOCK] * _BLOCK + places % _BLOCK, scores.size - 1)
+
+
+def _log_total(logits: mx.array) -> mx.array:
+    """logsumexp, which is most of what recording a token costs. On a CPU, MLX's power takes half the time of its exp."""
+    highest = logits.max()
+    return highest + mx.log(mx.power(math.e, logits - highest).sum())
 
 
 def has_penalties(sampling: Sampling) -> bool:
@@ -96,7 +103,7 @@ class Draw:
         if top is not None:
             ids = mx.concatenate([token, top_k(logits, top)]) if top else token
             # Ids are exact in f32, so all of it comes back in one read.
-            self._result = mx.stack([ids.astype(mx.float32), logits[ids] - mx.logsumexp(logits)])
+            self._result = mx.stack([ids.astype(mx.float32), logits[ids] - _log_total(logits)])
         mx.async_eval(self._result)
 
     def read(self) -> Choice:

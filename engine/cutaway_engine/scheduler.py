@@ -148,6 +148,13 @@ class Scheduler:
                 if task.priority == priority:
                     task.job.stop()
 
+    def stop_waiting(self) -> None:
+        """Stop the jobs that later work would overtake: the paused ones, and those in the background."""
+        with self._changed:
+            for task in self._tasks:
+                if task.job.paused or task.priority == Priority.BACKGROUND:
+                    task.job.stop()
+
     def close(self) -> None:
         """Stop every job; `run` returns once they have wound up."""
         with self._changed:

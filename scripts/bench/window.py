@@ -39,8 +39,8 @@ def launch_seconds():
     )
 
 
-def wait_until(done):
-    loop, timer = QEventLoop(), QTimer(interval=20)
+def wait_until(done, poll_ms=20):
+    loop, timer = QEventLoop(), QTimer(interval=poll_ms)
     timer.timeout.connect(lambda: done() and loop.quit())
     timer.start()
     loop.exec()
@@ -96,16 +96,16 @@ def decode_against_run(window):
         "messages": [{"role": "user", "content": question}],
         "temperature": 0,
         "logit_bias": {2: -100},
-        "max_tokens": 40,
+        "max_tokens": 24,
     }
     command = [sys.executable, "-m", "cutaway", "run", "--model", MODEL, "--speculate", "off"]
     ratios = []
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        for _ in range(13):
+        for _ in range(31):
             print(json.dumps(body), file=run.stdin, flush=True)
             headless = json.loads(run.stdout.readline())["stats"]["decode_tps"]
-            reply = send(window, question, 40)
-            wait_until(lambda: window.session.turn is None)
+            reply = send(window, question, 24)
+            wait_until(lambda: window.session.turn is None, poll_ms=200)
             ratios.append(reply.info["stats"]["decode_tps"] / headless)
     print(f"decode in the window against run: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
 

@@ -146,3 +146,12 @@ def test_the_prompt_is_marked_by_what_the_window_holds(start, tiny_model):
     assert resident(chat.engine)[1].startswith(text["pinned"] + text["kept"])
     assert ("Be brief." in text["pinned"], "问题 0" in text["out"]) == (True, True)
     assert sum(len(piece.ids) for piece in pieces if piece.state == "out") == stats.evicted_tokens
+
+
+def test_unloading_ends_a_paused_reply_which_would_hold_the_model(start, tiny_model):
+    engine = start(tiny_model())
+    job = engine.generate(request("q", sampling=LETTERS, max_tokens=10**6))
+    next(event for event in job if isinstance(event, Token))
+    job.pause()
+    engine.unload().result()
+    assert job.result().reason == "cancelled"

@@ -155,3 +155,11 @@ def test_a_pasted_address_names_its_model(text):
 def test_chips_bandwidth():
     chips = ("Apple M1", "Apple M4 Pro", "Apple M4 Ultra", "Apple M9", "AMD EPYC")
     assert [device.rated_bandwidth(chip) for chip in chips] == [68e9, 273e9, None, None, None]
+
+
+def test_folders_of_one_name_keep_their_own_quantised_copies(start, tiny_model, tmp_path):
+    first, second = (str(shutil.copytree(tiny_model(), tmp_path / parent / "model")) for parent in "ab")
+    start(first)
+    library = start(second).library
+    library.remove(first)
+    assert (len(library.own_folders(first)), len(library.own_folders(second))) == (0, 1)

@@ -17,9 +17,9 @@ from .notices import Notice
 from .panel.readings import Readings
 from .presets import Presets
 from .shelf import Shelf
-from .worker import Follower
+from .worker import CPU_FRAME_MS, FRAME_MS, Follower
 
-_GAUGE_SECONDS = 0.2  # figures that change faster cannot be read, and painting them slows a CPU's engine
+_GAUGE_SECONDS = 0.25  # figures that change faster cannot be read, and painting them slows a CPU's engine
 MOST_PINNED = 0.75  # of the window, so that a question and its answer still fit
 
 
@@ -179,7 +179,8 @@ class Session(QObject):
             self.engine, self.shelf.store_of(chat), chat, reply, self.model.options.model, settings, next_token
         )
         self._live = Readings(phase="waiting", sent_at=turn.request.arrived, cache=self._resting.cache)
-        Follower(self, turn.events(), self._advance, lambda error: self._end(turn, error, refused))
+        frame_ms = CPU_FRAME_MS if self.model.info and self.model.info.device == "cpu" else FRAME_MS
+        Follower(self, turn.events(), self._advance, lambda error: self._end(turn, error, refused), frame_ms)
         self.branch_changed.emit()
         self.status_changed.emit()
 
@@ -196,7 +197,8 @@ class Session(QObject):
 
     def _end(self, turn: Turn, error: Exception | None, refused: Callable[[], None] | None) -> None:
         self.turn, chat = None, turn.chat
-        self.model.record_speed(turn.reply.info.get("stats", {}))
+        if turn.reply.info["model"] == self.model.options.model:
+            self.model.record_speed(turn.reply.info.get("stats", {}))
         if turn.save_error:
             self.shelf.failed_to_save(chat, turn.save_error)
         if isinstance(error, TooLongError):

@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, QThread, QTimer
 from cutaway_engine import Engine
 
 FRAME_MS = 34  # at most 30 batches a second
+CPU_FRAME_MS = 100  # without a GPU, whatever the window spends is taken from the engine
 Item = TypeVar("Item")
 
 
@@ -34,6 +35,7 @@ class Follower(QObject, Generic[Item]):
         items: Iterable[Item],
         on_items: Callable[[list[Item]], object] = len,
         on_end: Callable[[Exception | None], object] = bool,
+        frame_ms: int = FRAME_MS,
     ) -> None:
         super().__init__(parent)
         self._on_items, self._on_end = on_items, on_end
@@ -41,7 +43,7 @@ class Follower(QObject, Generic[Item]):
         self._error: Exception | None = None
         self._thread = threading.Thread(target=self._consume, args=(items,), daemon=True)
         self._thread.start()
-        self._timer = QTimer(self, interval=FRAME_MS)
+        self._timer = QTimer(self, interval=frame_ms)
         self._timer.timeout.connect(self._deliver)
         self._timer.start()
 

@@ -1,5 +1,6 @@
 """The models on this machine, wherever they are kept. No MLX, and no network."""
 
+import hashlib
 import json
 import os
 import re
@@ -104,7 +105,10 @@ class Library:
     def kept_prefix(self, model: str) -> Path:
         """How the folders of a model's quantised copies begin."""
         path = Path(model).expanduser()
-        return self.folder / "quantised" / (path.resolve().name if path.is_dir() else model.replace("/", "--"))
+        name = model.replace("/", "--")
+        if path.is_dir():  # two folders may have one name
+            name = f"{path.resolve().name}-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}"
+        return self.folder / "quantised" / name
 
     def _kept(self, model: str) -> dict[Path, int]:
         prefix = self.kept_prefix(model)
@@ -160,14 +164,17 @@ class Library:
                 found.append(Installed(id=model, source=place[0], folder=str(place[1]), size_bytes=size, gguf=True))
         return found
 
-    def remove(self, model: str) -> int:
-        """Delete what Cutaway fetched or made for a model, and return the bytes freed. Nothing else is touched."""
-        elsewhere = self.locate(model)
+    def own_folders(self, model: str) -> list[Path]:
+        """What Cutaway fetched or made for a model, an unfinished download included."""
         download = self.download_folder(model)
         partial = [path for path in download.parent.glob(".*@*") if path.name.startswith(f".{download.name}@")]
-        ours = [folder for folder in (download, *partial) if _HUB_ID.fullmatch(model) and folder.is_dir()]
-        if not (ours := [*ours, *self._kept(model)]):
-            if elsewhere:
+        fetched = [folder for folder in (download, *partial) if _HUB_ID.fullmatch(model) and folder.is_dir()]
+        return [*fetched, *self._kept(model)]
+
+    def remove(self, model: str) -> int:
+        """Delete a model's `own_folders`, and return the bytes freed. Nothing else is touched."""
+        if not (ours := self.own_folders(model)):
+            if elsewhere := self.locate(model):
                 raise ModelError(f"{model} is in {elsewhere}, which Cutaway uses in place and never deletes.")
             raise ModelError(f"{model} is not on this machine. “cutaway models list” shows those that are.")
         freed = sum(map(folder_bytes, ours))

@@ -154,7 +154,7 @@ def _packed(options: ModelOptions, folder: Path) -> tuple[nn.Module, dict[str, A
 
 def outline(options: ModelOptions, folder: Path, memory: int) -> tuple[nn.Module, dict[str, Any], bool]:
     """The model as it would sit in memory, with nothing read or computed, and whether that is expanded to f32."""
-    if device.detect().kind == "cpu" and not options.packed:
+    if device.prefers_f32() and not options.packed:
         module, config = _packed(options, folder)
         quantize.expand(module)
         if forecast_of(module, options).total(options.window or 2048) <= memory:

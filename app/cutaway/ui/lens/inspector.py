@@ -83,6 +83,7 @@ class Inspector(QDialog):
             self._session.opened,
         ):
             signal.connect(lambda: self._soon.start())
+        self.sample.textChanged.connect(self._session.model.wake)
         self._session.model.changed.connect(self._soon.start)
         lens.changed.connect(self._show_attention)
         self.layer.activated.connect(lambda: self._show_attention())
@@ -90,6 +91,7 @@ class Inspector(QDialog):
     def present(self, tab: str, reply: Node | None = None) -> None:
         self._reply, self._wanted = reply, None
         self.tabs.setCurrentIndex(TABS.index(tab))
+        self._session.model.wake()
         self.show()
         self.raise_()
         self._refresh()

@@ -17,6 +17,11 @@ from ..worker import Follower
 Focus = tuple[Node, int]  # a reply, and the place of a token in its trace
 
 
+def holds(focus: Focus | None) -> bool:
+    """A reply that another model continues starts a new trace."""
+    return focus is not None and focus[0].trace is not None and focus[1] < len(focus[0].trace.steps)
+
+
 class Lens(QObject):
     changed = Signal()
 
@@ -48,10 +53,10 @@ class Lens(QObject):
         self.select(None)
 
     def _reset(self) -> None:
-        if self.selected and self.selected[0] not in self.session.chat.path():
+        if not (holds(self.selected) and self.selected and self.selected[0] in self.session.chat.path()):
             self.selected = None
         self._in_engine = None
-        self._soon.start()
+        self.refresh()
 
     def select(self, focus: Focus | None) -> None:
         self.selected = focus
@@ -74,8 +79,8 @@ class Lens(QObject):
             and focus == self._latest()
             and focus[0] is session.turn.reply
         )
-        if focus and (live or (focus == self._in_engine and session.turn is None)):
-            self._ask(focus)
+        if focus and (live or focus == self._in_engine):
+            self._ask(focus, inspected=not live)
             if (
                 self.exact
                 and self.focus
@@ -87,12 +92,14 @@ class Lens(QObject):
         self.candidates = self.estimate(focus) if focus else ()
         self.changed.emit()
 
-    def _ask(self, focus: Focus) -> None:
+    def _ask(self, focus: Focus, *, inspected: bool) -> None:
         """One question at a time, so that dragging a slider cannot flood the engine."""
         self._again = self._asking is not None
         if self._again:
             return
-        self._asking = job = self.session.engine.candidates(self.session.chat.settings.sampling)
+        self._asking = job = self.session.engine.candidates(
+            self.session.chat.settings.sampling, inspected=inspected
+        )
 
         def answered(error: Exception | None) -> None:
             self._asking = None
@@ -142,6 +149,7 @@ class Lens(QObject):
             return
         if self.inspecting:
             self.inspecting.stop()
+        self._in_engine = None
         self.inspecting = job = self.session.engine.inspect(self.request_at(focus))
 
         def ended(error: Exception | None) -> None:

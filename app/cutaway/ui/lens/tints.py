@@ -10,7 +10,7 @@ from ..transcript.message import REASONING_BASE
 from ..transcript.text import Mark
 from ..transcript.view import Transcript
 from .bars import Alternatives
-from .state import Focus, Lens
+from .state import Focus, Lens, holds
 
 _Line = QTextCharFormat.UnderlineStyle
 # The least probability of each band, its name, its tint, and an underline so that colour is not the only sign.
@@ -84,7 +84,7 @@ class Tints(QObject):
     @property
     def shown(self) -> Focus | None:
         focus = (self._hovered or self._lens.selected) if self._lens.enabled else None
-        return focus if focus and focus[0] in self._view.rows.nodes else None
+        return focus if focus and holds(focus) and focus[0] in self._view.rows.nodes else None
 
     def _marks(self, node: Node, start: int, end: int) -> list[Mark]:
         if not (self._lens.enabled and node.trace):

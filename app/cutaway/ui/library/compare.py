@@ -33,9 +33,7 @@ class CompareDialog(QDialog):
         }
         for other in state.installed.values():
             if not other.gguf and other.id != chosen.model:
-                self._versions[catalogue.display_name(other.id)] = replace(
-                    chosen, model=other.id, bits=4, adapter=None
-                )
+                self._versions[other.id] = replace(chosen, model=other.id, bits=4, adapter=None)
         self.pickers = [QComboBox(), QComboBox()]
         for picker, which in zip(self.pickers, ("First", "Second"), strict=True):
             picker.setAccessibleName(f"{which} version")

@@ -127,11 +127,8 @@ class Detail(QWidget):
         self._show()
 
     def _confirm_delete(self) -> None:
-        here = self._state.installed[self._state.options.model]
         text = (
-            "You can download it again."
-            if here.source == "Cutaway"
-            else f"Only Cutaway’s quantised copies go. The {here.source} keeps the original."
+            "This removes what Cutaway downloaded or quantised for it. Other apps’ files and your own folders stay."
         )
         sheet = dialogs.Sheet(self, f"Delete {self.title.text()}?", label(text, wrap=True), accept="Delete")
         sheet.accepted.connect(self._state.remove)

@@ -128,8 +128,7 @@ class LibraryState(QObject):
 
     @property
     def can_remove(self) -> bool:
-        here = self.installed.get(self.options.model)
-        return here is not None and (here.source == "Cutaway" or bool(here.kept_bits))
+        return bool(self._engine.library.own_folders(self.options.model))
 
     def fetch(self) -> None:
         """Download and quantise, while the current model goes on answering."""
