@@ -199,11 +199,13 @@ def test_html_is_self_contained_and_text_stays_text():
     assert "&lt;script&gt;" in page
 
 
-def test_the_commands(cutaway, tmp_path, home):
+def test_the_commands(cutaway, tmp_path, home, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     (tmp_path / "conversations.json").write_text(json.dumps([chatgpt(), lm_studio()]))
     assert cutaway("chats", "import", tmp_path / "conversations.json") == "Imported 2 chats.\n"
     [found] = json.loads(cutaway("chats", "search", "北京", "--json"))
     assert found in json.loads(cutaway("chats", "list", "--json"))
+    assert "Trip to 北京" in cutaway("chats", "list")
     exported = json.loads(cutaway("chats", "export", found["id"], "--format", "json"))
     assert (exported["title"], exported["messages"][0]) == (
         "Trip to 北京",

@@ -116,7 +116,8 @@ def _lm_studio_node(version: dict[str, Any], parent: int | None, created: float)
         )
 
     if "steps" not in version:
-        text = text_of(version) or (_NOT_IMPORTED if version.get("content") else "")
+        has_attachment = any(part.get("type", "text") != "text" for part in version.get("content") or ())
+        text = text_of(version) or _NOT_IMPORTED * has_attachment
         return Node(_role(version.get("role", "user")), text, parent, created=created)
     texts: dict[bool, list[str]] = {True: [], False: []}
     for step in version["steps"]:
@@ -139,7 +140,7 @@ def _from_lm_studio(data: dict[str, Any]) -> Chat:
     for message in data["messages"]:
         parent = chat.leaf
         if versions := [chat.add(_lm_studio_node(version, parent, created)) for version in message["versions"]]:
-            chosen = message.get("currentlySelected") or 0
+            chosen = int(message.get("currentlySelected") or 0)
             chat.leaf = versions[chosen if 0 <= chosen < len(versions) else -1].id
     chat.id = _stable_id(
         "lm studio", data.get("createdAt"), next((node.content for node in chat.nodes.values()), "")

@@ -1,5 +1,6 @@
 """The `cutaway` command. Results go to stdout; progress and failures go to stderr."""
 
+import io
 import os
 import sys
 from importlib import metadata
@@ -47,6 +48,8 @@ def window(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # replies are in any script, whatever the locale says
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     logs.start()
     network_log.start(lambda: Preferences.load().offline)
     try:
