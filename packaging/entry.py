@@ -1,8 +1,13 @@
 """The bundle's entry point."""
 
 import multiprocessing
+import sys
 
 from cutaway.cli import main
+from cutaway.documents import office, reading
 
 multiprocessing.freeze_support()  # a library's helper process must not open a second window
-main()
+if sys.argv[1:-1] == reading.OFFICE_READER:  # the bundle stands in for Python
+    office.main(sys.argv[-1])
+else:
+    main()

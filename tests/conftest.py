@@ -67,6 +67,16 @@ def smol(models_dir):
         yield engine
 
 
+@pytest.fixture(scope="session")
+def encoder(models_dir):
+    """An engine with the small embedding model on disk."""
+    from support import ENCODER
+
+    with Engine(models_dir) as engine:
+        engine.prepare_encoder(ENCODER).result()
+        yield engine
+
+
 @pytest.fixture
 def script(monkeypatch):
     """Make the next replies say given texts. No model that runs here reasons or calls tools on demand."""

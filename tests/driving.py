@@ -10,7 +10,7 @@ from cutaway.chats.tree import Chat, Node
 from cutaway_engine import Sampling
 
 
-def configure(window, **settings):
+def configure(window, /, **settings):
     """Short replies of plain letters, unless told otherwise."""
     defaults = {"sampling": Sampling(logit_bias=tiny.LETTERS), "max_tokens": 16}
     window.session.set_settings(replace(window.session.chat.settings, **defaults | settings))

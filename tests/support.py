@@ -9,6 +9,7 @@ import numpy as np
 from cutaway_engine import Message, Request, Sampling, Token
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 GREEDY = Sampling(temperature=0)
 
 PROSE = (

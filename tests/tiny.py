@@ -13,6 +13,14 @@ CHATML = (
     "{% for m in messages %}<|open|>{{ m.role }}\n{{ m.content }}<|close|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|open|>assistant\n{% endif %}"
 )
+
+
+def _with_calls(call):
+    listed = "{% if tools %}<|open|>tools\n{{ tools | map(attribute='function.name') | join(' ') }}<|close|>\n{% endif %}"
+    calls = "{% for entry in m.tool_calls or [] %}{% set tool_call = entry.function %}" + call + "{% endfor %}"
+    return listed + CHATML.replace("{{ m.content }}", "{{ m.content }}" + calls)
+
+
 TEMPLATES = {
     "chatml": CHATML,
     "none": None,
@@ -28,9 +36,29 @@ TEMPLATES = {
     "opens thinking": CHATML
     + "{% if enable_thinking is false %}<think></think>{% else %}<think>{{ '\\n' }}{% endif %}",
     "harmony": (
-        "{% for m in messages %}<|start|>{{ m.role }}{% if m.role == 'assistant' %}<|channel|>final{% endif %}"
-        "<|message|>{{ m.content }}<|end|>{% endfor %}<|start|>assistant"
+        "{% for tool in tools or [] %}<|start|>developer<|message|>{{ tool.function.name }}<|end|>{% endfor %}"
+        "{% for m in messages %}{% if m.tool_calls %}{% set call = m.tool_calls[0].function %}"
+        "{% if m.content and m.thinking %}{{ raise_exception('Both text and thinking') }}{% endif %}"
+        "<|start|>assistant to=functions.{{ call.name }}<|channel|>commentary json<|message|>"
+        "{{ call.arguments | tojson }}<|call|>{% else %}"
+        "<|start|>{{ m.role }}{% if m.role == 'assistant' %}<|channel|>final{% endif %}"
+        "<|message|>{{ m.content }}<|end|>{% endif %}{% endfor %}<|start|>assistant"
     ),
+    "json calls": _with_calls(
+        '<tool_call>{"name": "{{ tool_call.name }}", "arguments": {{ tool_call.arguments | tojson }}}</tool_call>'
+    ),
+    "xml calls": _with_calls(
+        "<tool_call>\n<function={{ tool_call.name }}>\n{% for name, value in tool_call.arguments | items %}"
+        "<parameter={{ name }}>\n{{ value }}\n</parameter>\n{% endfor %}</function>\n</tool_call>"
+    ),
+    "gemma calls": _with_calls(
+        "<|tool_call>call:{{ tool_call.name }}{{ '{' }}{% for name, value in tool_call.arguments | items %}"
+        '{{ name }}:<|"|>{{ value }}<|"|>{% endfor %}}<tool_call|>'
+    ),
+}
+_CALL_TOKENS = {
+    "json calls": ["<tool_call>", "</tool_call>"],
+    "gemma calls": ["<|tool_call>", "<tool_call|>", '<|"|>'],
 }
 
 _BASE = {
@@ -159,9 +187,12 @@ def _write_tokenizer(folder, template):
     tokenizer.decoder = decoders.ByteLevel()
     tokenizer.add_special_tokens(["<|open|>", "<|close|>", "<|other end|>"])
     if template == "harmony":
-        tokenizer.add_special_tokens(["<|start|>", "<|channel|>", "<|message|>", "<|end|>"])
+        tokenizer.add_special_tokens(
+            ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>", "<|constrain|>"]
+        )
     else:
         tokenizer.add_tokens([AddedToken(name, normalized=False) for name in ("<think>", "</think>")])
+    tokenizer.add_special_tokens(_CALL_TOKENS.get(template, []))
     tokenizer.save(str(folder / "tokenizer.json"))
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|close|>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(config | {"chat_template": TEMPLATES[template]}))

@@ -1,4 +1,4 @@
-"""Every request that the app has made, for the Privacy page. Only downloads make any."""
+"""Every request that the app has made, for the Privacy page."""
 
 import json
 import time

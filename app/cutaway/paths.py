@@ -29,12 +29,18 @@ def database_file() -> Path:
     return data_dir() / "chats.sqlite3"
 
 
+def documents_dir() -> Path:
+    return data_dir() / "documents"
+
+
 def log_file() -> Path:
     return data_dir() / "cutaway.log"
 
 
 def prepare(file: Path) -> Path:
     """Make a file's folder, and the file itself if it is missing, for the user's eyes only."""
+    if data_dir() in file.parents:  # mkdir gives the folders on the way the default mode
+        data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
     file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not file.exists():
         file.touch(mode=0o600)

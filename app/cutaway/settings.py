@@ -6,15 +6,19 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import date
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 import cutaway_resources
 from cutaway_engine import RequestError, Sampling
 from cutaway_engine.request import MIN_WINDOW
 
-from . import paths
+from . import paths, schemas
+from .errors import AppError
 
 DATE_PLACEHOLDER = "{date}"
 DEFAULT_PRESET = "Balanced"
+DEFAULT_PORT = 8765
+DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def _known(kind: type[Any], values: dict[str, Any]) -> dict[str, Any]:
@@ -28,6 +32,17 @@ class ChatSettings:
     max_tokens: int = 4096
     window: int | None = None  # None is the model's default
     thinking: bool = True
+    collections: tuple[str, ...] = ()
+    tools: bool | None = None  # None is on for a model whose template has them
+    web: bool = False
+    schema: str = ""  # JSON, as it was typed
+    server: str = ""  # the name of another server, which then answers in place of the engine
+
+    def uses_tools(self, model_has_tools: bool) -> bool:
+        return not self.schema and (model_has_tools if self.tools is None else self.tools)
+
+    def parsed_schema(self) -> dict[str, Any] | None:
+        return schemas.parse(self.schema) if self.schema else None
 
     def system_message(self) -> str:
         today = date.today()
@@ -47,12 +62,16 @@ class ChatSettings:
                     int(token): bias for token, bias in sampling.get("logit_bias", {}).items()
                 }
                 known["sampling"] = Sampling(**sampling)
+            known["collections"] = tuple(map(str, known.get("collections", ())))
             settings = cls(**known)
-        except (TypeError, AttributeError, RequestError) as error:
+            settings.parsed_schema()
+        except (TypeError, AttributeError, RequestError, AppError) as error:
             raise ValueError(f"its settings are not valid ({error})") from error
         numbers = (settings.max_tokens, settings.window or 1)
-        if not isinstance(settings.system_prompt, str) or not all(
-            type(n) is int and 0 < n < 2**31 for n in numbers
+        if (
+            not isinstance(settings.system_prompt, str)
+            or not isinstance(settings.server, str)
+            or not all(type(n) is int and 0 < n < 2**31 for n in numbers)
         ):
             raise ValueError("its settings are not valid")
         if settings.window is not None and settings.window < MIN_WINDOW:
@@ -62,6 +81,18 @@ class ChatSettings:
 
 def built_in_presets() -> dict[str, Sampling]:
     return {name: Sampling(**values) for name, values in cutaway_resources.read_json("presets.json").items()}
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteServer:
+    url: str  # up to and including /v1
+    model: str = ""
+    key: str = ""
+    window: int = 32768  # how much of a document it is sent
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).netloc.rpartition("@")[2]
 
 
 @dataclass(slots=True)
@@ -82,6 +113,12 @@ class Preferences:
     auto_titles: bool = True
     kv_bits: int = 0
     offline: bool = False
+    embedder: str = DEFAULT_EMBEDDER
+    searxng: str = ""  # its address; web search is off without one
+    allowed_tools: list[str] = field(default_factory=list)  # "server/tool", which run without asking
+    servers: dict[str, Any] = field(default_factory=dict)
+    api: bool = False
+    api_port: int = DEFAULT_PORT
     default_preset: str = DEFAULT_PRESET
     presets: dict[str, Any] = field(default_factory=dict)
     geometry: str = ""
@@ -105,6 +142,12 @@ class Preferences:
             if type(value) is type(getattr(preferences, name)):
                 setattr(preferences, name, value)
         return preferences
+
+    def server(self, name: str) -> RemoteServer | None:
+        try:
+            return RemoteServer(**_known(RemoteServer, self.servers[name]))
+        except (KeyError, TypeError):
+            return None
 
     def save(self) -> None:
         paths.write_atomically(paths.data_dir() / "settings.json", [json.dumps(asdict(self), indent=1)])

@@ -46,6 +46,10 @@ def read(file: IO[bytes], name: str) -> str:
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise AppError(f"{name} is larger than {MAX_BYTES // 10**6} MB. Give a part of it.")
+    return decode(data, name)
+
+
+def decode(data: bytes, name: str) -> str:
     try:
         text = data.decode(_unicode_encoding(data[:_SAMPLE]) or "utf-8-sig")
     except UnicodeDecodeError:

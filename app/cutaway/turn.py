@@ -1,73 +1,49 @@
-"""One reply: from a chat, through the engine, into the store. No Qt."""
+"""One answer: documents, then the model, then its tools and the model again, all saved as it goes. No Qt."""
 
+import threading
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from cutaway_engine import (
-    CacheUse,
-    Engine,
-    Event,
-    Eviction,
-    Finished,
-    Loaded,
-    Message,
-    Prefill,
-    Request,
-    Sampling,
-    Token,
-)
+from cutaway_engine import CacheUse, EngineError, Event, Finished, Job, Loaded, Request, Sampling, ToolCall
 
+from . import grounding
 from .chats.store import Store
-from .chats.trace import TOP, Trace
-from .chats.tree import Chat, Node, Status
-from .errors import StorageError, explain
+from .chats.trace import TOP
+from .chats.tree import Chat, Node
+from .citations import Source, as_data
+from .conversation import build_request, speeches
+from .errors import AppError, StorageError, explain
+from .recording import Recording
+from .services import Services
 from .settings import ChatSettings
+from .tools.tool import Arguments, Tool, resolve
+from .waiting import POLL_SECONDS
 
 SAVE_EVERY_SECONDS = 0.4
-_STATUS: dict[str, Status] = {"stop": "done", "length": "length", "cancelled": "stopped"}
+MOST_ROUNDS = 8
 
 
-def _speeches(nodes: Sequence[Node]) -> list[tuple[int, Message]]:
-    """Messages that alternate, as templates want and imported chats need not, each with its first node's place."""
-    speeches: list[tuple[int, Message]] = []
-    for place, node in enumerate(nodes):
-        message = Message(
-            "user" if node.role in ("user", "system") else "assistant", node.content, node.reasoning, node.pinned
-        )
-        if speeches and speeches[-1][1].role == message.role:
-            place, before = speeches.pop()
-            message = replace(
-                message, content=f"{before.content}\n\n{node.content}", pinned=before.pinned or node.pinned
-            )
-        speeches.append((place, message))
-    return speeches
+@dataclass(frozen=True, slots=True)
+class Changed:
+    """Messages came or changed, other than by a token."""
+
+    warning: str = ""
+    next_round: bool = False
 
 
-def build_request(chat: Chat, nodes: Sequence[Node], settings: ChatSettings, *, resume: bool = False) -> Request:
-    system = settings.system_message()
-    messages = [Message("system", system)] if system else []
-    messages += [message for _, message in _speeches(nodes)]
-    return Request(
-        messages=tuple(messages),
-        sampling=settings.sampling,
-        max_tokens=settings.max_tokens,
-        window=settings.window,
-        thinking=settings.thinking,
-        resume=resume,
-        chat=chat.id,
-        private=chat.private,
-    )
+@dataclass(slots=True)
+class Approval:
+    question: str
+    permission: str
+    allowed: bool = False
+    answered: threading.Event = field(default_factory=threading.Event)
 
-
-def reply_before(reply: Node, index: int) -> Node:
-    """A new version of a reply that holds only its tokens before `index`."""
-    assert reply.trace
-    text_end, reasoning_end = reply.trace.ends_before(index)
-    version = Node("assistant", reply.content[:text_end], reply.parent, reply.reasoning[:reasoning_end])
-    version.trace, version.info = reply.trace.before(index), {"model": reply.info["model"]}
-    return version
+    def answer(self, allowed: bool) -> None:
+        self.allowed = allowed
+        self.answered.set()
 
 
 class Turn:
@@ -75,7 +51,7 @@ class Turn:
 
     def __init__(
         self,
-        engine: Engine,
+        services: Services,
         store: Store,
         chat: Chat,
         reply: Node,
@@ -83,99 +59,208 @@ class Turn:
         settings: ChatSettings,
         next_token: int | None = None,
     ) -> None:
-        self.chat, self.reply, self._store = chat, reply, store
+        self.chat, self.settings, self.first = chat, settings, reply
+        self._services, self._store, self._model, self._next_token = services, store, model, next_token
+        self.job: Job[Finished] = Job()  # until the real one starts, this holds a stop or a pause
+        self.arrived = time.perf_counter()
+        self.activity = ""  # what it is doing while the model is not at work
+        self.approval: Approval | None = None
         self.save_error: StorageError | None = None
-        resume = bool(reply.content or reply.reasoning) or next_token is not None
-        lengths = (len(reply.content), len(reply.reasoning))
-        earlier = reply.trace if reply.info.get("model") == model else None
-        goes_on = earlier is not None and earlier.ends_before(len(earlier.steps)) == lengths
-        reply.trace = self._trace = earlier.before(len(earlier.steps)) if earlier and goes_on else Trace(lengths)
-        self.loading_s = 0.0  # how long it waited for the model, which its owner knows
-        path = chat.path(reply.id)
-        self.request = build_request(chat, path if resume else path[:-1], settings, resume=resume)
-        written = None if next_token is None else tuple(step.id for step in self._trace.steps)
-        self.request = replace(self.request, top_logprobs=TOP, written=written, next_token=next_token)
-        self._places = [0] * bool(settings.system_message()) + [place for place, _ in _speeches(path)]
-        recorded = {name: value for name, value in settings.to_json().items() if name != "system_prompt"}
-        reply.status = "writing"
-        kept = {"reasoning_s": reply.info["reasoning_s"]} if "reasoning_s" in reply.info else {}
-        reply.info = kept | {"model": model, "settings": recorded}
-        self.job = engine.generate(self.request)
+        self._resume = bool(reply.content or reply.reasoning) or next_token is not None
+        self._stopped = threading.Event()
+        self._loading: Job[Loaded] = Job()
+        self._tools: list[Tool] = []
+        self._places = [0]
+        self.recording = Recording(reply, model, settings, self.remembered_from)
+
+    @property
+    def reply(self) -> Node:
+        """The latest: each round of tool calls is followed by another."""
+        return self.recording.reply
 
     def remembered_from(self, use: CacheUse) -> int:
         """The place in the reply's branch from which the model has every message."""
         return self._places[min(use.first_kept, len(self._places) - 1)]
 
-    def set_sampling(self, sampling: Sampling) -> None:
-        self.job.set_sampling(sampling)
-        settings = self.reply.info["settings"] | {"sampling": asdict(sampling)}
-        self.reply.info = self.reply.info | {"settings": settings, "steered": True}
+    def stop(self) -> None:
+        self._stopped.set()
+        self._loading.stop()
+        self.job.stop()
 
-    def _save(self) -> None:
+    def set_sampling(self, sampling: Sampling) -> None:
+        if not self.settings.server:  # a server takes its values once
+            self.settings = replace(self.settings, sampling=sampling)
+            self.job.set_sampling(sampling)
+            settings = self.reply.info["settings"] | {"sampling": asdict(sampling)}
+            self.reply.info = self.reply.info | {"settings": settings, "steered": True}
+
+    def _save(self, node: Node, *, new: bool = False) -> None:
         """A reply that cannot be saved still goes on, and stays on screen."""
         try:
-            self._store.save_node(self.chat.id, self.reply)
+            self._store.save_node(self.chat.id, node, follows=new)
         except StorageError as error:
             self.save_error = error
 
-    def events(self) -> Iterator[Event]:
-        """Blocks between events, so it is run on a thread of its own."""
-        reply, saved_at = self.reply, 0.0
-        facts: dict[str, Any] = {}
-        accepted, rotated = 0, False
-        thought_since: float | None = None
-        thought_before = reply.info.get("reasoning_s", 0.0)
+    def _request(self, nodes: Sequence[Node], **options: Any) -> Request:
+        return replace(build_request(self.chat, nodes, self.settings, self._tools, **options), arrived=self.arrived)
+
+    def _space(self, nodes: Sequence[Node]) -> grounding.Space:
+        return grounding.Space.beside(self._services.backend(self.settings), self._request(nodes))
+
+    def _check_stopped(self, wait: float = 0) -> None:
+        if self._stopped.wait(wait):
+            raise InterruptedError
+
+    def _prepare(self) -> Iterator[Changed]:
+        services, chat, settings = self._services, self.chat, self.settings
+        has_tools = False
+        if not settings.server:
+            self._loading = services.engine.loaded()
+            self._check_stopped()
+            has_tools = self._loading.result().has_tools
+        if settings.uses_tools(has_tools):
+            yield from map(Changed, services.toolbox.start(self._stopped.is_set))
+        self._tools = services.tools(chat, settings, has_tools)
+        path = chat.path(self.reply.id)[:-1]
+        if self._resume:
+            return
+        if path[-1].role != "user":
+            self.reply.info = self.reply.info | _inherited(path)
+            return
+        while services.documents.reading.get(chat.id):
+            self._check_stopped(POLL_SECONDS)
+        if (attached := services.attachments(chat)) or settings.collections:
+            self.activity = "Searching"
+            yield Changed()
+            added, kept = grounding.gather(self._space(path), path, attached, partial(services.search, chat))
+            self.reply.info = self.reply.info | grounding.record(added, kept, attached, settings.collections)
+            self.activity = ""
+            yield Changed()
+
+    def _write(self) -> Generator[Event, None, Finished]:
+        *path, reply = self.chat.path(self.reply.id)
+        token, self._next_token = self._next_token, None
+        written = None if token is None else tuple(step.id for step in self.recording.trace.steps)
+        request = replace(
+            self._request(path, reply=reply, resume=self._resume),
+            top_logprobs=TOP,
+            written=written,
+            next_token=token,
+        )
+        self._places = [0] * bool(self.settings.system_message()) + [place for place, _ in speeches([*path, reply])]
+        self._check_stopped()
+        self.job, before = self._services.backend(self.settings).generate(request), self.job
+        if before.paused:
+            self.job.pause()
+        if self._stopped.is_set():
+            self.job.stop()
+        saved_at = 0.0
+        for event in self.job:
+            self.recording.take(event, self.arrived)
+            if time.monotonic() - saved_at > SAVE_EVERY_SECONDS and reply.status == "writing":
+                self._save(reply)
+                saved_at = time.monotonic()
+            yield event
+        return self.job.result()
+
+    def _approve(self, tool: Tool, arguments: Arguments) -> Iterator[Changed]:
+        if tool.question is None or (
+            tool.permission and tool.permission in self._services.preferences.allowed_tools
+        ):
+            return
+        self.approval = approval = Approval(tool.question(arguments), tool.permission)
+        self.activity = "Waiting for you"
         try:
-            for event in self.job:
-                if isinstance(event, Token):
-                    reply.reasoning += event.reasoning
-                    reply.content += event.text
-                    self._trace.add(event, drafted=event.accepted > accepted, rotated=rotated)
-                    accepted, rotated = event.accepted, False
-                    if event.reasoning:
-                        thought_since = thought_since or event.at_s
-                        reply.info = reply.info | {"reasoning_s": thought_before + event.at_s - thought_since}
-                elif isinstance(event, Eviction):
-                    rotated = True
-                elif isinstance(event, Prefill) and "timeline" not in facts:
-                    waited = time.perf_counter() - self.request.arrived
-                    facts["timeline"] = {"reading_from_s": waited}
-                elif isinstance(event, CacheUse):
-                    facts["cache"] = asdict(event) | {"remembered_from": self.remembered_from(event)}
-                elif isinstance(event, Finished):
-                    facts["stats"] = asdict(event.stats)
-                    facts["timeline"] = {"reading_from_s": 0.0, "loading_s": self.loading_s} | facts.get(
-                        "timeline", {}
-                    )
-                    reply.info, reply.status = reply.info | facts, _STATUS[event.reason]
-                if time.monotonic() - saved_at > SAVE_EVERY_SECONDS and reply.status == "writing":
-                    self._save()
-                    saved_at = time.monotonic()
-                yield event
-        except Exception as error:
-            reply.info, reply.status = reply.info | {"error": explain(error)}, "failed"
-            raise
+            yield Changed()
+            while not approval.answered.wait(POLL_SECONDS):
+                self._check_stopped()
         finally:
-            reply.packed_trace = self._trace.encode() if self._trace.steps else b""
-            self._save()
+            self.approval = None
+        if not approval.allowed:
+            raise AppError("The user did not allow this call.")
+
+    def _fit(self, node: Node, result: str | list[Source], calls_left: int) -> str:
+        """The exchange in progress cannot rotate out, so a result takes a share of the room that is left."""
+        space = self._space(path := self.chat.path(node.id))
+        most = max(space.free // (calls_left + 1), 48)
+        if isinstance(result, str):
+            text = space.shorten(result, most)
+            return (
+                result if text == result else f"{text}\n[Cut to fit: {len(text):,} of {len(result):,} characters.]"
+            )
+        if not (sources := grounding.arranged(space.fill(result, most), path)):
+            return "There is no room for the results." if result else "Nothing was found."
+        node.info = node.info | {"sources": list(map(asdict, sources))}
+        return as_data(sources)
+
+    def _use(self, call: ToolCall, parent: Node, calls_left: int, rounds: int) -> Generator[Changed, None, Node]:
+        node = self.chat.extend(Node("tool", parent=parent.id, status="writing", info={"call": asdict(call)}))
+        self._save(node, new=True)
+        try:
+            if rounds > MOST_ROUNDS:
+                raise AppError(
+                    f"The limit of {MOST_ROUNDS} rounds of tool calls is reached. Answer with what you have."
+                )
+            tool, arguments = resolve(call, self._tools)
+            yield from self._approve(tool, arguments)
+            self._check_stopped()
+            self.activity = "Running a tool"
+            yield Changed()
+            node.content, node.status = (
+                self._fit(node, tool.run(arguments, self._stopped.is_set), calls_left),
+                "done",
+            )
+        except (AppError, EngineError) as error:
+            node.content, node.status = f"Error: {str(error)[:1000]}", "failed"
+        finally:
+            if node.status == "writing":
+                node.content, node.status = "The call was stopped.", "stopped"
+            self.activity = ""
+            self._save(node)
+        return node
+
+    def _rounds(self) -> Iterator[Event | Changed]:
+        yield from self._prepare()
+        rounds = 0
+        while (finished := (yield from self._write())).reason == "tool_calls":
+            if (rounds := rounds + 1) > MOST_ROUNDS + 1:
+                raise AppError(
+                    f"The model went on calling tools after {MOST_ROUNDS} rounds, and was stopped. Ask again."
+                )
+            self.recording.close()
+            last = self.reply
+            last.info = last.info | {"calls_tools": True}
+            self._save(last)
+            for done, call in enumerate(finished.tool_calls):
+                last = yield from self._use(call, last, len(finished.tool_calls) - done, rounds)
+            reply = Node("assistant", parent=last.id, info=_inherited(self.chat.path(last.id)))
+            self.recording = Recording(reply, self._model, self.settings, self.remembered_from)
+            self._resume, self.arrived = False, time.perf_counter()
+            self._save(self.chat.extend(reply), new=True)
+            yield Changed(next_round=True)
+
+    def events(self) -> Iterator[Event | Changed]:
+        """Blocks between events, so it is run on a thread of its own."""
+        try:
+            yield from self._rounds()
+        except Exception as error:
+            if not (self._stopped.is_set() or isinstance(error, InterruptedError)):
+                self.reply.info, self.reply.status = self.reply.info | {"error": explain(error)}, "failed"
+                raise
+            self.reply.status = "stopped" if self.reply.status == "writing" else self.reply.status
+        finally:
+            self.activity = ""
+            self.recording.close()
+            self._save(self.reply)
 
 
-def title_request(chat: Chat, model: Loaded) -> Request | None:
-    """Asks for a short title, with the answer already begun so that even a small model keeps to the form."""
-    if not model.has_template or not (path := chat.path()):
-        return None
-    question = f"Give this message a title of two to five words, in its own language.\n\n{path[0].content[:300]}"
-    return Request(
-        messages=(Message("user", question), Message("assistant", 'Title: "')),
-        sampling=Sampling(temperature=0),
-        max_tokens=16,
-        stop=('"', "\n"),
-        thinking=False,
-        resume=True,
-        background=True,
-    )
-
-
-def title_of(finished: Finished) -> str | None:
-    title = finished.text.strip(" .*#")
-    return title if finished.reason == "stop" and 2 <= len(title) <= 60 else None
+def _inherited(path: Sequence[Node]) -> dict[str, Any]:
+    """A reply that follows tool calls was given all that its exchange was."""
+    given: list[int] = []
+    grounds: dict[str, Any] = {}
+    for node in reversed(path):
+        if node.role == "user":
+            break
+        given += [*node.info.get("given", ()), *(source["number"] for source in node.info.get("sources", ()))]
+        grounds |= {"unseen": node.info["unseen"]} if "unseen" in node.info else {}
+    return grounds | {"given": sorted(set(given))} if given else grounds

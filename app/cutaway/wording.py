@@ -87,6 +87,8 @@ def about_reply(info: Mapping[str, Any]) -> str:
     name = catalogue.display_name(info.get("model", ""))
     if not (stats := info.get("stats")):
         return name
+    if server := info["settings"].get("server"):
+        return f"Written by another server, “{server}”."
     temperature = info["settings"]["sampling"]["temperature"]
     return "\n".join([f"{name}, temperature {temperature:g}, seed {stats['seed']}.", *account(stats)])
 
@@ -118,6 +120,16 @@ def verdict(needed: int, memory: int) -> str:
     if needed <= memory:
         return f"Fits, with {format_bytes(memory - needed)} to spare."
     return f"Too large by {format_bytes(needed - memory)}. Try a smaller window, cache or model."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def contents(parts: Sequence[int]) -> str:
+    """A collection, from each file's count of passages."""
+    unread = f"; {parts.count(0):,} could not be read" if 0 in parts else ""
+    return f"{count(sum(map(bool, parts)), 'file')}, {count(sum(parts), 'passage')}{unread}"
 
 
 def token_count(pieces: Sequence[Piece]) -> str:

@@ -12,6 +12,7 @@ from .events import (
     Candidates,
     Description,
     Downloading,
+    Embedded,
     Event,
     Eviction,
     Finished,
@@ -30,10 +31,11 @@ from .events import (
     Stats,
     Token,
     Tokenized,
+    Weighed,
 )
 from .models.library import Installed, Library, model_id
 from .net import watch_network
-from .request import Message, ModelOptions, Request, Sampling
+from .request import Message, ModelOptions, Request, Sampling, ToolCall
 from .scheduler import Job
 
 __all__ = [
@@ -43,6 +45,7 @@ __all__ = [
     "Candidates",
     "Description",
     "Downloading",
+    "Embedded",
     "Engine",
     "EngineError",
     "Event",
@@ -75,6 +78,8 @@ __all__ = [
     "Token",
     "Tokenized",
     "TooLongError",
+    "ToolCall",
+    "Weighed",
     "model_id",
     "watch_network",
 ]

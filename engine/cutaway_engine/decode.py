@@ -96,7 +96,7 @@ def decode(
             draw = sampler.draw(draw.logits, written)
         # Keep the device busy: enqueue the next pass before reading this token. The first is not kept waiting.
         following = None
-        if 1 < count < limit and context.room and not draft and not drafter.is_promising():
+        if 1 < count < limit and context.room and not (draft or sampler.constraint or drafter.is_promising()):
             following = sampler.draw(memory.feed_unread(draw.token)[0], written, in_flight=draw.token)
         choice = draw.read()
         if following:

@@ -5,7 +5,7 @@ import gc
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -19,6 +19,7 @@ from .events import (
     Benchmark,
     Candidates,
     Description,
+    Embedded,
     Event,
     Finished,
     Found,
@@ -30,6 +31,7 @@ from .events import (
     Scored,
     Stats,
     Tokenized,
+    Weighed,
 )
 from .models import hub
 from .models.fit import Forecast
@@ -39,8 +41,11 @@ from .scheduler import Job, Priority, Result, Scheduler, Steps, Task
 from .steps import on_own_thread, supervised, until_stopped
 
 if TYPE_CHECKING:
+    from .embedding import Encoder
     from .models.load import Model
     from .runtime import Runtime
+
+_ENCODER_IDLE_SECONDS = 600
 
 
 @functools.cache
@@ -56,6 +61,10 @@ def _import_mlx() -> None:
         gc.enable()
 
 
+def _priority(request: Request) -> Priority:
+    return Priority.BACKGROUND if request.background else Priority.GUEST if request.guest else Priority.PERSON
+
+
 class Engine:
     """Runs jobs on one thread: its own, inside `with`, or whichever calls `run`."""
 
@@ -64,6 +73,7 @@ class Engine:
         self._spawned: WeakSet[Job[Any]] = WeakSet()
         self._scheduler = Scheduler(self._tend)
         self._runtime: Runtime | None = None
+        self._encoder: Encoder | None = None
         self._thread: threading.Thread | None = None
         self._imported = False
         self._low_power = (-1e9, False)
@@ -85,6 +95,7 @@ class Engine:
         try:
             self._scheduler.run()
         finally:
+            self._encoder = None
             self._unload()
             if self._imported:
                 import mlx.core as mx
@@ -106,6 +117,8 @@ class Engine:
     def _tend(self) -> None:
         if self._runtime:
             self._runtime.store.tend()
+        if self._encoder and time.monotonic() - self._encoder.used_at > _ENCODER_IDLE_SECONDS:
+            self._encoder = None
 
     def _ready(self) -> "Runtime":
         if self._runtime is None:
@@ -260,7 +273,76 @@ class Engine:
             else:
                 yield from self._ready().generate(request, job)
 
-        return self._submit(work, Priority.BACKGROUND if request.background else Priority.PERSON)
+        return self._submit(work, _priority(request))
+
+    def loaded(self) -> Job[Loaded]:
+        """The model that answers, once any load before this call has ended."""
+
+        def work(_: Job[Loaded]) -> Steps:
+            yield self._ready().info
+
+        return self._submit(work)
+
+    def weigh(self, request: Request, choices: Sequence[str]) -> Job[Weighed]:
+        """How likely the reply is to begin with each of these texts. Nothing is generated."""
+
+        def work(job: Job[Weighed]) -> Steps:
+            yield from until_stopped(self._ready().weigh(request, choices), job)
+
+        return self._submit(work, _priority(request))
+
+    def check_schema(self, schema: Mapping[str, Any]) -> Job[None]:
+        """Fails with a RequestError if replies could not be held to this JSON Schema. It needs no model."""
+
+        def work(_: Job[None]) -> Steps:
+            self._start_mlx()
+            from .constraints import grammar_of
+
+            grammar_of(schema)
+            yield None
+
+        return self._submit(work, Priority.QUICK)
+
+    def prepare_encoder(self, model: str) -> Job[Prepared]:
+        """Download an embedding model, if need be, and check that it is one."""
+
+        def check(folder: Path) -> Steps:
+            self._start_mlx()
+            from .embedding import vet
+
+            vet(model, folder)
+            yield None
+
+        def vet_here(folder: Path, _: int = 0) -> None:
+            self._submit(lambda _: check(folder), Priority.QUICK).result()
+
+        def work(_: Job[Prepared]) -> Iterator[Event]:
+            if (folder := self.library.locate(model)) is None:
+                yield from hub.download(model, folder := self.library.download_folder(model), vet_here)
+            vet_here(folder)
+            yield Prepared(folder=str(folder))
+
+        return self._spawn(work)
+
+    def embed(
+        self, model: str, texts: Sequence[str], *, query: bool = False, background: bool = False
+    ) -> Job[Embedded]:
+        """Vectors from a BERT model that is on disk. In the `background`, replies go first."""
+
+        def work(_: Job[Embedded]) -> Steps:
+            if (folder := self.library.locate(model)) is None:
+                raise ModelError(f"The embedding model {model} is not downloaded. Download it first.")
+            self._start_mlx()
+            from .embedding import Encoder
+
+            if self._encoder is None or self._encoder.folder != folder:
+                self._encoder = None
+                self._encoder = Encoder(model, folder)
+            yield from self._encoder.embed(texts, query)
+
+        return self._submit(
+            lambda job: until_stopped(work(job), job), Priority.LIBRARY if background else Priority.PERSON
+        )
 
     def read_ahead(self, request: Request) -> Job[None]:
         """Prefill a conversation whose last message is still a draft. Any other job stops this one."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from .models.fit import CacheSize
-from .request import Sampling
+from .request import Sampling, ToolCall
 
-FinishReason = Literal["stop", "length", "cancelled"]
+if TYPE_CHECKING:
+    import numpy as np
+
+FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 PieceState = Literal["pinned", "kept", "out"]
 RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation"]
 
@@ -40,6 +43,7 @@ class Loaded:
     max_window: int
     has_template: bool
     can_think: bool
+    has_tools: bool  # its template has a way of its own to call them
     rotation: Literal["shift", "reread"]
     recommended: Sampling | None  # the publisher's, from generation_config.json
     speculation: str  # "lookup", "draft model", or "off" and why
@@ -124,6 +128,25 @@ class Finished:
     text: str
     reasoning: str
     stats: Stats
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Weighed:
+    logprobs: tuple[float, ...]  # that the reply begins with each choice, and not with a longer one
+    prefill_tokens: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Embedded:
+    pieces: tuple["np.ndarray", ...]  # for each text, a unit vector for each piece that it was cut into
+    tokens: int
+
+    def whole(self, index: int) -> "np.ndarray":
+        """One unit vector for all of a text."""
+        total: np.ndarray = self.pieces[index].sum(axis=0)
+        total /= (total @ total) ** 0.5
+        return total
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -256,6 +279,8 @@ Event = (
     | Description
     | Prepared
     | Found
+    | Weighed
+    | Embedded
     | (
         Benchmark
         | Downloading

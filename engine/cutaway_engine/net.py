@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from .errors import NetworkError
 
@@ -22,13 +23,48 @@ def watch_network(allow: Callable[[str, str], bool] | None) -> None:
 
 
 def _check(request: "httpx2.Request") -> None:
-    # Without the query, which for a download holds a signed credential.
+    # Without the query, which holds a download's signed credential or the words of a search.
     if _watcher and not _watcher(
         request.method, str(request.url.copy_with(query=None, username=None, password=None))
     ):
         raise NetworkError(
-            "Cutaway is set to work offline. Turn that off under Settings, Privacy, to download this."
+            "Cutaway is set to work offline. Turn that off under Settings, Privacy, to use the network."
         )
+
+
+def _client_options(url: str) -> dict[str, Any]:
+    # A proxy could not reach this machine's own ports, and has no business seeing what goes to them.
+    return {
+        "trust_env": urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
+        "timeout": TIMEOUT_SECONDS,
+    }
+
+
+@contextmanager
+def connect(url: str) -> Iterator["httpx2.Client"]:
+    """A client for a server that the user named. It follows no redirect, so nothing goes anywhere else."""
+    import httpx2
+
+    try:
+        with httpx2.Client(event_hooks={"request": [_check]}, **_client_options(url)) as client:
+            yield client
+    except (httpx2.RequestError, httpx2.InvalidURL) as error:
+        raise NetworkError(
+            f"Could not reach {urlsplit(url).netloc.rpartition('@')[2]} ({type(error).__name__}). "
+            "Check its address, and that it is running."
+        ) from None
+
+
+def connect_async(url: str, headers: dict[str, str]) -> "httpx2.AsyncClient":
+    """For streams that may be silent for long: the caller sets the deadline."""
+    import httpx2
+
+    async def check(request: httpx2.Request) -> None:
+        _check(request)
+
+    options = _client_options(url)
+    options["timeout"] = None
+    return httpx2.AsyncClient(headers=headers, event_hooks={"request": [check]}, **options)
 
 
 def silence_telemetry() -> None:

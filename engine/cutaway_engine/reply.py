@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import mlx.core as mx
 
@@ -11,11 +12,14 @@ from .cache.plan import Plan, digest
 from .decode import Tally, decode, prefill
 from .events import CacheUse, Event, Eviction, Finished, FinishReason, Logprob, Stats, Token
 from .models.load import Model
-from .request import Message, Request
+from .request import Message, Request, ToolCall
 from .sampling import Choice, Sampler
 from .scheduler import Job
 from .speculation import Drafter
 from .stream import Detokenizer, ReplyText
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher
 
 InFocus = tuple[mx.array, list[int], int, int]  # a token's logits, and the slice of ids that came before it
 _CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
@@ -48,17 +52,35 @@ class Reply:
         # Given the reply's own tokens, replay them: a character or a marker may be half written.
         known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
         has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
+        calls = model.template.calls if request.tools else None
+        stop = request.stop if request.schema is None else ()  # it would cut the JSON short
         self._sorter = ReplyText(
-            markers, model.vocabulary.decode(known), has_answer or not model.template.exists, request.stop
+            markers, model.vocabulary.decode(known), has_answer or not model.template.exists, stop, calls
         )
         self._detokenizer = Detokenizer(model.vocabulary, model.vocabulary.encode("a"))
         self._markers = "".join([markers.opener, markers.closer, *markers.answer_openers])
+        if calls:
+            self._markers += f"{calls.opener}{calls.closer}<|constrain|>"
+        self._calls: list[ToolCall] = []
         for token in request.written or ():
             self._sort(token)
         self.in_focus: InFocus | None = None
         self._text, self._reasoning = "", ""
         self._count, self._first_at, self._last_at = 0, 0.0, 0.0
         self._reason: FinishReason | None = None
+
+    def constrain(self, matcher: "LLMatcher") -> None:
+        from .constraints import Constraint
+
+        vocabulary, template, request = self._model.vocabulary, self._model.template, self._request
+        self._sorter.takes_calls &= bool(template.calls.opener)
+        # An open block of reasoning is left to run; only a format with headers has to be led to its answer.
+        begun = len(self._context.window.reply.ids) > self._context.window.header
+        lead = vocabulary.encode(template.reasoning.lead_in("")) if not begun else []
+        call = vocabulary.encode(template.calls.opener) if self._sorter.takes_calls else []
+        self.sampler.constraint = Constraint(matcher, self._sorter, vocabulary.end_tokens, lead, call)
+        if request.resume and (answer := request.messages[-1].content):
+            self.sampler.constraint.take_answer(vocabulary.encode(vocabulary.escape(answer)))
 
     def _use(self) -> CacheUse:
         return self._context.use(self._model.forecast.cache.at(self._context.window.size))
@@ -97,7 +119,8 @@ class Reply:
 
     def _sort(self, token: int) -> tuple[str, str]:
         vocabulary = self._model.vocabulary
-        silent = token in vocabulary.end_tokens or vocabulary.special.get(token, "") not in self._markers
+        spelt = self._sorter.in_call or vocabulary.special.get(token, "") in self._markers
+        silent = token in vocabulary.end_tokens or not spelt
         return self._sorter.add("" if silent else self._detokenizer.add(token))
 
     def _token(self, choice: Choice) -> Token:
@@ -107,14 +130,20 @@ class Reply:
         self._first_at = self._first_at or self._last_at
         ids, ends = self._context.window.reply.ids, choice.id in vocabulary.end_tokens
         self.in_focus = (choice.logits, ids, self._context.window.header, len(ids) - 1)
+        if self.sampler.constraint:
+            self.sampler.constraint.take(choice.id)
         reasoning, text = self._sort(choice.id)
         if ends or self._sorter.stopped:
             self._reason = "stop"
         elif self._count == self._request.max_tokens:
             self._reason = "length"
         if self._reason:
-            held_reasoning, held_text = self._sorter.finish()
+            held_reasoning, held_text = self._sorter.finish(cut=self._reason == "length")
             reasoning, text = reasoning + held_reasoning, text + held_text
+            parse, tools = self._model.template.calls.parse, self._request.tools
+            self._calls = [call for written in self._sorter.calls for call in parse(written, tools)]
+            if self._calls and self._reason == "stop":
+                self._reason = "tool_calls"
         self._reasoning += reasoning
         self._text += text
         return Token(
@@ -153,4 +182,10 @@ class Reply:
             speculation=speculation,
             seed=self.sampler.seed,
         )
-        return Finished(reason=self._reason or "cancelled", text=self._text, reasoning=self._reasoning, stats=stats)
+        return Finished(
+            reason=self._reason or "cancelled",
+            text=self._text,
+            reasoning=self._reasoning,
+            stats=stats,
+            tool_calls=tuple(self._calls),
+        )

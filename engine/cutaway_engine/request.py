@@ -1,10 +1,12 @@
 """What callers hand to the engine. Plain values, checked when they are made."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .errors import RequestError
 
@@ -22,6 +24,28 @@ def _check(name: str, value: object, low: float, high: float = math.inf, *, whol
     raise RequestError(f"{name} must be a {'whole ' if whole else ''}number {span}, not {value!r}.")
 
 
+def _check_tool(tool: object) -> None:
+    function = tool.get("function") if isinstance(tool, Mapping) else None
+    if not (
+        isinstance(function, Mapping)
+        and isinstance(function.get("name"), str)
+        and re.fullmatch(r"[\w.-]{1,128}", function["name"])
+        and isinstance(function.get("parameters") or {}, Mapping)
+    ):
+        raise RequestError(
+            'Each tool must look like {"type": "function", "function": {"name": "add", "parameters": {...}}}, '
+            "with only letters, digits, dots, dashes and underscores in its name."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # a JSON object, or what the model wrote if there is an `error`
+    error: str = ""  # why it could not be read
+
+
 @dataclass(frozen=True, slots=True)
 class Message:
     """One message. A pinned message keeps its whole exchange in the window."""
@@ -30,6 +54,8 @@ class Message:
     content: str
     reasoning: str = ""
     pinned: bool = False
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""  # the call that a tool's message answers
 
     def __post_init__(self) -> None:
         if self.role not in ROLES:
@@ -81,9 +107,12 @@ class Request:
     resume: bool = False
     written: tuple[int, ...] | None = None
     next_token: int | None = None
+    tools: tuple[Mapping[str, Any], ...] = ()
+    schema: Mapping[str, Any] | None = None
     chat: str | None = None
     private: bool = False
     background: bool = False
+    guest: bool = False
     arrived: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
@@ -95,6 +124,10 @@ class Request:
             raise RequestError("Each stop string must be text that is not empty.")
         if self.written is not None and not self.resume:
             raise RequestError("written gives the tokens of a reply that is continued, so it needs resume.")
+        for tool in self.tools:
+            _check_tool(tool)
+        if not isinstance(self.schema, Mapping | None):
+            raise RequestError('A JSON Schema must be an object, such as {"type": "object"}.')
         _check("max_tokens", self.max_tokens, 1, whole=True)
         if self.window is not None:
             _check("window", self.window, MIN_WINDOW, whole=True)

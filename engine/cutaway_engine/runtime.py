@@ -1,9 +1,11 @@
 """A loaded model and its caches. Everything here runs on the engine's thread."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import mlx.core as mx
 
@@ -14,6 +16,7 @@ from .cache.memory import Memory
 from .cache.plan import Plan, Planner, pinned_tokens
 from .cache.store import CacheStore
 from .cache.window import reply_reserve
+from .choices import weigh
 from .decode import Tally, prefill
 from .errors import ModelError, RequestError
 from .events import Event, Finished, Loaded, Room
@@ -24,6 +27,9 @@ from .sampling import Sampler
 from .scheduler import Job
 from .score import score
 from .speculation import Costs, Drafter, LookupDrafter, ModelDrafter
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher, LLTokenizer
 
 _STILL_BEING_TYPED = 4  # a draft's last word and its closing token, which the next key would change
 
@@ -75,6 +81,7 @@ class Runtime:
             max_window=model.max_window,
             has_template=model.template.exists,
             can_think=model.template.can_think,
+            has_tools=model.template.has_tools,
             rotation="shift" if model.layout.shifts else "reread",
             recommended=recommended_sampling(model.folder),
             speculation=speculation,
@@ -109,7 +116,7 @@ class Runtime:
         self._costs.relax()
         if self.info.speculation.startswith("off"):
             return Drafter(self._costs)
-        if self._draft is None:
+        if self._draft is None or sampler.constraint:  # a draft model draws ahead of what a constraint has seen
             return LookupDrafter(self._costs, context.window.tokens())
         if context.draft is None:
             context.draft = Memory(self._draft.network, self._draft.layout, context.window.size)
@@ -117,12 +124,31 @@ class Runtime:
             self._costs, context, context.draft, sampler, min(self._logits, _logit_count(self._draft))
         )
 
+    @functools.cached_property
+    def _grammar_tokenizer(self) -> "LLTokenizer":
+        from .constraints import grammar_tokenizer
+
+        return grammar_tokenizer(self.model.vocabulary, self._logits)
+
+    def _matcher(self, request: Request) -> "LLMatcher | None":
+        if request.schema is None:
+            return None
+        from llguidance import LLMatcher
+
+        from .constraints import grammar_of
+
+        grammar = grammar_of(request.schema)
+        return LLMatcher(self._grammar_tokenizer, grammar, log_level=0)
+
     def generate(self, request: Request, job: Job[Finished]) -> Iterator[Event]:
+        matcher = self._matcher(request)
         with self._context(request) as (context, plan):
             context.unsaved = True
             reply = Reply(self.model, context, plan, request, job)
+            if matcher:
+                reply.constrain(matcher)
             for event in reply.events(lambda: self._drafter(context, reply.sampler)):
-                self.in_focus = self.in_focus if request.background else reply.in_focus
+                self.in_focus = self.in_focus if request.background or request.guest else reply.in_focus
                 yield event
         yield reply.finished(self.info.weight_bytes, self.info.speculation)
 
@@ -145,6 +171,11 @@ class Runtime:
                         break
             use = context.use(full_bytes)
         yield use
+
+    def weigh(self, request: Request, choices: Sequence[str]) -> Iterator[Event | None]:
+        with self._context(replace(request, thinking=False)) as (context, plan):
+            context.follow(plan)
+            yield from weigh(self.model, context, choices)
 
     def measure(self, request: Request) -> Room:
         planner = self.planner(replace(request, resume=False))

@@ -4,11 +4,14 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import mlx.core as mx
 
 from .request import Sampling
+
+if TYPE_CHECKING:
+    from .constraints import Constraint
 
 _BLOCK = 64
 _GREEDY_BELOW = 1e-4  # a smaller temperature would overflow, and is greedy in effect
@@ -120,6 +123,7 @@ class Sampler:
         """`seed` stands in while `sampling` has none."""
         self.sampling, self._seed, self._top = sampling, seed, top_logprobs
         self.forced: dict[int, int] = {}  # the tokens that the user has picked, by position
+        self.constraint: Constraint | None = None  # it must have seen every token before a draw
 
     @property
     def seed(self) -> int:
@@ -128,6 +132,7 @@ class Sampler:
     def draw(self, logits: mx.array, written: Sequence[int], in_flight: mx.array | None = None) -> Draw:
         """The token after `written` and, if given, one more that has not been read yet."""
         position = len(written) + (in_flight is not None)
+        allowed = self.constraint.allowed(logits.size) if self.constraint else None
         if position in self.forced:
             return Draw(logits, mx.array([self.forced[position]], mx.uint32), self.sampling, self._top)
         history = None
@@ -135,4 +140,7 @@ class Sampler:
             history = mx.array(list(written), dtype=mx.uint32)
             history = history if in_flight is None else mx.concatenate([history, in_flight])
         chance = uniform(self.seed, position)
-        return Draw(logits, pick(*distribution(logits, self.sampling, history), chance), self.sampling, self._top)
+        candidates = logits if allowed is None else mx.where(allowed, logits, -mx.inf)
+        return Draw(
+            logits, pick(*distribution(candidates, self.sampling, history), chance), self.sampling, self._top
+        )

@@ -21,6 +21,7 @@ class Priority(IntEnum):
 
     QUICK = 0  # a single short step, which may cut into a reply
     PERSON = 1
+    GUEST = 2
     READ_AHEAD = 3
     BACKGROUND = 4
     LIBRARY = 5
@@ -149,10 +150,10 @@ class Scheduler:
                     task.job.stop()
 
     def stop_waiting(self) -> None:
-        """Stop the jobs that later work would overtake: the paused ones, and those in the background."""
+        """Stop the jobs that later work would overtake: the paused ones, guests, and those in the background."""
         with self._changed:
             for task in self._tasks:
-                if task.job.paused or task.priority == Priority.BACKGROUND:
+                if task.job.paused or task.priority in (Priority.GUEST, Priority.BACKGROUND):
                     task.job.stop()
 
     def close(self) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from .calls import RECIPIENT, CallFormat
+
 if TYPE_CHECKING:
     from .vocabulary import Vocabulary
 
@@ -26,6 +28,10 @@ class ReasoningFormat:
             return opening + answer if answer else ""
         text = reasoning if self.is_open(header) else self.opener + self.gaps[0] + reasoning
         return f"{text}{self.closer}{self.gaps[1]}{''.join(self.answer_openers)}{answer}" if answer else text
+
+    def lead_in(self, header: str) -> str:
+        """What takes a reply from `header` straight to its answer."""
+        return self.write(header, "", " ")[:-1]
 
 
 _THINK = ReasoningFormat("<think>", "</think>")
@@ -85,9 +91,16 @@ class Detokenizer:
 
 
 class ReplyText:
-    """Sorts a reply's text into reasoning and answer, holding back what may yet become a marker."""
+    """Sorts a reply's text into reasoning, answer and tool calls, holding back what may yet become a marker."""
 
-    def __init__(self, markers: ReasoningFormat, written: str, answering: bool, stop: Sequence[str]) -> None:
+    def __init__(
+        self,
+        markers: ReasoningFormat,
+        written: str,
+        answering: bool,
+        stop: Sequence[str],
+        call_format: CallFormat | None = None,
+    ) -> None:
         """`written` is what the reply holds so far, header included; `answering` if that is past reasoning."""
         self._markers, self._stop = markers, stop
         opened = written.rfind(markers.opener) > written.rfind(markers.closer)
@@ -95,17 +108,36 @@ class ReplyText:
         self._trim = markers.is_open(written)
         self._held = ""
         self.stopped = False
+        self._call, self.takes_calls = call_format, call_format is not None
+        self.calls: list[str] = []
+
+    @property
+    def is_reasoning(self) -> bool:
+        return self._state == "reasoning"
+
+    @property
+    def in_call(self) -> bool:
+        return self._state == "call"
 
     def add(self, text: str) -> tuple[str, str]:
         """The reasoning and the answer that this text releases."""
         self._held += text
-        reasoning = ""
+        reasoning = answer = ""
         while True:
             if self._trim:
                 self._held = self._held.lstrip()
                 self._trim = not self._held
             if self._state == "answer":
-                return reasoning, self._answer()
+                answer += self._answer()
+                if not self.in_call:
+                    return reasoning, answer
+            if self._call and self.in_call:
+                if not self._call.closer or self._call.closer not in self._held:
+                    return reasoning, answer
+                call, _, self._held = self._held.partition(self._call.closer)
+                self.calls.append(call)
+                self._state, self._trim = "answer", True
+                continue
             if self._state == "start":
                 if not self._leave_start():
                     return reasoning, ""
@@ -126,29 +158,42 @@ class ReplyText:
                 return True
             if marker.startswith(text):
                 return False
-        if (header := self._markers.header) and text.startswith(header[0]):
+        header = self._markers.header
+        # A call's recipient may come before its channel.
+        if header and (text.startswith(header[0]) or (self.takes_calls and "to=".startswith(text[:3]))):
             name, ended, rest = text.partition(header[1])
-            if ended:  # only the final channel is the answer; what the others say is working
+            if ended and self.takes_calls and RECIPIENT.search(name):
+                self._state = "call"
+            elif ended:  # only the final channel is the answer; what the others say is working
                 self._held, self._state = rest, "answer" if name.startswith(f"{header[0]}final") else "reasoning"
             return bool(ended)
         self._state = "answer"
         return True
 
     def _answer(self) -> str:
-        found = [place for stop in self._stop if (place := self._held.find(stop)) >= 0]
-        if found:
-            text, self._held, self.stopped = self._held[: min(found)], "", True
-            return text
-        return self._release(self._stop)
+        opener = self._call.opener if self._call and self.takes_calls else ""
+        markers = [*self._stop, *filter(None, [opener])]
+        found = [(place, marker) for marker in markers if (place := self._held.find(marker)) >= 0]
+        if not found:
+            return self._release(markers)
+        text, marker, rest = self._held.partition(min(found)[1])
+        if marker == opener:
+            self._held, self._state = rest, "call"
+        else:
+            self._held, self.stopped = "", True
+        return text
 
     def _release(self, markers: Iterable[str]) -> str:
         cut = len(self._held) - _partial_match(self._held, markers)
         text, self._held = self._held[:cut], self._held[cut:]
         return text
 
-    def finish(self) -> tuple[str, str]:
-        """What was held back and turned out to be plain text."""
+    def finish(self, *, cut: bool = False) -> tuple[str, str]:
+        """What was held back and turned out to be plain text, as does a call that was `cut` short."""
         text, self._held = self._held, ""
+        if self._call and self.in_call:
+            self.calls += [] if cut else [text]
+            return "", self._call.opener + text if cut else ""
         if self._state == "start" and self._markers.header:
             return "", ""  # half a header
         return (text, "") if self._state == "reasoning" else ("", text)

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,9 @@ class Vocabulary:
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         # Without this flag the loader asks on stdin whether to run the repository's code.
         self.tokenizer = load_tokenizer(folder, {"trust_remote_code": False})
-        self.end_tokens = frozenset(_listed_end_tokens(folder, config) | set(self.tokenizer.eos_token_ids))
+        ends = _listed_end_tokens(folder, config) | set(self.tokenizer.eos_token_ids)
+        # Harmony ends a tool call with this one, which early copies of gpt-oss do not list.
+        self.end_tokens = frozenset({*ends, self.tokenizer.get_added_vocab().get("<|call|>")} - {None})
         self._full: Tokenizer = self.tokenizer.backend_tokenizer
         self._full.no_truncation()
         self._full.no_padding()
@@ -57,6 +59,14 @@ class Vocabulary:
         """Hide control tokens' names from templates and from `encode`, which restores them as text."""
         text = _SURROGATE.sub("\ufffd", text)
         return self._needs_escape.sub(lambda found: f"\ufdd0{found[0].encode().hex()}\ufdd1", text)
+
+    def escape_all(self, value: Any) -> Any:
+        """`escape` for every string in a JSON value."""
+        if isinstance(value, Mapping):
+            return {self.escape(str(key)): self.escape_all(entry) for key, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.escape_all(entry) for entry in value]
+        return self.escape(value) if isinstance(value, str) else value
 
     def encode(self, escaped: str, *, first: bool = False) -> list[int]:
         """Tokens of a piece of a prompt; `first` if nothing comes before it."""

@@ -10,8 +10,8 @@ from cutaway.chats.importing import Report, import_paths
 from cutaway.chats.store import Store
 from cutaway.chats.trace import Trace
 from cutaway.chats.tree import Node
+from cutaway.conversation import build_request
 from cutaway.settings import ChatSettings
-from cutaway.turn import build_request
 from cutaway_engine import Sampling
 from driving import chat_of
 from histories import chatgpt, entry, lm_studio

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutaway.chats import database, terms
+from cutaway import terms
+from cutaway.chats import database
 from cutaway.chats.recovery import open_store
 from cutaway.chats.store import Store
 from cutaway.errors import StorageError

@@ -8,11 +8,21 @@ from typing import Literal
 
 import cutaway_resources
 
+from .. import citations
 from . import formats
-from .tree import Chat
+from .tree import Chat, Node
 
 Format = Literal["json", "md", "html"]
 _SPEAKERS = {"user": "You", "assistant": "Assistant", "system": "System", "tool": "Tool"}
+
+
+def _notes(chat: Chat, node: Node) -> list[str]:
+    """A tool's call, or what a reply saw and cited."""
+    if node.call:
+        return [f"{node.call.name} {node.call.arguments}"]
+    given = chat.given(node)
+    cited = [f"[{source.number}] {source.title}" for source in citations.cited(node.content, given)]
+    return list(filter(None, [citations.coverage(given, node.info.get("unseen", ())), *cited]))
 
 
 def _markdown(chat: Chat) -> Iterator[str]:
@@ -26,7 +36,10 @@ def _markdown(chat: Chat) -> Iterator[str]:
                 "".join(f"> {line}\n" for line in ["**Reasoning**", "", *node.reasoning.strip().splitlines()])
                 + "\n"
             )
-        yield f"{node.content}\n\n"
+        if node.call:
+            yield formats.fenced("\n".join([*_notes(chat, node), node.content])) + "\n\n"
+        else:
+            yield from (f"{text}\n\n" for text in (node.content, *_notes(chat, node)))
 
 
 def _html(chat: Chat) -> Iterator[str]:
@@ -40,10 +53,14 @@ def _html(chat: Chat) -> Iterator[str]:
         if node.role == "user":
             yield f'<section class="user typed" aria-label="You">{escape(node.content)}</section>\n'
             continue
+        notes = "".join(f'<p class="typed"><small>{escape(note)}</small></p>' for note in _notes(chat, node))
+        if node.call:
+            yield f'<details><summary>Tool</summary>{notes}<p class="typed">{escape(node.content)}</p></details>\n'
+            continue
         reasoning = (
             f"<details><summary>Reasoning</summary>{to_html(node.reasoning)}</details>" if node.reasoning else ""
         )
-        yield f'<section aria-label="{_SPEAKERS[node.role]}">{reasoning}{to_html(node.content)}</section>\n'
+        yield f'<section aria-label="{_SPEAKERS[node.role]}">{reasoning}{to_html(node.content)}{notes}</section>\n'
     yield "</article>\n"
 
 

@@ -5,10 +5,13 @@ import json
 import re
 import time
 from base64 import b64decode, b64encode
+from dataclasses import astuple
 from datetime import UTC, datetime
 from typing import Any, get_args
 
-from .. import wording
+from cutaway_engine import ToolCall
+
+from .. import citations, wording
 from ..settings import ChatSettings
 from .tree import Chat, Node, Status, title_from
 
@@ -49,7 +52,7 @@ def _stable_id(*facts: Any) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def _fenced(text: str, language: str = "") -> str:
+def fenced(text: str, language: str = "") -> str:
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}" if text.strip() else ""
 
@@ -60,7 +63,7 @@ def _chatgpt_text(content: dict[str, Any]) -> tuple[str, str]:
     if kind == "thoughts":
         return "", "\n\n".join(_text(thought.get("content")) for thought in content.get("thoughts") or ())
     if kind in ("code", "execution_output"):
-        return _fenced(_text(content.get("text")), _text(content.get("language")).replace("unknown", "")), ""
+        return fenced(_text(content.get("text")), _text(content.get("language")).replace("unknown", "")), ""
     if kind not in ("text", "multimodal_text"):
         return "", ""
     parts = content.get("parts") or []
@@ -183,6 +186,10 @@ def _own_node(entry: dict[str, Any], parent: int | None, created: float) -> Node
     wording.duration(info.get("reasoning_s", 0))
     sum(info.get("timeline", {}).values())
     range(info.get("cache", {"remembered_from": 0})["remembered_from"])
+    citations.coverage(citations.sources_of(info), info.get("unseen", []))
+    sum(info.get("given", ()))
+    if "call" in info:
+        "".join(astuple(ToolCall(**info["call"])))
     return Node(
         _role(entry["role"]),
         _text(entry["content"]),

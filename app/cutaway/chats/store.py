@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import terms
 from ..errors import AppError
 from ..settings import ChatSettings
-from . import database, terms
+from . import database
 from .tree import Chat, Node
 
 _SUMMARY = "chats.id, title, chats.pinned, folder, updated"
@@ -118,9 +119,14 @@ class Store:
         with self._transaction():
             self._write(chat, nodes)
 
-    def save_node(self, chat: str, node: Node) -> None:
-        with self._transaction():
+    def save_node(self, chat: str, node: Node, *, follows: bool = False) -> None:
+        """If it `follows`, the shown branch goes on to it from its parent."""
+        with self._transaction() as connection:
             self._write_node(chat, node)
+            if follows:
+                connection.execute(
+                    "UPDATE chats SET leaf = ? WHERE id = ? AND leaf = ?", (node.id, chat, node.parent)
+                )
 
     def merge(self, chats: Iterable[Chat]) -> tuple[int, int]:
         """Store whole chats; one that is already here gains the messages it lacks. Counts the new and the grown."""

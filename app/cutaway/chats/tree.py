@@ -7,6 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from cutaway_engine import ToolCall
+
+from ..citations import Source, sources_of
 from ..settings import ChatSettings
 from .trace import Trace
 
@@ -42,6 +45,16 @@ class Node:
     id: int = field(default_factory=new_id)
     packed_trace: bytes = b""
     _trace: Trace | None = None
+
+    @property
+    def call(self) -> ToolCall | None:
+        """The call whose result this message is."""
+        return ToolCall(**self.info["call"]) if self.role == "tool" and "call" in self.info else None
+
+    @property
+    def grounds(self) -> dict[str, Any]:
+        """What a reply was given of the user's documents, which another version of it takes over."""
+        return {name: self.info[name] for name in ("sources", "given", "unseen") if name in self.info}
 
     @property
     def trace(self) -> Trace | None:
@@ -100,6 +113,20 @@ class Chat:
         self.nodes[node.id] = node
         self.leaf = node.id
         return node
+
+    def extend(self, node: Node) -> Node:
+        """`add` from another thread than the window's, which may be going through the messages."""
+        self.nodes = self.nodes | {node.id: node}
+        self.leaf = node.id if self.leaf == node.parent else self.leaf
+        return node
+
+    def given(self, reply: Node) -> list[Source]:
+        """The passages that the model had when it wrote a reply."""
+        if not (numbers := set(reply.info.get("given", ()))):
+            return []
+        return [
+            source for node in self.path(reply.id) for source in sources_of(node.info) if source.number in numbers
+        ]
 
     def remove_leaf(self, node: Node) -> None:
         del self.nodes[node.id]

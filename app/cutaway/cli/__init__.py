@@ -11,7 +11,7 @@ import typer
 from .. import logs, network_log
 from ..errors import explain
 from ..settings import Preferences
-from . import ask, bench, chats, doctor, launcher, models, run, score, tokens
+from . import ask, bench, chats, docs, doctor, launcher, models, run, score, tokens
 from .options import EngineFlags, takes_engine_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -22,6 +22,7 @@ app.command()(tokens.tokens)
 app.command()(bench.bench)
 app.add_typer(models.app, name="models")
 app.add_typer(chats.app, name="chats")
+app.add_typer(docs.app, name="docs")
 app.command()(doctor.doctor)
 app.command()(launcher.install_launcher)
 

@@ -15,9 +15,10 @@ from ..chats import database, exporting
 from ..chats.importing import Report, import_paths
 from ..chats.recovery import open_store
 from ..chats.store import Store, Summary
+from ..documents.library import Documents
 from ..errors import AppError
 from .options import AsJson
-from .progress import progress_bar
+from .progress import printable, progress_bar
 
 app = typer.Typer(
     help="List, search, export, import and delete chats.", no_args_is_help=True, rich_markup_mode=None
@@ -37,8 +38,8 @@ def _print(chats: Sequence[Summary], as_json: bool) -> None:
     if as_json:
         print(json.dumps([{"id": chat.id, "title": chat.title} for chat in chats]))
         return
-    for chat in chats:  # a title must not be able to steer the terminal
-        print(chat.id, "".join(letter if letter.isprintable() else " " for letter in chat.title), sep="  ")
+    for chat in chats:
+        print(chat.id, printable(chat.title), sep="  ")
 
 
 @app.command("list")
@@ -89,12 +90,13 @@ def import_chats(files: list[Path]) -> None:
 
 @app.command()
 def delete(chats: Annotated[list[str], Argument(metavar="ID...")]) -> None:
-    """Erase chats, with their caches. This cannot be undone."""
+    """Erase chats, with their caches and attachments. This cannot be undone."""
     with _store() as store, Engine(paths.models_dir(), cache_dir=paths.cache_dir()) as engine:
         for chat in chats:
             store.load(chat)  # a mistyped id stops it before anything is erased
         for chat in chats:
             engine.forget(chat).result()
+            Documents(engine).forget_chat(chat)
         store.purge(chats)
     for file in database.damaged_files(paths.database_file()):
         print(

@@ -49,10 +49,13 @@ class EngineFlags:
             adapter=self.adapter or (Path(chosen.adapter) if chosen.adapter else None),
         )
 
+    def idle_engine(self) -> Engine:
+        return Engine(paths.models_dir(), cache_dir=paths.cache_dir() if self.disk_cache else None)
+
     @contextmanager
     def engine(self) -> Iterator[tuple[Engine, Loaded]]:
         options = self.options()
-        with Engine(paths.models_dir(), cache_dir=paths.cache_dir() if self.disk_cache else None) as engine:
+        with self.idle_engine() as engine:
             yield engine, finish(engine.load(options))
 
 

@@ -10,6 +10,11 @@ from cutaway_engine.scheduler import Result
 from ..wording import progress_of
 
 
+def printable(text: str) -> str:
+    """A title or a file's name must not be able to steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
     if not sys.stderr.isatty():

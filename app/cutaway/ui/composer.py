@@ -1,8 +1,10 @@
 """Where a message is written."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
-from PySide6.QtCore import QEvent, QSize, Qt, Signal
+from PySide6.QtCore import QEvent, QMimeData, QSize, Qt, Signal
 from PySide6.QtGui import QGuiApplication, QInputMethodEvent, QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QFrame, QTextEdit
 
@@ -10,14 +12,22 @@ from cutaway_engine import Room
 
 from ..settings import DATE_PLACEHOLDER
 from . import dialogs
+from .documents.chips import Attachments
+from .documents.state import DocumentsState
 from .session import Session
 from .theme import BODY, font, theme
+from .tool_chip import ToolChip
 from .widgets import Button, ElidedLabel, IconButton, column, restyle, row
 
 _MOST_LINES = 10
 
 
+def files_in(data: QMimeData) -> list[Path]:
+    return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
+
+
 class Editor(QTextEdit):
+    files_given = Signal(list)
     submitted = Signal()
     focus_changed = Signal(bool)
 
@@ -41,6 +51,12 @@ class Editor(QTextEdit):
     def text(self) -> str:
         # toPlainText would turn no-break spaces into plain ones.
         return self.document().toRawText().replace("\u2029", "\n").replace("\u2028", "\n")
+
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        return bool(files_in(source)) or super().canInsertFromMimeData(source)
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        self.files_given.emit(files) if (files := files_in(source)) else super().insertFromMimeData(source)
 
     def inputMethodEvent(self, event: QInputMethodEvent) -> None:
         self._composing = event.preeditString()
@@ -67,12 +83,15 @@ class Editor(QTextEdit):
 
 
 class Composer(QFrame):
-    def __init__(self, session: Session) -> None:
+    def __init__(
+        self, session: Session, documents: DocumentsState, show_tool_settings: Callable[[], object]
+    ) -> None:
         super().__init__()
         self.setObjectName("composer")
         self._session = session
         self._room: Room | None = None
         self.editor = Editor()
+        self.attachments, self.tools = Attachments(documents), ToolChip(session, show_tool_settings)
         self.system = Button("System prompt", self.edit_system_prompt, "chip", "note-pencil")
         self.think = Button("Think", self._toggle_thinking, "chip", "lightbulb")
         for chip in (self.system, self.think):
@@ -87,12 +106,23 @@ class Composer(QFrame):
         self.button.setFixedSize(30, 30)
         self.pause = IconButton("pause", "Pause", session.toggle_pause, size=16)
         self.step = IconButton("skip-forward", "Write one token", session.step, size=16)
-        tools = row(self.system, self.think, self.count, self.step, self.pause, self.button)
-        tools.setStretch(2, 1)
-        self.setLayout(column(row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10)))
+        tools = row(
+            self.attachments.button,
+            self.system,
+            self.tools,
+            self.think,
+            self.count,
+            self.step,
+            self.pause,
+            self.button,
+            spacing=6,
+        )
+        tools.setStretchFactor(self.count, 1)
+        self.setLayout(column(self.attachments, row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10)))
         self.setFocusProxy(self.editor)
 
         self.editor.submitted.connect(session.send)
+        self.editor.files_given.connect(documents.attach)
         self.editor.textChanged.connect(self._typed)
         self.editor.focus_changed.connect(lambda focused: restyle(self, "focused", focused))
         for signal in (session.opened, session.draft_restored):

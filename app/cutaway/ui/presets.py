@@ -26,7 +26,9 @@ class Presets:
         samplings = dict(self._built_in)
         if self._model.info and self._model.info.recommended:
             samplings[MODELS_OWN] = self._model.info.recommended
-        return {name: replace(settings, sampling=values) for name, values in samplings.items()} | self._saved()
+        presets = {name: replace(settings, sampling=values) for name, values in samplings.items()} | self._saved()
+        # A preset must never be what sends a chat off this machine.
+        return {name: replace(preset, server=settings.server) for name, preset in presets.items()}
 
     def name_of(self, settings: ChatSettings) -> str | None:
         matching = [name for name, result in self.applied_to(settings).items() if result == settings]

@@ -48,7 +48,7 @@ class PrivacyPage(QWidget):
             remove.clicked.connect(partial(self._remove, damaged, remove))
             self.remove_buttons.append(remove)
             places.append(_place("Damaged", damaged, remove))
-        hint = "Blocks every request. Cutaway uses the network only to fetch models, and has no telemetry."
+        hint = "Blocks every request. Cutaway reaches only the Hub and the servers that you name, and has no telemetry."
         offline = switch("Work offline", hint, session.preferences.offline, self._set_offline)
         where = column(label("Where your data lives", 13, 500), *places, spacing=2)
         self.setLayout(column(offline, 4, self.heading, self.requests, 4, where, margins=(4, 24, 4, 0)))

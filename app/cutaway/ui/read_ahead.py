@@ -5,7 +5,6 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from cutaway_engine import CacheUse, Event, Job, Room
 
 from ..chats.tree import Node
-from ..turn import build_request
 from .session import Session
 from .worker import Follower
 
@@ -36,9 +35,10 @@ class ReadAhead(QObject):
     def _start(self) -> None:
         session, chat = self._session, self._session.chat
         self.stop()
-        if session.model.phase != "ready":
+        if session.model.phase != "ready" or chat.settings.server:
+            self.measured.emit(None)
             return
-        request = build_request(chat, [*chat.path(), Node("user", chat.draft)], chat.settings)
+        request = session.request([*chat.path(), Node("user", chat.draft)])
         self._latest = job = session.engine.measure(request)
 
         def measured(error: Exception | None) -> None:

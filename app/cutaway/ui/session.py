@@ -1,17 +1,20 @@
 """The open chat and what can be done to it. Widgets draw this state and call these methods."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Engine, Event, Finished, Job, Room, TooLongError
+from cutaway_engine import Event, Finished, Job, Request, Room, TooLongError
 
 from ..chats.tree import Chat, Node, title_from
+from ..conversation import build_request, reply_before, title_of, title_request
 from ..errors import explain
-from ..settings import ChatSettings, Preferences
-from ..turn import Turn, build_request, reply_before, title_of, title_request
+from ..services import Services
+from ..settings import ChatSettings
+from ..tools.tool import Tool
+from ..turn import Changed, Turn
 from .model_state import ModelState
 from .notices import Notice
 from .panel.readings import Readings
@@ -33,14 +36,16 @@ class Session(QObject):
     window_too_small = Signal(str)
     notice = Signal(object)
 
-    def __init__(self, engine: Engine, model: ModelState, shelf: Shelf, preferences: Preferences) -> None:
+    def __init__(self, services: Services, model: ModelState, shelf: Shelf) -> None:
         super().__init__()
-        self.engine, self.model, self.shelf, self.preferences = engine, model, shelf, preferences
-        self.presets = Presets(preferences, model)
+        self.services, self.model, self.shelf = services, model, shelf
+        self.engine, self.preferences = services.engine, services.preferences
+        self.presets = Presets(self.preferences, model)
         self.chat = Chat(settings=self.presets.for_new_chat())
         self.turn: Turn | None = None
         self.queue: list[Chat] = []  # once for each of its queued messages
         self._live, self._resting = Readings(), Readings()
+        self.serving: Readings | None = None  # those of a request to the API that is being answered
         self._gauged_at = 0.0
         self._afterwards: Callable[[], object] = bool  # what waits for the running reply to stop
         self._edited = QTimer(self, singleShot=True, interval=500)
@@ -55,15 +60,29 @@ class Session(QObject):
 
     @property
     def readings(self) -> Readings:
-        """The running reply's, or else the open chat's latest."""
-        return self._live if self.turn else self._resting
+        """The running reply's, or the API's, or else the open chat's latest."""
+        return self._live if self.turn else self.serving or self._resting
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.model.info and self.model.info.has_tools and not self.chat.settings.server)
+
+    def tools(self, settings: ChatSettings) -> list[Tool]:
+        return self.services.tools(self.chat, settings, self.has_tools)
+
+    def request(self, nodes: Sequence[Node], reply: Node | None = None, *, resume: bool = False) -> Request:
+        """As a turn would make it, or as it did make `reply`."""
+        settings = self.chat.settings
+        if reply:
+            settings = replace(settings, thinking=reply.info.get("settings", {}).get("thinking", True))
+        return build_request(self.chat, nodes, settings, self.tools(settings), reply=reply, resume=resume)
 
     def note_activity(self) -> None:
         minutes = self.preferences.unload_minutes
         self.idle.start(minutes * 60_000) if minutes > 0 else self.idle.stop()
 
     def _rest(self) -> None:
-        if self.turn is None and self.model.phase == "ready":
+        if self.turn is None and self.serving is None and self.model.phase == "ready":
             self.model.unload()
 
     def save(self, *nodes: Node, chat: Chat | None = None) -> None:
@@ -77,7 +96,11 @@ class Session(QObject):
         left = self.chat
         if self._edited.isActive():
             self.save()
-        if left is not chat and not (left.nodes or left.unsent) and self.shelf.is_stored(left):
+        if (
+            left is not chat
+            and not (left.nodes or left.unsent or self.services.attachments(left))
+            and self.shelf.is_stored(left)
+        ):
             self.shelf.delete(left.id, quietly=True)
         self.chat = chat
         self._resting = Readings.of(chat.path())
@@ -112,6 +135,7 @@ class Session(QObject):
         self.chat.settings = settings
         self._edited.start()
         self.settings_changed.emit()
+        self._send_queued()
 
     def send(self) -> None:
         if self.chat.draft.strip():
@@ -120,14 +144,16 @@ class Session(QObject):
             self.chat.queued.append(self.chat.draft)
             self.chat.draft = ""
             self.draft_restored.emit()
-            self.model.wake()
+            if not self.chat.settings.server:
+                self.model.wake()
             self._send_queued()
             self.save()
             self.status_changed.emit()
 
     def _send_queued(self) -> None:
-        if self.queue and self.turn is None and self.model.takes_requests:
-            chat = self.queue.pop(0)
+        ready = (chat for chat in self.queue if chat.settings.server or self.model.takes_requests)
+        if self.turn is None and (chat := next(ready, None)):
+            self.queue.remove(chat)
             self._ask(chat, chat.queued.pop(0), chat.leaf)
 
     def _restore_draft(self, chat: Chat, text: str) -> None:
@@ -150,7 +176,7 @@ class Session(QObject):
     def _ask(self, chat: Chat, text: str, parent: int | None) -> None:
         shown = chat.leaf
         question = chat.add(Node("user", text, parent))
-        chat.title = chat.title or title_from(text)
+        chat.title = chat.title if chat.title and (chat.named or len(chat.nodes) > 1) else title_from(text)
 
         def take_back() -> None:
             self._discard(chat, chat.path()[-1])
@@ -175,19 +201,26 @@ class Session(QObject):
     ) -> None:
         chat.updated, reply.status = time.time(), "writing"
         self.save(*chat.path()[-2:], chat=chat)
-        self.turn = turn = Turn(
-            self.engine, self.shelf.store_of(chat), chat, reply, self.model.options.model, settings, next_token
-        )
-        self._live = Readings(phase="waiting", sent_at=turn.request.arrived, cache=self._resting.cache)
+        model = settings.server or self.model.options.model
+        self.turn = turn = Turn(self.services, self.shelf.store_of(chat), chat, reply, model, settings, next_token)
+        self._live = Readings(phase="waiting", sent_at=turn.arrived, cache=self._resting.cache)
         frame_ms = CPU_FRAME_MS if self.model.info and self.model.info.device == "cpu" else FRAME_MS
         Follower(self, turn.events(), self._advance, lambda error: self._end(turn, error, refused), frame_ms)
         self.branch_changed.emit()
         self.status_changed.emit()
 
-    def _advance(self, events: list[Event]) -> None:
+    def _advance(self, events: list[Event | Changed]) -> None:
         phase = self._live.phase
         for event in events:
-            self._live.take(event)
+            if not isinstance(event, Changed):
+                self._live.take(event)
+                continue
+            if event.warning:
+                self.notice.emit(Notice(event.warning))
+            if event.next_round and self.turn:
+                self._live = Readings(phase="waiting", sent_at=self.turn.arrived, cache=self._live.cache)
+            self._gauged_at = 0.0
+            self.branch_changed.emit()
         if self.turn and self.turn.chat is self.chat:
             self.streamed.emit()
         paused = self.turn is not None and self.turn.job.paused
@@ -202,7 +235,7 @@ class Session(QObject):
         if turn.save_error:
             self.shelf.failed_to_save(chat, turn.save_error)
         if isinstance(error, TooLongError):
-            if refused and chat.leaf == turn.reply.id:
+            if refused and chat.leaf == turn.first.id:
                 refused()
             self.window_too_small.emit(str(error))
         if chat is self.chat:
@@ -231,7 +264,7 @@ class Session(QObject):
 
     def stop(self) -> None:
         if self.turn:
-            self.turn.job.stop()
+            self.turn.stop()
 
     def toggle_pause(self) -> None:
         if self.turn:
@@ -244,20 +277,21 @@ class Session(QObject):
             self.turn.job.step()
 
     def _note_loading(self) -> None:
-        if self.turn and self.model.phase == "ready" and not self.turn.loading_s:
-            self.turn.loading_s = time.perf_counter() - self.turn.request.arrived
+        if self.turn and self.model.phase == "ready" and not self.turn.recording.loading_s:
+            self.turn.recording.loading_s = time.perf_counter() - self.turn.arrived
 
     def _can_start(self) -> bool:
         if self.turn:
             self.notice.emit(
                 Notice("A reply is still being written.", ("Stop It", self.stop), is_error=False, seconds=6)
             )
-        elif not self.model.takes_requests:
+        elif not (self.model.takes_requests or self.chat.settings.server):
             self.model.load()
         return self.turn is None
 
     def regenerate(self, reply: Node, *, model: str | None = None, settings: ChatSettings | None = None) -> None:
         if self.turn is None and model:
+            self.set_settings(replace(self.chat.settings, server=""))
             self.model.choose(model)
         if reply.parent is None or not self._can_start():
             return
@@ -279,14 +313,15 @@ class Session(QObject):
             self.stop()
         elif self._can_start():
             settings = replace(chat.settings, thinking=reply.info.get("settings", {}).get("thinking", True))
-            self._start(chat, chat.add(reply_before(reply, index)), settings, next_token=token)
+            self._start(chat, chat.add(reply_before(reply, index)), replace(settings, server=""), next_token=token)
 
     def edit(self, node: Node, text: str) -> None:
         """An edit is a new version beside the old one. An edited question is answered."""
         if not text.strip():
             return
         if node.role != "user":
-            self.save(self.chat.add(Node(node.role, text, node.parent, node.reasoning, info={"edited": True})))
+            info = node.grounds | {"edited": True}
+            self.save(self.chat.add(Node(node.role, text, node.parent, node.reasoning, info=info)))
             self.branch_changed.emit()
         elif self._can_start():
             self._ask(self.chat, text, node.parent)
@@ -307,9 +342,9 @@ class Session(QObject):
         node.pinned = not node.pinned
         self.save(node)
         self.branch_changed.emit()
-        if not (node.pinned and self.model.takes_requests):
+        if not (node.pinned and self.model.takes_requests) or chat.settings.server:
             return
-        job: Job[Room] = self.engine.measure(build_request(chat, [*chat.path(), Node("user")], chat.settings))
+        job: Job[Room] = self.engine.measure(self.request([*chat.path(), Node("user")]))
 
         def check(error: Exception | None) -> None:
             if error:

@@ -10,11 +10,12 @@ from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 from .privacy import PrivacyPage
 from .session import Session
 from .theme import theme
+from .tool_settings import ToolsPage
 from .widgets import Button, Chips, column, label, row, switch
 
 
 class SettingsDialog(QDialog):
-    def __init__(self, parent: QWidget, session: Session) -> None:
+    def __init__(self, parent: QWidget, session: Session, page: str) -> None:
         super().__init__(parent)
         self.setWindowTitle("Settings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -58,9 +59,11 @@ class SettingsDialog(QDialog):
         )
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
-        self.tabs.addTab(general, "General")
-        self.privacy = PrivacyPage(session)
-        self.tabs.addTab(self.privacy, "Privacy")
+        self.tools, self.privacy = ToolsPage(session), PrivacyPage(session)
+        pages = {"General": general, "Tools": self.tools, "Privacy": self.privacy}
+        for name, widget in pages.items():
+            self.tabs.addTab(widget, name)
+        self.tabs.setCurrentWidget(pages[page])
         self.setLayout(
             column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
         )

@@ -12,6 +12,7 @@ from .. import paths
 from ..chats.recovery import open_store
 from ..chats.store import Store, Summary
 from ..chats.tree import Chat, Node
+from ..documents.library import Documents
 from ..errors import AppError, StorageError, explain
 from .notices import Notice
 from .worker import Follower
@@ -24,9 +25,9 @@ class Shelf(QObject):
     gone = Signal(str)
     notice = Signal(object)
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, documents: Documents) -> None:
         super().__init__()
-        self._engine = engine
+        self._engine, self._documents = engine, documents
         self.private = Store(None)
         self.opening_notice: Notice | None = None
         try:
@@ -152,6 +153,8 @@ class Shelf(QObject):
         with self.guard():
             private, chats = self.private.deleted(), self.saved.deleted()
             self.private.purge(private)
+            for chat in private + chats:
+                self._documents.forget_chat(chat)
             return self._purge(chats, [self._engine.forget(chat) for chat in private + chats])
         return iter(())
 
@@ -169,6 +172,7 @@ class Shelf(QObject):
                     self._used.remove(chat)
                     self.gone.emit(chat)
                     self._engine.forget(chat)
+                    self._documents.forget_chat(chat)
         except StorageError:
             return  # the next save reports it
         self.changed.emit()

@@ -1,7 +1,7 @@
 """The main window: it arranges the parts, and remembers how they were left."""
 
 from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
-from PySide6.QtGui import QCloseEvent, QKeySequence, QResizeEvent, QShortcut
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from cutaway_engine import Engine, ModelOptions
@@ -9,9 +9,13 @@ from cutaway_engine import Engine, ModelOptions
 from .. import network_log, paths
 from ..chats.tree import Node
 from ..errors import explain
+from ..services import Services
 from ..settings import Preferences
 from . import sidebar
-from .composer import Composer
+from .approval import ApprovalBar
+from .composer import Composer, files_in
+from .documents.page import DocumentsPage
+from .documents.state import DocumentsState
 from .header import Header
 from .lens.bars import CandidateCard
 from .lens.inspector import Inspector
@@ -51,8 +55,13 @@ class Window(QMainWindow):
         theme.apply(preferences.appearance)
         self._engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
         self._thread = EngineThread(self._engine)
-        self.model, self.shelf = ModelState(self._engine, preferences, options), Shelf(self._engine)
-        self.session = Session(self._engine, self.model, self.shelf, preferences)
+        self._services = services = Services(self._engine, preferences)
+        self.model, self.shelf = (
+            ModelState(self._engine, preferences, options),
+            Shelf(self._engine, services.documents),
+        )
+        self.session = Session(services, self.model, self.shelf)
+        self.documents = DocumentsState(self.session)
         self.read_ahead = ReadAhead(self.session)
         for part in (self.model, self.shelf, self.session, self.read_ahead):
             part.setParent(self)
@@ -61,6 +70,7 @@ class Window(QMainWindow):
         self._asked_for: QWidget | None = None  # the side that wins when both do not fit
         self._build()
         self._connect()
+        self.setAcceptDrops(True)
         self.setMinimumSize(520, 420)
         self.resize(1360, 860)
         self.restoreGeometry(QByteArray.fromBase64(preferences.geometry.encode()))
@@ -94,21 +104,32 @@ class Window(QMainWindow):
         self.find_bar = FindBar(self.transcript)
         self.welcome = Welcome(session, self.show_library)
         self.model_banner, self.queue_banner, self.banner = Banner(), Banner(), Banner()
-        self.composer = Composer(session)
+        self.composer = Composer(session, self.documents, lambda: self.show_settings("Tools"))
+        self.approval = ApprovalBar(session)
         self.panel = panel.Panel(session, self.candidates, self.toggle_panel)
         self.sidebar.footer.addWidget(Button("  Models", self.show_library, "row", "cube"))
+        self.sidebar.footer.addWidget(Button("  Documents", self.show_documents, "row", "folder-simple"))
         self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
         self.pages.addWidget(self.transcript)
         below = QWidget()
         below.setLayout(
-            column(self.legend, self.model_banner, self.queue_banner, self.banner, self.composer, self.panel.strip)
+            column(
+                self.legend,
+                self.model_banner,
+                self.queue_banner,
+                self.banner,
+                self.approval,
+                self.composer,
+                self.panel.strip,
+            )
         )
         self._below = centred(below, COLUMN + 16)
         middle = column(self.header, self.find_bar, self.pages, self._below, spacing=0)
         middle.setStretch(2, 1)
         self.library: LibraryPage | None = None  # built when it is first opened
+        self.documents_page: DocumentsPage | None = None
         self._places = QStackedWidget()
         self._places.addWidget(frame("canvas", row(middle, self.panel, spacing=0)))
         self.setCentralWidget(frame("canvas", row(self.sidebar, self._places, spacing=0)))
@@ -130,6 +151,7 @@ class Window(QMainWindow):
         self.header.confidence.toggled.connect(lambda: session.status_changed.emit())
         self.transcript_actions.inspector_asked.connect(self.show_inspector)
         self.header.library_asked.connect(self.show_library)
+        self.composer.attachments.page_asked.connect(self.show_documents)
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
         self.sidebar.export_asked.connect(self.transfer.choose_export)
         self.composer.editor.textChanged.connect(self.read_ahead.schedule)
@@ -146,6 +168,23 @@ class Window(QMainWindow):
             self._places.addWidget(self.library)
         self._places.setCurrentWidget(self.library)
         self.library.enter()
+
+    def show_documents(self) -> None:
+        if self.documents_page is None:
+            self.documents_page = DocumentsPage(self.documents, self.show_chat)
+            self._places.addWidget(self.documents_page)
+        self._places.setCurrentWidget(self.documents_page)
+        self.documents_page.enter()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if files_in(event.mimeData()) and not self._places.currentIndex():
+            event.setDropAction(Qt.DropAction.CopyAction)
+            event.accept()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.documents.attach(files_in(event.mimeData()))
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
 
     def show_inspector(self, tab: str, reply: Node | None = None) -> Inspector:
         self.inspector = self.inspector or Inspector(self, self.lens)
@@ -233,9 +272,10 @@ class Window(QMainWindow):
         theme.set_zoom(zoom)
         self.preferences.zoom = theme.zoom
 
-    def show_settings(self) -> SettingsDialog:
-        dialog = SettingsDialog(self, self.session)
+    def show_settings(self, page: str = "General") -> SettingsDialog:
+        dialog = SettingsDialog(self, self.session, page)
         dialog.finished.connect(self.header.refresh)
+        dialog.finished.connect(lambda: self.session.settings_changed.emit())
         dialog.open()
         return dialog
 
@@ -260,6 +300,9 @@ class Window(QMainWindow):
         self.hide()
         self.closing.emit()
         self.transfer.cancel()
+        self.session.stop()
+        self.documents.close()
+        self._services.closing.set()
         self.shelf.finish_deletions()
         for timer in self.findChildren(QTimer):
             timer.stop()
@@ -268,3 +311,4 @@ class Window(QMainWindow):
         for follower in self.findChildren(Follower):
             follower.wait()
         self.shelf.close()
+        self._services.close()

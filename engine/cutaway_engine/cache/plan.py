@@ -88,7 +88,8 @@ class Planner:
         if start not in self._rendered:
             earlier = [index for index in range(self._lead, start) if self._turns[index] in self._pinned]
             chosen = [*earlier, *range(start, count)]
-            self._rendered[start] = self._template.split(self._messages, chosen, self._request.thinking)
+            thinking = self._request.thinking if self._request.schema is None else False
+            self._rendered[start] = self._template.split(self._messages, chosen, thinking, self._request.tools)
         texts = dict(self._rendered[start])
         header = len(self._encode(texts[count], first=False))
         written = self._request.written
@@ -117,7 +118,7 @@ class Planner:
         unpin = "unpin a message, " if self._pinned else ""
         return TooLongError(
             f"This message is {question:,} tokens long, and the window holds {self._size:,}{rest}. "
-            f"Choose a larger window, {unpin}or send it in parts."
+            f"Choose a larger window, {unpin}or attach it as a file."
         )
 
     def _refuse_if_vast(self) -> None:

@@ -95,7 +95,10 @@ class CacheStore:
         while len(self.warm) > MOST_WARM or (
             len(self.warm) > 1 and sum(context.nbytes for context in self.warm) > budget
         ):
-            self._save(self.warm.pop(0))
+            # The API's many conversations must not push out the chats of the person at the window.
+            leaving = min(self.warm[:-1], key=lambda context: context.name is not None)
+            self.warm.remove(leaving)
+            self._save(leaving)
             mx.clear_cache()
 
     def tend(self) -> None:

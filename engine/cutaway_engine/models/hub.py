@@ -29,6 +29,12 @@ SUPPORT_FILES = (
     "*.tiktoken",
     "chat_template.*",
 )
+_ENCODER_FILES = (
+    "modules.json",
+    "sentence_bert_config.json",
+    "config_sentence_transformers.json",
+    "1_Pooling/config.json",
+)
 _INDEX = "model.safetensors.index.json"
 _CARD = "README.md"  # for the licence
 
@@ -77,7 +83,7 @@ def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
     from huggingface_hub import HfApi
 
     info = HfApi().model_info(model, files_metadata=True, timeout=net.TIMEOUT_SECONDS)
-    top = [file for file in info.siblings or () if "/" not in file.rfilename]
+    top = [file for file in info.siblings or () if "/" not in file.rfilename or file.rfilename in _ENCODER_FILES]
     if not any(fnmatch(file.rfilename, WEIGHTS) for file in top):
         gguf = any(file.rfilename.endswith(".gguf") for file in info.siblings or ())
         found = "only GGUF files, which MLX does not run" if gguf else "no safetensors weights"
@@ -85,7 +91,10 @@ def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
     files = [
         RemoteFile(file.rfilename, file.size or 0, file.lfs.sha256 if file.lfs else None)
         for file in top
-        if any(fnmatch(file.rfilename, pattern) for pattern in (WEIGHTS, _INDEX, _CARD, *SUPPORT_FILES))
+        if any(
+            fnmatch(file.rfilename, pattern)
+            for pattern in (WEIGHTS, _INDEX, _CARD, *SUPPORT_FILES, *_ENCODER_FILES)
+        )
     ]
     return info.sha or "main", sorted(files, key=lambda file: fnmatch(file.name, WEIGHTS))
 
@@ -96,6 +105,7 @@ def _fetch(model: str, revision: str, file: RemoteFile, target: Path) -> Iterato
     from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
 
     part = target.with_name(f"{target.name}.part")
+    part.parent.mkdir(exist_ok=True)
     part.touch()
     held = part.stat().st_size
     if held < file.size or not file.size:

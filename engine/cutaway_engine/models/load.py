@@ -43,7 +43,7 @@ class Model:
 
 
 @contextmanager
-def _reading(what: str | Path) -> Iterator[None]:
+def reading(what: str | Path) -> Iterator[None]:
     """The libraries raise all sorts of errors on files they cannot use."""
     try:
         yield
@@ -110,7 +110,7 @@ def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
         repairs["rope_theta"] = rope["rope_theta"]
         if rope.get("rope_type", "default") != "default" and not config.get("rope_scaling"):
             repairs["rope_scaling"] = rope
-    with _reading(folder):
+    with reading(folder):
         if any(folder.glob(WEIGHTS)):
             opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(folder, lazy=True, model_config=repairs)
             return opened
@@ -131,7 +131,7 @@ def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
 
 def read_vocabulary(folder: Path) -> Vocabulary:
     read_config(folder)
-    with _reading(folder):
+    with reading(folder):
         return Vocabulary(folder, utils.load_config(folder))
 
 
@@ -183,7 +183,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     folder = yield from prepare(options, folder, library, memory)
     module, config, expanded = outline(options, folder, memory)
     if options.adapter:
-        with _reading(f"the adapter {options.adapter}"):
+        with reading(f"the adapter {options.adapter}"):
             utils.load_adapters(module, str(options.adapter)).eval()
     forecast, trained = forecast_of(module, options), trained_length(config)
     if options.window and options.window > trained:
@@ -196,7 +196,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     window = options.window or window
 
     vocabulary = read_vocabulary(folder)
-    with _reading(folder):
+    with reading(folder):
         for fraction in quantize.materialise(module):
             yield Loading(stage="loading", fraction=fraction)
     yield Loading(stage="checking", fraction=1.0)

@@ -12,7 +12,6 @@ from cutaway_engine import Inspected, Job, Piece, Tokenized
 from ... import wording
 from ...chats.tree import Node
 from ...errors import explain
-from ...turn import build_request
 from ..theme import colour
 from ..widgets import Item, column, label, row
 from ..worker import Follower
@@ -116,8 +115,10 @@ class Inspector(QDialog):
             )
         else:
             before = session.chat.path(reply.parent) if reply and reply.parent and reply is self._reply else None
-            request = build_request(
-                session.chat, before or [*path, Node("user", session.chat.draft)], session.chat.settings
+            request = (
+                session.request(before, reply)
+                if before
+                else session.request([*path, Node("user", session.chat.draft)])
             )
             self._fill(self.prompt, session.engine.prompt(request), _states)
 

@@ -9,7 +9,7 @@ from cutaway_engine import Candidate, Candidates, Inspected, Job, Request
 from ... import catalogue
 from ...chats.estimate import estimate
 from ...chats.tree import Node
-from ...turn import build_request, reply_before
+from ...conversation import reply_before
 from ..notices import Notice
 from ..session import Session
 from ..worker import Follower
@@ -134,8 +134,8 @@ class Lens(QObject):
     def request_at(self, focus: Focus) -> Request:
         """The request whose next token is this one."""
         chat, partial = self.session.chat, reply_before(*focus)
-        settings = replace(chat.settings, thinking=focus[0].info.get("settings", {}).get("thinking", True))
-        request = build_request(chat, [*chat.path(partial.parent), partial], settings, resume=True)
+        partial.info = focus[0].info
+        request = self.session.request(chat.path(partial.parent), partial, resume=True)
         return replace(request, written=tuple(step.id for step in partial.trace.steps) if partial.trace else ())
 
     def branch(self, focus: Focus, token: int) -> None:

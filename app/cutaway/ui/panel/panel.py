@@ -17,7 +17,9 @@ WIDTH = 312
 
 def activity(session: Session) -> tuple[str, Tone]:
     phase = session.model.phase
-    if phase in ("downloading", "loading"):
+    if session.turn and session.turn.activity:
+        return session.turn.activity, "busy"
+    if phase in ("downloading", "loading") and not (session.turn and session.turn.settings.server):
         return phase.capitalize(), "busy"
     if session.turn:
         return "Paused" if session.turn.job.paused else session.readings.phase.capitalize(), "busy"

@@ -1,15 +1,17 @@
 """Keeps the transcript in step with the session, and carries out what is clicked in it."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import QObject, QPoint, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QToolTip
 
-from ... import catalogue, wording
+from ... import catalogue, citations, wording
 from ...chats.tree import Node
 from ...markup.parser import is_safe_link
 from .. import dialogs
+from ..documents.sources import SourcesSheet
 from ..panel.panel import activity
 from ..session import Session
 from ..widgets import Menu
@@ -76,6 +78,8 @@ class TranscriptActions(QObject):
                 node.content if spot.action == "copy" else document.code_at(code_start)
             )
             QToolTip.showText(place, "Copied", view, msecShowTime=900)
+        elif spot.action == "source":
+            self.show_sources(node, spot.offset)
         elif spot.action == "timeline":
             self.inspector_asked.emit("Timeline", node)
         elif spot.action == "fold":
@@ -90,6 +94,12 @@ class TranscriptActions(QObject):
         else:
             methods = {"edit": self.edit, "pin": session.toggle_pin, "continue": session.resume}
             methods.get(spot.action, session.regenerate)(node)
+
+    def _sources(self, node: Node) -> Sequence[citations.Source]:
+        return self._view.rows.given(node) or citations.sources_of(node.info)
+
+    def show_sources(self, node: Node, number: int = 0) -> None:
+        SourcesSheet(self._view, self._sources(node), number).open()
 
     def _open(self, link: str) -> None:
         if is_safe_link(link):
@@ -123,7 +133,9 @@ class TranscriptActions(QObject):
             opener = menu.submenu("Open Link")
             for link in links[:20]:
                 opener.add(link[:80], partial(self._open, link))
-        if node.status == "writing":
+        if self._sources(node):
+            menu.add("Show Sources", lambda: self.show_sources(node))
+        if node.status == "writing" or node.call:
             return menu
         menu.addSeparator()
         menu.add("Edit…", lambda: self.edit(node))

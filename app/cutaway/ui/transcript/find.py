@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QFrame, QLineEdit
 
-from ...chats import terms
+from ... import terms
 from ..widgets import Button, IconButton, label, row
 from .selection import Place
 from .view import Transcript

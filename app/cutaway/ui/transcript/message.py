@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter
 
-from ... import wording
+from ... import citations, wording
 from ...chats.tree import Node
 from ...markup.blocks import Block, Document, Run, plain
 from ..theme import BODY, colour, theme
-from . import boxes
+from . import boxes, cards
 from .boxes import Box, Spot
 from .text import Look, Mark, Text
 
@@ -28,6 +28,7 @@ class Setting:
     forgotten: bool = False
     memory_begins: bool = False
     unfolded: bool = False
+    given: tuple[citations.Source, ...] = ()
     activity: str = ""  # for a reply that is being written: what the engine is doing,
     figures: str = ""  # and its figures so far
 
@@ -73,6 +74,7 @@ class MessageLayout:
         self._state: tuple[object, ...] = ()
         self.boxes: list[Placed] = []
         self.hover_box: Box | None = None  # drawn only under the pointer or the keyboard's focus
+        self.citations: list[tuple[int, int, citations.Source]] = []
         self.height = 0.0
         self.changed_from = 0.0  # the top of what has changed since it was last drawn
 
@@ -90,7 +92,7 @@ class MessageLayout:
 
     def update(self, setting: Setting, *, refresh: bool = False) -> None:
         node = self.node
-        state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned)
+        state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned, len(node.info))
         if state == self._state and not refresh:
             return
         before = self.boxes
@@ -100,6 +102,9 @@ class MessageLayout:
             self._add(_memory_line(setting.width))
         if node.role == "user":
             self._bubble(setting, look)
+        elif node.call:
+            self._add(cards.tool_card(node, setting.width, setting.unfolded, setting.activity))
+            self.height += theme.px(10)
         else:
             self._reply(setting, look, refresh)
         changed = (min(old[1], new[1]) for old, new in zip(before, self.boxes, strict=False) if old != new)
@@ -149,6 +154,14 @@ class MessageLayout:
             problem.height = text.height
             problem.shapes.append(text.draw)
             self._add(problem, 6 if node.content else 0)
+        self.citations = [] if writing else list(citations.marks(node.content, setting.given))
+        if node.info.get("calls_tools") and not (
+            node.pinned or setting.version[1] > 1
+        ):  # the answer is still to come
+            self.height += theme.px(8) * bool(self.boxes)
+            return
+        if setting.given or node.info.get("unseen"):
+            self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
         self._add(self._footer(setting), 4)
         self.height += theme.px(12)
 
@@ -259,6 +272,10 @@ class MessageLayout:
             for spot in box.spots:
                 if spot.rect.translated(x, y).contains(point):
                     return replace(spot, rect=spot.rect.translated(x, y))
+        offset = self.character_at(point) if self.citations else None
+        for start, end, source in self.citations:
+            if offset is not None and start <= offset < end:
+                return Spot(QRectF(), "source", source.title, source.number)
         near = self.text_near(point)
         link = near[1].link_at(point - near[0]) if near else ""
         return Spot(QRectF(), "link", link) if link else None

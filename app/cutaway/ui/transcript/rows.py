@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice, takewhile
 
 from ...chats.tree import Chat, Node
+from ...citations import Source
 from ..theme import BODY, theme
 from .message import MessageLayout, Setting
 
@@ -15,6 +16,8 @@ _MOST_BUILT = 120
 class Rows:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
+        self._chat = Chat()
+        self._given: dict[int, tuple[Source, ...]] = {}
         self.width = 600.0
         self.unfolded: set[int] = set()
         self.live = ("", "")  # the running reply's activity and figures
@@ -26,7 +29,7 @@ class Rows:
         self._known_heights: dict[int, float] = {}
 
     def show(self, chat: Chat) -> None:
-        self.nodes = chat.path()
+        self.nodes, self._chat, self._given = chat.path(), chat, {}
         self._versions = {
             node.id: (place, len(siblings))
             for siblings in chat.children().values()
@@ -61,8 +64,15 @@ class Rows:
         return min(max(bisect_right(self.tops, y) - 1, 0), len(self.nodes) - 1)
 
     def _is_pinned(self, index: int) -> bool:
-        partner = index + 1 if self.nodes[index].role == "user" else index - 1
-        return any(0 <= place < len(self.nodes) and self.nodes[place].pinned for place in (index, partner))
+        while index > 0 and self.nodes[index].role != "user":
+            index -= 1
+        answers = takewhile(lambda node: node.role != "user", islice(self.nodes, index + 1, None))
+        return any(node.pinned for node in (self.nodes[index], *answers))
+
+    def given(self, node: Node) -> tuple[Source, ...]:
+        if node.id not in self._given and "given" in node.info:
+            self._given[node.id] = tuple(self._chat.given(node))
+        return self._given.get(node.id, ())
 
     def layout(self, index: int, *, refresh: bool = False) -> MessageLayout:
         node = self.nodes[index]
@@ -78,6 +88,7 @@ class Rows:
             forgotten=index < self.remembered_from and not self._is_pinned(index),
             memory_begins=index == self.remembered_from > 0,
             unfolded=node.id in self.unfolded,
+            given=self.given(node),
             activity=activity,
             figures=figures,
         )

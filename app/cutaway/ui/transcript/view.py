@@ -159,6 +159,8 @@ class Transcript(QAbstractScrollArea):
             Mark(start, end, colour("tint_strong" if (index, start) == self.current_hit else "tint_medium"))
             for start, end in self.found.get(index, ())
         ]
+        if layout := self.rows.built.get(self.rows.nodes[index].id):
+            marks += [Mark(start, end, colour("selected")) for start, end, _ in layout.citations]
         if self.selected:
             start, end = sorted(self.selected)
             if start[0] <= index <= end[0]:
@@ -183,7 +185,7 @@ class Transcript(QAbstractScrollArea):
                     and hovered
                     and (spot := self._hover[1])
                     and spot.action
-                    and spot.action != "copy code"
+                    and spot.action not in ("copy code", "source")
                 ):
                     painter.setPen(Qt.PenStyle.NoPen)
                     painter.setBrush(colour("hover"))

@@ -8,6 +8,7 @@ _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\u
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # their vowel signs are part of a word, though \w leaves them out
 _TERM = re.compile(f"[{_UNSPACED}{_EMOJI}]|(?:[^\\W_{_UNSPACED}]|[{_INDIC}])+")
+_RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}])+)")
 # Latin accents, Hebrew points, Arabic vowels and tatweel: people leave them out when they search.
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670\ufe0f]")
 _TYPED_PLAINLY = str.maketrans("‘’“”–—ı", "''\"\"--i")
@@ -22,6 +23,19 @@ def fold(text: str) -> str:
 
 def terms(text: str) -> str:
     return " ".join(_TERM.findall(fold(text)))
+
+
+def with_fragments(text: str) -> list[str]:
+    """Words and their runs of four letters, or pairs where a script has no spaces: any language's stems, untuned."""
+    found: list[str] = []
+    for unspaced, word in _RUN.findall(fold(text)):
+        if unspaced:
+            found += [*unspaced, *(unspaced[place : place + 2] for place in range(len(unspaced) - 1))]
+        else:
+            found.append(word[:40])
+            if 4 < len(word) <= 40:
+                found += [word[place : place + 4] for place in range(len(word) - 3)]
+    return found
 
 
 def _symbol_terms(folded: str) -> list[str]:

@@ -1,0 +1,128 @@
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from io import BufferedReader
+from pathlib import Path
+from typing import Annotated, Literal, cast
+
+import typer
+from typer import Argument, Option
+
+from cutaway_engine import Engine, NetworkError, model_id
+
+from .. import paths, textfile, wording
+from ..documents import indexing
+from ..documents.index import Index
+from ..documents.library import Documents
+from ..settings import Preferences
+from .options import AsJson
+from .progress import finish, printable, progress_bar
+
+app = typer.Typer(help="Index and search collections of files.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@contextmanager
+def _documents() -> Iterator[tuple[Engine, Documents]]:
+    with Engine(paths.models_dir()) as engine, closing(Documents(engine)) as documents:
+        yield engine, documents
+
+
+def follow(steps: Iterable[indexing.Progress]) -> None:
+    with progress_bar() as show:
+        for step in steps:
+            show(printable(step.text), step.fraction)
+
+
+def report_problems(index: Index) -> None:
+    for file in index.files():
+        if file.note:
+            print(printable(f"{file.path}: {file.note.removeprefix(file.name).strip()}"), file=sys.stderr)
+
+
+@app.command()
+def add(
+    collection: str,
+    roots: Annotated[
+        list[Path] | None, Argument(metavar="[PATH]...", help="With none, it only catches up.")
+    ] = None,
+    embedder: Annotated[str | None, Option(help="A BERT model's Hub id or folder.")] = None,
+    keywords_only: Annotated[bool, Option("--keywords-only", help="Download and embed nothing.")] = False,
+) -> None:
+    """Index files and folders. Unchanged files are skipped, and removed ones forgotten."""
+    with _documents() as (engine, documents):
+        index = documents.add_roots(collection, roots) if roots else documents.collection(collection)
+        follow(indexing.refresh(index))
+        report_problems(index)
+        files = index.files()
+        if not any(file.parts for file in files):
+            sys.exit(
+                f"cutaway: “{collection}” holds no file that could be read. Add documents, or a folder of them."
+            )
+        if not keywords_only:
+            model = model_id(embedder or index.fact("chosen embedder") or Preferences.load().embedder)
+            model = str(Path(model).absolute()) if Path(model).is_dir() else model
+            try:
+                finish(engine.prepare_encoder(model))
+            except NetworkError as error:
+                print(f"{error} Until then, search goes by keywords alone.", file=sys.stderr)
+            else:
+                if embedder:
+                    index.set_fact("chosen embedder", model)
+                follow(indexing.embed(index, engine, model))
+        print(f"{collection}: {wording.contents([file.parts for file in files])}.")
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def search(
+    collection: str,
+    query: Annotated[str | None, Argument(help="With none, each line of stdin is one.")] = None,
+    top: Annotated[int, Option(min=1)] = 5,
+    by: Annotated[Literal["both", "keywords", "meaning"], Option(help="Which scores to use.")] = "both",
+    as_json: AsJson = False,
+) -> None:
+    """Print the best passages."""
+    with _documents() as (_, documents):
+        index = documents.collection(collection)
+        for line in [query] if query is not None else textfile.stream(cast(BufferedReader, sys.stdin.buffer)):
+            hits = documents.search([index], line.strip(), top, keywords=by != "meaning", meaning=by != "keywords")
+            if as_json:
+                print(json.dumps([{"path": hit.path, "text": hit.text, "location": hit.location} for hit in hits]))
+            else:
+                found = (f"{printable(f'{hit.path}, {hit.location}')}\n{hit.text}\n" for hit in hits)
+                print("\n".join(found) or "Nothing was found.")
+            sys.stdout.flush()
+
+
+@app.command("list")
+def list_collections(as_json: AsJson = False) -> None:
+    """List the collections."""
+    with _documents() as (_, documents):
+        found = {name: documents.collection(name) for name in documents.names()}
+        parts = {name: [file.parts for file in index.files()] for name, index in found.items()}
+        if as_json:
+            print(
+                json.dumps(
+                    [
+                        {
+                            "name": name,
+                            "paths": index.fact("roots", []),
+                            "files": sum(map(bool, parts[name])),
+                            "passages": sum(parts[name]),
+                        }
+                        for name, index in found.items()
+                    ]
+                )
+            )
+        else:
+            sys.stdout.writelines(f"{name}: {wording.contents(parts[name])}\n" for name in found)
+
+
+@app.command()
+def remove(collection: str, roots: Annotated[list[Path] | None, Argument(metavar="[PATH]...")] = None) -> None:
+    """Take paths out of a collection, or with none remove it. The files themselves stay."""
+    with _documents() as (_, documents):
+        for root in roots or ():
+            follow(indexing.refresh(documents.remove_root(collection, root)))
+        if not roots:
+            documents.remove_collection(collection)

@@ -1,0 +1,1 @@
+"""Reading people's files, and finding the passages that bear on a question."""

@@ -1,0 +1,80 @@
+"""Bringing an index up to date. Each step is saved as it is made, so a kill loses almost nothing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cutaway_engine import Engine
+
+from ..errors import AppError, explain
+from . import reading
+from .index import File, Index, storable
+
+Stopped = Callable[[], bool]
+_EMBEDDED_AT_ONCE = 24
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    text: str
+    fraction: float
+
+
+def _signature(file: Path) -> str:
+    try:
+        facts = file.stat()
+    except OSError:
+        return "missing"
+    return f"{facts.st_size} {facts.st_mtime_ns}"
+
+
+def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> Iterator[Progress]:
+    """Read those that are new or changed. One that cannot be read is kept with its cause."""
+    known = {file.path: file.signature for file in index.files()}
+    changed = [(file, signature) for file in files if (signature := _signature(file)) != known.get(storable(file))]
+    for done, (file, signature) in enumerate(changed):
+        yield (progress := Progress(f"Reading {Path(storable(file)).name}", done / len(changed)))
+        try:
+            passages, note = reading.read(file, stopped)
+        except InterruptedError:
+            raise
+        except (AppError, OSError) as error:
+            passages, note = [], explain(error).encode(errors="backslashreplace").decode()
+            signature += " unopened" * isinstance(error, OSError)  # a permission can change and leave no trace
+        for count in index.put(File(storable(file), signature, len(passages), note), passages):
+            if count < len(passages):
+                yield Progress(progress.text, (done + count / len(passages)) / len(changed))
+            if stopped():
+                raise InterruptedError
+
+
+def refresh(index: Index, stopped: Stopped = bool) -> Iterator[Progress]:
+    """Follow a collection's folders: read what is new or changed, and forget what has gone."""
+    found: dict[str, Path] = {}
+    closed: list[OSError] = []
+    for root in map(Path, index.fact("roots", [])):
+        for file in reading.files_in(root, closed.append):
+            if stopped():
+                raise InterruptedError
+            found[storable(file)] = file
+    unopened = [File(storable(Path(error.filename)), "unopened", 0, explain(error)) for error in closed]
+    known = set(index.files(unfinished=True))
+    for gone in known - set(unopened):
+        if gone.path not in found:
+            index.remove(gone.path)
+    for folder in set(unopened) - known:
+        list(index.put(folder, []))
+    yield from add_files(index, list(found.values()), stopped)
+
+
+def embed(index: Index, engine: Engine, model: str, stopped: Stopped = bool) -> Iterator[Progress]:
+    waiting = index.unembedded(model)
+    for start in range(0, len(waiting), _EMBEDDED_AT_ONCE):
+        yield Progress(f"Embedding passage {start + 1:,} of {len(waiting):,}", start / len(waiting))
+        texts = index.texts(waiting[start : start + _EMBEDDED_AT_ONCE])
+        if stopped():
+            raise InterruptedError
+        job = engine.embed(model, list(texts.values()), background=True)
+        if (embedded := job.result()) is None:  # the engine is closing
+            raise InterruptedError
+        index.set_vectors(model, dict(zip(texts, embedded.pieces, strict=True)))

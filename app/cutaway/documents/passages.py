@@ -1,0 +1,73 @@
+"""From a file's lines, rows or pages to passages that know where they are from."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+# In UTF-8 bytes, which follow tokens in any script more closely than characters do.
+LONGEST = 1800
+_ENOUGH = 900  # past this, a passage ends at the next blank line
+_BREAKS = (r"(?<=[.!?؟।])\s+|(?<=[。！？])", r"\n", r"\s+")
+_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe]")
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    text: str
+    unit: str  # what `number` counts, such as "line" or "sheet Sales, row"
+    number: int
+    heading: str = ""  # repeated in each passage, as a table's header is
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    text: str
+    location: str
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
+
+
+def _split(text: str) -> Iterator[str]:
+    """Even pieces, cut at the best kind of break that is near."""
+    start, left = 0, _size(text)
+    while left > LONGEST:
+        wanted = left // -(-left // (LONGEST * 9 // 10))
+        head = text[start : start + wanted].encode()[:wanted].decode(errors="ignore")
+        ends = ([found.end() for found in re.finditer(pattern, head)] for pattern in _BREAKS)
+        head = head[: next((found[-1] for found in ends if found and found[-1] > len(head) // 2), len(head))]
+        yield head
+        start, left = start + len(head), left - _size(head)
+    yield text[start:]
+
+
+def _join(blocks: list[Block]) -> Passage:
+    filled = [block for block in blocks if block.text.strip()]
+    first, last = filled[0], filled[-1]
+    text = "\n".join([first.heading, *(block.text for block in blocks)]).strip("\n").rstrip()
+    span = f" {first.number}" if first.number == last.number else f"s {first.number}–{last.number}"
+    return Passage(text, first.unit + span)
+
+
+def passages(blocks: Iterable[Block]) -> Iterator[Passage]:
+    """All of the text, in order and with no overlap, so that the passages also make up the whole file."""
+    held: list[Block] = []
+    size = 0
+    for whole in blocks:
+        heading = _UNPRINTABLE.sub("", whole.heading)[:LONGEST]
+        for text in _split(_UNPRINTABLE.sub("", whole.text)):
+            block = replace(whole, text=text, heading=heading)
+            if held and (
+                size + _size(text) > LONGEST
+                or (size > _ENOUGH and not text.strip())
+                or (block.unit, heading) != (held[0].unit, held[0].heading)
+                or (block.unit == "page" and block.number != held[0].number)
+            ):
+                yield _join(held)
+                held, size = [], 0
+            if held or text.strip():
+                held.append(block)
+                size += _size(text) + 1
+    if held:
+        yield _join(held)

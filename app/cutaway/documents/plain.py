@@ -1,0 +1,110 @@
+"""Readers for the formats that are text: lines, tables, HTML and email."""
+
+import email
+import email.policy
+import re
+from collections.abc import Iterator, Sequence
+from email.message import MIMEPart
+from html.parser import HTMLParser
+
+from .. import tables, textfile
+from .passages import Block
+
+_HIDDEN = {"script", "style", "template", "svg"}
+_INLINE = {
+    *("a", "abbr", "b", "bdi", "bdo", "cite", "code", "em", "font", "i", "img", "kbd", "mark", "q", "s", "small"),
+    *("span", "strong", "sub", "sup", "time", "u", "wbr", "td", "th"),
+}
+_MBOX_SEPARATOR = re.compile(rb"^From \S+ .*\d\d:\d\d.*\n", re.MULTILINE)
+
+
+def lines(text: str, unit: str = "line", heading: str = "") -> Iterator[Block]:
+    return (Block(line, unit, number, heading) for number, line in enumerate(text.split("\n"), start=1))
+
+
+def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[Block]:
+    used = sorted({place for _, cells in rows for place, cell in enumerate(cells) if cell})
+
+    def line(cells: list[str]) -> str:
+        return " | ".join(" ".join(cells[place].split()) for place in used if place < len(cells)).rstrip(" |")
+
+    header = tables.header_place(rows)
+    for place, (number, cells) in enumerate(rows):
+        if place > header:
+            yield Block(line(cells), unit, number, line(rows[header][1]))
+        elif place < header or place == len(rows) - 1:
+            yield Block(" ".join(filter(None, cells)), unit, number)
+
+
+def csv(text: str, name: str) -> Iterator[Block]:
+    return table(tables.with_decimal_points(*tables.read_csv(text, name)))
+
+
+class _Page(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks: list[Block] = []
+        self._parts: list[str] = []
+        self._line, self._hidden, self._preformatted = 0, 0, False
+
+    def flush(self) -> None:
+        text = "".join(self._parts)
+        if text.strip(" |\n\t"):
+            self.blocks.append(
+                Block(text if self._preformatted else " ".join(text.split()).strip("| "), "line", self._line)
+            )
+        self._parts, self._line = [], 0
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._hidden += tag in _HIDDEN
+        if tag in ("td", "th"):
+            self._parts.append(" | ")
+        elif tag not in _INLINE:
+            self.flush()
+            self._preformatted |= tag == "pre"
+
+    def handle_endtag(self, tag: str) -> None:
+        self._hidden = max(self._hidden - (tag in _HIDDEN), 0)
+        if tag not in _INLINE:
+            self.flush()
+            self._preformatted &= tag != "pre"
+
+    def handle_data(self, data: str) -> None:
+        if not self._hidden:
+            self._parts.append(data)
+            if data.strip() and not self._line:
+                self._line = self.getpos()[0] + data[: -len(data.lstrip())].count("\n")
+
+
+def html(text: str) -> list[Block]:
+    page = _Page()
+    page.feed(text)
+    page.close()
+    page.flush()
+    return page.blocks
+
+
+def _body(part: MIMEPart, name: str) -> str:
+    data = part.get_payload(decode=True)
+    assert isinstance(data, bytes)
+    try:
+        text = data.decode(part.get_content_charset() or "ascii").replace("\r\n", "\n")
+    except (LookupError, UnicodeDecodeError):  # mail often names no charset, or the wrong one
+        text = textfile.decode(data.replace(b"\0", b""), name)
+    return "\n".join(block.text for block in html(text)) if part.get_content_subtype() == "html" else text
+
+
+def message(data: bytes, name: str, unit: str = "line") -> Iterator[Block]:
+    mail = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default)
+    heading = [f"{field}: {mail[field]}"[:300] for field in ("From", "To", "Date", "Subject") if field in mail]
+    body = mail.get_body(("plain", "html"))
+    text = _body(body, name).rstrip() if body else ""
+    if attached := [file for part in mail.walk() if (file := part.get_filename())]:
+        text += f"\nAttachments, not read: {', '.join(attached)}"
+    return lines(text, unit, "\n".join(heading)) if text.strip() else lines("\n".join(heading), unit)
+
+
+def mailbox(data: bytes, name: str) -> Iterator[Block]:
+    messages = filter(bytes.strip, _MBOX_SEPARATOR.split(data.removeprefix(b"\xef\xbb\xbf")))
+    for number, part in enumerate(messages, start=1):
+        yield from message(re.sub(rb"(?m)^>(>*From )", rb"\1", part), name, f"message {number}, line")

@@ -1,0 +1,87 @@
+"""Keyword and embedding scores, and their fusion."""
+
+import functools
+import math
+import sqlite3
+from typing import Any
+
+import numpy as np
+
+from .. import terms
+
+# The keyword score is the share of the query that a passage accounts for. For a question in another language that is
+# near zero, so the embedding decides; fusing by rank would count such chance matches in full.
+KEYWORD_WEIGHT = 1.5
+_SATURATION, _LENGTH_EFFECT = 1.2, 0.75  # BM25's usual k1 and b
+_MOST_TERMS = 200
+_MOST_PLACES = 150_000  # occurrences read for one query. The commonest terms, which say least, go unread
+
+
+class Ranker:
+    """Holds what it needs of an index in memory, so it is good only until the index changes."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        query = "SELECT passages.id, terms FROM files JOIN passages ON files.id = file WHERE signature IS NOT NULL"
+        self._ids, lengths = np.array(sorted(connection.execute(query)), dtype=np.int64).reshape(-1, 2).T
+        usual = max(lengths.sum(), 1) / max(len(lengths), 1)
+        self._damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * lengths / usual)
+
+    def _places(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the passages that are known stand in `_ids`, and which those are."""
+        places = np.minimum(np.searchsorted(self._ids, ids), len(self._ids) - 1)
+        known = self._ids[places] == ids
+        return places[known], known
+
+    @functools.cached_property
+    def _vectors(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        rows = self._connection.execute("SELECT passage, pieces, data FROM vectors").fetchall()
+        if not rows:
+            return None
+        ids, counts, blobs = zip(*rows, strict=True)
+        matrix = np.frombuffer(b"".join(blobs), dtype="<f2").reshape(sum(counts), -1).astype(np.float32)
+        return np.array(ids), np.cumsum([0, *counts[:-1]]), matrix
+
+    def _keywords(self, query: str) -> np.ndarray:
+        execute, count = self._connection.execute, len(self._ids)
+        wanted = list(dict.fromkeys(terms.with_fragments(query[:20_000])))
+        half = _MOST_TERMS // 2
+        wanted = wanted if len(wanted) <= _MOST_TERMS else wanted[:half] + wanted[-half:]
+        counted: list[Any] = [
+            (*(execute("SELECT cnt, doc FROM term_counts WHERE term = ?", (term,)).fetchone() or (0, 0)), term)
+            for term in wanted
+        ]
+        scores, whole, read = np.zeros(count), 0.0, 0
+        for occurrences, passages, term in sorted(counted):
+            rarity = math.log(1 + (max(count - passages, 0) + 0.5) / (passages + 0.5))
+            whole += rarity
+            if occurrences and (not read or read + occurrences <= _MOST_PLACES):
+                read += occurrences
+                (listed,) = execute("SELECT group_concat(doc) FROM term_places WHERE term = ?", (term,)).fetchone()
+                ids, times = np.unique(np.fromstring(listed, dtype=np.int64, sep=","), return_counts=True)
+                places, known = self._places(ids)
+                scores[places] += rarity * times[known] * (_SATURATION + 1) / (times[known] + self._damping[places])
+        return scores / (whole or 1)
+
+    def _similarity(self, vector: np.ndarray) -> np.ndarray | None:
+        if self._vectors is None:
+            return None
+        ids, starts, matrix = self._vectors
+        best = np.maximum.reduceat(matrix @ vector, starts)  # a passage is as near as its nearest piece
+        scores = np.full(len(self._ids), best.mean())  # those not embedded yet are neither helped nor harmed
+        places, known = self._places(ids)
+        scores[places] = best[known]
+        return scores
+
+    def best(self, query: str, vector: np.ndarray | None, top: int) -> list[tuple[int, float]]:
+        if not len(self._ids):
+            return []
+        scores = KEYWORD_WEIGHT * self._keywords(query)
+        similarity = None if vector is None else self._similarity(vector)
+        scores = scores if similarity is None else scores + similarity
+        order = np.argsort(-scores, kind="stable")[:top]
+        return [
+            (int(self._ids[place]), float(scores[place]))
+            for place in order
+            if similarity is not None or scores[place]
+        ]

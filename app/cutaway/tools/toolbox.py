@@ -1,0 +1,112 @@
+"""Which tools a chat has."""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from ..citations import Source
+from ..errors import AppError, explain
+from ..settings import ChatSettings, Preferences
+from . import calculator, mcp_config
+from .mcp_servers import Server
+from .tool import Arguments, Stopped, Tool, one_text
+from .web import web_search
+
+
+def _now(arguments: Arguments, _: Stopped) -> str:
+    zone = arguments.get("timezone")
+    try:
+        moment = datetime.now().astimezone(ZoneInfo(zone) if zone else None)
+    except (LookupError, ValueError, OSError):
+        raise AppError(f"There is no time zone called {zone}. Use a name such as Europe/Paris.") from None
+    return f"{moment:%A}, {moment.day} {moment:%B %Y, %H:%M:%S %Z} ({moment.isoformat(timespec='seconds')})"
+
+
+CALCULATOR = Tool(
+    "calculate",
+    "Work out arithmetic exactly.",
+    one_text("expression", "Such as 17.5% of 2340, or sqrt(2) * 3^4.", calculator.LONGEST),
+    lambda arguments, _: calculator.calculate(arguments["expression"]),
+)
+CLOCK = Tool(
+    "date_and_time",
+    "The current date and time.",
+    {
+        "type": "object",
+        "properties": {"timezone": {"type": "string", "description": "Such as Asia/Tokyo. Default: the user's."}},
+    },
+    _now,
+)
+
+
+def _ask(server: str, tool: str, _: Arguments) -> str:
+    return f"Let the MCP server “{server}” run {tool}, with the arguments shown?"
+
+
+class Toolbox:
+    def __init__(self, preferences: Preferences) -> None:
+        self._preferences, self._lock = preferences, threading.Lock()
+        self.servers: dict[str, Server] = {}
+        self._retired: list[Server] = []
+        self.config_problem = ""
+
+    def configure(self) -> None:
+        """Follow mcp.json. Nothing is started."""
+        try:
+            configs, self.config_problem = mcp_config.parse(mcp_config.read()), ""
+        except (AppError, OSError) as error:
+            configs, self.config_problem = {}, explain(error)
+        with self._lock:
+            kept = {name: server for name, server in self.servers.items() if server.config == configs.get(name)}
+            for name in self.servers.keys() - kept.keys():
+                self.servers[name].end()
+                self._retired.append(self.servers[name])
+            self.servers = {name: kept.get(name) or Server(name, config) for name, config in configs.items()}
+
+    def start(self, stopped: Stopped = bool, *, retry: bool = False) -> list[str]:
+        """List the servers' tools, and return any problems. One that failed is left alone, or each reply would wait."""
+        self.configure()
+        waiting = [server for server in self.servers.values() if not server.tools and (retry or not server.problem)]
+        for server in waiting:
+            server.begin()
+        for server in waiting:
+            with suppress(AppError):
+                server.connect(stopped)
+        return list(filter(None, [self.config_problem, *(server.problem for server in waiting)]))
+
+    def _served(self, taken: set[str]) -> Iterator[Tool]:
+        for server in self.servers.values():
+            for tool in server.tools:
+                name = re.sub(r"[^\w-]", "_", tool.name, flags=re.ASCII)[:64]
+                while name in taken or not name:
+                    name = re.sub(r"[^\w-]", "_", f"{server.name[:16]}_{name}", flags=re.ASCII)
+                taken.add(name)
+                run, ask = partial(server.call, tool.name), partial(_ask, server.name, tool.name)
+                yield Tool(name, tool.description or "", tool.input_schema, run, ask, f"{server.name}/{tool.name}")
+
+    def offered(self, settings: ChatSettings, has_tools: bool, search: Callable[[str], list[Source]]) -> list[Tool]:
+        """`has_tools` if the model was trained on them. Attaching a file changes nothing here, so the cache holds."""
+        if settings.schema:
+            return []
+        tools = [web_search(self._preferences.searxng)] if settings.web and self._preferences.searxng else []
+        if not settings.uses_tools(has_tools):
+            return tools
+        documents = Tool(
+            "search_documents",
+            "Search the user's attached files and collections.",
+            one_text("query", "What to look for.", 1000),
+            lambda arguments, _: search(arguments["query"]),
+        )
+        tools = [CALCULATOR, CLOCK, documents, *tools]
+        return [*tools, *self._served({"search_web", *(tool.name for tool in tools)})]
+
+    def close(self) -> None:
+        servers = [*self.servers.values(), *self._retired]
+        for server in servers:
+            server.end()
+        for server in servers:
+            server.join()

@@ -1,0 +1,1 @@
+"""Attachments, collections and sources in the window."""

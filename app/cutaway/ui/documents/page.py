@@ -1,0 +1,186 @@
+"""The Documents page: collections, their folders and problems, and the embedding model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import QSignalBlocker, Qt
+from PySide6.QtWidgets import QListWidget, QPlainTextEdit, QProgressBar, QWidget
+
+from cutaway_engine import model_id
+
+from ... import wording
+from ...errors import AppError
+from ...settings import DEFAULT_EMBEDDER
+from .. import dialogs
+from ..notices import Banner, Notice
+from ..widgets import Button, ElidedLabel, centred, column, frame, label, restyle, row
+from .state import DOWNLOAD, DocumentsState
+
+
+def _list(name: str) -> QListWidget:
+    made = QListWidget()
+    made.setObjectName("plain")
+    made.setAccessibleName(name)
+    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    made.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    return made
+
+
+class DocumentsPage(QWidget):
+    def __init__(self, state: DocumentsState, leave: Callable[[], None]) -> None:
+        super().__init__()
+        self._state, self._leave = state, leave
+        self.names, self.roots = _list("Collections"), _list("Folders")
+        self.title, self.summary = ElidedLabel(20, ""), label(tone="secondary", wrap=True)
+        self._bar = QProgressBar(textVisible=False, maximum=1000)
+        self._bar.setAccessibleName("Indexing")
+        self.problems = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+        self.problems.setAccessibleName("Files that were not read in full")
+        self._problems = QWidget()
+        self._problems.setLayout(column(label("Not read in full", 13, 500), self.problems))
+        self.embedder = Banner()
+        self._take_out = Button("Take Out", self._remove_root)
+        self._detail = QWidget()
+        self._detail.setLayout(
+            column(
+                row(Button("Chat with It", self._chat, "primary"), None, Button("Remove…", self._confirm_removal)),
+                8,
+                label("Folders", 13, 500),
+                frame("card", column(self.roots, margins=(4, 4, 4, 4))),
+                row(Button("Add Folder…", lambda: self._choose(self._chosen)), self._take_out, None),
+                8,
+                self._problems,
+            )
+        )
+        self.roots.setFixedHeight(96)
+        holder = QWidget()
+        other = row(None, Button("Another Embedding Model…", self._ask_embedder, "flat"))
+        holder.setLayout(column(self.title, self.summary, self._bar, 4, self._detail, None, self.embedder, other))
+        side = frame(
+            "list",
+            column(self.names, Button("New Collection…", lambda: self._choose("")), margins=(12, 14, 12, 12)),
+        )
+        side.setFixedWidth(200)
+        head = frame(
+            "header", row(label("Documents", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0))
+        )
+        head.setFixedHeight(53)
+        self.setLayout(column(head, row(side, centred(holder, 640, (24, 20, 24, 12)), spacing=0), spacing=0))
+        self.names.currentRowChanged.connect(self._show)
+        self.roots.currentRowChanged.connect(lambda place: self._take_out.setEnabled(place >= 0))
+        state.changed.connect(self._list)
+        state.progressed.connect(self._show_progress)
+        self._contents = ""
+
+    @property
+    def _chosen(self) -> str:
+        return self.names.currentItem().text() if self.names.currentRow() >= 0 else ""
+
+    def enter(self) -> None:
+        self._state.refresh_all()
+        self._list()
+        self.names.setFocus()
+
+    def _list(self, chosen: str = "") -> None:
+        chosen, names = chosen or self._chosen, self._state.library.names()
+        with QSignalBlocker(self.names):
+            self.names.clear()
+            self.names.addItems(names)
+            self.names.setCurrentRow(names.index(chosen) if chosen in names else 0)
+        self._show()
+
+    def _choose(self, name: str) -> None:
+        def named(folder: Path, name: str) -> None:
+            self._state.add(name, [folder])
+            self._list(name)
+
+        def chosen(folders: list[Path]) -> None:
+            if name:
+                named(folders[0], name)
+            else:
+                dialogs.ask_line(
+                    self, "Name this collection", folders[0].name, lambda text: named(folders[0], text)
+                )
+
+        dialogs.pick(self, "Choose a folder of documents", chosen)
+
+    def _chat(self) -> None:
+        session, name = self._state.session, self._chosen
+        session.new_chat()
+        session.set_settings(replace(session.chat.settings, collections=(name,)))
+        self._leave()
+
+    def _remove_root(self) -> None:
+        with self._state.session.shelf.guard():
+            self._state.library.remove_root(self._chosen, Path(self.roots.currentItem().text()))
+        self._state.refresh(self._chosen)
+        self._show()
+
+    def _confirm_removal(self) -> None:
+        name = self._chosen
+        sheet = dialogs.Sheet(
+            self, f"Remove “{name}”?", label("Its index is erased. Your files stay as they are."), accept="Remove"
+        )
+        sheet.accepted.connect(lambda: self._state.library.remove_collection(name))
+        sheet.accepted.connect(lambda: self._list())
+        sheet.open()
+
+    def _ask_embedder(self) -> None:
+        title = "A BERT embedding model’s Hub id or folder"
+        dialogs.ask_line(
+            self,
+            title,
+            self._state.session.preferences.embedder,
+            lambda text: self._state.use_embedder(model_id(text)),
+        )
+
+    def _show(self) -> None:
+        name, notes, roots = self._chosen, [], []
+        self._contents = (
+            "A collection is a set of folders that a chat can answer from. It follows them as they change."
+        )
+        if name:
+            try:
+                index = self._state.library.collection(name)
+                files, roots = index.files(), index.fact("roots", [])
+                notes = [
+                    file.note if file.name in file.note else f"{file.name}: {file.note}."
+                    for file in files
+                    if file.note
+                ]
+                self._contents = f"{wording.contents([file.parts for file in files])}."
+            except AppError as error:
+                self._contents = str(error)
+        self.title.setText(name or "No collections yet")
+        self._detail.setVisible(bool(name))
+        if roots != [self.roots.item(place).text() for place in range(self.roots.count())]:
+            self.roots.clear()
+            self.roots.addItems(roots)
+        self._take_out.setEnabled(self.roots.currentRow() >= 0)
+        self._problems.setVisible(bool(notes))
+        if self.problems.toPlainText() != (listed := "\n".join(notes[:1000])):
+            self.problems.setPlainText(listed)
+        self._show_progress()
+
+    def _show_progress(self) -> None:
+        state = self._state
+        progress, problem = state.status_of(self._chosen)
+        self.summary.setText(f"{progress.text}…" if progress else problem or self._contents)
+        restyle(self.summary, "tone", "error" if problem and not progress else "secondary")
+        self._bar.setVisible(progress is not None)
+        self._bar.setValue(round(1000 * progress.fraction) if progress else 0)
+        model = state.session.preferences.embedder
+        download = (f"Download{' · 480 MB' * (model == DEFAULT_EMBEDDER)}", lambda: state.use_embedder(model))
+        if fetching := state.progress.get(DOWNLOAD):
+            notice = Notice(
+                fetching.text, ("Cancel", state.cancel_download), is_error=False, progress=fetching.fraction
+            )
+        elif failure := state.problems.get(DOWNLOAD):
+            notice = Notice(failure, None if state.has_embedder else download)
+        elif state.has_embedder:
+            notice = Notice(f"Search goes by keywords and by meaning, with {Path(model).name}.", is_error=False)
+        else:
+            text = "Search goes by keywords. An embedding model also finds paraphrases and other languages."
+            notice = Notice(text, download, is_error=False)
+        self.embedder.tell(notice)

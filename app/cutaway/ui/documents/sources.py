@@ -1,0 +1,65 @@
+"""The passages that a reply was given."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt, QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QDialog, QListWidget, QPlainTextEdit, QWidget
+
+from ...citations import Source
+from ...markup.parser import is_safe_link
+from ..theme import BODY, font
+from ..widgets import Button, ElidedLabel, column, label, row, tooltip
+
+
+class SourcesSheet(QDialog):
+    def __init__(self, parent: QWidget, sources: Sequence[Source], number: int) -> None:
+        super().__init__(parent.window())
+        self.setWindowTitle("Sources")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._sources = sources
+        self.list = QListWidget()
+        self.list.setObjectName("plain")
+        self.list.setAccessibleName("Passages that the model was given")
+        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.list.setFixedWidth(220)
+        self.list.addItems([f"{source.number}  {source.title}" for source in sources])
+        self.title, self._path = label(size=15, weight=600, wrap=True), ElidedLabel(12, "secondary")
+        self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+        self.text.setAccessibleName("Passage")
+        self.text.setFont(font(BODY))
+        self.text.document().setDocumentMargin(10)
+        self._open = Button("Show File", self._reveal)
+        body = row(self.list, column(self.title, self._path, 4, self.text, spacing=2), spacing=16)
+        buttons = row(None, self._open, Button("Done", self.accept, "primary"))
+        self.setLayout(column(body, buttons, spacing=12, margins=(16, 20, 20, 16)))
+        self.resize(min(780, parent.window().width() - 24), 460)
+        self.list.currentRowChanged.connect(self._show)
+        self.list.setCurrentRow(next((place for place, source in enumerate(sources) if source.number == number), 0))
+
+    def _show(self, place: int) -> None:
+        source = self._sources[place]
+        self.title.setText(source.title)
+        self._path.setText(source.path)
+        self._path.setToolTip(tooltip(source.path))
+        self.text.setPlainText(source.text + "…" * source.cut)
+        self._open.setText("Show in Folder" if source.parts else "Open Page")
+        self._open.setAccessibleName(self._open.text())
+
+    def _reveal(self) -> None:
+        source = self._sources[self.list.currentRow()]
+        folder = Path(source.path).parent
+        if not source.parts and is_safe_link(source.path):
+            QDesktopServices.openUrl(QUrl(source.path))
+        # The folder, never the file nor a bundle: opening a script or an app would run it.
+        elif (
+            source.parts
+            and Path(source.path).is_file()
+            and not (folder / "Contents").exists()
+            and folder.suffix != ".app"
+        ):
+            QDesktopServices.openUrl(QUrl.fromLocalFile(folder))
+        else:
+            self._path.setText(f"It is no longer at {source.path}")

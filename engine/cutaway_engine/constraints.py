@@ -1,0 +1,98 @@
+"""Keeping an answer to a JSON Schema, through llguidance."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer
+
+from .errors import RequestError
+from .stream import ReplyText
+from .vocabulary import Vocabulary
+
+_LARGEST_SCHEMA = 200_000  # characters
+
+
+def grammar_of(schema: Mapping[str, Any]) -> str:
+    """Raises RequestError, naming the keyword, for a schema that could not be kept to in full."""
+    try:
+        # x-guidance could tell llguidance to ignore what it cannot enforce.
+        text = json.dumps({key: value for key, value in schema.items() if key != "x-guidance"}, allow_nan=False)
+        if len(text) > _LARGEST_SCHEMA:
+            raise ValueError(f"it is longer than {_LARGEST_SCHEMA:,} characters")
+        # With free white space, a model can pad for ever.
+        grammar = LLMatcher.grammar_from_json_schema(
+            text, {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+        )
+        failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)
+        if failed:
+            raise ValueError(messages[0])
+    except (ValueError, TypeError, RecursionError) as error:
+        raise _unsupported(str(error)) from None
+    return grammar
+
+
+def _unsupported(reason: str) -> RequestError:
+    # Its advice is about options of its own, which would let invalid answers through.
+    reason = " ".join(reason.partition("Enable ")[0].split())[:300].rstrip(".")
+    return RequestError(f"This JSON Schema is not supported: {reason}. Remove or rewrite that part.")
+
+
+def grammar_tokenizer(vocabulary: Vocabulary, logits: int) -> LLTokenizer:
+    size = max(logits, vocabulary.tokenizer.backend_tokenizer.get_vocab_size())
+    ends = sorted(vocabulary.end_tokens)
+    try:
+        return LLTokenizer(vocabulary.tokenizer.backend_tokenizer.to_str(), n_vocab=size, eos_token=ends)
+    except ValueError as error:
+        raise RequestError(
+            f"This model's tokenizer cannot be held to a schema ({error}). Choose another."
+        ) from None
+
+
+class Constraint:
+    """Which tokens may come next. Reasoning that the template opens, and tool calls, run free."""
+
+    def __init__(
+        self, matcher: LLMatcher, text: ReplyText, ends: frozenset[int], lead: Sequence[int], call: Sequence[int]
+    ) -> None:
+        """`lead` must come before the answer; `call`, which opens a tool call, may come in its place."""
+        if matcher.is_error():
+            raise _unsupported(matcher.get_error())
+        self._matcher, self._text, self._ends = matcher, text, list(ends)
+        self._forced, self._call = list(lead), list(call)
+        self._free = self._holding = False
+
+    def allowed(self, size: int) -> mx.array | None:
+        if self._free:
+            return None
+        mask = np.zeros(size, dtype=bool)
+        self._holding = False
+        if self._forced:
+            mask[self._forced[0]] = True
+        elif self._text.is_reasoning:
+            mask[:] = True
+            mask[self._ends] = False
+        else:
+            self._holding = True
+            mask[:] = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8)[:size]
+            if self._matcher.is_error():
+                raise _unsupported(self._matcher.get_error())
+            mask[self._call[:1]] = True
+        return mx.array(mask)
+
+    def take(self, token: int) -> None:
+        if self._forced:
+            del self._forced[0]
+            self._free = not self._forced and self._text.takes_calls and not self._call
+        elif self._holding and self._call[:1] == [token]:
+            self._forced, self._call, self._holding = self._call[1:], [], False
+            self._free = not self._forced
+        elif self._holding and token not in self._ends:
+            self.take_answer([token])
+
+    def take_answer(self, tokens: Sequence[int]) -> None:
+        self._forced, self._call, self._text.takes_calls = [], [], False
+        if not self._matcher.consume_tokens(list(tokens)):
+            raise RequestError("This reply does not fit the schema so far, so it cannot go on. Regenerate it.")
