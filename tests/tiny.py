@@ -35,6 +35,7 @@ TEMPLATES = {
     # Reasoning is opened by the template, and dropped from earlier replies.
     "opens thinking": CHATML
     + "{% if enable_thinking is false %}<think></think>{% else %}<think>{{ '\\n' }}{% endif %}",
+    "always thinks": CHATML + "<think>",
     "harmony": (
         "{% for tool in tools or [] %}<|start|>developer<|message|>{{ tool.function.name }}<|end|>{% endfor %}"
         "{% for m in messages %}{% if m.tool_calls %}{% set call = m.tool_calls[0].function %}"

@@ -153,6 +153,19 @@ class Preferences:
         paths.write_atomically(paths.data_dir() / "settings.json", [json.dumps(asdict(self), indent=1)])
 
 
+def check_address(address: str) -> str:
+    """A server's address as it is kept."""
+    address = address.strip().rstrip("/")
+    try:
+        parts = urlsplit(address)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and address.isprintable()
+    except ValueError:
+        valid = False
+    if not valid:
+        raise AppError("An address starts with http:// or https://, as in http://localhost:8080.")
+    return address
+
+
 def parse_bias(text: str) -> dict[int, float]:
     """Reads “42:-100, 7:2”."""
     try:

@@ -50,6 +50,32 @@ def _parse_harmony(text: str, _: Tools) -> dict[str, Any]:
 
 HARMONY = CallFormat("", "", _parse_harmony)
 PLAIN = CallFormat("<tool_call>", "</tool_call>", lambda text, _: json.loads(text))
+REQUIRED = CallFormat("", "", PLAIN.parser)  # the whole answer is one call, held to `schema_of`
+
+
+def _moved(schema: Any, place: str) -> Any:
+    """A schema whose references still hold once it is inside another."""
+    if isinstance(schema, Mapping):
+        return {
+            key: place + value[1:] if key == "$ref" and str(value).startswith("#") else _moved(value, place)
+            for key, value in schema.items()
+        }
+    return [_moved(entry, place) for entry in schema] if isinstance(schema, list) else schema
+
+
+def schema_of(tools: Tools) -> dict[str, Any]:
+    """Any one call of these tools."""
+    calls = []
+    for index, function in enumerate(tool["function"] for tool in tools):
+        arguments = {"type": "object", "additionalProperties": False, **(function.get("parameters") or {})}
+        parts = {
+            "name": {"const": function["name"]},
+            "arguments": _moved(arguments, f"#/anyOf/{index}/properties/arguments"),
+        }
+        calls.append(
+            {"type": "object", "properties": parts, "required": list(parts), "additionalProperties": False}
+        )
+    return {"anyOf": calls}
 
 
 def own_format(tokenizer: Any, harmony: bool) -> CallFormat | None:

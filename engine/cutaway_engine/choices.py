@@ -60,4 +60,8 @@ def weigh(model: Model, context: Context, choices: Sequence[str]) -> Iterator[Pr
         rest = (yield from _rest(context, tokens, tally)) if len(tokens) > 1 else 0.0
         logprobs[tokens] = _logprob(first[None], tokens[:1]) + rest
     own = _without_longer(logprobs)
-    yield Weighed(logprobs=tuple(own[tokens] for tokens in spelt), prefill_tokens=tally.prefill_tokens)
+    yield Weighed(
+        logprobs=tuple(own[tokens] for tokens in spelt),
+        prefill_tokens=tally.prefill_tokens,
+        cache_bytes=context.memory.nbytes,
+    )

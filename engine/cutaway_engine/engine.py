@@ -325,7 +325,13 @@ class Engine:
         return self._spawn(work)
 
     def embed(
-        self, model: str, texts: Sequence[str], *, query: bool = False, background: bool = False
+        self,
+        model: str,
+        texts: Sequence[str],
+        *,
+        query: bool = False,
+        background: bool = False,
+        guest: bool = False,
     ) -> Job[Embedded]:
         """Vectors from a BERT model that is on disk. In the `background`, replies go first."""
 
@@ -340,9 +346,8 @@ class Engine:
                 self._encoder = Encoder(model, folder)
             yield from self._encoder.embed(texts, query)
 
-        return self._submit(
-            lambda job: until_stopped(work(job), job), Priority.LIBRARY if background else Priority.PERSON
-        )
+        priority = Priority.LIBRARY if background else Priority.GUEST if guest else Priority.PERSON
+        return self._submit(lambda job: until_stopped(work(job), job), priority)
 
     def read_ahead(self, request: Request) -> Job[None]:
         """Prefill a conversation whose last message is still a draft. Any other job stops this one."""

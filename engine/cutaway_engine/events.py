@@ -135,6 +135,7 @@ class Finished:
 class Weighed:
     logprobs: tuple[float, ...]  # that the reply begins with each choice, and not with a longer one
     prefill_tokens: int
+    cache_bytes: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,6 +9,7 @@ import mlx.core as mx
 
 from .cache.context import Context
 from .cache.plan import Plan, digest
+from .calls import REQUIRED
 from .decode import Tally, decode, prefill
 from .events import CacheUse, Event, Eviction, Finished, FinishReason, Logprob, Stats, Token
 from .models.load import Model
@@ -52,8 +53,9 @@ class Reply:
         # Given the reply's own tokens, replay them: a character or a marker may be half written.
         known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
         has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
-        calls = model.template.calls if request.tools else None
-        stop = request.stop if request.schema is None else ()  # it would cut the JSON short
+        self._call_format = REQUIRED if request.must_call else model.template.calls
+        calls = self._call_format if request.tools else None
+        stop = () if request.is_constrained else request.stop  # it would cut the JSON short
         self._sorter = ReplyText(
             markers, model.vocabulary.decode(known), has_answer or not model.template.exists, stop, calls
         )
@@ -73,7 +75,7 @@ class Reply:
         from .constraints import Constraint
 
         vocabulary, template, request = self._model.vocabulary, self._model.template, self._request
-        self._sorter.takes_calls &= bool(template.calls.opener)
+        self._sorter.takes_calls &= bool(self._call_format.opener)
         # An open block of reasoning is left to run; only a format with headers has to be led to its answer.
         begun = len(self._context.window.reply.ids) > self._context.window.header
         lead = vocabulary.encode(template.reasoning.lead_in("")) if not begun else []
@@ -140,7 +142,7 @@ class Reply:
         if self._reason:
             held_reasoning, held_text = self._sorter.finish(cut=self._reason == "length")
             reasoning, text = reasoning + held_reasoning, text + held_text
-            parse, tools = self._model.template.calls.parse, self._request.tools
+            parse, tools = self._call_format.parse, self._request.tools
             self._calls = [call for written in self._sorter.calls for call in parse(written, tools)]
             if self._calls and self._reason == "stop":
                 self._reason = "tool_calls"

@@ -108,6 +108,7 @@ class Request:
     written: tuple[int, ...] | None = None
     next_token: int | None = None
     tools: tuple[Mapping[str, Any], ...] = ()
+    must_call: bool = False
     schema: Mapping[str, Any] | None = None
     chat: str | None = None
     private: bool = False
@@ -126,6 +127,8 @@ class Request:
             raise RequestError("written gives the tokens of a reply that is continued, so it needs resume.")
         for tool in self.tools:
             _check_tool(tool)
+        if self.must_call and not self.tools:
+            raise RequestError("A tool call cannot be required without tools. Give some.")
         if not isinstance(self.schema, Mapping | None):
             raise RequestError('A JSON Schema must be an object, such as {"type": "object"}.')
         _check("max_tokens", self.max_tokens, 1, whole=True)
@@ -133,6 +136,10 @@ class Request:
             _check("window", self.window, MIN_WINDOW, whole=True)
         if self.top_logprobs is not None:
             _check("top_logprobs", self.top_logprobs, 0, MAX_TOP_LOGPROBS, whole=True)
+
+    @property
+    def is_constrained(self) -> bool:
+        return self.must_call or self.schema is not None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

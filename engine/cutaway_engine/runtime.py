@@ -16,6 +16,7 @@ from .cache.memory import Memory
 from .cache.plan import Plan, Planner, pinned_tokens
 from .cache.store import CacheStore
 from .cache.window import reply_reserve
+from .calls import schema_of
 from .choices import weigh
 from .decode import Tally, prefill
 from .errors import ModelError, RequestError
@@ -131,13 +132,13 @@ class Runtime:
         return grammar_tokenizer(self.model.vocabulary, self._logits)
 
     def _matcher(self, request: Request) -> "LLMatcher | None":
-        if request.schema is None:
+        if not request.is_constrained:
             return None
         from llguidance import LLMatcher
 
         from .constraints import grammar_of
 
-        grammar = grammar_of(request.schema)
+        grammar = grammar_of(schema_of(request.tools) if request.must_call else request.schema or {})
         return LLMatcher(self._grammar_tokenizer, grammar, log_level=0)
 
     def generate(self, request: Request, job: Job[Finished]) -> Iterator[Event]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .calls import RECIPIENT, CallFormat
+from .calls import RECIPIENT, REQUIRED, CallFormat
 
 if TYPE_CHECKING:
     from .vocabulary import Vocabulary
@@ -171,6 +171,9 @@ class ReplyText:
         return True
 
     def _answer(self) -> str:
+        if self._call is REQUIRED:
+            self._state = "call"
+            return ""
         opener = self._call.opener if self._call and self.takes_calls else ""
         markers = [*self._stop, *filter(None, [opener])]
         found = [(place, marker) for marker in markers if (place := self._held.find(marker)) >= 0]

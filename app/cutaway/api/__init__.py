@@ -1,1 +1,1 @@
-"""The OpenAI-compatible formats."""
+"""The local, OpenAI-compatible API."""

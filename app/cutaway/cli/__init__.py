@@ -11,12 +11,15 @@ import typer
 from .. import logs, network_log
 from ..errors import explain
 from ..settings import Preferences
-from . import ask, bench, chats, docs, doctor, launcher, models, run, score, tokens
+from . import ask, bench, chats, decide, docs, doctor, evaluate, launcher, models, run, score, serve, tokens
 from .options import EngineFlags, takes_engine_flags
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(ask.ask)
 app.command()(run.run)
+app.command()(serve.serve)
+app.command()(decide.decide)
+app.command("eval")(evaluate.evaluate)
 app.command()(score.score)
 app.command()(tokens.tokens)
 app.command()(bench.bench)

@@ -60,9 +60,12 @@ class EngineFlags:
 
 
 def takes_engine_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Show a command's `flags` parameter to Typer as the separate options."""
-    shared = inspect.signature(EngineFlags).parameters
+    """Show a command's `flags` parameter to Typer as the separate options, but for any that it declares itself."""
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "flags"]
+    declared = {parameter.name for parameter in own}
+    shared = {
+        name: flag for name, flag in inspect.signature(EngineFlags).parameters.items() if name not in declared
+    }
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own, *shared.values())]
 
     @functools.wraps(command)

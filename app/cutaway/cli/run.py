@@ -7,7 +7,7 @@ from typing import Any, cast
 from cutaway_engine import Engine, RequestError, Token
 
 from .. import textfile
-from ..api.completions import completion, parse_request
+from ..completions import completion, parse_request
 from ..errors import explain
 from .options import EngineFlags, takes_engine_flags
 

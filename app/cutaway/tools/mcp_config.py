@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import paths, textfile
 from ..errors import AppError
-from .web import check_address
+from ..settings import check_address
 
 EXAMPLE = '{\n  "mcpServers": {\n    "files": {"command": "npx", "args": ["-y", "some-server"]}\n  }\n}'
 

@@ -8,23 +8,11 @@ from cutaway_engine import net
 
 from ..citations import Source
 from ..errors import AppError
+from ..settings import check_address
 from ..waiting import interruptible
 from .tool import Arguments, Stopped, Tool, one_text
 
 _MOST_BYTES = 5_000_000
-
-
-def check_address(address: str) -> str:
-    """A server's address as it is kept."""
-    address = address.strip().rstrip("/")
-    try:
-        parts = urlsplit(address)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and address.isprintable()
-    except ValueError:
-        valid = False
-    if not valid:
-        raise AppError("An address starts with http:// or https://, as in http://localhost:8080.")
-    return address
 
 
 def _search(address: str, query: str) -> Iterator[Source]:

@@ -169,15 +169,18 @@ class Composer(QFrame):
 
     def _show(self) -> None:
         session, room = self._session, self._room
-        chat, model = session.chat, session.model.info
+        chat = session.chat
+        model = None if chat.settings.server else session.model.info
         verb = "Text to complete with" if model and not model.has_template else "Message"
-        if self.editor.placeholderText() != (hint := f"{verb} {session.model.name}"):
+        if self.editor.placeholderText() != (hint := f"{verb} {session.answerer}"):
             self.editor.setPlaceholderText(hint)
         self.system.setChecked(bool(chat.settings.system_prompt.strip()))
         self.think.setVisible(bool(model and model.can_think))
         self.think.setChecked(chat.settings.thinking)
         paused = session.turn is not None and session.turn.job.paused
-        self.pause.setVisible(session.turn is not None and (paused or session.preferences.confidence))
+        self.pause.setVisible(
+            session.turn is not None and not session.gauges_remote and (paused or session.preferences.confidence)
+        )
         self.step.setVisible(paused)
         if self.pause.accessibleName() != ("Resume" if paused else "Pause"):
             self.pause.show_as(*(("play", "Resume") if paused else ("pause", "Pause")))

@@ -54,8 +54,14 @@ def show_text(parent: QWidget, title: str, text: str) -> None:
 
 
 def pick(
-    parent: QWidget, title: str, done: Callable[[list[Path]], object], kinds: str = "", save_as: str = ""
-) -> None:
+    parent: QWidget,
+    title: str,
+    done: Callable[[list[Path]], object],
+    kinds: str = "",
+    save_as: str = "",
+    *,
+    show: bool = True,
+) -> QFileDialog:
     """Choose files of the given kinds to open, a file to save as, or with neither a folder."""
     dialog = QFileDialog(parent.window(), title, str(Path.home()), kinds)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -65,4 +71,6 @@ def pick(
     else:
         dialog.setFileMode(QFileDialog.FileMode.ExistingFiles if kinds else QFileDialog.FileMode.Directory)
     dialog.filesSelected.connect(lambda names: done([Path(name) for name in names]))
-    dialog.open()
+    if show:
+        dialog.open()
+    return dialog

@@ -1,6 +1,7 @@
 """The bar over the transcript: the model, and where it runs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QSize, Qt, Signal
@@ -11,11 +12,13 @@ from cutaway_engine.units import format_bytes
 from .. import catalogue
 from .session import Session
 from .theme import font, icon, theme
-from .widgets import Button, IconButton, Menu, Switch, label, mnemonic_safe, row, tooltip
+from .welcome import destination
+from .widgets import Button, IconButton, Menu, Switch, label, mnemonic_safe, restyle, row, tooltip
 
 
 class Header(QFrame):
     library_asked = Signal()
+    servers_asked = Signal()
 
     def __init__(self, session: Session, show_sidebar: Callable[[], None], show_panel: Callable[[], None]) -> None:
         super().__init__()
@@ -31,7 +34,6 @@ class Header(QFrame):
         self.badge = label(size=11, weight=500, tone="badge")
         self.badge.setFixedHeight(19)
         self._lock, self.place = label(), label(size=12, weight=500, tone="ok")
-        self.place.setToolTip(tooltip("The model runs on this machine, and nothing you type leaves it."))
         self.confidence = Switch("Confidence")
         self.confidence.setToolTip(tooltip("Tint each token by the probability that the model gave it."))
         items = (
@@ -47,32 +49,46 @@ class Header(QFrame):
             self.panel_button,
         )
         self.setLayout(row(*items, spacing=4, margins=(14, 0, 12, 0)))
-        for signal in (session.model.changed, session.opened, theme.changed):
+        for signal in (session.model.changed, session.opened, session.settings_changed, theme.changed):
             signal.connect(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
-        session, info = self._session, self._session.model.info
-        name = self.model.fontMetrics().elidedText(session.model.name, Qt.TextElideMode.ElideMiddle, 200)
+        session, remote = self._session, self._session.chat.settings.server
+        info = None if remote else session.model.info
+        name = self.model.fontMetrics().elidedText(session.answerer, Qt.TextElideMode.ElideMiddle, 200)
         self.model.setText(f"\u202a{mnemonic_safe(name)} \u202c")
         self.badge.setVisible(info is not None)
         if info:
             self.badge.setText(
                 (f"{info.bits}-bit" if info.bits else "Full") + ("" if info.has_template else " · Base model")
             )
-        self._lock.setPixmap(icon("lock-simple-fill", "ok").pixmap(QSize(13, 13), self.devicePixelRatio()))
-        self.place.setText(
-            "Private" if session.chat.private else "Offline" if session.preferences.offline else "On device"
-        )
+        self.confidence.setVisible(not remote)
+        glyph, tone = ("arrow-square-out-bold", "error") if remote else ("lock-simple-fill", "ok")
+        self._lock.setPixmap(icon(glyph, tone).pixmap(QSize(13, 13), self.devicePixelRatio()))
+        restyle(self.place, "tone", tone)
+        local = "Private" if session.chat.private else "Offline" if session.preferences.offline else "On device"
+        self.place.setText("Leaves this machine" if remote else local)
+        self.place.setToolTip(tooltip(destination(session)))
 
     def choose_model(self, anchor: QWidget) -> None:
-        model, menu = self._session.model, Menu(self)
+        session, menu = self._session, Menu(self)
+        model, settings = session.model, session.chat.settings
         for choice in model.choices():
             text = catalogue.display_name(choice)
             if not model.is_downloaded(choice):
                 entry = catalogue.find(choice)
                 text += f"  (download {format_bytes(entry.download_gb * 1e9)})" if entry else "  (download)"
-            menu.add(text, partial(model.choose, choice), checked=choice == model.options.model)
+            menu.add(
+                text,
+                partial(session.use_model, choice),
+                checked=choice == model.options.model and not settings.server,
+            )
+        menu.addSeparator()
+        for name in sorted(session.preferences.servers):
+            use = partial(session.set_settings, replace(settings, server=name))
+            menu.add(f"{name}  (leaves this machine)", use, checked=name == settings.server)
         menu.addSeparator()
         menu.add("Model Library…", self.library_asked.emit)
+        menu.add("Other Servers…", self.servers_asked.emit)
         menu.show_at(anchor)

@@ -64,6 +64,20 @@ class Session(QObject):
         return self._live if self.turn else self.serving or self._resting
 
     @property
+    def answerer(self) -> str:
+        """The name of what answers in the open chat."""
+        return self.chat.settings.server or self.model.name
+
+    @property
+    def gauges_remote(self) -> bool:
+        """Whether the readings are those of another server, which shows little of itself."""
+        return bool(self.turn.settings.server if self.turn else self.chat.settings.server and not self.serving)
+
+    def use_model(self, model: str) -> None:
+        self.set_settings(replace(self.chat.settings, server=""))
+        self.model.choose(model)
+
+    @property
     def has_tools(self) -> bool:
         return bool(self.model.info and self.model.info.has_tools and not self.chat.settings.server)
 
@@ -203,7 +217,9 @@ class Session(QObject):
         self.save(*chat.path()[-2:], chat=chat)
         model = settings.server or self.model.options.model
         self.turn = turn = Turn(self.services, self.shelf.store_of(chat), chat, reply, model, settings, next_token)
-        self._live = Readings(phase="waiting", sent_at=turn.arrived, cache=self._resting.cache)
+        self._live = Readings(
+            phase="waiting", sent_at=turn.arrived, cache=self._resting.cache, counts_tokens=not settings.server
+        )
         frame_ms = CPU_FRAME_MS if self.model.info and self.model.info.device == "cpu" else FRAME_MS
         Follower(self, turn.events(), self._advance, lambda error: self._end(turn, error, refused), frame_ms)
         self.branch_changed.emit()
@@ -218,7 +234,7 @@ class Session(QObject):
             if event.warning:
                 self.notice.emit(Notice(event.warning))
             if event.next_round and self.turn:
-                self._live = Readings(phase="waiting", sent_at=self.turn.arrived, cache=self._live.cache)
+                self._live = self._live.restarted(self.turn.arrived)
             self._gauged_at = 0.0
             self.branch_changed.emit()
         if self.turn and self.turn.chat is self.chat:
@@ -245,7 +261,7 @@ class Session(QObject):
         afterwards()
         self._send_queued()
         self.status_changed.emit()
-        if not chat.named and turn.reply.status in ("done", "length"):
+        if not (chat.named or turn.settings.server) and turn.reply.status in ("done", "length"):
             self._name(chat)
 
     def _name(self, chat: Chat) -> None:
@@ -291,8 +307,7 @@ class Session(QObject):
 
     def regenerate(self, reply: Node, *, model: str | None = None, settings: ChatSettings | None = None) -> None:
         if self.turn is None and model:
-            self.set_settings(replace(self.chat.settings, server=""))
-            self.model.choose(model)
+            self.use_model(model)
         if reply.parent is None or not self._can_start():
             return
         chat = self.chat

@@ -8,6 +8,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
 from .privacy import PrivacyPage
+from .server_settings import ServersPage
+from .serving import Serving
 from .session import Session
 from .theme import theme
 from .tool_settings import ToolsPage
@@ -15,7 +17,7 @@ from .widgets import Button, Chips, column, label, row, switch
 
 
 class SettingsDialog(QDialog):
-    def __init__(self, parent: QWidget, session: Session, page: str) -> None:
+    def __init__(self, parent: QWidget, session: Session, serving: Serving, page: str) -> None:
         super().__init__(parent)
         self.setWindowTitle("Settings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
@@ -59,8 +61,12 @@ class SettingsDialog(QDialog):
         )
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
-        self.tools, self.privacy = ToolsPage(session), PrivacyPage(session)
-        pages = {"General": general, "Tools": self.tools, "Privacy": self.privacy}
+        self.tools, self.servers, self.privacy = (
+            ToolsPage(session),
+            ServersPage(session, serving),
+            PrivacyPage(session),
+        )
+        pages = {"General": general, "Tools": self.tools, "Servers": self.servers, "Privacy": self.privacy}
         for name, widget in pages.items():
             self.tabs.addTab(widget, name)
         self.tabs.setCurrentWidget(pages[page])

@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 
 from .. import paths, wording
 from ..errors import AppError, explain
+from ..settings import check_address
 from ..tools import mcp_config
-from ..tools.web import check_address
 from .session import Session
 from .theme import font
 from .widgets import Button, Menu, column, label, restyle, row

@@ -16,6 +16,13 @@ from .session import Session
 from .widgets import Button, centred, column, label, restyle, row
 
 
+def destination(session: Session) -> str:
+    if not (name := session.chat.settings.server):
+        return f"{session.model.name} runs on this machine. Nothing you type leaves it."
+    server = session.preferences.server(name)
+    return f"All of this chat, with the passages of its files, is sent to {server.host if server else name}."
+
+
 def model_notice(model: ModelState) -> Notice | None:
     """The model's state as a sentence and a button, unless it is ready."""
     if model.phase == "ready":
@@ -58,6 +65,7 @@ class Welcome(QWidget):
         self.setLayout(centred(card, 420, (24, 0, 24, 24)))
         session.model.changed.connect(self._show)
         session.opened.connect(self._show)
+        session.settings_changed.connect(self._show)
         self._show()
 
     def _act(self) -> None:
@@ -66,7 +74,8 @@ class Welcome(QWidget):
 
     def _show(self) -> None:
         model = self._session.model
-        notice = model_notice(model)
+        remote = self._session.chat.settings.server
+        notice, phase = (None, "ready") if remote else (model_notice(model), model.phase)
         titles = {
             "absent": "Welcome to Cutaway",
             "downloading": f"Downloading {model.name}",
@@ -74,19 +83,19 @@ class Welcome(QWidget):
             "failed": f"{model.name} did not load",
             "ready": "Private chat" if self._session.chat.private else "What’s on your mind?",
         }
-        self.title.setText(titles[model.phase])
+        self.title.setText("This chat leaves this machine" if remote else titles[phase])
         if notice:
             self.text.setText(notice.text)
-        elif self._session.chat.private:
+        elif self._session.chat.private and not remote:
             self.text.setText("Nothing in it is written to disk. It ends when you quit.")
-        elif model.info and not model.info.has_template:
+        elif model.info and not (model.info.has_template or remote):
             self.text.setText(f"{model.name} is a base model: it completes your text, and does not answer it.")
         else:
-            self.text.setText(f"{model.name} runs on this machine. Nothing you type leaves it.")
-        self._bar.setVisible(model.phase in ("downloading", "loading"))
+            self.text.setText(destination(self._session))
+        self._bar.setVisible(phase in ("downloading", "loading"))
         self._bar.setValue(round(model.fraction * 1000))
         self.button.setVisible(notice is not None)
-        self._other.setVisible(model.phase in ("absent", "failed"))
+        self._other.setVisible(phase in ("absent", "failed"))
         if notice and notice.action:
             self.button.setText(notice.action[0].replace("&", "&&"))
             self.button.setAccessibleName(notice.action[0])

@@ -27,6 +27,7 @@ from .model_state import ModelState
 from .notices import Banner, Notice
 from .panel import panel
 from .read_ahead import ReadAhead
+from .serving import Serving
 from .session import Session
 from .settings_dialog import SettingsDialog
 from .shelf import Shelf
@@ -61,7 +62,7 @@ class Window(QMainWindow):
             Shelf(self._engine, services.documents),
         )
         self.session = Session(services, self.model, self.shelf)
-        self.documents = DocumentsState(self.session)
+        self.documents, self.serving = DocumentsState(self.session), Serving(self.session)
         self.read_ahead = ReadAhead(self.session)
         for part in (self.model, self.shelf, self.session, self.read_ahead):
             part.setParent(self)
@@ -78,7 +79,9 @@ class Window(QMainWindow):
             if self.shelf.saved.has(preferences.open_chat):
                 self.session.open(preferences.open_chat)
         self._show_state()
-        self.banner.tell(self.shelf.opening_notice)
+        self.serving.apply()
+        problem = Notice(self.serving.problem, ("Settings", lambda: self.show_settings("Servers")))
+        self.banner.tell(self.shelf.opening_notice or (problem if problem.text else None))
         self.composer.setFocus()
         self._thread.start()
         if chosen or self.model.is_downloaded(options.model):
@@ -139,7 +142,13 @@ class Window(QMainWindow):
         session = self.session
         for signal in (session.notice, self.shelf.notice):
             signal.connect(self.banner.tell)
-        for signal in (session.opened, session.branch_changed, session.status_changed, self.model.changed):
+        for signal in (
+            session.opened,
+            session.branch_changed,
+            session.status_changed,
+            session.settings_changed,
+            self.model.changed,
+        ):
             signal.connect(self._show_state)
         session.window_too_small.connect(
             lambda text: self.banner.tell(Notice(text, ("Change Window", self._focus_window_size)))
@@ -152,6 +161,7 @@ class Window(QMainWindow):
         self.transcript_actions.inspector_asked.connect(self.show_inspector)
         self.header.library_asked.connect(self.show_library)
         self.composer.attachments.page_asked.connect(self.show_documents)
+        self.header.servers_asked.connect(lambda: self.show_settings("Servers"))
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
         self.sidebar.export_asked.connect(self.transfer.choose_export)
         self.composer.editor.textChanged.connect(self.read_ahead.schedule)
@@ -204,8 +214,9 @@ class Window(QMainWindow):
     def _show_state(self) -> None:
         session = self.session
         self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
-        self.legend.setVisible(self.lens.enabled and bool(session.chat.nodes))
-        self.model_banner.tell(model_notice(self.model) if session.chat.nodes else None)
+        local = bool(session.chat.nodes) and not session.chat.settings.server
+        self.legend.setVisible(self.lens.enabled and local)
+        self.model_banner.tell(model_notice(self.model) if local else None)
         queued = [" ".join(text[:200].split())[:60] for text in session.chat.queued]
         waiting = "Sends after this reply" if session.turn else "Sends once there is a model"
         notice = Notice(f"{waiting}: {'; '.join(queued)}", ("Edit", session.unqueue), is_error=False)
@@ -273,7 +284,7 @@ class Window(QMainWindow):
         self.preferences.zoom = theme.zoom
 
     def show_settings(self, page: str = "General") -> SettingsDialog:
-        dialog = SettingsDialog(self, self.session, page)
+        dialog = SettingsDialog(self, self.session, self.serving, page)
         dialog.finished.connect(self.header.refresh)
         dialog.finished.connect(lambda: self.session.settings_changed.emit())
         dialog.open()
@@ -301,6 +312,7 @@ class Window(QMainWindow):
         self.closing.emit()
         self.transfer.cancel()
         self.session.stop()
+        self.serving.close()
         self.documents.close()
         self._services.closing.set()
         self.shelf.finish_deletions()

@@ -88,7 +88,7 @@ class Planner:
         if start not in self._rendered:
             earlier = [index for index in range(self._lead, start) if self._turns[index] in self._pinned]
             chosen = [*earlier, *range(start, count)]
-            thinking = self._request.thinking if self._request.schema is None else False
+            thinking = False if self._request.is_constrained else self._request.thinking
             self._rendered[start] = self._template.split(self._messages, chosen, thinking, self._request.tools)
         texts = dict(self._rendered[start])
         header = len(self._encode(texts[count], first=False))

@@ -19,10 +19,14 @@ def activity(session: Session) -> tuple[str, Tone]:
     phase = session.model.phase
     if session.turn and session.turn.activity:
         return session.turn.activity, "busy"
-    if phase in ("downloading", "loading") and not (session.turn and session.turn.settings.server):
+    if phase in ("downloading", "loading") and not session.gauges_remote:
         return phase.capitalize(), "busy"
     if session.turn:
         return "Paused" if session.turn.job.paused else session.readings.phase.capitalize(), "busy"
+    if session.serving:
+        return "Serving the API", "busy"
+    if session.gauges_remote:
+        return "Another server", "idle"
     return ("Ready", "ready") if phase == "ready" else ("No model", "idle")
 
 
@@ -48,13 +52,14 @@ class Panel(QFrame):
         rule = QFrame()
         rule.setObjectName("rule")
         rule.setFixedHeight(1)
+        self.local = frame(
+            "card", column(self.cache, rule, self.memory, self.notes, spacing=9, margins=(13, 12, 13, 10))
+        )
         content = QWidget()
         content.setLayout(
             column(
                 frame("card", column(self.speed, self.drafts, spacing=2, margins=(13, 12, 13, 10))),
-                frame(
-                    "card", column(self.cache, rule, self.memory, self.notes, spacing=9, margins=(13, 12, 13, 10))
-                ),
+                self.local,
                 4,
                 self.controls,
                 None,
@@ -104,7 +109,10 @@ class Panel(QFrame):
         )
         self.memory.show_readings(readings, model)
 
-        if readings.drafted:
+        self.local.setVisible(not session.gauges_remote)
+        if session.gauges_remote:
+            self.drafts.setText("Measured from here, network included")
+        elif readings.drafted:
             self.drafts.setText(
                 f"Drafts accepted: {readings.accepted / readings.drafted:.0%} of {readings.drafted:,} tokens"
             )
@@ -129,6 +137,6 @@ class Panel(QFrame):
             parts.append(f"First token {self.speed.figures[0]} s")
         if readings.speed:
             parts.append(f"{wording.speed(readings.speed)} tok/s")
-        if self.cache.total:
+        if self.cache.total and not session.gauges_remote:
             parts.append(f"Cache {self.cache.amount}{self.cache.total}")
         self.strip.setText("  ·  ".join(parts))

@@ -25,6 +25,7 @@ class Readings:
     cache: CacheUse | None = None
     drafted: int = 0
     accepted: int = 0
+    counts_tokens: bool = True  # a server's chunks may hold any number
     _times: deque[float] = field(default_factory=deque)
     _sampled_at: float = 0.0
 
@@ -39,6 +40,9 @@ class Readings:
             accepted=stats.get("accepted_tokens", 0),
         )
 
+    def restarted(self, sent_at: float) -> "Readings":
+        return Readings(phase="waiting", sent_at=sent_at, cache=self.cache, counts_tokens=self.counts_tokens)
+
     @property
     def clock(self) -> float | None:
         """Runs from Send until the first token."""
@@ -52,7 +56,8 @@ class Readings:
         elif isinstance(event, Token):
             self.phase, self.ttft_s = "writing", self.ttft_s or event.at_s
             self.drafted, self.accepted = event.drafted, event.accepted
-            self._time(event.at_s)
+            if self.counts_tokens:
+                self._time(event.at_s)
         elif isinstance(event, Finished):
             self.speed = event.stats.decode_tps or None
 

@@ -11,6 +11,7 @@ from ... import catalogue, citations, wording
 from ...chats.tree import Node
 from ...markup.parser import is_safe_link
 from .. import dialogs
+from ..case_sheet import CaseSheet
 from ..documents.sources import SourcesSheet
 from ..panel.panel import activity
 from ..session import Session
@@ -150,6 +151,8 @@ class TranscriptActions(QObject):
             menu.add("Regenerate", lambda: session.regenerate(node))
             menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
             menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
+            if any(earlier.role == "user" for earlier in view.rows.nodes[:index]):
+                menu.add("Save as Test Case…", lambda: CaseSheet(view, session, node).open())
             others = menu.submenu("Regenerate With")
             for name, settings in session.presets.applied_to(session.chat.settings).items():
                 others.add(name, partial(session.regenerate, node, settings=settings))

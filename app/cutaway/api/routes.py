@@ -1,0 +1,162 @@
+"""The OpenAI-compatible routes."""
+
+import base64
+import json
+import time
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import Response, StreamingResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from cutaway_engine import Embedded, Finished, Loaded, Token
+
+from .. import completions
+from .desk import Desk, Visit
+from .guard import ApiError
+from .server import Host
+
+MAX_BODY_BYTES = 8_000_000
+MOST_INPUTS = 2048
+
+
+async def _body(client: Request) -> dict[str, Any]:
+    data = bytearray()
+    too_large = ApiError(413, f"A request may be {MAX_BODY_BYTES // 10**6} MB. Send less at a time.")
+    if int(client.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    try:
+        async for block in client.stream():
+            data += block
+            if len(data) > MAX_BODY_BYTES:
+                raise too_large
+        body = json.loads(data)
+    except (ValueError, RecursionError, ClientDisconnect) as error:
+        raise ApiError(400, f"The body is not valid JSON ({error}).") from None
+    if not isinstance(body, dict):
+        raise ApiError(400, "The body must be a JSON object.")
+    return body
+
+
+def _json(value: object) -> Response:
+    return Response(json.dumps(value), media_type="application/json")
+
+
+async def _stream(first: object, rest: AsyncIterator[Any]) -> AsyncIterator[str]:
+    yield f"data: {json.dumps(first)}\n\n"
+    try:
+        async for chunk in rest:
+            yield f"data: {json.dumps(chunk)}\n\n"
+    except ApiError as error:
+        yield f"data: {json.dumps(error.body)}\n\n"
+    yield "data: [DONE]\n\n"
+
+
+def _answer(host: Host, body: dict[str, Any], visit: Visit) -> Iterator[dict[str, Any]]:
+    # Private: nobody could find these conversations to delete their caches.
+    request = replace(completions.parse_request(body), guest=True, private=True)
+    host.wake()
+    [model] = visit.follow(host.engine.loaded())
+    assert isinstance(model, Loaded)
+    options = body.get("stream_options")
+    chunks = completions.Chunks(
+        model.model, with_usage=isinstance(options, dict) and bool(options.get("include_usage"))
+    )
+    tokens = []
+    try:
+        for event in visit.follow(host.engine.generate(request)):
+            host.watch(request, event)
+            if isinstance(event, Finished) and event.reason == "cancelled":
+                continue
+            if body.get("stream"):
+                yield from chunks.of(event)
+            elif isinstance(event, Token):
+                tokens.append(event)
+            elif isinstance(event, Finished):
+                yield completions.completion(model.model, event, tokens)
+    finally:
+        host.watch(request, None)
+
+
+def _embed(host: Host, body: dict[str, Any], visit: Visit) -> Iterator[dict[str, Any]]:
+    texts = [body["input"]] if isinstance(body.get("input"), str) else body.get("input")
+    if not (
+        isinstance(texts, list) and 0 < len(texts) <= MOST_INPUTS and all(isinstance(text, str) for text in texts)
+    ):
+        raise ApiError(
+            400, f"input must be a string, or a list of 1 to {MOST_INPUTS:,} strings. Token ids are not read."
+        )
+    if (form := body.get("encoding_format") or "float") not in ("float", "base64"):
+        raise ApiError(400, "encoding_format must be float or base64.")
+    model, named = host.embedder(), str(body.get("model"))
+    if "/" in named and named not in (model, host.model()):  # any other name stands for the one in use
+        if not host.engine.is_downloaded(model := named):
+            raise ApiError(404, f"{named} is not on this machine. Use {host.embedder()}.", "model_not_found")
+    elif not host.engine.is_downloaded(model):
+        list(visit.follow(host.engine.prepare_encoder(model)))
+    [embedded] = visit.follow(host.engine.embed(model, texts, guest=True))
+    assert isinstance(embedded, Embedded)
+    vectors = [embedded.whole(place).astype("<f4") for place in range(len(texts))]
+    if body.get("dimensions") not in (None, len(vectors[0])):
+        raise ApiError(
+            400, f"{model} gives {len(vectors[0])} dimensions, and no other number. Leave dimensions out."
+        )
+    written = [
+        base64.b64encode(vector.tobytes()).decode() if form == "base64" else vector.tolist() for vector in vectors
+    ]
+    yield {
+        "object": "list",
+        "model": model,
+        "data": [
+            {"object": "embedding", "index": place, "embedding": vector} for place, vector in enumerate(written)
+        ],
+        "usage": {"prompt_tokens": embedded.tokens, "total_tokens": embedded.tokens},
+    }
+
+
+def build(host: Host, desk: Desk) -> FastAPI:
+    app, started = FastAPI(openapi_url=None, redirect_slashes=False), int(time.time())
+
+    @app.exception_handler(ApiError)
+    async def refuse(_: Request, error: ApiError) -> Response:
+        return error.response()
+
+    @app.exception_handler(HTTPException)
+    async def misdirected(_: Request, error: HTTPException) -> Response:
+        routes = "GET /v1/models, POST /v1/chat/completions and POST /v1/embeddings"
+        return ApiError(error.status_code, f"{error.detail}. The routes are {routes}.").response()
+
+    def listed() -> list[dict[str, Any]]:
+        names = [host.model(), *filter(host.engine.is_downloaded, [host.embedder()])]
+        return [{"id": name, "object": "model", "created": started, "owned_by": "cutaway"} for name in names]
+
+    @app.get("/v1/models")
+    async def models() -> Response:
+        return _json({"object": "list", "data": listed()})
+
+    @app.get("/v1/models/{name:path}")
+    async def one_model(name: str) -> Response:
+        if found := [entry for entry in listed() if entry["id"] == name]:
+            return _json(found[0])
+        raise ApiError(404, f"{name} is not being served. /v1/models lists what is.", "model_not_found")
+
+    @app.post("/v1/chat/completions")
+    async def chat(client: Request) -> Response:
+        body = await _body(client)
+        results = desk.admit(client, lambda visit: _answer(host, body, visit))
+        first = await anext(results)  # so that a refusal still has its status
+        if body.get("stream"):
+            return StreamingResponse(_stream(first, results), media_type="text/event-stream")
+        await anext(results, None)  # its place in the queue is free before the client hears
+        return _json(first)
+
+    @app.post("/v1/embeddings")
+    async def embeddings(client: Request) -> Response:
+        body = await _body(client)
+        [result] = [item async for item in desk.admit(client, lambda visit: _embed(host, body, visit))]
+        return _json(result)
+
+    return app

@@ -1,0 +1,97 @@
+"""Starting and stopping the local API. Importing this module does not import FastAPI."""
+
+import errno
+import logging
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cutaway_engine import Engine, Event, Request
+
+from .. import paths
+from ..errors import AppError
+
+ADDRESS = "127.0.0.1"
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    """What serves: `cutaway serve`, or the window. The functions are called on the server's threads."""
+
+    engine: Engine
+    model: Callable[[], str]
+    embedder: Callable[[], str]
+    wake: Callable[[], object] = bool  # returns once the model is loaded or loading
+    watch: Callable[[Request, Event | None], object] = lambda request, event: None  # None ends a request
+
+
+def api_key(*, renew: bool = False) -> str:
+    """CUTAWAY_API_KEY, or else one that is made once and kept."""
+    if key := os.environ.get("CUTAWAY_API_KEY", "").strip():
+        return key
+    file = paths.prepare(paths.data_dir() / "api-key")
+    if renew or not file.read_bytes().strip():
+        paths.write_atomically(file, [f"cw-{secrets.token_urlsafe(24)}"])
+    return file.read_text(encoding="utf-8-sig", errors="replace").strip()
+
+
+class Server:
+    def __init__(self, port: int) -> None:
+        """Takes the port at once, so that a busy one is known before any model loads. 0 is any free port."""
+        self.key = api_key()
+        try:
+            self._socket = socket.create_server((ADDRESS, port))
+        except (OSError, OverflowError) as error:
+            cause = "is in use" if getattr(error, "errno", 0) == errno.EADDRINUSE else "cannot be used"
+            raise AppError(f"Port {port} {cause}. Choose another.") from None
+        self.port: int = self._socket.getsockname()[1]
+        self.url = f"http://{ADDRESS}:{self.port}/v1"
+        self._closing = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def start(self, host: Host) -> None:
+        self._thread = threading.Thread(target=self._run, args=(host,), name="cutaway-api", daemon=True)
+        self._thread.start()
+
+    def _run(self, host: Host) -> None:
+        import asyncio
+
+        import uvicorn
+
+        from . import routes
+        from .desk import Desk
+        from .guard import Guard
+
+        logging.getLogger("uvicorn").addHandler(logging.NullHandler())  # its tracebacks can quote a request
+        desk = Desk()
+        app = Guard(routes.build(host, desk), self.key, self.port)
+        config = uvicorn.Config(
+            app,
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            timeout_graceful_shutdown=1,
+        )
+        server = uvicorn.Server(config)
+
+        async def serve() -> None:
+            serving = asyncio.create_task(server.serve([self._socket]))
+            while not (serving.done() or self._closing.is_set()):
+                await asyncio.wait([serving], timeout=0.1)
+            desk.close()
+            server.should_exit = True
+            await serving
+
+        asyncio.run(serve())
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread:
+            self._thread.join()
+        self._socket.close()

@@ -1,0 +1,135 @@
+import json
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from cutaway_engine import RequestError
+
+from .. import paths, textfile
+from ..errors import AppError
+from ..evaluation import records
+from ..evaluation.decisions import Decision
+from .options import AsJson, EngineFlags, takes_engine_flags
+from .progress import printable, progress_bar
+
+if TYPE_CHECKING:
+    from ..evaluation.calibration import Calibration
+
+_LABELS = ("choice", "label", "expected")
+
+
+def _labelled(file: Path, decision: Decision) -> list[tuple[str, int]]:
+    from ..evaluation.calibration import FEWEST_CASES
+
+    cases = []
+    for record in records.read(file):
+        where, fields = record
+        text = records.input_of(record, file.name)
+        try:
+            cases.append(
+                (text, decision.index_of(next(records.text_of(fields[key]) for key in _LABELS if key in fields)))
+            )
+        except (AppError, StopIteration) as error:
+            raise AppError(f"{file.name}, {where}: {str(error) or 'it has no “choice”. Label it.'}") from None
+    if len(cases) < FEWEST_CASES or len({label for _, label in cases}) < 2:
+        raise AppError(f"A calibration needs at least {FEWEST_CASES} cases, with more than one label. Add some.")
+    return cases
+
+
+def _fit(cases: Sequence[tuple[str, int]], weigh: Callable[[str], list[float]]) -> "Calibration":
+    from ..evaluation.calibration import Calibration, held_out, quality
+
+    logs, labels = [], [label for _, label in cases]
+    with progress_bar() as show:
+        for done, (text, _) in enumerate(cases):
+            show(f"Calibrating: {done:,} of {len(cases):,}", done / len(cases))
+            logs.append(weigh(text))
+    before, after = (
+        quality([[*map(math.exp, row)] for row in logs], labels),
+        quality(held_out(logs, labels), labels),
+    )
+    print(
+        f"On {len(cases):,} cases, each held out from its fit: accuracy {before[0]:.1%} before and {after[0]:.1%} "
+        f"after; calibration error {before[1]:.3f} before and {after[1]:.3f} after.",
+        file=sys.stderr,
+    )
+    return Calibration.fit(logs, labels)
+
+
+def _saved(file: Path, purpose: dict[str, Any]) -> "Calibration":
+    from ..evaluation.calibration import Calibration
+
+    try:
+        saved = json.loads(file.read_bytes())
+        if others := [name for name, value in purpose.items() if saved[name] != value]:
+            raise AppError(f"{file} was fitted with a different {others[0]} value. Fit it again with --calibrate.")
+        calibration = Calibration(float(saved["scale"]), [*map(float, saved["offsets"])])
+        calibration.apply([0.0] * len(purpose["choices"]))
+    except (ValueError, LookupError, TypeError):
+        raise AppError(f"{file} is not a calibration. Make one with --calibrate.") from None
+    return calibration
+
+
+@takes_engine_flags
+def decide(
+    flags: EngineFlags,
+    choice: Annotated[list[str], Option(help="An answer that it may give. Repeat it for each.")],
+    text: Annotated[str | None, Argument(help="With none, piped input.")] = None,
+    question: str = "",
+    file: Annotated[Path | None, Option(help="Inputs: one a line, or CSV or JSON Lines with “input”.")] = None,
+    calibrate: Annotated[
+        Path | None, Option(help="Fit a calibration to these cases, with “input” and “choice”.")
+    ] = None,
+    calibration: Annotated[Path | None, Option(help="Where --calibrate saves, or else a saved one to use.")] = None,
+    abstain_below: Annotated[float, Option(min=0, max=1, help="Choose nothing under this probability.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Pick among given choices by scoring them, with a probability for each."""
+    decision, options = Decision(question, tuple(name.strip() for name in choice)), flags.options()
+    inputs = (
+        [records.input_of(record, file.name) for record in records.read(file, plain_lines=True)] if file else []
+    )
+    if text is None and not (file or calibrate or sys.stdin is None or sys.stdin.isatty()):
+        text = textfile.read(sys.stdin.buffer, "The piped input").strip() or None
+    inputs = inputs if text is None else [text, *inputs]
+    if not (inputs or calibrate):
+        raise AppError("There is nothing to decide on. Give a text, or --file.")
+    purpose = {
+        "model": options.model,
+        "bits": options.bits,
+        "adapter": str(options.adapter or ""),
+        "question": question,
+        "choices": list(decision.choices),
+    }
+    cases = _labelled(calibrate, decision) if calibrate else []
+    fitted = _saved(calibration, purpose) if calibration and not cases else None
+    refused = 0
+    with flags.engine() as (engine, model):
+        if cases:
+            fitted = _fit(cases, lambda text: decision.weigh(engine, model, text)[0])
+            if calibration:
+                paths.write_atomically(
+                    calibration, [json.dumps({"version": 1} | purpose | asdict(fitted), indent=1)]
+                )
+        for each in inputs:
+            try:
+                logs, weighed = decision.weigh(engine, model, each)
+            except RequestError as error:
+                if not file:
+                    raise
+                refused += 1  # it keeps its line, so that results stay beside their inputs
+                print(json.dumps({"error": {"message": str(error)}}) if as_json else f"error\t{error}", flush=True)
+                continue
+            shares = dict(zip(decision.choices, fitted.apply(logs) if fitted else map(math.exp, logs), strict=True))
+            best = max(shares, key=shares.__getitem__)
+            chosen = best if shares[best] >= abstain_below else None
+            result = {"choice": chosen, "probabilities": shares, "prefill_tokens": weighed.prefill_tokens}
+            listed = ", ".join(f"{printable(name)} {share:.1%}" for name, share in shares.items())
+            print(json.dumps(result) if as_json else f"{printable(chosen or '(abstains)')}\t{listed}", flush=True)
+    if refused:
+        raise AppError(f"{refused:,} of the inputs were refused; their lines say why.")

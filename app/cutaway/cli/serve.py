@@ -1,0 +1,29 @@
+import os
+import signal
+import sys
+import threading
+from contextlib import closing
+from typing import Annotated
+
+from typer import Option
+
+from ..api.server import Host, Server
+from ..settings import DEFAULT_PORT, Preferences
+from .options import EngineFlags, takes_engine_flags
+
+
+@takes_engine_flags
+def serve(
+    flags: EngineFlags, port: Annotated[int, Option(min=0, max=65535, help="0 is any free one.")] = DEFAULT_PORT
+) -> None:
+    """Serve the OpenAI-compatible API on 127.0.0.1. CUTAWAY_API_KEY sets the key."""
+    embedder, ended = Preferences.load().embedder, threading.Event()
+    with closing(Server(port)) as server, flags.engine() as (engine, model):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: ended.set())
+        server.start(Host(engine, lambda: model.model, lambda: embedder))
+        key = "in CUTAWAY_API_KEY" if os.environ.get("CUTAWAY_API_KEY", "").strip() else server.key
+        print(f"Serving {model.model} at {server.url}. The key is {key}", file=sys.stderr, flush=True)
+        while not ended.wait(0.2):
+            pass
+        server.close()  # before the engine, so that no request finds it gone

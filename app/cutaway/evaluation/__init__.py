@@ -1,0 +1,1 @@
+"""Typed decisions, and scoring models on the user's own cases."""

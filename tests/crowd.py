@@ -1,0 +1,77 @@
+"""Many clients on one API, some of them hanging up. The test runs it briefly, and the soak for five minutes."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import openai
+
+KEY = "test-key"
+
+
+@contextmanager
+def served(*options):
+    command = [sys.executable, "-m", "cutaway", "serve", "--port", "0", *map(str, options)]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=os.environ | {"CUTAWAY_API_KEY": KEY}
+    ) as process:
+        try:
+            line = next(line for line in process.stderr if line.startswith("Serving"))
+            yield line.split(" at ")[1].split(". ")[0], process
+        finally:
+            process.send_signal(signal.SIGTERM)
+            assert process.stderr.read() == "" and process.wait(20) == 0
+
+
+def crowd(url, seconds, **options):
+    """Each client's seeded reply is known from when it asked alone, so any mixing of requests shows."""
+    client = openai.OpenAI(base_url=url, api_key=KEY, max_retries=0)
+
+    def ask(number, **more):
+        messages = [{"role": "user", "content": f"Count up from {number * 37 + 11}, with no other words."}]
+        return client.chat.completions.create(
+            model="any", messages=messages, **{"seed": number, "max_tokens": 12} | options | more
+        )
+
+    alone = [ask(number).choices[0].message.content for number in range(12)]
+    assert len(set(alone)) > 6
+    deadline = time.monotonic() + seconds
+
+    def visit(number):
+        chance, outcomes = random.Random(number), Counter()
+        while time.monotonic() < deadline:
+            try:
+                if number >= 12:
+                    try:
+                        with ask(
+                            number,
+                            stream=True,
+                            max_tokens=100_000,
+                            logit_bias={"70": 100},
+                            timeout=chance.uniform(0.05, 8),
+                        ) as stream:
+                            next(stream)
+                    except openai.APITimeoutError:
+                        pass
+                    outcomes["hung up"] += 1
+                    continue
+                if chance.random() < 0.5:
+                    text = ask(number).choices[0].message.content
+                else:
+                    text = "".join(chunk.choices[0].delta.content or "" for chunk in ask(number, stream=True))
+                assert text == alone[number]
+                outcomes["answered"] += 1
+            except openai.RateLimitError as error:
+                assert error.response.headers["Retry-After"] and error.code == "queue_full"
+                outcomes["told to retry"] += 1
+                time.sleep(chance.uniform(0.1, 1))
+        return outcomes
+
+    with ThreadPoolExecutor(16) as pool:
+        return sum(pool.map(visit, range(16)), Counter())
