@@ -67,7 +67,9 @@ class Ranker:
         if self._vectors is None:
             return None
         ids, starts, matrix = self._vectors
-        best = np.maximum.reduceat(matrix @ vector, starts)  # a passage is as near as its nearest piece
+        # Not by BLAS, whose threads go on spinning afterwards, and slow the next pass of a model on a CPU.
+        near = np.einsum("ij,j->i", matrix, vector.astype(np.float32))
+        best = np.maximum.reduceat(near, starts)  # a passage is as near as its nearest piece
         scores = np.full(len(self._ids), best.mean())  # those not embedded yet are neither helped nor harmed
         places, known = self._places(ids)
         scores[places] = best[known]
@@ -79,7 +81,8 @@ class Ranker:
         scores = KEYWORD_WEIGHT * self._keywords(query)
         similarity = None if vector is None else self._similarity(vector)
         scores = scores if similarity is None else scores + similarity
-        order = np.argsort(-scores, kind="stable")[:top]
+        leading = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
+        order = sorted(leading, key=lambda place: (-scores[place], place))
         return [
             (int(self._ids[place]), float(scores[place]))
             for place in order
