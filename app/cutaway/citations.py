@@ -95,16 +95,18 @@ def cited(text: str, given: Sequence[Source]) -> list[Source]:
 
 def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
     """What the model saw, so that excerpts never pass for the whole."""
-    files, sentences = _by_file(given), []
+    files, sentences, entire = _by_file(given), [], []
     for parts in files[:_MOST_NAMED]:
         name, note = parts[0].name, f" ({parts[0].note})" if parts[0].note else ""
         if _is_whole(parts):
-            sentences.append(f"Saw the whole of {name}{note}.")
+            entire.append(name + note)
         else:
             places = "; ".join(source.location for source in parts[:12]) + "…" * (len(parts) > 12)
             share = f"{len(parts):,} of {count(parts[0].parts, 'part')}"
             share += ", shortened" * any(source.cut for source in parts)
             sentences.append(f"Saw only excerpts of {name}{note}, {share}: {places}.")
+    if entire:
+        sentences.insert(0, f"Saw the whole of {' and '.join(filter(None, [', '.join(entire[:-1]), entire[-1]]))}.")
     if more := files[_MOST_NAMED:]:
         whole = sum(map(_is_whole, more))
         sentences.append(f"Saw {count(len(more), 'more file')}, {len(more) - whole:,} of them only in excerpts.")

@@ -44,7 +44,7 @@ CLOCK = Tool(
 
 
 def _ask(server: str, tool: str, _: Arguments) -> str:
-    return f"Let the MCP server “{server}” run {tool}, with the arguments shown?"
+    return f"Let the MCP server “{server}” run {tool}?"
 
 
 class Toolbox:

@@ -19,9 +19,10 @@ class Notice:
 
 
 class Banner(QFrame):
-    def __init__(self) -> None:
+    def __init__(self, *, closable: bool = True) -> None:
         super().__init__()
         self.setObjectName("banner")
+        self._closable = closable
         self.notice: Notice | None = None
         self.text = label(wrap=True)
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -52,7 +53,7 @@ class Banner(QFrame):
             self.button.setText(notice.action[0])
             self.button.setAccessibleName(notice.action[0])
         self._bar.setVisible(notice.progress is not None)
-        self._close.setVisible(notice.progress is None)
+        self._close.setVisible(self._closable and notice.progress is None)
         self._bar.setValue(round(1000 * (notice.progress or 0)))
         if notice.seconds:
             self._timer.start(notice.seconds * 1000)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFormLayout, QLineEdit, QListWidget, QSpinBox, QWidget
+from PySide6.QtWidgets import QFormLayout, QLineEdit, QSpinBox, QWidget
 
 from ..api.server import api_key
 from ..errors import AppError
@@ -12,7 +12,7 @@ from ..settings import RemoteServer, check_address
 from . import dialogs
 from .serving import Serving
 from .session import Session
-from .widgets import Button, column, frame, label, restyle, row, switch
+from .widgets import Button, column, frame, label, plain_list, restyle, row, switch
 
 
 def _number(name: str, value: int, low: int, high: int) -> QSpinBox:
@@ -40,7 +40,7 @@ class ServerSheet(dialogs.Sheet):
             field.setAccessibleName(title)
             form.addRow(label(title), field)
         hint = label(
-            "A chat that uses it sends it every message, and the passages of its files.",
+            "It is sent every message of a chat that uses it, with its passages.",
             12,
             tone="secondary",
             wrap=True,
@@ -72,9 +72,7 @@ class ServersPage(QWidget):
         self.status = label(size=12, tone="secondary", wrap=True)
         self._copy = Button("Copy Key", lambda: QGuiApplication.clipboard().setText(api_key()))
         self._renew = Button("New Key", self._renew_key)
-        self.names = QListWidget()
-        self.names.setObjectName("plain")
-        self.names.setAccessibleName("Other servers")
+        self.names = plain_list("Other servers")
         self._edit, self._remove = (
             Button("Edit…", lambda: self.edit(self.names.currentItem().text())),
             Button("Remove", self._forget),

@@ -15,6 +15,7 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QListWidget,
     QMenu,
     QPushButton,
     QSizePolicy,
@@ -173,6 +174,16 @@ class Menu(QMenu):
     def show_at(self, place: QPoint | QWidget) -> None:
         self.aboutToHide.connect(self.deleteLater)
         self.popup(place.mapToGlobal(place.rect().bottomLeft()) if isinstance(place, QWidget) else place)
+
+
+def plain_list(name: str) -> QListWidget:
+    made = QListWidget()
+    made.setObjectName("plain")
+    made.setAccessibleName(name)
+    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    made.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    made.ensurePolished()  # or its rows are measured without their padding
+    return made
 
 
 def switch(name: str, hint: str, value: bool, change: Callable[[bool], object]) -> QBoxLayout:

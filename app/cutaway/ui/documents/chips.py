@@ -13,7 +13,7 @@ from ..theme import font
 from ..widgets import Button, ElidedLabel, IconButton, Menu, row, tooltip
 from .state import DocumentsState
 
-_CHIP_WIDTH = 190
+_CHIP_WIDTH = 210
 
 
 class Attachments(QWidget):

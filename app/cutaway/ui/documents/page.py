@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QListWidget, QPlainTextEdit, QProgressBar, QWidget
+from PySide6.QtCore import QSignalBlocker
+from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
 from cutaway_engine import model_id
 
@@ -14,32 +14,25 @@ from ...errors import AppError
 from ...settings import DEFAULT_EMBEDDER
 from .. import dialogs
 from ..notices import Banner, Notice
-from ..widgets import Button, ElidedLabel, centred, column, frame, label, restyle, row
+from ..theme import font
+from ..widgets import Button, ElidedLabel, centred, column, frame, label, plain_list, restyle, row
 from .state import DOWNLOAD, DocumentsState
-
-
-def _list(name: str) -> QListWidget:
-    made = QListWidget()
-    made.setObjectName("plain")
-    made.setAccessibleName(name)
-    made.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-    made.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-    return made
 
 
 class DocumentsPage(QWidget):
     def __init__(self, state: DocumentsState, leave: Callable[[], None]) -> None:
         super().__init__()
         self._state, self._leave = state, leave
-        self.names, self.roots = _list("Collections"), _list("Folders")
+        self.names, self.roots = plain_list("Collections"), plain_list("Folders")
         self.title, self.summary = ElidedLabel(20, ""), label(tone="secondary", wrap=True)
+        self.title.setFont(font(20, 600))
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Indexing")
         self.problems = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
         self.problems.setAccessibleName("Files that were not read in full")
         self._problems = QWidget()
         self._problems.setLayout(column(label("Not read in full", 13, 500), self.problems))
-        self.embedder = Banner()
+        self.embedder = Banner(closable=False)
         self._take_out = Button("Take Out", self._remove_root)
         self._detail = QWidget()
         self._detail.setLayout(

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QDialog, QListWidget, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
 from ...citations import Source
 from ...markup.parser import is_safe_link
 from ..theme import BODY, font
-from ..widgets import Button, ElidedLabel, column, label, row, tooltip
+from ..widgets import Button, ElidedLabel, column, label, plain_list, row, tooltip
 
 
 class SourcesSheet(QDialog):
@@ -19,12 +19,8 @@ class SourcesSheet(QDialog):
         self.setWindowTitle("Sources")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._sources = sources
-        self.list = QListWidget()
-        self.list.setObjectName("plain")
-        self.list.setAccessibleName("Passages that the model was given")
-        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.list.setFixedWidth(220)
+        self.list = plain_list("Passages that the model was given")
+        self.list.setFixedWidth(min(260, parent.window().width() // 3))
         self.list.addItems([f"{source.number}  {source.title}" for source in sources])
         self.title, self._path = label(size=15, weight=600, wrap=True), ElidedLabel(12, "secondary")
         self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True)

@@ -93,7 +93,8 @@ class Controls(QWidget):
 
     def _show(self) -> None:
         settings, model = self._session.chat.settings, self._session.model.info
-        self.rows["window"].setEnabled(model is not None and not settings.server)
+        self.rows["window"].setEnabled(model is not None)
+        self.rows["window"].setVisible(not settings.server)
         if model:
             self.rows["window"].set_highest(model.max_window)
         for field, slider in self.rows.items():

@@ -1,0 +1,73 @@
+"""The figures for typed decisions and structured output in docs/performance.md.
+
+Usage: .venv/bin/python scripts/bench/decisions.py XQUAD_EN_JSON MODEL [decisions] [schemas]
+"""
+
+import json
+import math
+import random
+import sys
+from pathlib import Path
+
+from cutaway import paths, schemas
+from cutaway.evaluation.calibration import Calibration, interval, quality
+from cutaway.evaluation.decisions import Decision
+from cutaway_engine import Engine, Message, ModelOptions, Request, Sampling
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from schemas_to_keep import SCHEMAS
+
+
+def decisions(engine, model):
+    """Each paragraph gets one of its own questions, and one of another article's. Half of the articles are held out."""
+    articles, chance = json.loads(Path(sys.argv[1]).read_bytes())["data"], random.Random(0)
+    decision = Decision("Does the paragraph answer the question that follows it?", ("yes", "no"))
+    halves = []
+    for half in (articles[0::2], articles[1::2]):
+        logs, labels = [], []
+        for article in half:
+            others = [entry for other in half if other is not article for entry in other["paragraphs"]]
+            for paragraph in article["paragraphs"]:
+                for label, source in enumerate((paragraph, chance.choice(others))):
+                    question = chance.choice(source["qas"])["question"]
+                    logs.append(
+                        decision.weigh(engine, model, f"Paragraph: {paragraph['context']}\n\nQuestion: {question}")[
+                            0
+                        ]
+                    )
+                    labels.append(label)
+        halves.append((logs, labels))
+    fitted, (logs, labels) = Calibration.fit(*halves[0]), halves[1]
+    after = [fitted.apply(row) for row in logs]
+    for name, shares in (("before", [[*map(math.exp, row)] for row in logs]), ("after", after)):
+        accuracy, error = quality(shares, labels)
+        low, high = interval(round(accuracy * len(labels)), len(labels))
+        print(f"{name}: accuracy {accuracy:.1%} ({low:.1%}–{high:.1%}), calibration error {error:.3f}")
+    if kept := [(row, label) for row, label in zip(after, labels, strict=True) if max(row) >= 0.7]:
+        print(
+            f"at 0.7 or more: {len(kept)} of {len(labels)} answered, {quality(*zip(*kept, strict=True))[0]:.1%} right"
+        )
+
+
+def structured(engine, _):
+    replies = []
+    for seed in range(15):
+        for schema in SCHEMAS:
+            request = Request(
+                messages=(Message("user", "Make up an example."),),
+                schema=schema,
+                sampling=Sampling(seed=seed),
+                max_tokens=100,
+            )
+            replies.append((engine.generate(request).result(), schema))
+    faults = [
+        schemas.problem(json.loads(reply.text), schema) for reply, schema in replies if reply.reason == "stop"
+    ]
+    print(f"{len(replies)} replies, {len(faults)} finished, {faults.count(None)} valid")
+
+
+if __name__ == "__main__":
+    with Engine(paths.models_dir()) as engine:
+        model = engine.load(ModelOptions(model=sys.argv[2])).result()
+        for section in sys.argv[3:] or ("decisions", "schemas"):
+            {"decisions": decisions, "schemas": structured}[section](engine, model)
