@@ -10,6 +10,7 @@ from cutaway_engine import Event, Finished, Job, Message, Request, Room, Stats, 
 from cutaway_engine.calls import PLAIN, arguments_of
 from cutaway_engine.events import FinishReason
 
+from . import schemas
 from .errors import AppError
 from .settings import RemoteServer
 from .waiting import interruptible
@@ -184,5 +185,7 @@ class Remote:
             decode_tps=(counts[1] - 1) / writing if counts[1] and writing > 0.02 else 0.0,
         )
         text, thought = "".join(token.text for token in tokens), "".join(token.reasoning for token in tokens)
+        if request.schema is not None and reason == "stop" and (fault := schemas.fault(text, request.schema)):
+            raise AppError(f"{self.server.host} did not keep to the schema: {fault}. Use a local model for it.")
         made = tuple(map(_call, calls.values())) if reason == "tool_calls" else ()
         yield Finished(reason=reason, text=text, reasoning=thought, stats=stats, tool_calls=made)

@@ -31,3 +31,11 @@ def problem(value: Any, schema: Mapping[str, Any]) -> str | None:
     except (jsonschema.SchemaError, Unresolvable, RecursionError) as error:
         raise AppError(f"The schema is not valid: {str(error).splitlines()[0][:200]}.") from None
     return None
+
+
+def fault(text: str, schema: Mapping[str, Any]) -> str | None:
+    """`problem`, for a reply's text."""
+    try:
+        return problem(json.loads(text), schema)
+    except (ValueError, RecursionError):
+        return "not JSON"

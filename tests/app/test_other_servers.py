@@ -18,7 +18,7 @@ from cutaway.errors import AppError
 from cutaway.settings import RemoteServer
 from cutaway_engine import NetworkError, Sampling
 from driving import configure, say, type_and_send, wait_for_reply
-from support import GREEDY, request
+from support import request
 
 
 @contextmanager
@@ -129,11 +129,12 @@ def test_tools_run_here_for_a_model_elsewhere(qtbot, open_window, start, tiny_mo
         (401, json.dumps({"error": {"message": "Bad key"}}), "HTTP 401: Bad key"),
         (200, 'data: {"choices": [{"delta": {"content": "Hal"}}]}\n\n', "before it was finished"),
         (200, 'data: {"error": "Out of memory"}\n\n', "broke off: Out of memory"),
+        (200, 'data: {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}\n', "keep to the schema"),
         (200, "data: <html>\n", "did not answer as"),
     ],
 )
 def test_a_servers_failure_is_named(status, body, cause):
     with loopback.answering(body.encode(), status) as server, pytest.raises(AppError, match=cause):
-        Remote(RemoteServer(server.url)).generate(request("Hi", sampling=GREEDY)).result()
+        Remote(RemoteServer(server.url)).generate(request("Hi", schema={"type": "object"})).result()
     with pytest.raises(NetworkError, match=r"Could not reach 127\.0\.0\.1"):
         Remote(RemoteServer(server.url)).generate(request("Hi")).result()

@@ -98,6 +98,10 @@ def test_a_number_that_could_be_either_is_left_as_written(tmp_path):
     assert read(tmp_path / "b.csv", "a;b;c\nx;1,234;2.5\n")[0][1] == "a | b | c\nx | 1,234 | 2.5"
 
 
+def test_a_log_loses_its_colour_codes(tmp_path):
+    assert read(tmp_path / "a.log", "\x1b[1;32mpassed\x1b[0m [3m]") == [("line 1", "passed [3m]")]
+
+
 def test_html_is_its_visible_text(tmp_path):
     page = "<style>p {}</style>\n<h1>Caf&eacute;</h1><script>alert(1)</script>\n<p>One <b>bo</b>ld\nword"
     page += "<table><tr><td>a<td>b"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 LONGEST = 1800
 _ENOUGH = 900  # past this, a passage ends at the next blank line
 _BREAKS = (r"(?<=[.!?؟।])\s+|(?<=[。！？])", r"\n", r"\s+")
-_UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe]")
+_UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe]")
 
 
 @dataclass(frozen=True, slots=True)

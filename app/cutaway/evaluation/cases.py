@@ -41,10 +41,7 @@ class Case:
     def fault(self, answer: str) -> str | None:
         """Why an answer fails."""
         if self.kind == "schema":
-            try:
-                return schemas.problem(json.loads(answer), schemas.parse(self.expected))
-            except (ValueError, RecursionError):
-                return "not JSON"
+            return schemas.fault(answer, schemas.parse(self.expected))
         if self.kind == "pattern":
             try:
                 passes = bool(regex.search(self.expected, answer.strip(), timeout=_PATTERN_SECONDS))
