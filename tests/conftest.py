@@ -26,7 +26,8 @@ def models_dir(pytestconfig):
 def home(tmp_path, models_dir, monkeypatch):
     monkeypatch.setenv("CUTAWAY_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("CUTAWAY_MODELS", str(models_dir))
-    return tmp_path / "home"
+    yield tmp_path / "home"
+    net.watch_network(None)  # a window's offline switch must not outlive its test
 
 
 @pytest.fixture(scope="session")

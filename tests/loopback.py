@@ -15,7 +15,7 @@ def answering(body, status=200):
 
         def do_GET(self):
             server.asked.append(self.path)
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            server.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             self.send_response(status)
             self.end_headers()
             self.wfile.write(body)

@@ -4,9 +4,10 @@ import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from itertools import pairwise
 from typing import Any, Protocol
 
-from cutaway_engine import Event, Finished, Job, Message, Request, Room, Stats, Token, ToolCall, net
+from cutaway_engine import CacheUse, Event, Finished, Job, Message, Request, Room, Stats, Token, ToolCall, net
 from cutaway_engine.calls import PLAIN, arguments_of
 from cutaway_engine.events import FinishReason
 
@@ -84,13 +85,37 @@ def _complaint(text: str) -> str:
     return " ".join(str(text).split())[:300].rstrip(".") or "no reason given"
 
 
-def _chunks(server: RemoteServer, request: Request) -> Iterator[dict[str, Any]]:
+def _size(message: Message) -> int:
+    return len(message.content.encode(errors="replace")) // _BYTES_A_TOKEN + 4
+
+
+def _within(request: Request, window: int) -> tuple[Request, int]:
+    """Without the oldest unpinned turns, and the message from which none is missing.
+
+    They leave a quarter of the window at a time, so that the server can mostly reuse what it has read.
+    """
+    messages = request.messages
+    starts = [place for place, message in enumerate(messages) if message.role == "user"] or [0]
+    excess = sum(map(_size, messages)) + min(request.max_tokens, window // 4) - window
+    excess, first = -(-excess // (window // 4)) * (window // 4), 0
+    kept = list(messages[: starts[0]])
+    for start, end in pairwise(starts):
+        if excess > 0 and not any(message.pinned for message in messages[start:end]):
+            excess, first = excess - sum(map(_size, messages[start:end])), end
+        else:
+            kept += messages[start:end]
+    return replace(request, messages=(*kept, *messages[starts[-1] :])), first
+
+
+def _chunks(server: RemoteServer, request: Request, hang_up: net.HangUp) -> Iterator[dict[str, Any]]:
     url, headers = f"{server.url}/chat/completions", {"Authorization": f"Bearer {server.key}"} if server.key else {}
     timeout = (net.TIMEOUT_SECONDS, _SILENCE_SECONDS, net.TIMEOUT_SECONDS, net.TIMEOUT_SECONDS)
     content, headers["Content-Type"] = json.dumps(_body(server, request)), "application/json"
     with (
         net.connect(url) as client,
-        client.stream("POST", url, content=content, headers=headers, timeout=timeout) as reply,
+        client.stream(
+            "POST", url, content=content, headers=headers, timeout=timeout, extensions={"trace": hang_up.note}
+        ) as reply,
     ):
         if reply.status_code != 200:
             reason = _complaint(next(reply.iter_text(4096), ""))
@@ -104,7 +129,7 @@ def _chunks(server: RemoteServer, request: Request) -> Iterator[dict[str, Any]]:
                 data = line.removeprefix(b"data:").strip() if line.startswith(b"data:") else b""
                 if data == b"[DONE]":
                     return
-                chunk = json.loads(data or "{}")  # a keep-alive too, so that Stop can hang up
+                chunk = json.loads(data or "{}")
                 if "error" in chunk:
                     raise AppError(f"{server.host} broke off: {_complaint(data.decode())}. Try again.")
                 yield chunk
@@ -122,9 +147,7 @@ class Remote:
         self.server = server
 
     def measure(self, request: Request) -> Job[Room]:
-        sizes = [
-            len(message.content.encode(errors="replace")) // _BYTES_A_TOKEN + 4 for message in request.messages
-        ]
+        sizes = list(map(_size, request.messages))
         pinned = sum(
             size for size, message in zip(sizes, request.messages, strict=True) if message.role == "system"
         )
@@ -138,6 +161,11 @@ class Remote:
         return job
 
     def _events(self, request: Request, job: Job[Finished]) -> Iterator[Event]:
+        request, first = _within(request, self.server.window)
+        yield CacheUse(
+            window=0, pinned=0, turns=(), evicted=0, first_kept=first, cache_bytes=0, full_bytes=0, other_bytes=0
+        )
+        hang_up = net.HangUp()
         if request.resume:  # the API has no way to go on from half a reply
             nudge = Message("user", "Go on from exactly where you stopped, repeating nothing.")
             request = replace(request, messages=(*request.messages, nudge), resume=False, written=None)
@@ -146,7 +174,7 @@ class Remote:
         usage: dict[str, Any] = {}
         reason: FinishReason | None = None
         try:
-            for chunk in interruptible(_chunks(self.server, request), lambda: job.stopped):
+            for chunk in interruptible(_chunks(self.server, request, hang_up), lambda: job.stopped):
                 usage = chunk.get("usage") or usage
                 choice = (chunk.get("choices") or [{}])[0]
                 delta = choice.get("delta") or {}
@@ -168,6 +196,7 @@ class Remote:
                     reason = "length" if ending == "length" else "tool_calls" if calls else "stop"
             counts = [int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens")]
         except InterruptedError:
+            hang_up.now()
             reason, counts = "cancelled", [0, 0]
         except (ValueError, LookupError, TypeError, AttributeError):
             raise AppError(

@@ -1,5 +1,6 @@
 """Choosing what a reply is given of the user's documents, within the room that the window has."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, zip_longest
@@ -25,9 +26,10 @@ class Space:
     window: int
     free: int  # with every older turn rotated out, and room left to answer
     spare: int  # with none rotated out
+    stopped: Callable[[], bool]
 
     @classmethod
-    def beside(cls, backend: Backend, request: Request) -> "Space":
+    def beside(cls, backend: Backend, request: Request, stopped: Callable[[], bool] = bool) -> "Space":
         asked = max(place for place, message in enumerate(request.messages) if message.role == "user")
         kept = tuple(
             message for place, message in enumerate(request.messages) if place >= asked or message.role == "system"
@@ -35,9 +37,11 @@ class Space:
         whole = backend.measure(request).result()
         alone = backend.measure(replace(request, messages=kept, chat=None)).result()
         free = alone.left - (whole.pinned - alone.pinned) - min(request.max_tokens, whole.window // 4)
-        return cls(backend, whole.window, free, whole.left)
+        return cls(backend, whole.window, free, whole.left, stopped)
 
     def tokens(self, text: str) -> int:
+        if self.stopped():
+            raise InterruptedError
         if len(text) > self.window * _WIDEST_TOKEN:
             return self.window + 1
         return self.backend.measure(Request(messages=(Message("user", text),))).result().question
@@ -71,24 +75,35 @@ def arranged(ranked: Sequence[Source], path: Sequence[Node], middle: Sequence[So
     return [replace(source, number=number) for number, source in enumerate(ordered, start=used + 1)]
 
 
+def _alternated(*rankings: Sequence[Source]) -> list[Source]:
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*rankings)))))
+
+
 def _in_context(search: Search, path: Sequence[Node]) -> list[Source]:
     """A follow-up may not name its subject, and a new subject must not drown in the old: so look both ways."""
     *earlier, question = [node.content for node in path if node.role == "user"][-3:]
     queries = [question, "\n".join([*(text[:500] for text in earlier), question])] if earlier else [question]
-    found = chain.from_iterable(zip_longest(*(search(query, MOST_EXCERPTS) for query in queries)))
-    return list(dict.fromkeys(filter(None, found)))
+    return _alternated(*(search(query, MOST_EXCERPTS) for query in queries))
 
 
 def _whole(space: Space, index: Index, files: Sequence[File], most: int) -> list[Source]:
+    """The files that fit, smallest first."""
     chosen: list[Source] = []
+    marks, misses = space.tokens(as_data([])), 0
+    most -= marks
     for file in sorted(files, key=lambda file: file.parts):
-        if file.parts * 10 > most:  # the marks alone would not fit
+        if file.parts * 10 > most or misses > 10:  # nor would the larger ones
             break
-        if space.cost(wider := chosen + index.passages(file.path)) <= most:
-            chosen = wider
-        elif file.parts > 1 or len(files) > 50:
-            break
+        if (cost := space.cost(passages := index.passages(file.path)) - marks) <= most:
+            chosen, most = chosen + passages, most - cost
+        else:
+            misses += 1
     return chosen
+
+
+def _lacking(files: Sequence[File], sources: Sequence[Source]) -> list[File]:
+    held = Counter(key[:2] for key in {source.key for source in sources if not source.cut})
+    return [file for file in files if held[file.path, file.signature] < file.parts]
 
 
 def _spread(index: Index, files: Sequence[File]) -> Iterator[Source]:
@@ -103,27 +118,35 @@ def _remembered(path: Sequence[Node]) -> list[Source]:
     return [source for node in path[start:] for source in sources_of(node.info)]
 
 
+def _in_full(space: Space, index: Index, fresh: Sequence[File], kept: Sequence[Source]) -> list[Source]:
+    """Files that were given before are given again only if all fit together, or they would push each other out."""
+    if not (lacking := _lacking(files := index.files(), kept)):
+        return []
+    if not _lacking(files, everything := _whole(space, index, files, space.free)):
+        wanted = {file.path for file in lacking}
+        return [source for source in everything if source.path in wanted]
+    whole = _whole(space, index, fresh, space.free)
+    return (
+        _whole(space, index, fresh, space.free * 3 // 4) if _lacking(fresh, whole) else whole
+    )  # room for excerpts
+
+
 def gather(
     space: Space, path: Sequence[Node], attached: Index | None, search: Search
 ) -> tuple[list[Source], list[Source]]:
     """For the question that ends `path`: the passages to add, and the earlier ones that stay in the window."""
     met = {source.file for node in path for source in sources_of(node.info)}
-    fresh = (
-        [file for file in attached.files() if file.parts and (file.path, file.signature) not in met]
-        if attached
-        else []
-    )
-    whole = _whole(space, attached, fresh, space.free) if attached else []
-    if attached and len(whole) < sum(file.parts for file in fresh):  # leave room for excerpts of the rest
-        whole = _whole(space, attached, fresh, space.free * 3 // 4)
-    too_long = [file for file in fresh if all(source.path != file.path for source in whole)]
-    ranked = _in_context(search, path)
-    if attached and too_long:
-        ranked = list(dict.fromkeys([*ranked[: MOST_EXCERPTS - 2], *_spread(attached, too_long)]))
-    room = space.free - space.cost(whole)
-    room = room if too_long else min(room, max(space.window // 3, 500))  # so that the last turns can stay too
+    files = attached.files() if attached else []
+    fresh = [file for file in files if (file.path, file.signature) not in met]
+    found = _in_context(search, path)
 
     def choose(kept: list[Source]) -> list[Source]:
+        whole = _in_full(space, attached, fresh, kept) if attached else []
+        ranked, room = found, space.free - space.cost(whole)
+        if attached and (in_part := _lacking(files, [*whole, *kept])) and not attached.mentions(path[-1].content):
+            ranked = _alternated(found, list(_spread(attached, in_part[::-1])))
+        if not _lacking(fresh, whole):
+            room = min(room, max(space.window // 3, 500))  # so that the last turns can stay too
         there = {source.key for source in (*whole, *kept) if not source.cut}
         return arranged(space.fill([source for source in ranked if source.key not in there], room), path, whole)
 
@@ -131,6 +154,30 @@ def gather(
     if kept and space.cost(added) > space.spare:  # older turns are about to leave, and their passages with them
         added = choose(kept := [])
     return added, kept
+
+
+def inherited(path: Sequence[Node]) -> dict[str, Any]:
+    """A reply that follows tool calls was given all that its exchange was."""
+    given: list[int] = []
+    grounds: dict[str, Any] = {}
+    for node in reversed(path):
+        if node.role == "user":
+            break
+        given += [*node.info.get("given", ()), *(source["number"] for source in node.info.get("sources", ()))]
+        grounds |= {"unseen": node.info["unseen"]} if "unseen" in node.info else {}
+    return grounds | {"given": sorted(set(given))} if given else grounds
+
+
+def without_forgotten(path: Sequence[Node], remembered_from: int) -> dict[str, Any]:
+    """Corrects the last reply's record, once it is known which turns the window holds."""
+    given = set(path[-1].info.get("given", ()))
+    before, held = (
+        [source for node in nodes for source in sources_of(node.info) if source.number in given]
+        for nodes in (path[:remembered_from], path[remembered_from:])
+    )
+    lost = {source.name for source in before} - {source.name for source in held}
+    unseen = [*path[-1].info.get("unseen", ()), *sorted(lost)]
+    return {"given": [source.number for source in held], "unseen": unseen} if before else {}
 
 
 def record(

@@ -49,7 +49,9 @@ class Recording:
         elif isinstance(event, Prefill) and self._reading_from_s is None:
             self._reading_from_s = time.perf_counter() - arrived
         elif isinstance(event, CacheUse):
-            self._facts["cache"] = asdict(event) | {"remembered_from": self._place_of(event)}
+            self._facts["cache"] = ({} if self._server else asdict(event)) | {
+                "remembered_from": self._place_of(event)
+            }
         elif isinstance(event, Finished):
             stats = asdict(event.stats)
             if self._server:

@@ -88,7 +88,7 @@ class RemoteServer:
     url: str  # up to and including /v1
     model: str = ""
     key: str = ""
-    window: int = 32768  # how much of a document it is sent
+    window: int = 32768  # how much of a chat it is sent
 
     @property
     def host(self) -> str:

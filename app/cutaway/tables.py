@@ -32,8 +32,8 @@ def _delimiter(text: str) -> str:
     return max("\t;|,", key=fitness) if any(map(fitness, "\t;|,")) else ","
 
 
-def read_csv(text: str, name: str) -> tuple[list[Row], str]:
-    """The rows that hold anything, and the delimiter."""
+def read_csv(text: str, name: str) -> list[Row]:
+    """The rows that hold anything."""
     declared = _DECLARED.match(text)
     text = text[declared.end() :] if declared else text
     try:
@@ -43,7 +43,7 @@ def read_csv(text: str, name: str) -> tuple[list[Row], str]:
         ]
     except (csv.Error, ValueError) as error:
         raise AppError(f"{name} is not valid CSV ({error}). Save it again from a spreadsheet.") from None
-    return [row for row in rows if any(row[1])], delimiter
+    return [row for row in rows if any(row[1])]
 
 
 def header_place(rows: Sequence[Row]) -> int:
@@ -53,7 +53,7 @@ def header_place(rows: Sequence[Row]) -> int:
     return next((place for place, count in enumerate(filled) if count >= min(usual, max(2, usual * 0.7))), 0)
 
 
-def with_decimal_points(rows: Sequence[Row], delimiter: str) -> list[Row]:
+def with_decimal_points(rows: Sequence[Row]) -> list[Row]:
     """Rewrite the columns of numbers like 1.234,5. Where 1,234 could mean either, it is left as it is written."""
     columns: dict[int, list[str]] = {}
     for _, cells in rows:
@@ -66,7 +66,7 @@ def with_decimal_points(rows: Sequence[Row], delimiter: str) -> list[Row]:
         if not any(_DOT_DECIMAL.fullmatch(cell) or _COMMA_THOUSANDS.fullmatch(cell) for cell in cells)
     }
     clear = {place for place, cells in numeric.items() if any(map(_CLEAR_COMMA.search, cells))}
-    if delimiter == ";" and len(numeric) == len(columns):  # the delimiter of the countries that write so
+    if clear and len(numeric) == len(columns):  # one column settles it for the file
         clear |= {place for place, cells in numeric.items() if any("," in cell for cell in cells)}
 
     def rewritten(place: int, cell: str) -> str:

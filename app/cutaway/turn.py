@@ -36,6 +36,7 @@ class Changed:
 
 @dataclass(slots=True)
 class Approval:
+    call: Node
     question: str
     permission: str
     allowed: bool = False
@@ -105,7 +106,9 @@ class Turn:
         return replace(build_request(self.chat, nodes, self.settings, self._tools, **options), arrived=self.arrived)
 
     def _space(self, nodes: Sequence[Node]) -> grounding.Space:
-        return grounding.Space.beside(self._services.backend(self.settings), self._request(nodes))
+        return grounding.Space.beside(
+            self._services.backend(self.settings), self._request(nodes), self._stopped.is_set
+        )
 
     def _check_stopped(self, wait: float = 0) -> None:
         if self._stopped.wait(wait):
@@ -125,7 +128,7 @@ class Turn:
         if self._resume:
             return
         if path[-1].role != "user":
-            self.reply.info = self.reply.info | _inherited(path)
+            self.reply.info = self.reply.info | grounding.inherited(path)
             return
         while services.documents.reading.get(chat.id):
             self._check_stopped(POLL_SECONDS)
@@ -154,8 +157,13 @@ class Turn:
             self.job.pause()
         if self._stopped.is_set():
             self.job.stop()
-        saved_at = 0.0
+        saved_at, checked = 0.0, self._resume or "given" not in reply.info
         for event in self.job:
+            if isinstance(event, CacheUse) and not checked:  # a tool's result may have pushed passages out
+                reply.info, checked = (
+                    reply.info | grounding.without_forgotten([*path, reply], self.remembered_from(event)),
+                    True,
+                )
             self.recording.take(event, self.arrived)
             if time.monotonic() - saved_at > SAVE_EVERY_SECONDS and reply.status == "writing":
                 self._save(reply)
@@ -163,12 +171,12 @@ class Turn:
             yield event
         return self.job.result()
 
-    def _approve(self, tool: Tool, arguments: Arguments) -> Iterator[Changed]:
+    def _approve(self, node: Node, tool: Tool, arguments: Arguments) -> Iterator[Changed]:
         if tool.question is None or (
             tool.permission and tool.permission in self._services.preferences.allowed_tools
         ):
             return
-        self.approval = approval = Approval(tool.question(arguments), tool.permission)
+        self.approval = approval = Approval(node, tool.question(arguments), tool.permission)
         self.activity = "Waiting for you"
         try:
             yield Changed()
@@ -202,7 +210,7 @@ class Turn:
                     f"The limit of {MOST_ROUNDS} rounds of tool calls is reached. Answer with what you have."
                 )
             tool, arguments = resolve(call, self._tools)
-            yield from self._approve(tool, arguments)
+            yield from self._approve(node, tool, arguments)
             self._check_stopped()
             self.activity = "Running a tool"
             yield Changed()
@@ -233,7 +241,7 @@ class Turn:
             self._save(last)
             for done, call in enumerate(finished.tool_calls):
                 last = yield from self._use(call, last, len(finished.tool_calls) - done, rounds)
-            reply = Node("assistant", parent=last.id, info=_inherited(self.chat.path(last.id)))
+            reply = Node("assistant", parent=last.id, info=grounding.inherited(self.chat.path(last.id)))
             self.recording = Recording(reply, self._model, self.settings, self.remembered_from)
             self._resume, self.arrived = False, time.perf_counter()
             self._save(self.chat.extend(reply), new=True)
@@ -252,15 +260,3 @@ class Turn:
             self.activity = ""
             self.recording.close()
             self._save(self.reply)
-
-
-def _inherited(path: Sequence[Node]) -> dict[str, Any]:
-    """A reply that follows tool calls was given all that its exchange was."""
-    given: list[int] = []
-    grounds: dict[str, Any] = {}
-    for node in reversed(path):
-        if node.role == "user":
-            break
-        given += [*node.info.get("given", ()), *(source["number"] for source in node.info.get("sources", ()))]
-        grounds |= {"unseen": node.info["unseen"]} if "unseen" in node.info else {}
-    return grounds | {"given": sorted(set(given))} if given else grounds

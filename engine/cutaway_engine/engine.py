@@ -346,7 +346,8 @@ class Engine:
                 self._encoder = Encoder(model, folder)
             yield from self._encoder.embed(texts, query)
 
-        priority = Priority.LIBRARY if background else Priority.GUEST if guest else Priority.PERSON
+        waited_for = Priority.QUICK if query else Priority.PERSON  # a query is short, and needs no chat model
+        priority = Priority.LIBRARY if background else Priority.GUEST if guest else waited_for
         return self._submit(lambda job: until_stopped(work(job), job), priority)
 
     def read_ahead(self, request: Request) -> Job[None]:

@@ -1,8 +1,9 @@
 """The one door to the network."""
 
 import os
+import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -53,6 +54,22 @@ def connect(url: str) -> Iterator["httpx2.Client"]:
             f"Could not reach {urlsplit(url).netloc.rpartition('@')[2]} ({type(error).__name__}). "
             "Check its address, and that it is running."
         ) from None
+
+
+class HangUp:
+    """Ends a request from another thread, even while the server is silent. `note` is the request's trace."""
+
+    def __init__(self) -> None:
+        self._sockets: list[socket.socket] = []
+
+    def note(self, event: str, facts: dict[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            self._sockets.append(facts["return_value"].get_extra_info("socket"))
+
+    def now(self) -> None:
+        for connection in self._sockets:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
 
 def connect_async(url: str, headers: dict[str, str]) -> "httpx2.AsyncClient":

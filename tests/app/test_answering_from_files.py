@@ -83,6 +83,41 @@ def test_a_file_that_fits_goes_in_whole_and_only_it_can_be_cited(qtbot, window, 
     assert all("[2] memo.pdf, page 2" in "".join(exporting.export(chat, form)) for form in ("md", "html"))
 
 
+def test_a_file_goes_in_whole_again_once_there_is_room_or_it_has_rotated_out(qtbot, window, tmp_path):
+    drop(
+        qtbot, window, samples.pdf(tmp_path / "m.pdf", [PROSE[start : start + 120] for start in range(0, 480, 120)])
+    )
+    configure(window, window=700)
+    assert "only excerpts" in seen(window, say(qtbot, window, "Summarise"))
+    configure(window, window=1600)
+    for _ in range(6):
+        window.session.set_draft("x" * 200)
+        window.session.send()
+        reply = wait_for_reply(qtbot, window)
+        assert seen(window, reply) == "Saw the whole of m.pdf."
+        assert all(source.text in prompt(window) for source in window.session.chat.given(reply))
+    assert 2 < sum(bool(node.info.get("sources")) for node in window.session.chat.path()) < 6
+
+
+def test_passages_that_a_tools_round_pushes_out_cannot_be_cited(qtbot, window, script, tmp_path):
+    configure(window, window=1200, max_tokens=900)
+    script(window.session.engine, "Yes", "x" * 500 + call("calculate", expression="1"), "See [1]")
+    drop(qtbot, window, samples.write(tmp_path / "notes", memo=PROSE[:400]))
+    say(qtbot, window, "Read it?")
+    assert seen(window, say(qtbot, window, "And?")) == "Saw nothing of memo.txt." and PROSE[:40] not in prompt(
+        window
+    )
+
+
+def test_attaching_goes_on_after_quitting(qtbot, open_window, tmp_path):
+    first = open_window()
+    first.documents.attach([samples.pdf(tmp_path / f"{name}.pdf", [name]) for name in "abcd"])
+    qtbot.waitUntil(lambda: first.documents.attaching() is not None)
+    first.close()
+    second = open_window()
+    qtbot.waitUntil(lambda: len(second.documents.attached()) == 4, timeout=60_000)
+
+
 def test_excerpts_never_pass_for_the_whole(qtbot, window, tmp_path):
     configure(window)
     pages = [f"Chapter {number} is about item{number}x. {PROSE[:150]}" for number in range(1, 41)]
@@ -192,6 +227,12 @@ def test_no_mcp_tool_runs_without_approval(qtbot, window, script, tmp_path):
     window.approval.deny.click()
     assert wait_for_reply(qtbot, window).content == "Refused" and "did not allow" in prompt(window)
     asked("Again")
+    chat = window.session.chat
+    chat.leaf = chat.path()[1].id
+    window.session.branch_changed.emit()
+    assert window.approval.allow.isHidden()  # its arguments are not on screen
+    window.approval.visit.click()
+    assert window.approval.allow.isVisible()
     window.session.stop()
     assert wait_for_reply(qtbot, window).status == "stopped" and not deleted.exists()
     asked("Once more")

@@ -87,6 +87,22 @@ def test_a_collection_follows_its_folder(documents, tmp_path, monkeypatch):
     ]
 
 
+def test_an_unplugged_drive_keeps_its_files_and_a_folder_taken_out_leaves_no_terms(documents, tmp_path):
+    folder, other = samples.write(tmp_path / "notes", a="apples"), samples.write(tmp_path / "other", b="zanzibar")
+    index = documents.add_roots("notes", [folder, other])
+    list(indexing.refresh(index))
+    list(indexing.refresh(documents.remove_root("notes", other)))
+    assert not any(b"nzib" in file.read_bytes() for file in index.file.parent.iterdir())
+    drives = index.fact("drives")
+    folder.rename(tmp_path / "moved")
+    index.set_fact("drives", {str(folder): -1})
+    list(indexing.refresh(index))
+    assert names(documents, "apples") == ["a"] and "not connected" in index.files()[-1].note
+    index.set_fact("drives", drives)
+    list(indexing.refresh(index))
+    assert names(documents, "apples") == []
+
+
 def test_names_are_text_and_a_newer_or_damaged_index_is_left_alone(documents, tmp_path, home):
     folder = samples.write(tmp_path / "notes", a="apples")
     for name in ("../up", "Verträge 100%", "a.b"):

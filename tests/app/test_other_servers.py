@@ -1,8 +1,10 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+import threading
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from cutaway.api.server import Host, Server
 from cutaway.backends import Remote
 from cutaway.errors import AppError
 from cutaway.settings import RemoteServer
-from cutaway_engine import NetworkError, Sampling
+from cutaway_engine import Message, NetworkError, Request, Sampling
 from driving import configure, say, type_and_send, wait_for_reply
 from support import request
 
@@ -98,10 +100,42 @@ def test_a_chat_with_mlx_lms_server(qtbot, open_window, tiny_model, start, ranks
         assert "offline" in say(qtbot, window, "Secret").info["error"]
     assert [entry.blocked for entry in network_log.entries()] == [False, False, False, True]
     assert window.model.phase == "absent"
+    configure(window, collections=("HR",), web=True)
     window.session.presets.save("Mine", window.session.chat.settings)
     window.session.presets.set_default("Mine")
     window.session.new_chat()
-    assert window.session.chat.settings.server == "" and window.header.place.text() == "Offline"
+    settings = window.session.chat.settings
+    assert (settings.server, settings.collections, settings.web) == (
+        "",
+        (),
+        False,
+    ) and window.header.place.text() == "Offline"
+
+
+def test_a_long_chat_is_kept_within_the_servers_window():
+    messages = [
+        Message("system", "Rules"),
+        *(Message(("user", "assistant")[n % 2], f"m{n} " * 40, pinned=n == 2) for n in range(41)),
+    ]
+    with loopback.answering(b'data: {"choices": [{"finish_reason": "stop"}]}\n') as server:
+        use, _ = Remote(RemoteServer(server.url, window=512)).generate(Request(messages=tuple(messages)))
+    sent = [entry["content"] for entry in json.loads(server.body)["messages"]]
+    assert sent == [message.content for message in (messages[0], *messages[3:5], *messages[use.first_kept :])]
+    assert len("".join(sent)) < 512 * 3
+
+
+def test_stop_hangs_up_on_a_silent_server():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(20)
+        job = Remote(RemoteServer(f"http://127.0.0.1:{server.getsockname()[1]}")).generate(request("Hi"))
+        threading.Thread(target=job.result, daemon=True).start()
+        with server.accept()[0] as connection:
+            connection.settimeout(20)
+            received = connection.recv(9999)
+            job.stop()
+            while block := connection.recv(9999):
+                received += block
+    assert received.startswith(b"POST /chat/completions")
 
 
 def test_tools_run_here_for_a_model_elsewhere(qtbot, open_window, start, tiny_model, script):

@@ -98,6 +98,31 @@ def test_a_number_that_could_be_either_is_left_as_written(tmp_path):
     assert read(tmp_path / "b.csv", "a;b;c\nx;1,234;2.5\n")[0][1] == "a | b | c\nx | 1,234 | 2.5"
 
 
+def test_semicolons_alone_do_not_make_a_comma_decimal(tmp_path):
+    assert read(tmp_path / "a.csv", "a;b\nx;1,200\ny;15,000\n")[0][1] == "a | b\nx | 1,200\ny | 15,000"
+    assert read(tmp_path / "b.csv", "a;b\n0,5;1,200\n")[0][1] == "a | b\n0.5 | 1.200"
+
+
+@pytest.mark.parametrize(
+    "header", ["Date: Mon, 1 Jan 99999999999 1:1", "To: (x). <a@b>", 'To: "', "Subject: =?x?b?!?=", "Subject: déjà"]
+)
+def test_a_malformed_header_loses_no_mail(tmp_path, header):
+    [(_, text)] = read(tmp_path / "a.eml", f"{header}\n\nBody")
+    assert text.endswith("\nBody") and ("=?" in header or header in text)
+
+
+def test_all_of_a_mails_text_is_read_once(tmp_path):
+    mail, forwarded = EmailMessage(), EmailMessage()
+    forwarded["Subject"] = "Old"
+    forwarded.set_content("Earlier")
+    mail.set_content("Before")
+    mail.add_alternative("<p>Before</p>", subtype="html")
+    mail.add_attachment(b"\0", "image", "png", disposition="inline")
+    mail.add_attachment("<p>After 10<sup>3</sup></p>", subtype="html", disposition="inline")
+    mail.add_attachment(forwarded)
+    assert read(tmp_path / "a.eml", bytes(mail))[0][1] == "Before\nAfter 10^3\nSubject: Old\nEarlier"
+
+
 def test_a_log_loses_its_colour_codes(tmp_path):
     assert read(tmp_path / "a.log", "\x1b[1;32mpassed\x1b[0m [3m]") == [("line 1", "passed [3m]")]
 

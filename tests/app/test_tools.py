@@ -16,9 +16,10 @@ from cutaway.errors import AppError
 from cutaway.settings import ChatSettings, Preferences
 from cutaway.tools import mcp_config, mcp_servers
 from cutaway.tools.calculator import calculate
+from cutaway.tools.tool import Tool, resolve
 from cutaway.tools.toolbox import CLOCK, Toolbox
 from cutaway.tools.web import web_search
-from cutaway_engine import watch_network
+from cutaway_engine import ToolCall
 
 SERVER = str(Path(__file__).parents[1] / "mcp_server.py")
 
@@ -33,6 +34,9 @@ SERVER = str(Path(__file__).parents[1] / "mcp_server.py")
         ("$1,200 × 3 − 100 =", "3500"),
         ("200 + 10%", "220"),
         ("10% + 5%", "0.15"),
+        ("100% - 20% - 30%", "0.5"),
+        ("-5% + 10%", "0.05"),
+        ("200 + 10% + 10%", "242"),
         ("17 % 5", "2"),
         ("-2**2", "-4"),
         ("sqrt(2.25) + round(2.5) + max(1, 007)", "11.5"),
@@ -55,6 +59,7 @@ def test_the_calculator_is_exact(expression, answer):
             (text, "not arithmetic")
             for text in ('__import__("os")', "open(1)", "pi.real", "[1]*9", "1,5", "", "0x10", "True")
         ),
+        ("0,125 * 8", "not arithmetic"),
         ("1/0", "zero"),
         ("(-8)^0.5", "real numbers"),
         ("max(1,234)", "thousands"),
@@ -111,6 +116,19 @@ def test_a_server_that_hangs_or_dies_costs_one_call(monkeypatch):
     assert len(set(processes)) == 3 and not any(map(psutil.pid_exists, processes))
 
 
+def test_a_server_that_was_slow_to_start_is_tried_again(qtbot, monkeypatch):
+    monkeypatch.setattr(mcp_servers, "START_SECONDS", 0)
+    with toolbox_with(notes={"command": sys.executable, "args": [SERVER]}) as toolbox:
+        assert "did not start" in toolbox.start()[0]
+        assert toolbox.start() == []
+        qtbot.waitUntil(lambda: "delete" in offered(toolbox), timeout=60_000)
+
+
+def test_a_schema_that_only_its_server_can_read_does_not_block_a_call():
+    tool = Tool("a", "", {"properties": {"name": {"pattern": r"^\p{L}+$"}}}, print)
+    assert resolve(ToolCall("1", "a", '{"name": "é"}'), [tool]) == (tool, {"name": "é"})
+
+
 def test_a_server_at_an_address_obeys_the_offline_switch():
     port, offline = loopback.free_port(), [False]
     network_log.start(lambda: offline[0])
@@ -127,7 +145,6 @@ def test_a_server_at_an_address_obeys_the_offline_switch():
                 assert "offline" in str(refusal.value)
         finally:
             process.kill()
-            watch_network(None)
 
 
 @pytest.mark.parametrize(

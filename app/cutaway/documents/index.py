@@ -169,6 +169,13 @@ class Index:
                     connection.execute("DELETE FROM passages WHERE id = ?", (number,))
                     connection.execute("DELETE FROM vectors WHERE passage = ?", (number,))
 
+    def scrub(self) -> None:
+        """FTS5 only marks terms as deleted, until its segments are merged."""
+        with self._transaction() as connection:
+            connection.execute("INSERT INTO search (search) VALUES ('optimize')")
+        with self._transaction() as connection:
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def passages(self, path: str, part: int | None = None) -> list[Source]:
         query = f"{_SOURCES} AND path = ? AND part = coalesce(?, part) ORDER BY part"
         with self._transaction() as connection:
@@ -193,6 +200,12 @@ class Index:
         with self._transaction() as connection:
             if self.fact("embedder") == model:
                 connection.executemany("REPLACE INTO vectors SELECT id, ?, ? FROM passages WHERE id = ?", rows)
+
+    def mentions(self, query: str) -> bool:
+        """Whether any one passage accounts for half of a query's keywords."""
+        from .ranking import KEYWORD_WEIGHT
+
+        return any(score > KEYWORD_WEIGHT / 2 for score, _ in self.search(query, None, 1))
 
     def search(self, query: str, vector: "np.ndarray | None", top: int) -> list[tuple[float, Source]]:
         """By keywords and by the query's `vector` from this index's embedder. Either may be left empty."""

@@ -1,5 +1,7 @@
 """Bringing an index up to date. Each step is saved as it is made, so a kill loses almost nothing."""
 
+import errno
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,22 +50,44 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
                 raise InterruptedError
 
 
+def _unplugged(index: Index, roots: Sequence[Path]) -> list[OSError]:
+    """The roots that are missing because their whole drive is."""
+    known = index.fact("drives", {})
+    drives, away = {}, []
+    for root in roots:
+        nearest = next(place for place in (root, *root.parents) if os.path.exists(place))  # noqa: PTH110 - it never raises
+        drive = nearest.stat().st_dev
+        drives[str(root)] = drive if nearest == root else known.get(str(root), drive)
+        if drives[str(root)] != drive:
+            away.append(OSError(errno.ENODEV, "Its drive is not connected", str(root)))
+    if drives != known:
+        index.set_fact("drives", drives)
+    return away
+
+
 def refresh(index: Index, stopped: Stopped = bool) -> Iterator[Progress]:
-    """Follow a collection's folders: read what is new or changed, and forget what has gone."""
+    """Follow a collection's folders: read what is new or changed, and forget what has gone.
+
+    What is only out of reach is kept, since embedding it again could take hours.
+    """
     found: dict[str, Path] = {}
-    closed: list[OSError] = []
-    for root in map(Path, index.fact("roots", [])):
+    roots = [Path(root) for root in index.fact("roots", [])]
+    closed = _unplugged(index, roots)
+    for root in sorted(set(roots) - {Path(error.filename) for error in closed}):
         for file in reading.files_in(root, closed.append):
             if stopped():
                 raise InterruptedError
             found[storable(file)] = file
-    unopened = [File(storable(Path(error.filename)), "unopened", 0, explain(error)) for error in closed]
-    known = set(index.files(unfinished=True))
-    for gone in known - set(unopened):
-        if gone.path not in found:
-            index.remove(gone.path)
-    for folder in set(unopened) - known:
-        list(index.put(folder, []))
+    unopened = {storable(Path(error.filename)): explain(error) for error in closed}
+    known = {file.path for file in index.files(unfinished=True)}
+    for gone in known - found.keys():
+        if not any(Path(gone).is_relative_to(folder) for folder in unopened):
+            index.remove(gone)
+    for folder in unopened.keys() - known:
+        list(index.put(File(folder, "unopened", 0, unopened[folder]), []))
+    if index.fact("needs scrubbing"):
+        index.scrub()
+        index.set_fact("needs scrubbing", False)
     yield from add_files(index, list(found.values()), stopped)
 
 

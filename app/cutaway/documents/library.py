@@ -90,6 +90,7 @@ class Documents:
         if not (named := {str(root), str(root.resolve())} & set(roots := index.fact("roots", []))):
             raise AppError(f"{root} was not added to “{name}”. It has: {', '.join(roots) or 'nothing'}.")
         index.set_fact("roots", sorted(set(roots) - named))
+        index.set_fact("needs scrubbing", True)
         return index
 
     def remove_collection(self, name: str) -> None:

@@ -1,11 +1,13 @@
 """Readers for the formats that are text: lines, tables, HTML and email."""
 
 import email
-import email.policy
 import re
 from collections.abc import Iterator, Sequence
-from email.message import MIMEPart
+from email.errors import HeaderParseError
+from email.header import Header, decode_header
+from email.message import Message
 from html.parser import HTMLParser
+from typing import cast
 
 from .. import tables, textfile
 from .passages import Block
@@ -37,7 +39,7 @@ def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[Block]:
 
 
 def csv(text: str, name: str) -> Iterator[Block]:
-    return table(tables.with_decimal_points(*tables.read_csv(text, name)))
+    return table(tables.with_decimal_points(tables.read_csv(text, name)))
 
 
 class _Page(HTMLParser):
@@ -57,8 +59,8 @@ class _Page(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self._hidden += tag in _HIDDEN
-        if tag in ("td", "th"):
-            self._parts.append(" | ")
+        if tag in ("td", "th", "sup"):
+            self._parts.append("^" if tag == "sup" else " | ")
         elif tag not in _INLINE:
             self.flush()
             self._preformatted |= tag == "pre"
@@ -84,24 +86,52 @@ def html(text: str) -> list[Block]:
     return page.blocks
 
 
-def _body(part: MIMEPart, name: str) -> str:
-    data = part.get_payload(decode=True)
-    assert isinstance(data, bytes)
+def _decoded(data: bytes, charset: str | None, name: str) -> str:
     try:
-        text = data.decode(part.get_content_charset() or "ascii").replace("\r\n", "\n")
-    except (LookupError, UnicodeDecodeError):  # mail often names no charset, or the wrong one
-        text = textfile.decode(data.replace(b"\0", b""), name)
-    return "\n".join(block.text for block in html(text)) if part.get_content_subtype() == "html" else text
+        return data.decode(charset or "ascii").replace("\r\n", "\n")
+    except (LookupError, ValueError):  # mail often names no charset, or the wrong one
+        return textfile.decode(data.replace(b"\0", b""), name)
+
+
+def _header(value: object, name: str) -> str:
+    try:
+        pieces = decode_header(value if isinstance(value, Header) else str(value))
+    except HeaderParseError:
+        pieces = [(str(value), None)]
+    text = "".join(piece if isinstance(piece, str) else _decoded(piece, charset, name) for piece, charset in pieces)
+    return " ".join(text.split())[:300]
+
+
+def _heading(mail: Message, name: str) -> list[str]:
+    return [
+        f"{field}: {_header(mail[field], name)}" for field in ("From", "To", "Date", "Subject") if field in mail
+    ]
+
+
+def _texts(part: Message, name: str) -> Iterator[str]:
+    """Every text that a mail program would show, forwarded messages too."""
+    if part.is_multipart():
+        inner = cast(list[Message], part.get_payload())
+        if part.get_content_subtype() == "alternative":
+            yield next(filter(str.strip, ("\n".join(_texts(form, name)) for form in inner)), "")
+            return
+        for each in inner:
+            yield from _heading(each, name) if part.get_content_maintype() == "message" else ()
+            yield from _texts(each, name)
+    elif part.get_content_type() in ("text/plain", "text/html") and not part.get_filename():
+        text = _decoded(cast(bytes, part.get_payload(decode=True)), part.get_content_charset(), name)
+        yield (
+            "\n".join(block.text for block in html(text)) if part.get_content_subtype() == "html" else text.rstrip()
+        )
 
 
 def message(data: bytes, name: str, unit: str = "line") -> Iterator[Block]:
-    mail = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=email.policy.default)
-    heading = [f"{field}: {mail[field]}"[:300] for field in ("From", "To", "Date", "Subject") if field in mail]
-    body = mail.get_body(("plain", "html"))
-    text = _body(body, name).rstrip() if body else ""
-    if attached := [file for part in mail.walk() if (file := part.get_filename())]:
+    # The default policy, which parses no addresses or dates: the modern one raises on malformed ones.
+    mail = email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip())
+    heading, text = "\n".join(_heading(mail, name)), "\n".join(_texts(mail, name))
+    if attached := [_header(file, name) for part in mail.walk() if (file := part.get_filename())]:
         text += f"\nAttachments, not read: {', '.join(attached)}"
-    return lines(text, unit, "\n".join(heading)) if text.strip() else lines("\n".join(heading), unit)
+    return lines(text, unit, heading) if text.strip() else lines(heading, unit)
 
 
 def mailbox(data: bytes, name: str) -> Iterator[Block]:

@@ -115,13 +115,9 @@ def read(file: Path, stopped: Callable[[], bool] = bool) -> tuple[list[Passage],
             if (size := size + len(passage.text)) > textfile.MAX_BYTES:
                 raise AppError(f"{file.name} holds more than {textfile.MAX_BYTES // 10**6} MB of text. Split it.")
             found.append(passage)
-    except (
-        ValueError,
-        LookupError,
-        AttributeError,
-        AssertionError,
-        RecursionError,
-    ):  # from the mail and HTML parsers
+    except (AppError, OSError):
+        raise
+    except Exception:  # whatever a parser makes of one file, the rest must go on
         raise AppError(f"{file.name} is malformed. Save it again, or as plain text.") from None
     if not found:
         raise AppError(f"{file.name} cannot be read: no text found.")

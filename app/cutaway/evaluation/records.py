@@ -17,7 +17,7 @@ def _named(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _csv(text: str, name: str) -> Iterator[Record]:
-    rows, _ = tables.read_csv(text, name)
+    rows = tables.read_csv(text, name)
     start = next(
         (place for place, (_, cells) in enumerate(rows[:50]) if {*map(str.lower, cells)} & {*INPUTS}), None
     )

@@ -16,7 +16,7 @@ _MOST_BITS = 10_000  # about 3,000 digits
 Number = Fraction | float  # a float is approximate, and makes all that it touches so
 
 _NUMBER = re.compile(
-    r"(?<![\w.])((?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d*)?(?:e[-+]?\d+)?)(\s*%(?!\s*[\d(.]))?"
+    r"(?<![\w.])((?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d*)?(?:e[-+]?\d+)?)(\s*%(?!\s*[\d(.]))?"
 )
 _SPELLINGS = {"^": "**", "×": "*", "·": "*", "÷": "/", "−": "-", "π": "pi", "$": "", "€": "", "£": "", "=": ""}
 _CONSTANTS = {"pi": math.pi, "e": math.e}
@@ -77,13 +77,20 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _NOT_ARITHMETIC = f"That is not arithmetic. Use numbers, + - * / ^ %, brackets, pi, e and {', '.join(_FUNCTIONS)}."
 
 
+def _is_share(node: ast.expr) -> bool:
+    match node:
+        case ast.UnaryOp(_, inner) | ast.BinOp(inner, ast.Add() | ast.Sub(), _):
+            return _is_share(inner)
+    return isinstance(node, ast.Name) and node.id.startswith("_share")
+
+
 def _value(node: ast.expr, names: dict[str, Number]) -> Number:
     match node:
         case ast.Name(id=name) if name in names:
             result = names[name]
-        case ast.BinOp(left, ast.Add() | ast.Sub() as sign, ast.Name(id=name) as share) if name.startswith(
-            "_share"
-        ) and "_share" not in getattr(left, "id", ""):
+        case ast.BinOp(left, ast.Add() | ast.Sub() as sign, ast.Name() as share) if _is_share(
+            share
+        ) and not _is_share(left):
             base = _value(left, names)  # 200 + 10% is 220, as on a calculator
             result = _OPERATORS[type(sign)](base, base * _value(share, names))
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:

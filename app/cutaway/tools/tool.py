@@ -43,6 +43,10 @@ def resolve(call: ToolCall, tools: Sequence[Tool]) -> tuple[Tool, Arguments]:
     if (tool := next((tool for tool in tools if tool.name == call.name), None)) is None:
         raise AppError(f"There is no tool called {call.name}. There are: {', '.join(tool.name for tool in tools)}.")
     arguments = json.loads(call.arguments)
-    if problem := schemas.problem(arguments, tool.parameters):
+    try:
+        problem = schemas.problem(arguments, tool.parameters)
+    except AppError:  # such as a pattern that only JavaScript reads: its server will check
+        problem = None
+    if problem:
         raise AppError(f"The arguments do not fit {call.name}: {problem}.")
     return tool, arguments

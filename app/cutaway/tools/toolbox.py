@@ -68,10 +68,11 @@ class Toolbox:
             self.servers = {name: kept.get(name) or Server(name, config) for name, config in configs.items()}
 
     def start(self, stopped: Stopped = bool, *, retry: bool = False) -> list[str]:
-        """List the servers' tools, and return any problems. One that failed is left alone, or each reply would wait."""
+        """List the servers' tools, and return any problems. One that failed before is tried, but not waited for."""
         self.configure()
-        waiting = [server for server in self.servers.values() if not server.tools and (retry or not server.problem)]
-        for server in waiting:
+        unlisted = [server for server in self.servers.values() if not server.tools]
+        waiting = [server for server in unlisted if retry or not server.problem]
+        for server in unlisted:
             server.begin()
         for server in waiting:
             with suppress(AppError):

@@ -19,10 +19,10 @@ class ApprovalBar(QFrame):
         self.deny = Button("Don’t Allow", lambda: self._answer(False))
         self.always = Button("Always Allow This Tool", self._allow_for_good)
         self.allow = Button("Allow", lambda: self._answer(True), "primary")
-        self.visit = Button("Show It", lambda: session.open(session.turn.chat.id) if session.turn else None)
+        self.visit = Button("Show It", self._visit)
         buttons = row(None, self.deny, self.always, self.allow, self.visit)
         self.setLayout(column(self.text, buttons, margins=(14, 10, 10, 10)))
-        for signal in (session.status_changed, session.opened):
+        for signal in (session.status_changed, session.opened, session.branch_changed):
             signal.connect(self._show)
         self.hide()
 
@@ -30,6 +30,10 @@ class ApprovalBar(QFrame):
         if self._asked:  # the one on screen, never a later one
             self._asked.answer(allowed)
         self._show()
+
+    def _visit(self) -> None:
+        if self._session.turn and self._asked:
+            self._session.open(self._session.turn.chat.id, self._asked.call.id)
 
     def _allow_for_good(self) -> None:
         if self._asked:
@@ -42,7 +46,7 @@ class ApprovalBar(QFrame):
         self._asked = asked = None if asked is None or asked.answered.is_set() else asked
         self.setVisible(asked is not None)
         if turn and asked:
-            here = turn.chat is self._session.chat  # where its arguments can be seen
+            here = asked.call in self._session.chat.path()  # where its arguments can be seen
             self.text.setText(
                 asked.question if here else f"“{turn.chat.title}” is waiting for you to allow a tool."
             )

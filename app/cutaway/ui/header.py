@@ -49,12 +49,19 @@ class Header(QFrame):
             self.panel_button,
         )
         self.setLayout(row(*items, spacing=4, margins=(14, 0, 12, 0)))
-        for signal in (session.model.changed, session.opened, session.settings_changed, theme.changed):
+        for signal in (
+            session.model.changed,
+            session.opened,
+            session.branch_changed,
+            session.settings_changed,
+            theme.changed,
+        ):
             signal.connect(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
-        session, remote = self._session, self._session.chat.settings.server
+        session, turn = self._session, self._session.turn
+        remote = session.chat.settings.server or (turn and turn.chat is session.chat and turn.settings.server)
         info = None if remote else session.model.info
         name = self.model.fontMetrics().elidedText(session.answerer, Qt.TextElideMode.ElideMiddle, 200)
         self.model.setText(f"\u202a{mnemonic_safe(name)} \u202c")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from ..settings import DEFAULT_PRESET, ChatSettings, Preferences, built_in_presets
 from .model_state import ModelState
@@ -27,8 +28,9 @@ class Presets:
         if self._model.info and self._model.info.recommended:
             samplings[MODELS_OWN] = self._model.info.recommended
         presets = {name: replace(settings, sampling=values) for name, values in samplings.items()} | self._saved()
-        # A preset must never be what sends a chat off this machine.
-        return {name: replace(preset, server=settings.server) for name, preset in presets.items()}
+        # A preset must never change what leaves this machine.
+        own: dict[str, Any] = {"server": settings.server, "collections": settings.collections, "web": settings.web}
+        return {name: replace(preset, **own) for name, preset in presets.items()}
 
     def name_of(self, settings: ChatSettings) -> str | None:
         matching = [name for name, result in self.applied_to(settings).items() if result == settings]

@@ -218,7 +218,10 @@ class Session(QObject):
         model = settings.server or self.model.options.model
         self.turn = turn = Turn(self.services, self.shelf.store_of(chat), chat, reply, model, settings, next_token)
         self._live = Readings(
-            phase="waiting", sent_at=turn.arrived, cache=self._resting.cache, counts_tokens=not settings.server
+            phase="waiting",
+            sent_at=turn.arrived,
+            cache=None if settings.server else self._resting.cache,
+            counts_tokens=not settings.server,
         )
         frame_ms = CPU_FRAME_MS if self.model.info and self.model.info.device == "cpu" else FRAME_MS
         Follower(self, turn.events(), self._advance, lambda error: self._end(turn, error, refused), frame_ms)

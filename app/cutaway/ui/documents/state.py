@@ -40,7 +40,7 @@ class DocumentsState(QObject):
         self._look.timeout.connect(self.refresh_all)
         self._look.start()
         QTimer.singleShot(3000, self, self.refresh_all)
-        session.opened.connect(lambda: self._embed_attachments(session.chat))
+        session.opened.connect(self._catch_up)
 
     @property
     def has_embedder(self) -> bool:
@@ -82,6 +82,16 @@ class DocumentsState(QObject):
             if index := self.session.services.attachments(chat):
                 self._run(("chat", chat.id), partial(self._embed, index))
 
+    def _catch_up(self) -> None:
+        """Go on with what quitting cut short."""
+        chat = self.session.chat
+        with self.session.shelf.guard():
+            index = self.session.services.attachments(chat)
+            if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
+                self.attach([Path(root) for root in roots])
+            else:
+                self._embed_attachments(chat)
+
     def attached(self) -> list[File]:
         with self.session.shelf.guard():
             if index := self.session.services.attachments(self.session.chat):
@@ -98,8 +108,14 @@ class DocumentsState(QObject):
             try:
                 index = self.library.attachments(chat.id, private=chat.private, create=True)
                 assert index
-                files = [file.absolute() for root in roots for file in reading.files_in(root)]
-                yield from indexing.add_files(index, files, self._closing.is_set)
+                mine = {str(root.absolute()) for root in roots}
+                index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
+                try:
+                    files = [file.absolute() for root in roots for file in reading.files_in(root)]
+                    yield from indexing.add_files(index, files, self._closing.is_set)
+                finally:
+                    if not self._closing.is_set():
+                        index.set_fact("pending", sorted({*index.fact("pending")} - mine))
                 for file in index.files():
                     if not file.parts:
                         problems.append(file.note)
@@ -126,6 +142,7 @@ class DocumentsState(QObject):
         def remove() -> Iterator[Progress]:
             if index:
                 index.remove(path)
+                index.scrub()
             yield from ()
 
         index = self.session.services.attachments(self.session.chat)

@@ -51,7 +51,7 @@ class Readings:
     def take(self, event: Event) -> None:
         if isinstance(event, Prefill):
             self.phase, self.prefill = "reading", event
-        elif isinstance(event, CacheUse):
+        elif isinstance(event, CacheUse) and self.counts_tokens:
             self.cache = event
         elif isinstance(event, Token):
             self.phase, self.ttft_s = "writing", self.ttft_s or event.at_s

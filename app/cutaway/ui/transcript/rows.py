@@ -17,7 +17,7 @@ class Rows:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._chat = Chat()
-        self._given: dict[int, tuple[Source, ...]] = {}
+        self._given: dict[tuple[int, int], tuple[Source, ...]] = {}
         self.width = 600.0
         self.unfolded: set[int] = set()
         self.live = ("", "")  # the running reply's activity and figures
@@ -70,9 +70,10 @@ class Rows:
         return any(node.pinned for node in (self.nodes[index], *answers))
 
     def given(self, node: Node) -> tuple[Source, ...]:
-        if node.id not in self._given and "given" in node.info:
-            self._given[node.id] = tuple(self._chat.given(node))
-        return self._given.get(node.id, ())
+        key = (node.id, len(node.info.get("given", ())))
+        if key not in self._given:
+            self._given[key] = tuple(self._chat.given(node))
+        return self._given[key]
 
     def layout(self, index: int, *, refresh: bool = False) -> MessageLayout:
         node = self.nodes[index]
