@@ -31,7 +31,7 @@ datas = [
     *collect_data_files("ziamath"),
     *collect_data_files("ziafont"),
     *collect_data_files("latex2mathml"),
-    *(entry for name in ("cutaway", "mlx", "mlx-lm", "PySide6-Essentials") for entry in copy_metadata(name)),
+    *(entry for name in ("cutaway", "mlx", "mlx-lm", "mcp", "llguidance", "PySide6-Essentials") for entry in copy_metadata(name)),
 ]
 binaries = [(str(library), "mlx/lib") for pattern in ("*.dylib", "*.so") for library in (MLX / "lib").glob(pattern)]
 if MAC:
@@ -49,6 +49,7 @@ analysis = Analysis(
     hiddenimports=hidden,
     excludes=[
         *("tkinter", "pytest", "_pytest", "hypothesis", "mypy", "setuptools", "kernels", "hf_xet"),
+        *("onnxruntime", "openai", "openpyxl"),  # the tests', which transformers would bring in
         *(f"PySide6.Qt{name}" for name in ("Qml", "Quick", "OpenGL", "OpenGLWidgets", "Test", "Sql", "DataVisualization")),
     ],
 )
