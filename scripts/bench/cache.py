@@ -171,9 +171,9 @@ def recording():
     question = [Message("user", "Write a story about a lighthouse keeper.")]
     with running(speculate=False) as engine:
         ratios = []
-        for _ in range(25):
-            on, off = (ask(engine, question, 12, endless, top_logprobs=top).stats.decode_tps for top in (TOP, None))
-            ratios.append(on / off)
+        for order in [(TOP, None), (None, TOP)] * 40:
+            speeds = {top: ask(engine, question, 12, endless, top_logprobs=top).stats.decode_tps for top in order}
+            ratios.append(speeds[TOP] / speeds[None])
         print(f"decode while recording: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
         trace = Trace()
         for event in engine.generate(

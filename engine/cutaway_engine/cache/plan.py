@@ -115,10 +115,10 @@ class Planner:
 
     def _refuse(self, question: int, pinned: int) -> TooLongError:
         rest = f", {pinned:,} of them taken by the system prompt and pins" if pinned > 8 else ""
-        unpin = "unpin a message, " if self._pinned else ""
+        other_ways = "unpin a message, " * bool(self._pinned) + "turn tools off, " * bool(self._request.tools)
         return TooLongError(
             f"This message is {question:,} tokens long, and the window holds {self._size:,}{rest}. "
-            f"Choose a larger window, {unpin}or attach it as a file."
+            f"Choose a larger window, {other_ways}or attach it as a file."
         )
 
     def _refuse_if_vast(self) -> None:
