@@ -3,7 +3,7 @@
 import functools
 import math
 import sqlite3
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -26,6 +26,16 @@ class Ranker:
         self._ids, lengths = np.array(sorted(connection.execute(query)), dtype=np.int64).reshape(-1, 2).T
         usual = max(lengths.sum(), 1) / max(len(lengths), 1)
         self._damping = _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * lengths / usual)
+        self._counts: dict[str, tuple[int, int]] = {}
+
+    def _count(self, term: str) -> tuple[int, int]:
+        """Its occurrences, and the passages that hold it. Counting a common term is slow, and those recur."""
+        if term not in self._counts:
+            row = self._connection.execute("SELECT cnt, doc FROM term_counts WHERE term = ?", (term,)).fetchone()
+            if row is None:
+                return 0, 0
+            self._counts[term] = row
+        return self._counts[term]
 
     def _places(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where the passages that are known stand in `_ids`, and which those are."""
@@ -47,10 +57,7 @@ class Ranker:
         wanted = list(dict.fromkeys(terms.with_fragments(query[:20_000])))
         half = _MOST_TERMS // 2
         wanted = wanted if len(wanted) <= _MOST_TERMS else wanted[:half] + wanted[-half:]
-        counted: list[Any] = [
-            (*(execute("SELECT cnt, doc FROM term_counts WHERE term = ?", (term,)).fetchone() or (0, 0)), term)
-            for term in wanted
-        ]
+        counted = [(*self._count(term), term) for term in wanted]
         scores, whole, read = np.zeros(count), 0.0, 0
         for occurrences, passages, term in sorted(counted):
             rarity = math.log(1 + (max(count - passages, 0) + 0.5) / (passages + 0.5))
@@ -63,9 +70,8 @@ class Ranker:
                 scores[places] += rarity * times[known] * (_SATURATION + 1) / (times[known] + self._damping[places])
         return scores / (whole or 1)
 
-    def _similarity(self, vector: np.ndarray) -> np.ndarray | None:
-        if self._vectors is None:
-            return None
+    def _similarity(self, vector: np.ndarray) -> np.ndarray:
+        assert self._vectors
         ids, starts, matrix = self._vectors
         # Not by BLAS, whose threads go on spinning afterwards, and slow the next pass of a model on a CPU.
         near = np.einsum("ij,j->i", matrix, vector.astype(np.float32))
@@ -78,9 +84,9 @@ class Ranker:
     def best(self, query: str, vector: np.ndarray | None, top: int) -> list[tuple[int, float]]:
         if not len(self._ids):
             return []
-        scores = KEYWORD_WEIGHT * self._keywords(query)
-        similarity = None if vector is None else self._similarity(vector)
-        scores = scores if similarity is None else scores + similarity
+        with ThreadPoolExecutor(1) as pool:  # neither half holds the GIL for long
+            similarity = pool.submit(self._similarity, vector) if vector is not None and self._vectors else None
+            scores = KEYWORD_WEIGHT * self._keywords(query) + (similarity.result() if similarity else 0)
         leading = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
         order = sorted(leading, key=lambda place: (-scores[place], place))
         return [

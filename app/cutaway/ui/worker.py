@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QThread, QTimer
 from cutaway_engine import Engine
 
 FRAME_MS = 34  # at most 30 batches a second
-CPU_FRAME_MS = 100  # without a GPU, whatever the window spends is taken from the engine
+CPU_FRAME_MS = 150  # without a GPU, whatever the window spends is taken from the engine
 Item = TypeVar("Item")
 
 
