@@ -63,7 +63,9 @@ def _tools(tools: Any, choice: Any) -> dict[str, Any]:
     try:
         [named] = [tool for tool in tools if tool["function"]["name"] == choice["function"]["name"]]
     except (ValueError, LookupError, TypeError):
-        raise RequestError("tool_choice must be auto, none or required, or name one of the tools.") from None
+        raise RequestError(
+            'tool_choice must be auto, none, required, or {"function": {"name": ...}} with the name of one of the tools.'
+        ) from None
     return {"tools": (named,), "must_call": True}
 
 
@@ -84,6 +86,10 @@ def parse_request(body: object) -> Request:
     if not isinstance(body, dict) or not isinstance(body.get("messages"), list):
         raise RequestError('A request must be a JSON object with a list of "messages".')
     given = {name: value for name, value in body.items() if value is not None}
+    if given.get("functions"):
+        raise RequestError("functions is the old form of tools. Send tools instead.")
+    if not isinstance(given.get("stream", False), bool):
+        raise RequestError("stream must be true or false.")
     if given.get("n", 1) != 1:
         raise RequestError("n must be 1. Send the request again for another reply.")
     sampling = {entry.name: given[entry.name] for entry in fields(Sampling) if entry.name in given}

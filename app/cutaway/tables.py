@@ -18,9 +18,9 @@ _DOT_DECIMAL = re.compile(r"\D?[\d,]*\d\.(\d{1,2}|\d{4,})\D?")
 _COMMA_THOUSANDS = re.compile(r"\D?\d{1,3}(,\d{3}){2,}\D?")
 
 
-def _rows(text: str, delimiter: str) -> Iterator[list[str]]:
+def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
     csv.field_size_limit(MAX_BYTES)
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
 def _delimiter(text: str) -> str:
@@ -32,12 +32,24 @@ def _delimiter(text: str) -> str:
     return max("\t;|,", key=fitness) if any(map(fitness, "\t;|,")) else ","
 
 
+def _check_quotes(text: str, delimiter: str) -> None:
+    """A quote that is never closed would swallow the rest of the file. Other stray ones do no harm."""
+    whole = 0
+    try:
+        for _ in _rows(text, delimiter, strict=True):
+            whole += 1
+    except csv.Error as error:
+        if "end of data" in str(error):
+            raise ValueError(f"a quote in row {whole + 1} is never closed") from None
+
+
 def read_csv(text: str, name: str) -> list[Row]:
     """The rows that hold anything."""
     declared = _DECLARED.match(text)
     text = text[declared.end() :] if declared else text
     try:
         delimiter = declared[1] if declared else _delimiter(text)
+        _check_quotes(text, delimiter)
         rows = [
             (number, [cell.strip() for cell in row]) for number, row in enumerate(_rows(text, delimiter), start=1)
         ]
@@ -50,7 +62,7 @@ def header_place(rows: Sequence[Row]) -> int:
     """Titles and notes above a header fill fewer cells than the table's rows do."""
     filled = [sum(map(bool, cells)) for _, cells in rows[:50]]
     usual = sorted(filled)[len(filled) * 2 // 3] if filled else 0
-    return next((place for place, count in enumerate(filled) if count >= min(usual, max(2, usual * 0.7))), 0)
+    return next((place for place, count in enumerate(filled) if count >= min(usual, max(2, usual / 2))), 0)
 
 
 def with_decimal_points(rows: Sequence[Row]) -> list[Row]:

@@ -1,43 +1,15 @@
 """Keeping an answer to a JSON Schema, through llguidance."""
 
-import json
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import mlx.core as mx
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 
 from .errors import RequestError
+from .grammar import unsupported
 from .stream import ReplyText
 from .vocabulary import Vocabulary
-
-_LARGEST_SCHEMA = 200_000  # characters
-
-
-def grammar_of(schema: Mapping[str, Any]) -> str:
-    """Raises RequestError, naming the keyword, for a schema that could not be kept to in full."""
-    try:
-        # x-guidance could tell llguidance to ignore what it cannot enforce.
-        text = json.dumps({key: value for key, value in schema.items() if key != "x-guidance"}, allow_nan=False)
-        if len(text) > _LARGEST_SCHEMA:
-            raise ValueError(f"it is longer than {_LARGEST_SCHEMA:,} characters")
-        # With free white space, a model can pad for ever.
-        grammar = LLMatcher.grammar_from_json_schema(
-            text, {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-        )
-        failed, messages = LLMatcher.validate_grammar_with_warnings(grammar)
-        if failed:
-            raise ValueError(messages[0])
-    except (ValueError, TypeError, RecursionError) as error:
-        raise _unsupported(str(error)) from None
-    return grammar
-
-
-def _unsupported(reason: str) -> RequestError:
-    # Its advice is about options of its own, which would let invalid answers through.
-    reason = " ".join(reason.partition("Enable ")[0].split())[:300].rstrip(".")
-    return RequestError(f"This JSON Schema is not supported: {reason}. Remove or rewrite that part.")
 
 
 def grammar_tokenizer(vocabulary: Vocabulary, logits: int) -> LLTokenizer:
@@ -59,7 +31,7 @@ class Constraint:
     ) -> None:
         """`lead` must come before the answer; `call`, which opens a tool call, may come in its place."""
         if matcher.is_error():
-            raise _unsupported(matcher.get_error())
+            raise unsupported(matcher.get_error())
         self._matcher, self._text, self._ends = matcher, text, list(ends)
         self._forced, self._call = list(lead), list(call)
         self._free = self._holding = False
@@ -78,7 +50,7 @@ class Constraint:
             self._holding = True
             mask[:] = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8)[:size]
             if self._matcher.is_error():
-                raise _unsupported(self._matcher.get_error())
+                raise unsupported(self._matcher.get_error())
             mask[self._call[:1]] = True
         return mx.array(mask)
 

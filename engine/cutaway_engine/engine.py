@@ -295,8 +295,7 @@ class Engine:
         """Fails with a RequestError if replies could not be held to this JSON Schema. It needs no model."""
 
         def work(_: Job[None]) -> Steps:
-            self._start_mlx()
-            from .constraints import grammar_of
+            from .grammar import grammar_of
 
             grammar_of(schema)
             yield None

@@ -136,7 +136,7 @@ class Runtime:
             return None
         from llguidance import LLMatcher
 
-        from .constraints import grammar_of
+        from .grammar import grammar_of
 
         grammar = grammar_of(schema_of(request.tools) if request.must_call else request.schema or {})
         return LLMatcher(self._grammar_tokenizer, grammar, log_level=0)

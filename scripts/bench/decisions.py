@@ -1,6 +1,6 @@
 """The figures for typed decisions and structured output in docs/performance.md.
 
-Usage: .venv/bin/python scripts/bench/decisions.py XQUAD_EN_JSON MODEL [decisions] [schemas]
+Usage: .venv/bin/python scripts/bench/decisions.py XQUAD_EN_JSON MODEL [answers] [topics] [schemas]
 """
 
 import json
@@ -18,25 +18,43 @@ sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from schemas_to_keep import SCHEMAS
 
 
-def decisions(engine, model):
+def articles():
+    return json.loads(Path(sys.argv[1]).read_bytes())["data"]
+
+
+def answers(engine, model):
     """Each paragraph gets one of its own questions, and one of another article's. Half of the articles are held out."""
-    articles, chance = json.loads(Path(sys.argv[1]).read_bytes())["data"], random.Random(0)
-    decision = Decision("Does the paragraph answer the question that follows it?", ("yes", "no"))
-    halves = []
-    for half in (articles[0::2], articles[1::2]):
-        logs, labels = [], []
+    chance, halves = random.Random(0), ([], [])
+    for cases, half in zip(halves, (articles()[0::2], articles()[1::2]), strict=True):
         for article in half:
             others = [entry for other in half if other is not article for entry in other["paragraphs"]]
             for paragraph in article["paragraphs"]:
                 for label, source in enumerate((paragraph, chance.choice(others))):
                     question = chance.choice(source["qas"])["question"]
-                    logs.append(
-                        decision.weigh(engine, model, f"Paragraph: {paragraph['context']}\n\nQuestion: {question}")[
-                            0
-                        ]
-                    )
-                    labels.append(label)
-        halves.append((logs, labels))
+                    cases.append((f"Paragraph: {paragraph['context']}\n\nQuestion: {question}", label))
+    report(
+        engine, model, Decision("Does the paragraph answer the question that follows it?", ("yes", "no")), halves
+    )
+
+
+def topics(engine, model):
+    """Which of the first eight articles a question was written for. Every other question is held out."""
+    chosen = articles()[:8]
+    cases = [
+        (qa["question"], label)
+        for label, article in enumerate(chosen)
+        for entry in article["paragraphs"]
+        for qa in entry["qas"]
+    ]
+    titles = tuple(article["title"].replace("_", " ") for article in chosen)
+    report(engine, model, Decision("Which topic is this question about?", titles), (cases[0::2], cases[1::2]))
+
+
+def report(engine, model, decision, cases):
+    halves = [
+        ([decision.weigh(engine, model, text)[0] for text, _ in half], [label for _, label in half])
+        for half in cases
+    ]
     fitted, (logs, labels) = Calibration.fit(*halves[0]), halves[1]
     after = [fitted.apply(row) for row in logs]
     for name, shares in (("before", [[*map(math.exp, row)] for row in logs]), ("after", after)):
@@ -69,5 +87,5 @@ def structured(engine, _):
 if __name__ == "__main__":
     with Engine(paths.models_dir()) as engine:
         model = engine.load(ModelOptions(model=sys.argv[2])).result()
-        for section in sys.argv[3:] or ("decisions", "schemas"):
-            {"decisions": decisions, "schemas": structured}[section](engine, model)
+        for section in sys.argv[3:] or ("answers", "topics", "schemas"):
+            {"answers": answers, "topics": topics, "schemas": structured}[section](engine, model)

@@ -81,6 +81,8 @@ def test_cases_as_people_save_them(tmp_path):
     ("record", "cause"),
     [
         ({"input": "x"}, "exactly one of"),
+        ({"input": "x", "contains": ["a"]}, "one piece of text"),
+        ({"input": "x", "kind": "regex", "expected": "a"}, "“regex” is not"),
         ({"exact": "x"}, "no “input”"),
         ({"input": "x", "pattern": "("}, "missing"),
         ({"input": "x", "schema": {"type": "text"}}, "schema is not valid"),
@@ -119,7 +121,9 @@ def test_decide_with_the_real_model(cutaway, tmp_path):
     assert sum(paris["probabilities"].values()) == pytest.approx(1)
     again = json.loads(cutaway(*ask, "--abstain-below", 1, stdin=b"Paris\n"))
     assert again["choice"] is None and again["probabilities"] == pytest.approx(paris["probabilities"], abs=1e-3)
-    assert "different choices" in cutaway(*ask, "--choice", "Peru", "Lima", fails=True)
+    assert "fitted with choices" in cutaway(*ask, "--choice", "Peru", "Lima", fails=True)
+    assert auckland["from"] == "line 3"
+    assert "overwritten" in cutaway(*ask, "--calibrate", labelled, "--calibration", labelled, fails=True)
     assert "at least 10" in cutaway(
         *ask, "--calibrate", write(labelled, {"input": "x", "choice": "France"}), fails=True
     )

@@ -98,6 +98,15 @@ def test_a_number_that_could_be_either_is_left_as_written(tmp_path):
     assert read(tmp_path / "b.csv", "a;b;c\nx;1,234;2.5\n")[0][1] == "a | b | c\nx | 1,234 | 2.5"
 
 
+def test_a_tables_header_may_be_missing_or_short(tmp_path):
+    assert read(tmp_path / "a.csv", "walrus,3\notter,4") == [("rows 1–2", "walrus | 3\notter | 4")]
+    assert read(tmp_path / "b.csv", "Name,2025,\na,3,x\nb,4,y") == [
+        ("rows 2–3", "Name | 2025\na | 3 | x\nb | 4 | y")
+    ]
+    with pytest.raises(AppError, match="row 2 is never closed"):
+        read(tmp_path / "c.csv", 'name,size\n"koala,5\nemu,6')
+
+
 def test_semicolons_alone_do_not_make_a_comma_decimal(tmp_path):
     assert read(tmp_path / "a.csv", "a;b\nx;1,200\ny;15,000\n")[0][1] == "a | b\nx | 1,200\ny | 15,000"
     assert read(tmp_path / "b.csv", "a;b\n0,5;1,200\n")[0][1] == "a | b\n0.5 | 1.200"

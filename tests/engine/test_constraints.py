@@ -44,6 +44,24 @@ def test_a_real_model_keeps_to_a_schema_and_its_probabilities_are_its_own(smol):
         smol.generate(replace(ask, messages=(*ask.messages, Message("assistant", "She is")), resume=True)).result()
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        *({"const": name} for name in ("<|im_end|>", "<filename>")),
+        {"type": "integer", "minimum": -(2**63), "maximum": 2**63 - 1},
+        {
+            "properties": {"a": {"type": "array", "uniqueItems": False, "maxItems": 0}},
+            "required": ["a"],
+            "maxProperties": 1,
+        },
+    ],
+)
+def test_schemas_as_people_write_them(smol, schema):
+    reply = smol.generate(request("Ana is 31. How old is she?", schema=schema, max_tokens=30)).result()
+    jsonschema.validate(value := json.loads(reply.text), schema)
+    assert isinstance(value, dict) == ("properties" in schema)
+
+
 @pytest.mark.parametrize("template", ["harmony", "opens thinking", "always thinks", "none"])
 def test_reasoning_stays_out_of_the_json(start, tiny_model, template):
     engine = start(tiny_model(template=template))
@@ -90,6 +108,9 @@ def test_with_tools_and_a_schema_a_reply_is_a_call_or_fits(start, tiny_model):
         (record(a={"not": {"type": "null"}}), "not"),
         ({"oneOf": [{"type": "integer"}, {"type": "number"}]}, "oneOf"),
         ({"type": "string", "format": "colour"}, "colour"),
+        ({"enum": [2**60 + 1]}, "enum"),
+        ({"name": "string"}, "no “type”"),
+        (record(a="string"), "properties/a"),
         ({"type": "text"}, "text"),
         ({"$ref": "#/$defs/missing"}, "missing"),
     ],

@@ -36,7 +36,7 @@ class Guard:
             )
         scheme, _, key = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(key.strip().encode("latin-1"), self._key):
-            text = "Send the key as “Authorization: Bearer …”. Cutaway shows it under Settings, Servers."
+            text = "Send the key as “Authorization: Bearer …”. See “cutaway serve”, or Settings, Servers."
             return ApiError(401, text, "invalid_api_key")
         return None
 

@@ -139,6 +139,8 @@ def build(host: Host, desk: Desk) -> FastAPI:
 
     @app.get("/v1/models/{name:path}")
     async def one_model(name: str) -> Response:
+        if not name:
+            return await models()
         if found := [entry for entry in listed() if entry["id"] == name]:
             return _json(found[0])
         raise ApiError(404, f"{name} is not being served. /v1/models lists what is.", "model_not_found")

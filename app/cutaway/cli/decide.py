@@ -67,7 +67,9 @@ def _saved(file: Path, purpose: dict[str, Any]) -> "Calibration":
     try:
         saved = json.loads(file.read_bytes())
         if others := [name for name, value in purpose.items() if saved[name] != value]:
-            raise AppError(f"{file} was fitted with a different {others[0]} value. Fit it again with --calibrate.")
+            raise AppError(
+                f"{file} was fitted with {others[0]} {saved[others[0]]!r}. Give exactly that, or fit it again."
+            )
         calibration = Calibration(float(saved["scale"]), [*map(float, saved["offsets"])])
         calibration.apply([0.0] * len(purpose["choices"]))
     except (ValueError, LookupError, TypeError):
@@ -91,12 +93,11 @@ def decide(
 ) -> None:
     """Pick among given choices by scoring them, with a probability for each."""
     decision, options = Decision(question, tuple(name.strip() for name in choice)), flags.options()
-    inputs = (
-        [records.input_of(record, file.name) for record in records.read(file, plain_lines=True)] if file else []
-    )
+    listed = records.read(file, plain_lines=True) if file else []
+    inputs = [({"from": record[0]}, records.input_of(record, file.name)) for record in listed if file]
     if text is None and not (file or calibrate or sys.stdin is None or sys.stdin.isatty()):
         text = textfile.read(sys.stdin.buffer, "The piped input").strip() or None
-    inputs = inputs if text is None else [text, *inputs]
+    inputs = inputs if text is None else [({}, text), *inputs]
     if not (inputs or calibrate):
         raise AppError("There is nothing to decide on. Give a text, or --file.")
     purpose = {
@@ -108,6 +109,8 @@ def decide(
     }
     cases = _labelled(calibrate, decision) if calibrate else []
     fitted = _saved(calibration, purpose) if calibration and not cases else None
+    if cases and calibration and calibration.exists() and b'"offsets"' not in calibration.read_bytes():
+        raise AppError(f"{calibration} is not a calibration, and would be overwritten. Name a new file.")
     refused = 0
     with flags.engine() as (engine, model):
         if cases:
@@ -116,20 +119,26 @@ def decide(
                 paths.write_atomically(
                     calibration, [json.dumps({"version": 1} | purpose | asdict(fitted), indent=1)]
                 )
-        for each in inputs:
+        for origin, each in inputs:
             try:
                 logs, weighed = decision.weigh(engine, model, each)
             except RequestError as error:
                 if not file:
                     raise
                 refused += 1  # it keeps its line, so that results stay beside their inputs
-                print(json.dumps({"error": {"message": str(error)}}) if as_json else f"error\t{error}", flush=True)
+                print(
+                    json.dumps({"error": {"message": str(error)}} | origin) if as_json else f"error\t{error}",
+                    flush=True,
+                )
                 continue
             shares = dict(zip(decision.choices, fitted.apply(logs) if fitted else map(math.exp, logs), strict=True))
             best = max(shares, key=shares.__getitem__)
             chosen = best if shares[best] >= abstain_below else None
             result = {"choice": chosen, "probabilities": shares, "prefill_tokens": weighed.prefill_tokens}
-            listed = ", ".join(f"{printable(name)} {share:.1%}" for name, share in shares.items())
-            print(json.dumps(result) if as_json else f"{printable(chosen or '(abstains)')}\t{listed}", flush=True)
+            shown = ", ".join(f"{printable(name)} {share:.1%}" for name, share in shares.items())
+            print(
+                json.dumps(result | origin) if as_json else f"{printable(chosen or '(abstains)')}\t{shown}",
+                flush=True,
+            )
     if refused:
         raise AppError(f"{refused:,} of the inputs were refused; their lines say why.")

@@ -15,6 +15,7 @@ from .. import paths, textfile, wording
 from ..documents import indexing
 from ..documents.index import Index
 from ..documents.library import Documents
+from ..errors import AppError
 from ..settings import Preferences
 from .options import AsJson
 from .progress import finish, printable, progress_bar
@@ -37,7 +38,10 @@ def follow(steps: Iterable[indexing.Progress]) -> None:
 def report_problems(index: Index) -> None:
     for file in index.files():
         if file.note:
-            print(printable(f"{file.path}: {file.note.removeprefix(file.name).strip()}"), file=sys.stderr)
+            print(
+                printable(f"{file.path}: {file.note.removeprefix(file.path).removeprefix(file.name).lstrip(': ')}"),
+                file=sys.stderr,
+            )
 
 
 @app.command()
@@ -51,11 +55,14 @@ def add(
 ) -> None:
     """Index files and folders. Unchanged files are skipped, and removed ones forgotten."""
     with _documents() as (engine, documents):
+        before = documents.names()
         index = documents.add_roots(collection, roots) if roots else documents.collection(collection)
         follow(indexing.refresh(index))
         report_problems(index)
         files = index.files()
         if not any(file.parts for file in files):
+            if documents.names() != before:
+                documents.remove_collection(collection)
             sys.exit(
                 f"cutaway: “{collection}” holds no file that could be read. Add documents, or a folder of them."
             )
@@ -84,6 +91,8 @@ def search(
     """Print the best passages."""
     with _documents() as (_, documents):
         index = documents.collection(collection)
+        if by == "meaning" and not index.fact("embedder"):
+            raise AppError(f"“{collection}” has no embeddings yet. Run “cutaway docs add” on it to make them.")
         for line in [query] if query is not None else textfile.stream(cast(BufferedReader, sys.stdin.buffer)):
             hits = documents.search([index], line.strip(), top, keywords=by != "meaning", meaning=by != "keywords")
             if as_json:

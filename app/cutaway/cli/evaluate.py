@@ -51,7 +51,7 @@ def _settings(text: str) -> list[dict[str, Any]]:
         values = {name: readers[name](value) for name, value in pairs}
     except (ValueError, KeyError):
         raise AppError(
-            f"“{text}” is not a setting. Write pairs such as “bits=8 temperature=0.7 thinking=off”, "
+            f"“{text}” is not a setting. Write pairs such as “bits=8 thinking=off system='Be brief'”, "
             f"from: {', '.join(readers)}."
         ) from None
     return [{name: value for name, value in values.items() if name in kind} for kind in kinds]

@@ -31,8 +31,12 @@ def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[Block]:
         return " | ".join(" ".join(cells[place].split()) for place in used if place < len(cells)).rstrip(" |")
 
     header = tables.header_place(rows)
+    # Years can head columns; other numbers mean that there is no header.
+    headless = bool(rows) and any(re.fullmatch(r"(?![12]\d{3}$)-?\d[\d.,]*", cell) for cell in rows[header][1])
     for place, (number, cells) in enumerate(rows):
-        if place > header:
+        if headless and place >= header:
+            yield Block(line(cells), unit, number)
+        elif place > header:
             yield Block(line(cells), unit, number, line(rows[header][1]))
         elif place < header or place == len(rows) - 1:
             yield Block(" ".join(filter(None, cells)), unit, number)

@@ -65,8 +65,12 @@ def _check_of(fields: dict[str, Any]) -> tuple[str, str]:
                 fields.get("expected", fields.get("label")),
             )
         )
-    if len(found) != 1 or found[0][0] not in KINDS:
-        raise AppError(f"It needs exactly one of these: {', '.join(KINDS)}.")
+    if len(found) != 1:
+        raise AppError(f"It needs exactly one of these, and not empty: {', '.join(KINDS)}.")
+    if found[0][0] not in KINDS:
+        raise AppError(f"“{found[0][0]}” is not a kind of check. They are: {', '.join(KINDS)}.")
+    if found[0][0] in ("contains", "pattern") and isinstance(found[0][1], list | dict):
+        raise AppError(f"“{found[0][0]}” takes one piece of text. For any of several, use a pattern such as a|b.")
     return found[0][0], text_of(found[0][1])
 
 
