@@ -56,6 +56,7 @@ class Inspector(QDialog):
             label(size=12, tone="secondary", wrap=True),
         )
         self.layer.setAccessibleName("Layer")
+        self.layer.setMinimumContentsLength(12)
         self.sample = QPlainTextEdit(placeholderText="Type or paste any text.", tabChangesFocus=True)
         self.sample.setAccessibleName("Text to split")
         self.sample.setFixedHeight(96)
