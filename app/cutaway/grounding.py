@@ -9,7 +9,7 @@ from typing import Any
 from cutaway_engine import Message, Request
 
 from .backends import Backend
-from .chats.tree import Node
+from .chats.tree import Node, remembered_from
 from .citations import Source, as_data, sources_of
 from .documents.index import File, Index
 
@@ -113,35 +113,38 @@ def _spread(index: Index, files: Sequence[File]) -> Iterator[Source]:
             yield from index.passages(file.path, part=file.parts * eighths // 8 + 1)
 
 
-def _remembered(path: Sequence[Node]) -> list[Source]:
-    start = next((node.info["cache"]["remembered_from"] for node in reversed(path) if "cache" in node.info), 0)
-    return [source for node in path[start:] for source in sources_of(node.info)]
+def _sources(nodes: Sequence[Node]) -> list[Source]:
+    return [source for node in nodes for source in sources_of(node.info)]
 
 
-def _in_full(space: Space, index: Index, fresh: Sequence[File], kept: Sequence[Source]) -> list[Source]:
+def _in_full(
+    space: Space, index: Index, files: list[File], fresh: list[File], kept: Sequence[Source]
+) -> list[Source]:
     """Files that were given before are given again only if all fit together, or they would push each other out."""
-    if not (lacking := _lacking(files := index.files(), kept)):
+    if not (lacking := _lacking(files, kept)):
         return []
-    if not _lacking(files, everything := _whole(space, index, files, space.free)):
+    whole = _whole(space, index, files, space.free)
+    if not _lacking(files, whole):
         wanted = {file.path for file in lacking}
-        return [source for source in everything if source.path in wanted]
-    whole = _whole(space, index, fresh, space.free)
-    return (
-        _whole(space, index, fresh, space.free * 3 // 4) if _lacking(fresh, whole) else whole
-    )  # room for excerpts
+        return [source for source in whole if source.path in wanted]
+    if fresh != files:
+        whole = _whole(space, index, fresh, space.free)
+    if _lacking(fresh, whole):  # leave room for excerpts of the rest
+        whole = _whole(space, index, fresh, space.free * 3 // 4)
+    return whole
 
 
 def gather(
     space: Space, path: Sequence[Node], attached: Index | None, search: Search
 ) -> tuple[list[Source], list[Source]]:
     """For the question that ends `path`: the passages to add, and the earlier ones that stay in the window."""
-    met = {source.file for node in path for source in sources_of(node.info)}
+    met = {source.file for source in _sources(path)}
     files = attached.files() if attached else []
     fresh = [file for file in files if (file.path, file.signature) not in met]
     found = _in_context(search, path)
 
     def choose(kept: list[Source]) -> list[Source]:
-        whole = _in_full(space, attached, fresh, kept) if attached else []
+        whole = _in_full(space, attached, files, fresh, kept) if attached else []
         ranked, room = found, space.free - space.cost(whole)
         if attached and (in_part := _lacking(files, [*whole, *kept])) and not attached.mentions(path[-1].content):
             ranked = _alternated(found, list(_spread(attached, in_part[::-1])))
@@ -150,7 +153,7 @@ def gather(
         there = {source.key for source in (*whole, *kept) if not source.cut}
         return arranged(space.fill([source for source in ranked if source.key not in there], room), path, whole)
 
-    added = choose(kept := _remembered(path))
+    added = choose(kept := _sources(path[remembered_from(path) :]))
     if kept and space.cost(added) > space.spare:  # older turns are about to leave, and their passages with them
         added = choose(kept := [])
     return added, kept
@@ -168,12 +171,11 @@ def inherited(path: Sequence[Node]) -> dict[str, Any]:
     return grounds | {"given": sorted(set(given))} if given else grounds
 
 
-def without_forgotten(path: Sequence[Node], remembered_from: int) -> dict[str, Any]:
+def without_forgotten(path: Sequence[Node], start: int) -> dict[str, Any]:
     """Corrects the last reply's record, once it is known which turns the window holds."""
     given = set(path[-1].info.get("given", ()))
     before, held = (
-        [source for node in nodes for source in sources_of(node.info) if source.number in given]
-        for nodes in (path[:remembered_from], path[remembered_from:])
+        [source for source in _sources(nodes) if source.number in given] for nodes in (path[:start], path[start:])
     )
     lost = {source.name for source in before} - {source.name for source in held}
     unseen = [*path[-1].info.get("unseen", ()), *sorted(lost)]

@@ -135,7 +135,9 @@ class Engine:
     def _spawn(self, work: Callable[[Job[Result]], Iterator[Event | None]]) -> Job[Result]:
         """Run a job that waits on the network beside the scheduler, so that replies go on."""
         job: Job[Result] = Job()
-        task = Task(job, supervised(until_stopped(on_own_thread(work(job), job), job)), Priority.BACKGROUND)
+        task = Task(
+            job, supervised(until_stopped(on_own_thread(work(job), lambda: job.stopped), job)), Priority.BACKGROUND
+        )
         self._spawned.add(job)
 
         def drive() -> None:
@@ -177,7 +179,7 @@ class Engine:
 
     def _fetch(self, options: ModelOptions, job: Job[Any]) -> Generator[Event | None, None, Path]:
         while (folder := self.library.locate(options.model)) is None:
-            yield from on_own_thread(self._download(options), job)
+            yield from on_own_thread(self._download(options), lambda: job.stopped)
             yield None  # a job that was stopped ends here
         return folder
 

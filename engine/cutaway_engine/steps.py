@@ -2,23 +2,25 @@
 
 import queue
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, TypeVar
 
 from . import device
 from .errors import EngineError
 from .events import Event
 from .scheduler import Job, Steps
 
+Item = TypeVar("Item")
 
-def on_own_thread(events: Iterator[Event | None], job: Job[Any]) -> Steps:
-    """Relay work that waits on the network, so that a stalled connection cannot keep the job from stopping."""
-    relay: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
+
+def on_own_thread(events: Iterator[Item | None], stopped: Callable[[], bool]) -> Generator[Item | None, None, None]:
+    """Relay work that waits on the network, with a None now and then, so that a stalled connection cannot delay Stop."""
+    relay: queue.SimpleQueue[Item | Exception | None] = queue.SimpleQueue()
 
     def work() -> None:
         try:
             for event in events:
-                if job.stopped:
+                if stopped():
                     break
                 if event is not None:
                     relay.put(event)

@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -69,6 +69,11 @@ class Node:
     @trace.setter
     def trace(self, trace: Trace | None) -> None:
         self._trace = trace
+
+
+def remembered_from(path: Sequence[Node]) -> int:
+    """The place in a branch from which its latest reply had every message."""
+    return next((node.info["cache"]["remembered_from"] for node in reversed(path) if "cache" in node.info), 0)
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)

@@ -1,6 +1,7 @@
 import sys
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -31,10 +32,7 @@ def _attach(services: Services, chat: Chat, roots: list[Path]) -> None:
 
 def _ground(services: Services, chat: Chat, reply: Node) -> None:
     engine, path, attached = services.engine, chat.path(reply.parent), services.attachments(chat)
-
-    def search(query: str, top: int) -> list[citations.Source]:
-        return services.search(chat, query, top)
-
+    search = partial(services.search, chat)
     space = grounding.Space.beside(engine, build_request(chat, path, chat.settings))
     added, _ = grounding.gather(space, path, attached, search)
     in_part = attached and sum(file.parts for file in attached.files()) > len(added)

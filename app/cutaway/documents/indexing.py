@@ -2,17 +2,17 @@
 
 import errno
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cutaway_engine import Engine
 
 from ..errors import AppError, explain
+from ..waiting import Stopped
 from . import reading
 from .index import File, Index, storable
 
-Stopped = Callable[[], bool]
 _EMBEDDED_AT_ONCE = 24
 
 

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cutaway_engine import NetworkError, net
 
 from ..errors import AppError
-from ..waiting import POLL_SECONDS
+from ..waiting import POLL_SECONDS, Stopped
 from .mcp_config import ServerConfig
-from .tool import Arguments, Stopped
+from .tool import Arguments
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -10,9 +10,9 @@ from cutaway_engine import ToolCall
 from .. import schemas
 from ..citations import Source
 from ..errors import AppError
+from ..waiting import Stopped
 
 Arguments = dict[str, Any]
-Stopped = Callable[[], bool]
 
 
 @dataclass(frozen=True, slots=True)

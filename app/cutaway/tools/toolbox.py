@@ -6,15 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from ..citations import Source
 from ..errors import AppError, explain
 from ..settings import ChatSettings, Preferences
+from ..waiting import Stopped
 from . import calculator, mcp_config
-from .mcp_servers import Server
-from .tool import Arguments, Stopped, Tool, one_text
+from .tool import Arguments, Tool, one_text
 from .web import web_search
+
+if TYPE_CHECKING:
+    from .mcp_servers import Server
 
 
 def _now(arguments: Arguments, _: Stopped) -> str:
@@ -52,24 +56,26 @@ class Toolbox:
         self._preferences, self._lock = preferences, threading.Lock()
         self.servers: dict[str, Server] = {}
         self._retired: list[Server] = []
-        self.config_problem = ""
 
-    def configure(self) -> None:
-        """Follow mcp.json. Nothing is started."""
+    def _configure(self) -> str:
+        """Follow mcp.json, and return what is wrong with it. Nothing is started."""
+        from .mcp_servers import Server  # it brings in asyncio, which a launch can do without
+
         try:
-            configs, self.config_problem = mcp_config.parse(mcp_config.read()), ""
+            configs, problem = mcp_config.parse(mcp_config.read()), ""
         except (AppError, OSError) as error:
-            configs, self.config_problem = {}, explain(error)
+            configs, problem = {}, explain(error)
         with self._lock:
             kept = {name: server for name, server in self.servers.items() if server.config == configs.get(name)}
             for name in self.servers.keys() - kept.keys():
                 self.servers[name].end()
                 self._retired.append(self.servers[name])
             self.servers = {name: kept.get(name) or Server(name, config) for name, config in configs.items()}
+        return problem
 
     def start(self, stopped: Stopped = bool, *, retry: bool = False) -> list[str]:
         """List the servers' tools, and return any problems. One that failed before is tried, but not waited for."""
-        self.configure()
+        problem = self._configure()
         unlisted = [server for server in self.servers.values() if not server.tools]
         waiting = [server for server in unlisted if retry or not server.problem]
         for server in unlisted:
@@ -77,7 +83,7 @@ class Toolbox:
         for server in waiting:
             with suppress(AppError):
                 server.connect(stopped)
-        return list(filter(None, [self.config_problem, *(server.problem for server in waiting)]))
+        return list(filter(None, [problem, *(server.problem for server in waiting)]))
 
     def _served(self, taken: set[str]) -> Iterator[Tool]:
         for server in self.servers.values():

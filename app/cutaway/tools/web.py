@@ -9,8 +9,8 @@ from cutaway_engine import net
 from ..citations import Source
 from ..errors import AppError
 from ..settings import check_address
-from ..waiting import interruptible
-from .tool import Arguments, Stopped, Tool, one_text
+from ..waiting import Stopped, interruptible
+from .tool import Arguments, Tool, one_text
 
 _MOST_BYTES = 5_000_000
 

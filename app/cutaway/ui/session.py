@@ -84,11 +84,13 @@ class Session(QObject):
     def tools(self, settings: ChatSettings) -> list[Tool]:
         return self.services.tools(self.chat, settings, self.has_tools)
 
+    def _settings_for(self, reply: Node) -> ChatSettings:
+        """The chat's, with the thinking switch that the reply's tokens followed."""
+        return replace(self.chat.settings, thinking=reply.info.get("settings", {}).get("thinking", True))
+
     def request(self, nodes: Sequence[Node], reply: Node | None = None, *, resume: bool = False) -> Request:
         """As a turn would make it, or as it did make `reply`."""
-        settings = self.chat.settings
-        if reply:
-            settings = replace(settings, thinking=reply.info.get("settings", {}).get("thinking", True))
+        settings = self._settings_for(reply) if reply else self.chat.settings
         return build_request(self.chat, nodes, settings, self.tools(settings), reply=reply, resume=resume)
 
     def note_activity(self) -> None:
@@ -330,8 +332,8 @@ class Session(QObject):
             self._afterwards = lambda: self.branch(reply, index, token) if chat is self.chat else None
             self.stop()
         elif self._can_start():
-            settings = replace(chat.settings, thinking=reply.info.get("settings", {}).get("thinking", True))
-            self._start(chat, chat.add(reply_before(reply, index)), replace(settings, server=""), next_token=token)
+            settings = replace(self._settings_for(reply), server="")
+            self._start(chat, chat.add(reply_before(reply, index)), settings, next_token=token)
 
     def edit(self, node: Node, text: str) -> None:
         """An edit is a new version beside the old one. An edited question is answered."""

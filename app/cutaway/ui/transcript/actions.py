@@ -8,7 +8,7 @@ from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QToolTip
 
 from ... import catalogue, citations, wording
-from ...chats.tree import Node
+from ...chats.tree import Node, remembered_from
 from ...markup.parser import is_safe_link
 from .. import dialogs
 from ..case_sheet import CaseSheet
@@ -59,8 +59,7 @@ class TranscriptActions(QObject):
         if turn and path and turn.reply is path[-1] and readings.cache and readings.phase != "waiting":
             rows.remembered_from = turn.remembered_from(readings.cache)
         else:
-            starts = (node.info["cache"]["remembered_from"] for node in reversed(path) if "cache" in node.info)
-            rows.remembered_from = next(starts, 0)
+            rows.remembered_from = remembered_from(path)
         progress = (
             wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
         )
