@@ -9,7 +9,7 @@ from pathlib import Path
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
 
 from cutaway.cli.launcher import info_plist
-from cutaway.ui.icon import icns
+from cutaway.ui.widgets.icon import icns
 
 MAC = sys.platform == "darwin"
 ROOT = Path(SPECPATH).parent

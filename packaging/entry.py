@@ -4,7 +4,8 @@ import multiprocessing
 import sys
 
 from cutaway.cli import main
-from cutaway.documents import office, reading
+from cutaway.documents import reading
+from cutaway.documents.readers import office
 
 multiprocessing.freeze_support()  # a library's helper process must not open a second window
 if sys.argv[1:-1] == reading.OFFICE_READER:  # the bundle stands in for Python

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from window import wait_until
 
-from cutaway import paths
+from cutaway.storage import paths
 from cutaway.ui.app import make_application
-from cutaway.ui.theme import theme
+from cutaway.ui.widgets.theme import theme
 from cutaway.ui.window import Window
 from cutaway_engine import ModelOptions
 

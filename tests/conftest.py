@@ -83,7 +83,7 @@ def script(monkeypatch):
     """Make the next replies say given texts. No model that runs here reasons or calls tools on demand."""
     import mlx.core as mx
 
-    from cutaway_engine import sampling
+    from cutaway_engine.generation import sampling
     from support import on_engine
 
     def script(engine, *texts):

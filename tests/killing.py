@@ -11,8 +11,8 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
-from cutaway import paths
 from cutaway.chats.store import Store
+from cutaway.storage import paths
 
 
 def launch(model, question):

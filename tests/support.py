@@ -44,7 +44,7 @@ def on_engine(engine, function):
     """Call `function(runtime)` on the engine's thread, where MLX's arrays live."""
 
     def work(_):
-        yield [function(engine._runtime)]
+        yield [function(engine._resident)]
 
     return engine._submit(work).result()[0]
 
@@ -53,7 +53,7 @@ def resident(engine):
     """The tokens that the most recent conversation's cache holds, and their text."""
 
     def read(runtime):
-        tokens = list(runtime.store.warm[-1].memory.tokens)
+        tokens = list(runtime.pool.warm[-1].kv_cache.tokens)
         return tokens, runtime.model.vocabulary.decode(tokens)
 
     return on_engine(engine, read)
@@ -63,7 +63,7 @@ def plain_logprobs(engine, tokens):
     """Log-probabilities after each token, from one pass with no cache."""
 
     def run(runtime):
-        logits = runtime.model.network.module(mx.array([tokens]))[0].astype(mx.float32)
+        logits = runtime.model.forward.module(mx.array([tokens]))[0].astype(mx.float32)
         return np.array(logits - mx.logsumexp(logits, axis=-1, keepdims=True))
 
     return on_engine(engine, run)

@@ -12,8 +12,9 @@ import cutaway_resources
 from cutaway_engine import RequestError, Sampling
 from cutaway_engine.request import MIN_WINDOW
 
-from . import paths, schemas
 from .errors import AppError
+from .storage import paths
+from .text import schemas
 
 DATE_PLACEHOLDER = "{date}"
 DEFAULT_PRESET = "Balanced"
@@ -128,7 +129,8 @@ class Preferences:
 
     @classmethod
     def load(cls) -> Self:
-        preferences, file = cls(), paths.data_dir() / "settings.json"
+        preferences = cls()
+        file = paths.data_dir() / "settings.json"
         try:
             stored = _known(cls, dict(json.loads(file.read_bytes())))
         except OSError:

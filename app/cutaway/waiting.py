@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from cutaway_engine.steps import Item, on_own_thread
+from cutaway_engine.jobs.steps import Item, on_own_thread
 
 Stopped = Callable[[], bool]
 POLL_SECONDS = 0.05

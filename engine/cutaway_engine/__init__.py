@@ -33,10 +33,10 @@ from .events import (
     Tokenized,
     Weighed,
 )
-from .models.library import Installed, Library, model_id
+from .jobs.scheduler import Job
+from .models.installed import Installed, Library, model_id
 from .net import watch_network
 from .request import Message, ModelOptions, Request, Sampling, ToolCall
-from .scheduler import Job
 
 __all__ = [
     "Benchmark",

@@ -33,17 +33,17 @@ from .events import (
     Tokenized,
     Weighed,
 )
+from .jobs.scheduler import Job, Priority, Result, Scheduler, Steps, Task
+from .jobs.steps import on_own_thread, supervised, until_stopped
 from .models import hub
-from .models.fit import Forecast
-from .models.library import Library
+from .models.forecast import Forecast
+from .models.installed import Library
 from .request import ModelOptions, Request, Sampling
-from .scheduler import Job, Priority, Result, Scheduler, Steps, Task
-from .steps import on_own_thread, supervised, until_stopped
 
 if TYPE_CHECKING:
-    from .embedding import Encoder
+    from .models.encoder import Encoder
     from .models.load import Model
-    from .runtime import Runtime
+    from .models.resident import ResidentModel
 
 _ENCODER_IDLE_SECONDS = 600
 
@@ -55,7 +55,7 @@ def _import_mlx() -> None:
     # These imports make a great many objects, and collecting among them stalls every other thread.
     gc.disable()
     try:
-        from . import runtime  # noqa: F401
+        from .models import resident  # noqa: F401
     finally:
         gc.freeze()
         gc.enable()
@@ -69,10 +69,12 @@ class Engine:
     """Runs jobs on one thread: its own, inside `with`, or whichever calls `run`."""
 
     def __init__(self, models_dir: Path, *, cache_dir: Path | None = None, cache_bytes: int = 8 * 10**9) -> None:
-        self.library, self._cache_dir, self._cache_bytes = Library(models_dir), cache_dir, cache_bytes
+        self.library = Library(models_dir)
+        self._cache_dir = cache_dir
+        self._cache_bytes = cache_bytes
         self._spawned: WeakSet[Job[Any]] = WeakSet()
         self._scheduler = Scheduler(self._tend)
-        self._runtime: Runtime | None = None
+        self._resident: ResidentModel | None = None
         self._encoder: Encoder | None = None
         self._thread: threading.Thread | None = None
         self._imported = False
@@ -115,20 +117,20 @@ class Engine:
         return job
 
     def _tend(self) -> None:
-        if self._runtime:
-            self._runtime.store.tend()
+        if self._resident:
+            self._resident.pool.tend()
         if self._encoder and time.monotonic() - self._encoder.used_at > _ENCODER_IDLE_SECONDS:
             self._encoder = None
 
-    def _ready(self) -> "Runtime":
-        if self._runtime is None:
+    def _ready(self) -> "ResidentModel":
+        if self._resident is None:
             raise ModelError("No model is loaded. Choose one first.")
-        return self._runtime
+        return self._resident
 
     def _unload(self) -> None:
-        if self._runtime:
-            self._runtime.store.close()
-            self._runtime = None
+        if self._resident:
+            self._resident.pool.close()
+            self._resident = None
             gc.collect()
             device.release_memory()
 
@@ -210,11 +212,11 @@ class Engine:
             self._start_mlx()
             from .models.load import prepare
 
-            spare = device.detect().memory_bytes - (self._runtime.info.weight_bytes if self._runtime else 0)
+            spare = device.detect().memory_bytes - (self._resident.info.weight_bytes if self._resident else 0)
             try:
                 yield Prepared(folder=str((yield from prepare(options, folder, self.library, spare))))
             except ModelTooLargeError:
-                if self._runtime is None:
+                if self._resident is None:
                     raise
                 raise ModelTooLargeError(
                     f"{options.model} is downloaded, but there is no room to quantise it beside the model in use. "
@@ -243,7 +245,7 @@ class Engine:
         self.library.locate(options.model)  # a bad name fails before the slow imports
         self._start_mlx()
         from .models.load import load
-        from .runtime import Runtime
+        from .models.resident import ResidentModel
 
         wanted = [options]
         if options.draft_model and options.speculate:
@@ -258,8 +260,8 @@ class Engine:
             models.append((yield from load(part, folder, self.library, memory)))
             memory -= models[-1].forecast.weights + models[-1].forecast.cache.at(models[0].window) // 2
         draft = models[1] if len(models) > 1 else None
-        self._runtime = Runtime(options, models[0], draft, self._cache_dir, self._cache_bytes)
-        yield self._runtime.info
+        self._resident = ResidentModel(options, models[0], draft, self._cache_dir, self._cache_bytes)
+        yield self._resident.info
 
     def load(self, options: ModelOptions) -> Job[Loaded]:
         """Download the model if need be, and load it in place of the current one."""
@@ -297,7 +299,7 @@ class Engine:
         """Fails with a RequestError if replies could not be held to this JSON Schema. It needs no model."""
 
         def work(_: Job[None]) -> Steps:
-            from .grammar import grammar_of
+            from .generation.grammar import grammar_of
 
             grammar_of(schema)
             yield None
@@ -309,7 +311,7 @@ class Engine:
 
         def check(folder: Path) -> Steps:
             self._start_mlx()
-            from .embedding import vet
+            from .models.encoder import vet
 
             vet(model, folder)
             yield None
@@ -340,7 +342,7 @@ class Engine:
             if (folder := self.library.locate(model)) is None:
                 raise ModelError(f"The embedding model {model} is not downloaded. Download it first.")
             self._start_mlx()
-            from .embedding import Encoder
+            from .models.encoder import Encoder
 
             if self._encoder is None or self._encoder.folder != folder:
                 self._encoder = None
@@ -370,27 +372,27 @@ class Engine:
 
         return self._submit(work, Priority.QUICK)
 
-    def _look(self, look: Callable[[Any, "Runtime"], Iterator[Event | None]], priority: Priority) -> Job[Any]:
+    def _look(self, look: Callable[[Any, "ResidentModel"], Iterator[Event | None]], priority: Priority) -> Job[Any]:
         def work(job: Job[Any]) -> Steps:
-            runtime = self._ready()
-            from . import lens
+            resident = self._ready()
+            from .analysis import lens
 
-            yield from until_stopped(look(lens, runtime), job)
+            yield from until_stopped(look(lens, resident), job)
 
         return self._submit(work, priority)
 
     def prompt(self, request: Request) -> Job[Tokenized]:
         """The conversation after the template, each token marked as pinned, kept or out of the window."""
-        return self._look(lambda lens, runtime: lens.prompt(runtime, request), Priority.QUICK)
+        return self._look(lambda lens, resident: lens.prompt(resident, request), Priority.QUICK)
 
     def inspect(self, request: Request) -> Job[Inspected]:
         """Attention and experts in the pass that chooses a request's next token."""
-        return self._look(lambda lens, runtime: lens.inspect(runtime, request), Priority.PERSON)
+        return self._look(lambda lens, resident: lens.inspect(resident, request), Priority.PERSON)
 
     def candidates(self, sampling: Sampling, *, inspected: bool = False) -> Job[Candidates]:
         """What these controls make of the token that was last written, or `inspected`. It takes no model pass."""
         return self._look(
-            lambda lens, runtime: iter([lens.candidates(runtime, sampling, inspected)]), Priority.QUICK
+            lambda lens, resident: iter([lens.candidates(resident, sampling, inspected)]), Priority.QUICK
         )
 
     def tokenize(self, text: str, model: str | None = None) -> Job[Tokenized]:
@@ -399,7 +401,7 @@ class Engine:
         def work(job: Job[Tokenized]) -> Steps:
             folder = None if model is None else (yield from self._fetch(ModelOptions(model=model), job))
             self._start_mlx()
-            from .lens import pieces
+            from .analysis.lens import pieces
             from .models.load import read_vocabulary
 
             vocabulary = read_vocabulary(folder) if folder else self._ready().model.vocabulary
@@ -421,10 +423,10 @@ class Engine:
         """Time the loaded model beside mlx-lm. It empties the warm caches."""
 
         def work(job: Job[Benchmark]) -> Steps:
-            runtime = self._ready()
-            from .bench import bench
+            resident = self._ready()
+            from .analysis.bench import bench
 
-            yield from until_stopped(bench(runtime, prompt_tokens, reply_tokens, rounds), job)
+            yield from until_stopped(bench(resident, prompt_tokens, reply_tokens, rounds), job)
 
         return self._submit(work)
 
@@ -432,10 +434,10 @@ class Engine:
         """Delete a chat's cache, in memory and on disk, for every model."""
 
         def work(_: Job[None]) -> Steps:
-            if self._runtime:
-                self._runtime.store.forget(chat)
-                if self._runtime.disk:
-                    self._runtime.disk.wait()
+            if self._resident:
+                self._resident.pool.forget(chat)
+                if self._resident.disk:
+                    self._resident.disk.wait()
             if self._cache_dir:
                 for path in self._cache_dir.glob(f"*/{chat_file_stem(chat)}.*"):
                     path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from .models.fit import CacheSize
+from .models.forecast import CacheSize
 from .request import Sampling, ToolCall
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from statistics import median, quantiles
 import psutil
 from window import launch_seconds
 
-from cutaway import paths
 from cutaway.chats.store import Store
 from cutaway.chats.tree import Chat, Node
+from cutaway.storage import paths
 from cutaway.ui.app import make_application
 from cutaway.ui.window import Window
 from cutaway_engine import ModelOptions

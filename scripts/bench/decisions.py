@@ -9,9 +9,10 @@ import random
 import sys
 from pathlib import Path
 
-from cutaway import paths, schemas
 from cutaway.evaluation.calibration import Calibration, interval, quality
 from cutaway.evaluation.decisions import Decision
+from cutaway.storage import paths
+from cutaway.text import schemas
 from cutaway_engine import Engine, Message, ModelOptions, Request, Sampling
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))

@@ -13,11 +13,11 @@ from statistics import median
 
 import numpy as np
 
-from cutaway import paths
 from cutaway.documents import indexing
 from cutaway.documents.index import File, Index
 from cutaway.documents.passages import Passage
 from cutaway.settings import DEFAULT_EMBEDDER
+from cutaway.storage import paths
 from cutaway_engine import Engine
 
 

@@ -15,7 +15,7 @@ from statistics import median
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 
-from cutaway import paths
+from cutaway.storage import paths
 from cutaway.ui.app import make_application
 from cutaway.ui.window import Window
 from cutaway_engine import ModelOptions, Sampling
@@ -24,7 +24,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The real command, which reports when its window has first been painted.
 LAUNCH = """
 import os, sys, time
-from cutaway.ui.panel.gauges import MemoryGauge
+from cutaway.ui.engine_panel.gauges import MemoryGauge
 MemoryGauge.draw = lambda *_: (print(time.time(), flush=True), os._exit(0))
 from cutaway.cli import main
 main()

@@ -3,8 +3,8 @@
 import random
 from contextlib import closing
 
-from cutaway import paths
 from cutaway.chats.store import Store
+from cutaway.storage import paths
 from killing import kill_in_mid_reply
 
 

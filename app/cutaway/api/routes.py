@@ -14,9 +14,9 @@ from starlette.requests import ClientDisconnect
 
 from cutaway_engine import Embedded, Finished, Loaded, Token
 
-from .. import completions
-from .desk import Desk, Visit
-from .guard import ApiError
+from ..protocols import chat_completions
+from .auth import ApiError
+from .job_bridge import BridgedRequest, JobBridge
 from .server import Host
 
 MAX_BODY_BYTES = 8_000_000
@@ -55,19 +55,19 @@ async def _stream(first: object, rest: AsyncIterator[Any]) -> AsyncIterator[str]
     yield "data: [DONE]\n\n"
 
 
-def _answer(host: Host, body: dict[str, Any], visit: Visit) -> Iterator[dict[str, Any]]:
+def _answer(host: Host, body: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
     # Private: nobody could find these conversations to delete their caches.
-    request = replace(completions.parse_request(body), guest=True, private=True)
+    request = replace(chat_completions.parse_request(body), guest=True, private=True)
     host.wake()
-    [model] = visit.follow(host.engine.loaded())
+    [model] = bridged.follow(host.engine.loaded())
     assert isinstance(model, Loaded)
     options = body.get("stream_options")
-    chunks = completions.Chunks(
+    chunks = chat_completions.Chunks(
         model.model, with_usage=isinstance(options, dict) and bool(options.get("include_usage"))
     )
     tokens = []
     try:
-        for event in visit.follow(host.engine.generate(request)):
+        for event in bridged.follow(host.engine.generate(request)):
             host.watch(request, event)
             if isinstance(event, Finished) and event.reason == "cancelled":
                 continue
@@ -76,12 +76,12 @@ def _answer(host: Host, body: dict[str, Any], visit: Visit) -> Iterator[dict[str
             elif isinstance(event, Token):
                 tokens.append(event)
             elif isinstance(event, Finished):
-                yield completions.completion(model.model, event, tokens)
+                yield chat_completions.completion(model.model, event, tokens)
     finally:
         host.watch(request, None)
 
 
-def _embed(host: Host, body: dict[str, Any], visit: Visit) -> Iterator[dict[str, Any]]:
+def _embed(host: Host, body: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
     texts = [body["input"]] if isinstance(body.get("input"), str) else body.get("input")
     if not (
         isinstance(texts, list) and 0 < len(texts) <= MOST_INPUTS and all(isinstance(text, str) for text in texts)
@@ -91,13 +91,14 @@ def _embed(host: Host, body: dict[str, Any], visit: Visit) -> Iterator[dict[str,
         )
     if (form := body.get("encoding_format") or "float") not in ("float", "base64"):
         raise ApiError(400, "encoding_format must be float or base64.")
-    model, named = host.embedder(), str(body.get("model"))
+    model = host.embedder()
+    named = str(body.get("model"))
     if "/" in named and named not in (model, host.model()):  # any other name stands for the one in use
         if not host.engine.is_downloaded(model := named):
             raise ApiError(404, f"{named} is not on this machine. Use {host.embedder()}.", "model_not_found")
     elif not host.engine.is_downloaded(model):
-        list(visit.follow(host.engine.prepare_encoder(model)))
-    [embedded] = visit.follow(host.engine.embed(model, texts, guest=True))
+        list(bridged.follow(host.engine.prepare_encoder(model)))
+    [embedded] = bridged.follow(host.engine.embed(model, texts, guest=True))
     assert isinstance(embedded, Embedded)
     vectors = [embedded.whole(place).astype("<f4") for place in range(len(texts))]
     if body.get("dimensions") not in (None, len(vectors[0])):
@@ -117,8 +118,9 @@ def _embed(host: Host, body: dict[str, Any], visit: Visit) -> Iterator[dict[str,
     }
 
 
-def build(host: Host, desk: Desk) -> FastAPI:
-    app, started = FastAPI(openapi_url=None, redirect_slashes=False), int(time.time())
+def build(host: Host, bridge: JobBridge) -> FastAPI:
+    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    started = int(time.time())
 
     @app.exception_handler(ApiError)
     async def refuse(_: Request, error: ApiError) -> Response:
@@ -148,7 +150,7 @@ def build(host: Host, desk: Desk) -> FastAPI:
     @app.post("/v1/chat/completions")
     async def chat(client: Request) -> Response:
         body = await _body(client)
-        results = desk.admit(client, lambda visit: _answer(host, body, visit))
+        results = bridge.admit(client, lambda bridged: _answer(host, body, bridged))
         first = await anext(results)  # so that a refusal still has its status
         if body.get("stream"):
             return StreamingResponse(_stream(first, results), media_type="text/event-stream")
@@ -158,7 +160,7 @@ def build(host: Host, desk: Desk) -> FastAPI:
     @app.post("/v1/embeddings")
     async def embeddings(client: Request) -> Response:
         body = await _body(client)
-        [result] = [item async for item in desk.admit(client, lambda visit: _embed(host, body, visit))]
+        [result] = [item async for item in bridge.admit(client, lambda bridged: _embed(host, body, bridged))]
         return _json(result)
 
     return app

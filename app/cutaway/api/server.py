@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from cutaway_engine import Engine, Event, Request
 
-from .. import paths
 from ..errors import AppError
+from ..storage import paths
 
 ADDRESS = "127.0.0.1"
 
@@ -62,12 +62,12 @@ class Server:
         import uvicorn
 
         from . import routes
-        from .desk import Desk
-        from .guard import Guard
+        from .auth import AuthMiddleware
+        from .job_bridge import JobBridge
 
         logging.getLogger("uvicorn").addHandler(logging.NullHandler())  # its tracebacks can quote a request
-        desk = Desk()
-        app = Guard(routes.build(host, desk), self.key, self.port)
+        bridge = JobBridge()
+        app = AuthMiddleware(routes.build(host, bridge), self.key, self.port)
         config = uvicorn.Config(
             app,
             http="h11",
@@ -84,7 +84,7 @@ class Server:
             serving = asyncio.create_task(server.serve([self._socket]))
             while not (serving.done() or self._closing.is_set()):
                 await asyncio.wait([serving], timeout=0.1)
-            desk.close()
+            bridge.close()
             server.should_exit = True
             await serving
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from .. import paths
 from ..errors import StorageError
+from ..storage import paths
 
 # Version n is reached by running the first n scripts. A released script never changes.
 MIGRATIONS = [

@@ -22,7 +22,8 @@ def estimate(step: Step, pieces: dict[int, str], sampling: Sampling) -> tuple[Ca
     ]
     weights = [math.exp((scores[token] - scores[order[0]]) / max(sampling.temperature, 1e-4)) for token in order]
     survivors: dict[int, float] = {}
-    ahead, enough = 0.0, sampling.top_p * sum(weights)
+    ahead = 0.0
+    enough = sampling.top_p * sum(weights)
     for token, weight in zip(order, weights, strict=True):
         if not survivors or (ahead < enough and weight >= sampling.min_p):
             survivors[token] = weight

@@ -16,14 +16,17 @@ _UNREADABLE = (sqlite3.Error, ValueError, TypeError, IndexError)
 
 def _rows(connection: sqlite3.Connection, table: str) -> Iterator[sqlite3.Row]:
     """A scan stops at a bad page, so try again from ever further past the last row that was read."""
-    last, jump = 0, 1
+    last = 0
+    jump = 1
     while last + jump < 2**63:
         try:
-            start, jump = last + jump, jump * 2
+            start = last + jump
+            jump = jump * 2
             for row in connection.execute(f"SELECT rowid AS row, * FROM {table} WHERE rowid >= ?", (start,)):
                 if jump > 2:  # the jump may have passed good rows: walk back to the damage
                     yield from _rows_before(connection, table, row["row"], last)
-                last, jump = max(last, row["row"]), 1
+                last = max(last, row["row"])
+                jump = 1
                 yield row
             break
         except sqlite3.Error:
@@ -58,7 +61,8 @@ def _read(file: Path) -> list[Chat]:
                 if isinstance(node.content, str) and isinstance(node.reasoning, str):
                     chats[row["chat"]].nodes[node.id] = node
     for chat in chats.values():
-        chat.nodes, previous = dict(sorted(chat.nodes.items())), None
+        chat.nodes = dict(sorted(chat.nodes.items()))
+        previous = None
         for node in chat.nodes.values():
             if node.parent is not None and not (node.parent in chat.nodes and node.parent < node.id):
                 node.parent = previous  # bridge what was lost

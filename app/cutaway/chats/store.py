@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import terms
 from ..errors import AppError
 from ..settings import ChatSettings
+from ..text import terms
 from . import database
 from .tree import Chat, Node
 
@@ -183,7 +183,8 @@ class Store:
     def search(self, query: str, limit: int | None = None) -> list[Summary]:
         """Chats whose title, or one of whose messages, holds every word. Titles come first."""
         query = _storable(query)
-        expression, symbols = terms.match_expression(query), terms.symbols(query)
+        expression = terms.match_expression(query)
+        symbols = terms.symbols(query)
         if not expression:
             return []
         live = "WHERE search MATCH ? AND deleted IS NULL"

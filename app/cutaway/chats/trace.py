@@ -41,7 +41,8 @@ def _pack(numbers: list[int]) -> bytes:
 
 
 def _unpack(planes: bytes) -> list[int]:
-    count, data = len(planes) // 4, bytearray(len(planes))
+    count = len(planes) // 4
+    data = bytearray(len(planes))
     for plane in range(4):
         data[plane::4] = planes[plane * count : (plane + 1) * count]
     return list(struct.unpack(f"<{count}I", data))

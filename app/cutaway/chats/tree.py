@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from cutaway_engine import ToolCall
 
-from ..citations import Source, sources_of
+from ..documents.citations import Source, sources_of
 from ..settings import ChatSettings
 from .trace import Trace
 
@@ -97,7 +97,8 @@ class Chat:
         return "\n\n".join(filter(None, [*self.queued, self.draft]))
 
     def unqueue(self) -> None:
-        self.draft, self.queued = self.unsent, []
+        self.draft = self.unsent
+        self.queued = []
 
     def path(self, end: int | None = None) -> list[Node]:
         """The messages down to `end`, or the shown branch."""
@@ -160,5 +161,6 @@ class Chat:
                 added.append(self.add(replace(node, parent=twins[node.parent])))
                 twins[node.id] = node.id
         if added:
-            self.leaf, self.updated = twins[other.leaf], max(self.updated, other.updated)
+            self.leaf = twins[other.leaf]
+            self.updated = max(self.updated, other.updated)
         return added

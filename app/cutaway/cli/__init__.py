@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from .. import logs, network_log
 from ..errors import explain
 from ..settings import Preferences
+from ..storage import logs, network_log
 from . import ask, bench, chats, decide, docs, doctor, evaluate, launcher, models, run, score, serve, tokens
 from .options import EngineFlags, takes_engine_flags
 

@@ -9,13 +9,14 @@ from typer import Argument, Option
 
 from cutaway_engine import Token
 
-from .. import citations, grounding, textfile, wording
+from ..answering import grounding
+from ..answering.request import build_request
+from ..answering.services import Services
 from ..chats.tree import Chat, Node
-from ..conversation import build_request
-from ..documents import indexing, reading
+from ..documents import citations, indexing, reading
 from ..errors import AppError
-from ..services import Services
 from ..settings import ChatSettings, Preferences, parse_bias
+from ..text import textfile, wording
 from .docs import follow, report_problems
 from .options import EngineFlags, takes_engine_flags
 from .progress import finish, printable, with_progress
@@ -31,7 +32,9 @@ def _attach(services: Services, chat: Chat, roots: list[Path]) -> None:
 
 
 def _ground(services: Services, chat: Chat, reply: Node) -> None:
-    engine, path, attached = services.engine, chat.path(reply.parent), services.attachments(chat)
+    engine = services.engine
+    path = chat.path(reply.parent)
+    attached = services.attachments(chat)
     search = partial(services.search, chat)
     space = grounding.Space.beside(engine, build_request(chat, path, chat.settings))
     added, _ = grounding.gather(space, path, attached, search)

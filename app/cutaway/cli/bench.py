@@ -45,7 +45,8 @@ def _table(report: dict[str, Any]) -> str:
                 lines.append(
                     f"| {stage.title()} tok/s, against {name} | {ours:.1f} | {other:.1f} | {ours / other:.2f} |"
                 )
-    ours, other = report["sampling_ms"], report["mlx_lm_sampling_ms"]
+    ours = report["sampling_ms"]
+    other = report["mlx_lm_sampling_ms"]
     lines.append(f"| Sampling ms at 152k, against mlx-lm | {ours:.2f} | {other:.2f} | {other / ours:.1f} |")
     gigabytes = report["bandwidth_bytes_per_s"] / 1e9
     lines += [

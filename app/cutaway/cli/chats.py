@@ -10,13 +10,14 @@ from typer import Argument, Option
 
 from cutaway_engine import Engine
 
-from .. import paths
-from ..chats import database, exporting
-from ..chats.importing import Report, import_paths
+from ..chats import database
 from ..chats.recovery import open_store
 from ..chats.store import Store, Summary
-from ..documents.library import Documents
+from ..chats.transfer import exporting
+from ..chats.transfer.importing import Report, import_paths
+from ..documents.collections import Documents
 from ..errors import AppError
+from ..storage import paths
 from .options import AsJson
 from .progress import printable, progress_bar
 

@@ -10,10 +10,11 @@ from typer import Argument, Option
 
 from cutaway_engine import RequestError
 
-from .. import paths, textfile
 from ..errors import AppError
 from ..evaluation import records
 from ..evaluation.decisions import Decision
+from ..storage import paths
+from ..text import textfile
 from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import printable, progress_bar
 
@@ -44,15 +45,14 @@ def _labelled(file: Path, decision: Decision) -> list[tuple[str, int]]:
 def _fit(cases: Sequence[tuple[str, int]], weigh: Callable[[str], list[float]]) -> "Calibration":
     from ..evaluation.calibration import Calibration, held_out, quality
 
-    logs, labels = [], [label for _, label in cases]
+    logs = []
+    labels = [label for _, label in cases]
     with progress_bar() as show:
         for done, (text, _) in enumerate(cases):
             show(f"Calibrating: {done:,} of {len(cases):,}", done / len(cases))
             logs.append(weigh(text))
-    before, after = (
-        quality([[*map(math.exp, row)] for row in logs], labels),
-        quality(held_out(logs, labels), labels),
-    )
+    before = quality([[*map(math.exp, row)] for row in logs], labels)
+    after = quality(held_out(logs, labels), labels)
     print(
         f"On {len(cases):,} cases, each held out from its fit: accuracy {before[0]:.1%} before and {after[0]:.1%} "
         f"after; calibration error {before[1]:.3f} before and {after[1]:.3f} after.",
@@ -92,7 +92,8 @@ def decide(
     as_json: AsJson = False,
 ) -> None:
     """Pick among given choices by scoring them, with a probability for each."""
-    decision, options = Decision(question, tuple(name.strip() for name in choice)), flags.options()
+    decision = Decision(question, tuple(name.strip() for name in choice))
+    options = flags.options()
     listed = records.read(file, plain_lines=True) if file else []
     inputs = [({"from": record[0]}, records.input_of(record, file.name)) for record in listed if file]
     if text is None and not (file or calibrate or sys.stdin is None or sys.stdin.isatty()):

@@ -11,12 +11,13 @@ from typer import Argument, Option
 
 from cutaway_engine import Engine, NetworkError, model_id
 
-from .. import paths, textfile, wording
 from ..documents import indexing
+from ..documents.collections import Documents
 from ..documents.index import Index
-from ..documents.library import Documents
 from ..errors import AppError
 from ..settings import Preferences
+from ..storage import paths
+from ..text import textfile, wording
 from .options import AsJson
 from .progress import finish, printable, progress_bar
 

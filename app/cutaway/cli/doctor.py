@@ -11,7 +11,7 @@ import typer
 from cutaway_engine import Engine, device
 from cutaway_engine.units import format_bytes
 
-from .. import paths
+from ..storage import paths
 from .options import EngineFlags
 
 Finding = tuple[str, str, str]  # "ok", "note" or "missing"; what; the detail

@@ -11,8 +11,8 @@ from typer import Argument, Option
 from cutaway_engine import Sampling
 from cutaway_engine.units import format_bytes
 
-from .. import wording
 from ..errors import AppError
+from ..text import wording
 from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import finish, printable, progress_bar
 
@@ -95,14 +95,16 @@ def evaluate(
     """Score each model, with each setting, on your own cases. Replies are greedy unless a setting says otherwise."""
     from ..evaluation import cases, runs
 
-    listed, setups = cases.read(file), []
+    listed = cases.read(file)
+    setups = []
     for options in [replace(flags, model=name).options() for name in model] if model else [flags.options()]:
         for text in setting or [""]:
             loading, sampling, asking = _settings(text)
             name = f"{Path(options.model).name} {text}".strip()
             values = replace(Sampling(temperature=0, seed=0), **sampling)
             setups.append(replace(runs.Setup(name, replace(options, **loading), values, max_tokens), **asking))
-    journal, results = runs.Journal(file), []
+    journal = runs.Journal(file)
+    results = []
     if restart:
         journal.erase()
     if done := sum(journal.key(setup, case) in journal.outcomes for setup in setups for case in listed):

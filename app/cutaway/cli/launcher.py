@@ -37,7 +37,7 @@ def info_plist() -> dict[str, object]:
 
 
 def write_mac_app(applications: Path) -> Path:
-    from ..ui.icon import icns
+    from ..ui.widgets.icon import icns
 
     bundle = applications / "Cutaway.app"
     plist = bundle / "Contents" / "Info.plist"
@@ -59,7 +59,8 @@ def write_mac_app(applications: Path) -> Path:
 
 
 def write_desktop_entry(data: Path) -> Path:
-    icon, entry = data / "icons/hicolor/scalable/apps/cutaway.svg", data / "applications/cutaway.desktop"
+    icon = data / "icons/hicolor/scalable/apps/cutaway.svg"
+    entry = data / "applications/cutaway.desktop"
     for file in (icon, entry):
         file.parent.mkdir(parents=True, exist_ok=True)
     icon.write_text(cutaway_resources.read_text("icon.svg"))

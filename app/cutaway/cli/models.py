@@ -9,9 +9,12 @@ from typer import Argument, Option
 from cutaway_engine import Engine, model_id
 from cutaway_engine.units import format_bytes
 
-from .. import catalogue, compare, paths, textfile, wording
+from .. import catalogue
 from ..errors import AppError
+from ..evaluation import compare
 from ..settings import Preferences
+from ..storage import paths
+from ..text import textfile, wording
 from .options import AsJson, Bits, EngineFlags, takes_engine_flags
 from .progress import finish, with_progress
 
@@ -39,7 +42,10 @@ def list_models(
         entries = [asdict(model) for model in Engine(paths.models_dir()).library.installed()]
         note = "GGUF, which does not run: search for its MLX version"
         rows = [[e["id"], format_bytes(e["size_bytes"]), e["source"], note * e["gguf"]] for e in entries]
-    print(json.dumps(entries)) if as_json else _print_columns(rows)
+    if as_json:
+        print(json.dumps(entries))
+    else:
+        _print_columns(rows)
 
 
 @app.command()
@@ -76,7 +82,8 @@ def fit(flags: EngineFlags, name: Annotated[str, Argument(metavar="MODEL")], as_
     with Engine(paths.models_dir()) as engine:
         about = engine.describe(options).result()
     window = options.window or about.default_window
-    cache, total = about.cache_bytes(window, options.kv_bits), about.total_bytes(window, options.kv_bits)
+    cache = about.cache_bytes(window, options.kv_bits)
+    total = about.total_bytes(window, options.kv_bits)
     fits = total <= about.memory_bytes
     if as_json:
         facts = {key: value for key, value in asdict(about).items() if key != "cache_sizes"}
@@ -108,4 +115,7 @@ def compare_versions(
         for _ in with_progress(event for event in comparison.events() if wording.progress_of(event)):
             pass
     results = comparison.results
-    print(json.dumps(list(map(asdict, results)))) if as_json else _print_columns(compare.table(results))
+    if as_json:
+        print(json.dumps(list(map(asdict, results))))
+    else:
+        _print_columns(compare.table(results))

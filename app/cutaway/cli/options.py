@@ -12,8 +12,9 @@ from typer import Option
 
 from cutaway_engine import Engine, Loaded, ModelOptions, model_id
 
-from .. import catalogue, paths
+from .. import catalogue
 from ..settings import Preferences
+from ..storage import paths
 from .progress import finish
 
 Bits = Annotated[

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from cutaway_engine import CacheUse, Downloading, Event, Eviction, Job, Prefill
-from cutaway_engine.scheduler import Result
+from cutaway_engine.jobs.scheduler import Result
 
-from ..wording import progress_of
+from ..text.wording import progress_of
 
 
 def printable(text: str) -> str:

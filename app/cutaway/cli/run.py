@@ -6,9 +6,9 @@ from typing import Any, cast
 
 from cutaway_engine import Engine, RequestError, Token
 
-from .. import textfile
-from ..completions import completion, parse_request
 from ..errors import explain
+from ..protocols.chat_completions import completion, parse_request
+from ..text import textfile
 from .options import EngineFlags, takes_engine_flags
 
 _UNDECODED = re.compile("[\udc80-\udcff]")

@@ -2,7 +2,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from .. import textfile
+from ..text import textfile
 from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import finish
 

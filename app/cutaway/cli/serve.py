@@ -17,7 +17,8 @@ def serve(
     flags: EngineFlags, port: Annotated[int, Option(min=0, max=65535, help="0 is any free one.")] = DEFAULT_PORT
 ) -> None:
     """Serve the OpenAI-compatible API on 127.0.0.1. CUTAWAY_API_KEY sets the key."""
-    embedder, ended = Preferences.load().embedder, threading.Event()
+    embedder = Preferences.load().embedder
+    ended = threading.Event()
     with closing(Server(port)) as server, flags.engine() as (engine, model):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())

@@ -5,7 +5,8 @@ from typer import Option
 
 from cutaway_engine import Engine
 
-from .. import paths, wording
+from ..storage import paths
+from ..text import wording
 from .options import AsJson, EngineFlags
 from .progress import finish
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import paths, terms
-from ..citations import Source
 from ..errors import StorageError
+from ..storage import paths
+from ..text import terms
+from .citations import Source
 from .passages import Passage
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ class Index:
 
     def __init__(self, file: Path | None) -> None:
         """None keeps it in memory."""
-        self.file, self._lock = file, threading.RLock()
+        self.file = file
+        self._lock = threading.RLock()
         self._ranker: tuple[object, Ranker] | None = None
         with self._explained():
             self._connection = sqlite3.connect(

@@ -41,7 +41,8 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
         except InterruptedError:
             raise
         except (AppError, OSError) as error:
-            passages, note = [], explain(error).encode(errors="backslashreplace").decode()
+            passages = []
+            note = explain(error).encode(errors="backslashreplace").decode()
             signature += " unopened" * isinstance(error, OSError)  # a permission can change and leave no trace
         for count in index.put(File(storable(file), signature, len(passages), note), passages):
             if count < len(passages):
@@ -53,7 +54,8 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
 def _unplugged(index: Index, roots: Sequence[Path]) -> list[OSError]:
     """The roots that are missing because their whole drive is."""
     known = index.fact("drives", {})
-    drives, away = {}, []
+    drives = {}
+    away = []
     for root in roots:
         nearest = next(place for place in (root, *root.parents) if os.path.exists(place))  # noqa: PTH110 - it never raises
         drive = nearest.stat().st_dev

@@ -31,20 +31,23 @@ def _size(text: str) -> int:
 
 def _split(text: str) -> Iterator[str]:
     """Even pieces, cut at the best kind of break that is near."""
-    start, left = 0, _size(text)
+    start = 0
+    left = _size(text)
     while left > LONGEST:
         wanted = left // -(-left // (LONGEST * 9 // 10))
         head = text[start : start + wanted].encode()[:wanted].decode(errors="ignore")
         ends = ([found.end() for found in re.finditer(pattern, head)] for pattern in _BREAKS)
         head = head[: next((found[-1] for found in ends if found and found[-1] > len(head) // 2), len(head))]
         yield head
-        start, left = start + len(head), left - _size(head)
+        start = start + len(head)
+        left = left - _size(head)
     yield text[start:]
 
 
 def _join(blocks: list[Block]) -> Passage:
     filled = [block for block in blocks if block.text.strip()]
-    first, last = filled[0], filled[-1]
+    first = filled[0]
+    last = filled[-1]
     text = "\n".join([first.heading, *(block.text for block in blocks)]).strip("\n").rstrip()
     span = f" {first.number}" if first.number == last.number else f"s {first.number}–{last.number}"
     return Passage(text, first.unit + span)
@@ -65,7 +68,8 @@ def passages(blocks: Iterable[Block]) -> Iterator[Passage]:
                 or (block.unit == "page" and block.number != held[0].number)
             ):
                 yield _join(held)
-                held, size = [], 0
+                held = []
+                size = 0
             if held or text.strip():
                 held.append(block)
                 size += _size(text) + 1

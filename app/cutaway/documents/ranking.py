@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from .. import terms
+from ..text import terms
 
 # The keyword score is the share of the query that a passage accounts for. For a question in another language that is
 # near zero, so the embedding decides; fusing by rank would count such chance matches in full.
 KEYWORD_WEIGHT = 1.5
-_SATURATION, _LENGTH_EFFECT = 1.2, 0.75  # BM25's usual k1 and b
+_SATURATION = 1.2
+_LENGTH_EFFECT = 0.75  # BM25's usual k1 and b
 _MOST_TERMS = 200
 _MOST_PLACES = 150_000  # occurrences read for one query. The commonest terms, which say least, go unread
 
@@ -53,12 +54,15 @@ class Ranker:
         return np.array(ids), np.cumsum([0, *counts[:-1]]), matrix
 
     def _keywords(self, query: str) -> np.ndarray:
-        execute, count = self._connection.execute, len(self._ids)
+        execute = self._connection.execute
+        count = len(self._ids)
         wanted = list(dict.fromkeys(terms.with_fragments(query[:20_000])))
         half = _MOST_TERMS // 2
         wanted = wanted if len(wanted) <= _MOST_TERMS else wanted[:half] + wanted[-half:]
         counted = [(*self._count(term), term) for term in wanted]
-        scores, whole, read = np.zeros(count), 0.0, 0
+        scores = np.zeros(count)
+        whole = 0.0
+        read = 0
         for occurrences, passages, term in sorted(counted):
             rarity = math.log(1 + (max(count - passages, 0) + 0.5) / (passages + 0.5))
             whole += rarity

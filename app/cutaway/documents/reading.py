@@ -11,16 +11,16 @@ from pathlib import Path
 
 import psutil
 
-from .. import textfile
 from ..errors import AppError
-from . import plain
+from ..text import textfile
 from .passages import Block, Passage, passages
+from .readers import plain
 
 MAX_FILE_BYTES = 200_000_000
 MAX_FILES = 100_000
 MAX_SECONDS = 180
 MAX_MEMORY_BYTES = 2 * 10**9
-OFFICE_READER = ["-P", "-m", "cutaway.documents.office"]
+OFFICE_READER = ["-P", "-m", "cutaway.documents.readers.office"]
 
 _OFFICE = {".pdf", ".docx", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _CONVERT_FIRST = {".doc", ".rtf", ".odt", ".pages", ".numbers", ".key", ".ppt", ".pptx", ".msg", ".epub"}
@@ -50,7 +50,8 @@ def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator
 
 
 def _run_reader(file: Path, stopped: Callable[[], bool]) -> bytes:
-    command, deadline = [sys.executable, *OFFICE_READER, str(file.absolute())], time.monotonic() + MAX_SECONDS
+    command = [sys.executable, *OFFICE_READER, str(file.absolute())]
+    deadline = time.monotonic() + MAX_SECONDS
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as reader:
@@ -106,7 +107,8 @@ def _blocks(file: Path, stopped: Callable[[], bool]) -> tuple[Iterable[Block], s
 
 def read(file: Path, stopped: Callable[[], bool] = bool) -> tuple[list[Passage], str]:
     """A file's passages, and a note on anything in it that was not read. Raises InterruptedError if `stopped`."""
-    found, size = [], 0
+    found = []
+    size = 0
     try:
         blocks, note = _blocks(file, stopped)
         for passage in passages(blocks):

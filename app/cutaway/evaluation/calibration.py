@@ -10,7 +10,8 @@ import numpy as np
 from .decisions import log_total
 
 FEWEST_CASES = 10
-_BINS, _FOLDS = 10, 5
+_BINS = 10
+_FOLDS = 5
 _PULL = 0.1  # towards no change, so that a few cases that are all right cannot give certainty
 Logs = Sequence[Sequence[float]]
 
@@ -31,7 +32,8 @@ class Calibration:
     def fit(cls, logs: Logs, labels: Sequence[int]) -> Self:
         """Newton's method on the log loss, which is convex."""
         values = np.array(logs)
-        right, start = np.eye(values.shape[1])[list(labels)], np.eye(values.shape[1] + 1)[0]
+        right = np.eye(values.shape[1])[list(labels)]
+        start = np.eye(values.shape[1] + 1)[0]
 
         def state(weights: np.ndarray) -> tuple[float, np.ndarray]:
             scores = weights[0] * values + weights[1:]
@@ -85,5 +87,6 @@ def quality(probabilities: Logs, labels: Sequence[int]) -> tuple[float, float]:
 def interval(passed: int, total: int) -> tuple[float, float]:
     """Wilson's, at 95 %, which holds for few cases and at 0 or 100 %."""
     z = 1.96
-    centre, spread = passed + z * z / 2, z * math.sqrt(passed * (total - passed) / total + z * z / 4)
+    centre = passed + z * z / 2
+    spread = z * math.sqrt(passed * (total - passed) / total + z * z / 4)
     return max((centre - spread) / (total + z * z), 0.0), min((centre + spread) / (total + z * z), 1.0)

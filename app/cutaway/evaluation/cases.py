@@ -11,9 +11,10 @@ import regex
 
 from cutaway_engine import EngineError, Message
 
-from .. import paths, schemas, textfile
-from ..completions import parse_request
 from ..errors import AppError
+from ..protocols.chat_completions import parse_request
+from ..storage import paths
+from ..text import schemas, textfile
 from . import records
 from .decisions import Decision
 from .records import Record, text_of

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import tables, textfile
 from ..errors import AppError
+from ..text import tables, textfile
 
 Record = tuple[str, dict[str, Any]]  # where it is, such as "line 3", and its fields
 INPUTS = ("input", "text", "prompt", "messages")
@@ -36,7 +36,9 @@ def _csv(text: str, name: str) -> Iterator[Record]:
 
 
 def _json(text: str, name: str) -> Iterator[Record]:
-    decoder, place, line = json.JSONDecoder(), 0, 1
+    decoder = json.JSONDecoder()
+    place = 0
+    line = 1
     while True:  # value by value, since people also indent their JSON Lines
         start = place
         while start < len(text) and (text[start].isspace() or text[start] in "\ufeff,"):

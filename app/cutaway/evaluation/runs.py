@@ -13,7 +13,8 @@ from typing import Any
 
 from cutaway_engine import Engine, Loaded, Message, ModelOptions, Request, RequestError, Sampling
 
-from .. import paths, schemas
+from ..storage import paths
+from ..text import schemas
 from .calibration import calibration_error, interval
 from .cases import Case
 
@@ -41,11 +42,13 @@ class Outcome:
 
 
 def run_case(engine: Engine, model: Loaded, setup: Setup, case: Case) -> Outcome:
-    started, messages = time.perf_counter(), case.messages
+    started = time.perf_counter()
+    messages = case.messages
     try:
         if case.decision:
             logs, weighed = case.decision.weigh(engine, model, messages[-1].content)
-            answer, memory = case.decision.choices[logs.index(max(logs))], model.weight_bytes + weighed.cache_bytes
+            answer = case.decision.choices[logs.index(max(logs))]
+            memory = model.weight_bytes + weighed.cache_bytes
             return Outcome(
                 answer, case.fault(answer), time.perf_counter() - started, memory, confidence=math.exp(max(logs))
             )
@@ -62,7 +65,8 @@ def run_case(engine: Engine, model: Loaded, setup: Setup, case: Case) -> Outcome
         finished = engine.generate(request).result()
     except RequestError as error:
         return Outcome("", str(error))
-    stats, fault = finished.stats, case.fault(finished.text)
+    stats = finished.stats
+    fault = case.fault(finished.text)
     if fault and finished.reason == "length":
         fault += f" (cut off at {setup.max_tokens:,} tokens)"
     memory = stats.weight_bytes + stats.cache_bytes

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .. import paths, textfile
 from ..errors import AppError
 from ..settings import check_address
+from ..storage import paths
+from ..text import textfile
 
 EXAMPLE = '{\n  "mcpServers": {\n    "files": {"command": "npx", "args": ["-y", "some-server"]}\n  }\n}'
 

@@ -73,7 +73,8 @@ def _text(result: Any) -> str:
 
 class Server:
     def __init__(self, name: str, config: ServerConfig) -> None:
-        self.name, self.config = name, config
+        self.name = name
+        self.config = config
         self.tools: list[Tool] = []  # as last listed, so that the prompt does not change when it dies
         self.problem = ""
         self._lock = threading.Lock()
@@ -86,7 +87,8 @@ class Server:
         tools = list(page.tools)
         while page.next_cursor:
             tools += (page := await client.list_tools(cursor=page.next_cursor)).tools
-        self.tools, self.problem = tools, ""
+        self.tools = tools
+        self.problem = ""
 
     async def _serve(
         self, ready: "Future[tuple[Client, asyncio.AbstractEventLoop]]", ending: threading.Event
@@ -110,7 +112,8 @@ class Server:
         """Start it, unless it runs."""
         with self._lock:
             if self._ready is None or self._ending.is_set():
-                self._ready, self._ending = Future(), threading.Event()
+                self._ready = Future()
+                self._ending = threading.Event()
                 work = self._serve(self._ready, self._ending)
                 self._threads = [thread for thread in self._threads if thread.is_alive()]
                 self._threads.append(

@@ -7,9 +7,9 @@ from typing import Any
 
 from cutaway_engine import ToolCall
 
-from .. import schemas
-from ..citations import Source
+from ..documents.citations import Source
 from ..errors import AppError
+from ..text import schemas
 from ..waiting import Stopped
 
 Arguments = dict[str, Any]

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from ..citations import Source
+from ..documents.citations import Source
 from ..errors import AppError, explain
 from ..settings import ChatSettings, Preferences
 from ..waiting import Stopped
@@ -53,7 +53,8 @@ def _ask(server: str, tool: str, _: Arguments) -> str:
 
 class Toolbox:
     def __init__(self, preferences: Preferences) -> None:
-        self._preferences, self._lock = preferences, threading.Lock()
+        self._preferences = preferences
+        self._lock = threading.Lock()
         self.servers: dict[str, Server] = {}
         self._retired: list[Server] = []
 
@@ -62,9 +63,11 @@ class Toolbox:
         from .mcp_servers import Server  # it brings in asyncio, which a launch can do without
 
         try:
-            configs, problem = mcp_config.parse(mcp_config.read()), ""
+            configs = mcp_config.parse(mcp_config.read())
+            problem = ""
         except (AppError, OSError) as error:
-            configs, problem = {}, explain(error)
+            configs = {}
+            problem = explain(error)
         with self._lock:
             kept = {name: server for name, server in self.servers.items() if server.config == configs.get(name)}
             for name in self.servers.keys() - kept.keys():
@@ -92,7 +95,8 @@ class Toolbox:
                 while name in taken or not name:
                     name = re.sub(r"[^\w-]", "_", f"{server.name[:16]}_{name}", flags=re.ASCII)
                 taken.add(name)
-                run, ask = partial(server.call, tool.name), partial(_ask, server.name, tool.name)
+                run = partial(server.call, tool.name)
+                ask = partial(_ask, server.name, tool.name)
                 yield Tool(name, tool.description or "", tool.input_schema, run, ask, f"{server.name}/{tool.name}")
 
     def offered(self, settings: ChatSettings, has_tools: bool, search: Callable[[str], list[Source]]) -> list[Tool]:

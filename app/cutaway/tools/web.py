@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from cutaway_engine import net
 
-from ..citations import Source
+from ..documents.citations import Source
 from ..errors import AppError
 from ..settings import check_address
 from ..waiting import Stopped, interruptible
@@ -16,7 +16,8 @@ _MOST_BYTES = 5_000_000
 
 
 def _search(address: str, query: str) -> Iterator[Source]:
-    url, body = f"{address.removesuffix('/search')}/search", b""
+    url = f"{address.removesuffix('/search')}/search"
+    body = b""
     with net.connect(url) as client, client.stream("GET", url, params={"q": query, "format": "json"}) as reply:
         if reply.status_code == 403:
             raise AppError(

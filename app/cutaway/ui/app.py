@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QApplication
 from cutaway_engine import ModelOptions
 
 from ..errors import AppError, explain
-from . import icon
 from .instance import Instance
-from .notices import Notice
+from .widgets import icon
+from .widgets.banner import Notice
 from .window import Window
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")

@@ -7,8 +7,8 @@ from contextlib import suppress
 from PySide6.QtCore import QLockFile, QObject, Signal
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
-from .. import paths
 from ..errors import AppError
+from ..storage import paths
 
 _PATIENCE_SECONDS = 20
 

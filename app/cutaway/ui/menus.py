@@ -9,10 +9,10 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 
 from ..chats.store import Summary
-from .lens.inspector import TABS
-from .theme import theme
-from .transfer import FORMATS
-from .widgets import Menu
+from .inspector.inspector import TABS
+from .sidebar.transfer import FORMATS
+from .widgets.parts import Menu
+from .widgets.theme import theme
 
 if TYPE_CHECKING:
     from .window import Window
@@ -40,7 +40,8 @@ def _about(window: "Window") -> None:
 
 
 def build_menus(window: "Window") -> None:
-    session, bar = window.session, window.menuBar()
+    session = window.session
+    bar = window.menuBar()
 
     def on_last(role: str, action: Callable[..., object]) -> Callable[[], object]:
         return lambda: [action(node) for node in session.chat.path()[-2:] if node.role == role]
@@ -62,7 +63,7 @@ def build_menus(window: "Window") -> None:
     _add(menu, "Quit Cutaway", window.close, "Ctrl+Q", role=Role.QuitRole)
 
     menu = bar.addMenu("Edit")
-    _add(menu, "Undo", _on_focused("undo", session.shelf.undo_delete), "Ctrl+Z")
+    _add(menu, "Undo", _on_focused("undo", session.chats.undo_delete), "Ctrl+Z")
     _add(menu, "Redo", _on_focused("redo"), "Ctrl+Shift+Z")
     menu.addSeparator()
     _add(menu, "Cut", _on_focused("cut"), "Ctrl+X")
@@ -92,7 +93,7 @@ def build_menus(window: "Window") -> None:
     def describe_chat() -> None:
         chat = session.chat
         this_chat.clear()
-        this_chat.setEnabled(session.shelf.is_stored(chat))
+        this_chat.setEnabled(session.chats.is_stored(chat))
         window.sidebar.fill_menu(this_chat, Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated))
 
     menu.aboutToShow.connect(describe_chat)

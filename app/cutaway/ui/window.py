@@ -6,39 +6,39 @@ from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
 
 from cutaway_engine import Engine, ModelOptions
 
-from .. import network_log, paths
+from ..answering.services import Services
 from ..chats.tree import Node
 from ..errors import explain
-from ..services import Services
 from ..settings import Preferences
-from . import sidebar
-from .approval import ApprovalBar
-from .composer import Composer, files_in
+from ..storage import network_log, paths
+from .chat.approval import ApprovalBar
+from .chat.composer import Composer, files_in
+from .chat.header import Header
+from .chat.transcript.actions import TranscriptActions
+from .chat.transcript.find import FindBar
+from .chat.transcript.view import COLUMN, Transcript
+from .chat.welcome import Welcome, model_notice
 from .documents.page import DocumentsPage
-from .documents.state import DocumentsState
-from .header import Header
-from .lens.bars import CandidateCard
-from .lens.inspector import Inspector
-from .lens.state import Lens
-from .lens.tints import Legend, Tints
-from .library.page import LibraryPage
+from .engine_panel import panel
+from .inspector.bars import CandidateCard
+from .inspector.inspector import Inspector
+from .inspector.tints import Legend, Tints
 from .menus import build_menus
-from .model_state import ModelState
-from .notices import Banner, Notice
-from .panel import panel
-from .read_ahead import ReadAhead
-from .serving import Serving
-from .session import Session
-from .settings_dialog import SettingsDialog
-from .shelf import Shelf
-from .theme import theme
-from .transcript.actions import TranscriptActions
-from .transcript.find import FindBar
-from .transcript.view import COLUMN, Transcript
-from .transfer import Transfer
-from .welcome import Welcome, model_notice
-from .widgets import Button, centred, column, frame, row
-from .worker import EngineThread, Follower
+from .models.page import LibraryPage
+from .settings.dialog import SettingsDialog
+from .sidebar import sidebar
+from .sidebar.transfer import Transfer
+from .state.chat_list import ChatList
+from .state.documents import DocumentsState
+from .state.lens import Lens
+from .state.model import ModelState
+from .state.read_ahead import ReadAhead
+from .state.serving import Serving
+from .state.session import Session
+from .state.worker import EngineThread, Follower
+from .widgets.banner import Banner, Notice
+from .widgets.parts import Button, centred, column, frame, row
+from .widgets.theme import theme
 
 _NARROWEST_CHAT = 480
 
@@ -57,16 +57,15 @@ class Window(QMainWindow):
         self._engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
         self._thread = EngineThread(self._engine)
         self._services = services = Services(self._engine, preferences)
-        self.model, self.shelf = (
-            ModelState(self._engine, preferences, options),
-            Shelf(self._engine, services.documents),
-        )
-        self.session = Session(services, self.model, self.shelf)
-        self.documents, self.serving = DocumentsState(self.session), Serving(self.session)
+        self.model = ModelState(self._engine, preferences, options)
+        self.chats = ChatList(self._engine, services.documents)
+        self.session = Session(services, self.model, self.chats)
+        self.documents = DocumentsState(self.session)
+        self.serving = Serving(self.session)
         self.read_ahead = ReadAhead(self.session)
-        for part in (self.model, self.shelf, self.session, self.read_ahead):
+        for part in (self.model, self.chats, self.session, self.read_ahead):
             part.setParent(self)
-        self.transfer = Transfer(self, self.shelf)
+        self.transfer = Transfer(self, self.chats)
         self._closed = False
         self._asked_for: QWidget | None = None  # the side that wins when both do not fit
         self._build()
@@ -75,13 +74,13 @@ class Window(QMainWindow):
         self.setMinimumSize(520, 420)
         self.resize(1360, 860)
         self.restoreGeometry(QByteArray.fromBase64(preferences.geometry.encode()))
-        with self.shelf.guard():
-            if self.shelf.saved.has(preferences.open_chat):
+        with self.chats.guard():
+            if self.chats.saved.has(preferences.open_chat):
                 self.session.open(preferences.open_chat)
         self._show_state()
         self.serving.apply()
         problem = Notice(self.serving.problem, ("Settings", lambda: self.show_settings("Servers")))
-        self.banner.tell(self.shelf.opening_notice or (problem if problem.text else None))
+        self.banner.tell(self.chats.opening_notice or (problem if problem.text else None))
         self.composer.setFocus()
         self._thread.start()
         if chosen or self.model.is_downloaded(options.model):
@@ -98,15 +97,15 @@ class Window(QMainWindow):
         self.transcript = Transcript()
         self.transcript_actions = TranscriptActions(self.transcript, session)
         self.lens = Lens(session)
-        self.tints, self.legend, self.candidates = (
-            Tints(self.transcript, self.lens),
-            Legend(),
-            CandidateCard(self.lens),
-        )
+        self.tints = Tints(self.transcript, self.lens)
+        self.legend = Legend()
+        self.candidates = CandidateCard(self.lens)
         self.inspector: Inspector | None = None
         self.find_bar = FindBar(self.transcript)
         self.welcome = Welcome(session, self.show_library)
-        self.model_banner, self.queue_banner, self.banner = Banner(), Banner(), Banner()
+        self.model_banner = Banner()
+        self.queue_banner = Banner()
+        self.banner = Banner()
         self.composer = Composer(session, self.documents, lambda: self.show_settings("Tools"))
         self.approval = ApprovalBar(session)
         self.panel = panel.Panel(session, self.candidates, self.toggle_panel)
@@ -140,7 +139,7 @@ class Window(QMainWindow):
 
     def _connect(self) -> None:
         session = self.session
-        for signal in (session.notice, self.shelf.notice):
+        for signal in (session.notice, self.chats.notice):
             signal.connect(self.banner.tell)
         for signal in (
             session.opened,
@@ -237,11 +236,13 @@ class Window(QMainWindow):
         self._below.setContentsMargins(margin, 4, margin, 8 if self.panel.isHidden() else 20)
 
     def toggle_sidebar(self) -> None:
-        self.preferences.sidebar_shown, self._asked_for = self.sidebar.isHidden(), self.sidebar
+        self.preferences.sidebar_shown = self.sidebar.isHidden()
+        self._asked_for = self.sidebar
         self._arrange()
 
     def toggle_panel(self) -> None:
-        self.preferences.panel_shown, self._asked_for = self.panel.isHidden(), self.panel
+        self.preferences.panel_shown = self.panel.isHidden()
+        self._asked_for = self.panel
         self._arrange()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -291,10 +292,11 @@ class Window(QMainWindow):
         return dialog
 
     def _remember(self) -> None:
-        preferences, chat = self.preferences, self.session.chat
+        preferences = self.preferences
+        chat = self.session.chat
         preferences.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
         if not chat.private:
-            preferences.open_chat = chat.id if self.shelf.is_stored(chat) else ""
+            preferences.open_chat = chat.id if self.chats.is_stored(chat) else ""
         if (state := repr(preferences)) != self._remembered:
             self._remembered = state
             try:
@@ -315,12 +317,12 @@ class Window(QMainWindow):
         self.serving.close()
         self.documents.close()
         self._services.closing.set()
-        self.shelf.finish_deletions()
+        self.chats.finish_deletions()
         for timer in self.findChildren(QTimer):
             timer.stop()
         self._engine.close()
         self._thread.wait()
         for follower in self.findChildren(Follower):
             follower.wait()
-        self.shelf.close()
+        self.chats.close()
         self._services.close()

@@ -13,7 +13,7 @@ from typing import Any
 
 import mlx.core as mx
 
-from .context import Context
+from .entry import CacheEntry
 from .names import chat_file_stem
 from .window import Span, Window
 
@@ -38,15 +38,17 @@ def _rebuild(tree: Any, arrays: dict[str, mx.array]) -> Any:
 
 def _is_whole(path: Path) -> bool:
     with path.open("rb") as file:
-        size, header_size = os.fstat(file.fileno()).st_size, int.from_bytes(file.read(8), "little")
+        size = os.fstat(file.fileno()).st_size
+        header_size = int.from_bytes(file.read(8), "little")
         header = json.loads(file.read(min(header_size, size)))
-    ends = (entry["data_offsets"][1] for name, entry in header.items() if name != "__metadata__")
+    ends = (array["data_offsets"][1] for name, array in header.items() if name != "__metadata__")
     return bool(size == 8 + header_size + max(ends))
 
 
 class DiskCache:
     def __init__(self, root: Path, fingerprint: str, cap_bytes: int) -> None:
-        self._root, self._cap_bytes = root, cap_bytes
+        self._root = root
+        self._cap_bytes = cap_bytes
         self._fingerprint = f"{FORMAT}-{fingerprint}"
         self._folder = root / self._fingerprint
         self._writer = ThreadPoolExecutor(1, "cutaway-cache")
@@ -54,20 +56,20 @@ class DiskCache:
     def _path(self, stem: str) -> Path:
         return self._folder / f"{stem}.safetensors"
 
-    def write(self, context: Context) -> None:
+    def write(self, entry: CacheEntry) -> None:
         """Take a snapshot now, and write it on another thread."""
-        if context.memory.nbytes > self._cap_bytes:
+        if entry.kv_cache.nbytes > self._cap_bytes:
             return
-        window = context.window
+        window = entry.window
         arrays: dict[str, mx.array] = {}
         facts = {
             "fingerprint": self._fingerprint,
             "window": asdict(window),
-            "memory": _flatten(context.memory.snapshot(), arrays),
+            "memory": _flatten(entry.kv_cache.snapshot(), arrays),
         }
         mx.eval(arrays)  # a lazy array cannot cross threads
-        stem = chat_file_stem(context.name) if context.name else window.digests[window.question]
-        earlier = [] if context.name else window.digests[: window.question]
+        stem = chat_file_stem(entry.name) if entry.name else window.digests[window.question]
+        earlier = [] if entry.name else window.digests[: window.question]
         self._writer.submit(self._write, stem, arrays, facts, set(earlier))
 
     def _write(self, stem: str, arrays: dict[str, mx.array], facts: dict[str, Any], outdated: set[str]) -> None:
@@ -94,8 +96,8 @@ class DiskCache:
             if abandoned or superseded or (total := total + stat.st_size) > self._cap_bytes:
                 path.unlink(missing_ok=True)
 
-    def read(self, context: Context, name: str | None, digests: Sequence[str]) -> bool:
-        """Fill an empty context from this conversation's file. A file that cannot be trusted is removed."""
+    def read(self, entry: CacheEntry, name: str | None, digests: Sequence[str]) -> bool:
+        """Fill an empty entry from this conversation's file. A file that cannot be trusted is removed."""
         present = {path.stem for path in self._folder.glob("*.safetensors")}
         stems = [chat_file_stem(name)] if name else reversed(digests)
         if (stem := next((stem for stem in stems if stem in present), None)) is None:
@@ -105,20 +107,22 @@ class DiskCache:
             if not _is_whole(path):
                 raise ValueError("it is cut short")
             loaded: Any = mx.load(str(path), return_metadata=True)
-            arrays, facts = loaded[0], json.loads(loaded[1]["cutaway"])
+            arrays = loaded[0]
+            facts = json.loads(loaded[1]["cutaway"])
             if facts["fingerprint"] != self._fingerprint:
                 raise ValueError("it is another model's")
             mx.eval(arrays)
             spans = [Span(**{**span, "hole": tuple(span["hole"])}) for span in facts["window"]["spans"]]
-            context.window = Window(**{**facts["window"], "spans": spans})
-            context.memory.restore(_rebuild(facts["memory"], arrays))
+            entry.window = Window(**{**facts["window"], "spans": spans})
+            entry.kv_cache.restore(_rebuild(facts["memory"], arrays))
             os.utime(path)
         except (OSError, RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
             _log.warning("A cache was ignored: %s", error)
             with suppress(OSError):
                 path.unlink()
             return False
-        context.name, context.source = name, "disk"
+        entry.name = name
+        entry.source = "disk"
         return True
 
     def wait(self) -> None:

@@ -71,7 +71,8 @@ class AttentionLayer:
     """Keys and values in a buffer that grows in steps, up to `limit` tokens."""
 
     def __init__(self, kv_bits: int | None, limit: int) -> None:
-        self._kv_bits, self.limit = kv_bits, limit
+        self._kv_bits = kv_bits
+        self.limit = limit
         self._group = 32 if kv_bits == 4 else 64
         self._keys: Parts = []
         self._values: Parts = []
@@ -103,7 +104,8 @@ class AttentionLayer:
         return mx.dequantize(parts[0], parts[1], parts[2], self._group, self._kv_bits)[..., :width]
 
     def read(self, start: int = 0) -> tuple[mx.array, mx.array]:
-        keys, values = _cut(self._keys, start, self.held), _cut(self._values, start, self.held)
+        keys = _cut(self._keys, start, self.held)
+        values = _cut(self._values, start, self.held)
         return self._unpack(keys, self._widths[0]), self._unpack(values, self._widths[1])
 
     def _reallocate(self, start: int, needed: int) -> None:
@@ -114,9 +116,12 @@ class AttentionLayer:
         self.held -= start
 
     def _append(self, keys: mx.array, values: mx.array) -> None:
-        count, packed_keys, packed_values = keys.shape[2], self._pack(keys), self._pack(values)
+        count = keys.shape[2]
+        packed_keys = self._pack(keys)
+        packed_values = self._pack(values)
         if not self._keys:
-            self._keys, self._values = _cut(packed_keys, 0, 0), _cut(packed_values, 0, 0)
+            self._keys = _cut(packed_keys, 0, 0)
+            self._values = _cut(packed_values, 0, 0)
             self._widths = [keys.shape[3], values.shape[3]]
         if self.held + count > self.capacity:
             self._reallocate(0, self.held + count)
@@ -214,7 +219,8 @@ class SlidingLayer(AttentionLayer):
         self._reallocate(self.held - kept, max(kept + incoming, self.limit))
 
     def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[mx.array, mx.array]:
-        count, visible = keys.shape[2], min(self.held, self.max_size - 1)
+        count = keys.shape[2]
+        visible = min(self.held, self.max_size - 1)
         if self._keys and self.held + count > self.limit:
             self._forget(count)
         self._append(keys, values)

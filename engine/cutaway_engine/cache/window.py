@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..prompt import HEAD
+from ..text.prompt import HEAD
 
 Range = tuple[int, int]
 
@@ -109,7 +109,8 @@ class Window:
         """Make room in a window that a reply has filled. The ranges that left come last first."""
         gone = turns_to_drop(self.spans, self.size, needed=0)
         if not gone:
-            reply, written = self.reply, self.reply.size - self.header
+            reply = self.reply
+            written = self.reply.size - self.header
             count = max(min(self.size // 4, written // 2), self.used - self.size)
             reply.hole = (self.header, max(reply.hole[1], self.header) + count)
             begin = self.position(reply.message) + self.header

@@ -11,21 +11,24 @@ import mlx.core as mx
 from mlx_lm.utils import get_total_parameters
 
 from .. import device
-from ..cache.layout import measure_cache
+from ..cache.probe import measure_cache
 from ..events import Description
 from ..request import ModelOptions
 from . import load
-from .library import WEIGHTS, folder_bytes, read_config
-from .network import active_total, weight_bytes
+from .forward import active_total, weight_bytes
+from .installed import WEIGHTS, folder_bytes, read_config
 
 # The share of memory bandwidth that decoding reaches: reported for Metal, and measured for a CPU.
-_DENSE, _EXPERTS, _CPU = 0.8, 0.5, 0.4
+_DENSE = 0.8
+_EXPERTS = 0.5
+_CPU = 0.4
 
 
 @functools.cache
 def measured_bandwidth() -> float:
     """Bytes a second that one large matrix-vector product reads."""
-    matrix, vector = mx.ones((16384, 4096)), mx.ones((1, 4096))
+    matrix = mx.ones((16384, 4096))
+    vector = mx.ones((1, 4096))
     mx.eval(matrix, vector)
     times = []
     for _ in range(7):
@@ -49,7 +52,8 @@ def _parameters(module: Any) -> int:
 
 def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = None) -> Description:
     """For a model that is still on the Hub, `folder` holds its small files, and `remote_bytes` is its size."""
-    machine, published = device.detect(), read_config(folder)
+    machine = device.detect()
+    published = read_config(folder)
     load.vet(options.model, published)
     if remote_bytes is None and not any(folder.glob(WEIGHTS)):
         raise load.no_weights(folder)

@@ -13,7 +13,7 @@ from .. import net
 from ..errors import ModelError, NetworkError
 from ..events import Downloading
 from ..units import format_bytes
-from .library import WEIGHTS
+from .installed import WEIGHTS
 
 # Never *.py: a repository's own code is neither fetched nor run.
 SUPPORT_FILES = (
@@ -145,7 +145,10 @@ def _download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iter
             f"{model} needs {format_bytes(total - resumed)} of disk, and {format_bytes(free)} is free. "
             "Make room and try again."
         )
-    done, started, reported, vetted = 0, time.monotonic(), 0.0, False
+    done = 0
+    started = time.monotonic()
+    reported = 0.0
+    vetted = False
     for file in files:
         if fnmatch(file.name, WEIGHTS) and not vetted:
             vet(staging, total)
@@ -153,7 +156,8 @@ def _download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iter
         if not (staging / file.name).exists():
             for held in _fetch(model, revision, file, staging / file.name):
                 if (now := time.monotonic()) - reported > 0.1:
-                    reported, speed = now, max(done + held - resumed, 0) / max(now - started, 1e-3)
+                    reported = now
+                    speed = max(done + held - resumed, 0) / max(now - started, 1e-3)
                     yield Downloading(done_bytes=done + held, total_bytes=total, bytes_per_s=speed)
         done += file.size
     staging.rename(final)

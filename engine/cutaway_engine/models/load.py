@@ -13,15 +13,16 @@ import mlx.nn as nn
 from mlx_lm import utils
 
 from .. import device
-from ..cache.layout import Layout, inspect_layout, measure_cache
+from ..cache.probe import Layout, inspect_layout, measure_cache
 from ..errors import EngineError, ModelError, RequestError
 from ..events import Loading
-from ..prompt import Template
 from ..request import ModelOptions, Sampling
-from ..vocabulary import Vocabulary
-from . import fit, quantize
-from .library import WEIGHTS, Library, read_config
-from .network import Network, active_total, weight_bytes
+from ..text.prompt import Template
+from ..text.vocabulary import Vocabulary
+from . import quantize
+from .forecast import Forecast
+from .forward import ForwardPass, active_total, weight_bytes
+from .installed import WEIGHTS, Library, read_config
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 32768, "cuda": 32768}
 
@@ -29,11 +30,11 @@ _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 32768, "cuda": 32768}
 @dataclass(frozen=True, kw_only=True)
 class Model:
     folder: Path
-    network: Network
+    forward: ForwardPass
     layout: Layout
     vocabulary: Vocabulary
     template: Template
-    forecast: fit.Forecast
+    forecast: Forecast
     active_bytes: int
     bits: int | None
     expanded: bool
@@ -135,11 +136,11 @@ def read_vocabulary(folder: Path) -> Vocabulary:
         return Vocabulary(folder, utils.load_config(folder))
 
 
-def forecast_of(module: nn.Module, options: ModelOptions) -> fit.Forecast:
-    return fit.Forecast(weights=weight_bytes(module), cache=measure_cache(module, options.kv_bits))
+def forecast_of(module: nn.Module, options: ModelOptions) -> Forecast:
+    return Forecast(weights=weight_bytes(module), cache=measure_cache(module, options.kv_bits))
 
 
-def windows(forecast: fit.Forecast, config: dict[str, Any], memory: int) -> tuple[int, int]:
+def windows(forecast: Forecast, config: dict[str, Any], memory: int) -> tuple[int, int]:
     """The largest window that fits, and the default one."""
     largest = forecast.largest_window(memory, trained_length(config))
     return largest, min(largest, _LARGEST_DEFAULT_WINDOW[device.detect().kind])
@@ -185,7 +186,8 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     if options.adapter:
         with reading(f"the adapter {options.adapter}"):
             utils.load_adapters(module, str(options.adapter)).eval()
-    forecast, trained = forecast_of(module, options), trained_length(config)
+    forecast = forecast_of(module, options)
+    trained = trained_length(config)
     if options.window and options.window > trained:
         raise ModelError(
             f"{options.model} was trained on {trained:,} tokens, so a window of {options.window:,} would "
@@ -200,14 +202,14 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         for fraction in quantize.materialise(module):
             yield Loading(stage="loading", fraction=fraction)
     yield Loading(stage="checking", fraction=1.0)
-    network = Network(module)
-    layout = inspect_layout(network, options.kv_bits, trained)
-    _time_a_pass(network, layout)
+    forward = ForwardPass(module)
+    layout = inspect_layout(forward, options.kv_bits, trained)
+    _time_a_pass(forward, layout)
     mx.clear_cache()
     sources = [folder, *([options.adapter] if options.adapter else [])]
     return Model(
         folder=folder,
-        network=network,
+        forward=forward,
         layout=layout,
         vocabulary=vocabulary,
         template=Template(vocabulary),
@@ -231,8 +233,8 @@ def recommended_sampling(folder: Path) -> Sampling | None:
         return None
 
 
-def _time_a_pass(network: Network, layout: Layout) -> None:
+def _time_a_pass(forward: ForwardPass, layout: Layout) -> None:
     """So that even the first prefill chunk is short enough for Stop."""
     started = time.perf_counter()
-    mx.eval(network(mx.arange(4), [layer.cache for layer in layout.make_layers()], 1))
-    network.seconds_per_token = (time.perf_counter() - started) / 4
+    mx.eval(forward(mx.arange(4), [layer.cache for layer in layout.make_layers()], 1))
+    forward.seconds_per_token = (time.perf_counter() - started) / 4

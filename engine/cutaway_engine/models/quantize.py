@@ -15,7 +15,7 @@ from mlx_lm.utils import dequantize_model, get_total_parameters, save_config, sa
 
 from ..events import Loading
 from .hub import SUPPORT_FILES
-from .library import WEIGHTS
+from .installed import WEIGHTS
 
 
 def fingerprint(*folders: Path) -> str:
@@ -30,7 +30,7 @@ def kept_folder(prefix: Path, source: Path, bits: int) -> Path:
     return prefix.with_name(f"{prefix.name}-{bits}bit-{fingerprint(source)}")
 
 
-def pack_as_published(network: nn.Module, settings: dict[str, Any]) -> None:
+def pack_as_published(module: nn.Module, settings: dict[str, Any]) -> None:
     """Give a model that has no weights yet the shapes that its published quantisation will."""
     group_size = settings.get("group_size", 32)
 
@@ -39,16 +39,16 @@ def pack_as_published(network: nn.Module, settings: dict[str, Any]) -> None:
         return packs and settings.get(path, True)
 
     nn.quantize(
-        network, group_size, settings.get("bits", 4), mode=settings.get("mode", "affine"), class_predicate=choose
+        module, group_size, settings.get("bits", 4), mode=settings.get("mode", "affine"), class_predicate=choose
     )
 
 
-def quantize(network: nn.Module, bits: int) -> dict[str, Any]:
+def quantize(module: nn.Module, bits: int) -> dict[str, Any]:
     """Quantise lazily, in place, and return the config's `quantization` entry."""
     # Small models lose much to quantisation, and less with small groups.
-    group_size = 32 if get_total_parameters(network) < 1e9 else 64
+    group_size = 32 if get_total_parameters(module) < 1e9 else 64
     settings: dict[str, Any] = {"group_size": group_size, "bits": bits, "mode": "affine"}
-    preference = getattr(network, "quant_predicate", None)
+    preference = getattr(module, "quant_predicate", None)
 
     def choose(path: str, module: nn.Module) -> Any:
         if not hasattr(module, "to_quantized") or module.weight.shape[-1] % group_size:
@@ -60,14 +60,16 @@ def quantize(network: nn.Module, bits: int) -> dict[str, Any]:
             settings[path] = choice
         return choice
 
-    nn.quantize(network, group_size, bits, class_predicate=choose)
+    nn.quantize(module, group_size, bits, class_predicate=choose)
     return settings
 
 
-def materialise(network: nn.Module) -> Iterator[float]:
+def materialise(module: nn.Module) -> Iterator[float]:
     """Evaluate the weights a few at a time, yielding the share done, so that Stop is heard."""
-    arrays = [array for _, array in tree_flatten(network.parameters())]
-    total, done, reported = sum(array.nbytes for array in arrays), 0, 0
+    arrays = [array for _, array in tree_flatten(module.parameters())]
+    total = sum(array.nbytes for array in arrays)
+    done = 0
+    reported = 0
     for array in arrays:
         mx.eval(array)
         done += array.nbytes
@@ -76,9 +78,9 @@ def materialise(network: nn.Module) -> Iterator[float]:
             yield done / total
 
 
-def keep(network: nn.Module, config: dict[str, Any], source: Path, target: Path) -> Iterator[Loading]:
+def keep(module: nn.Module, config: dict[str, Any], source: Path, target: Path) -> Iterator[Loading]:
     """Write a lazily quantised model to `target`, whole or not at all."""
-    for fraction in materialise(network):
+    for fraction in materialise(module):
         yield Loading(stage="quantising", fraction=fraction)
     target.parent.mkdir(parents=True, exist_ok=True)
     staging = target.with_name(f".{target.name}")
@@ -87,7 +89,7 @@ def keep(network: nn.Module, config: dict[str, Any], source: Path, target: Path)
             return
         try:
             shutil.rmtree(staging, ignore_errors=True)
-            save_model(staging, network)
+            save_model(staging, module)
             for pattern in SUPPORT_FILES:
                 for path in source.glob(pattern):
                     shutil.copyfile(path, staging / path.name)
@@ -97,12 +99,12 @@ def keep(network: nn.Module, config: dict[str, Any], source: Path, target: Path)
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def expand(network: nn.Module) -> None:
+def expand(module: nn.Module) -> None:
     """Make every weight f32, lazily. The values stay those of the quantised model."""
-    network.set_dtype(mx.float32)  # first, so that scales multiply in f32
-    dequantize_model(network)
-    network.update(tree_map(_as_f32, network.parameters()))
-    network.eval()
+    module.set_dtype(mx.float32)  # first, so that scales multiply in f32
+    dequantize_model(module)
+    module.update(tree_map(_as_f32, module.parameters()))
+    module.eval()
 
 
 def _as_f32(array: mx.array) -> mx.array:

@@ -8,10 +8,10 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from .. import dialogs
-from ..theme import font
-from ..widgets import Button, ElidedLabel, IconButton, Menu, row, tooltip
-from .state import DocumentsState
+from ..state.documents import DocumentsState
+from ..widgets import dialogs
+from ..widgets.parts import Button, ElidedLabel, IconButton, Menu, row, tooltip
+from ..widgets.theme import font
 
 _CHIP_WIDTH = 210
 
@@ -21,7 +21,8 @@ class Attachments(QWidget):
 
     def __init__(self, state: DocumentsState) -> None:
         super().__init__()
-        self._state, self._session = state, state.session
+        self._state = state
+        self._session = state.session
         self.button = IconButton("paperclip", "Attach files or a collection", self._show_menu, size=16)
         self.chips: list[Button] = []
         self._shown: object = None
@@ -74,7 +75,8 @@ class Attachments(QWidget):
         self.chips.append(chip)
 
     def _show(self) -> None:
-        files, names = self._state.attached(), self._session.chat.settings.collections
+        files = self._state.attached()
+        names = self._session.chat.settings.collections
         room = max(self.width() // _CHIP_WIDTH, 2)
         if (files, names, room) != self._shown:
             self._shown = (files, names, room)

@@ -9,22 +9,25 @@ from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 
 from cutaway_engine import model_id
 
-from ... import wording
 from ...errors import AppError
 from ...settings import DEFAULT_EMBEDDER
-from .. import dialogs
-from ..notices import Banner, Notice
-from ..theme import font
-from ..widgets import Button, ElidedLabel, centred, column, frame, label, plain_list, restyle, row
-from .state import DOWNLOAD, DocumentsState
+from ...text import wording
+from ..state.documents import DOWNLOAD, DocumentsState
+from ..widgets import dialogs
+from ..widgets.banner import Banner, Notice
+from ..widgets.parts import Button, ElidedLabel, centred, column, frame, label, plain_list, restyle, row
+from ..widgets.theme import font
 
 
 class DocumentsPage(QWidget):
     def __init__(self, state: DocumentsState, leave: Callable[[], None]) -> None:
         super().__init__()
-        self._state, self._leave = state, leave
-        self.names, self.roots = plain_list("Collections"), plain_list("Folders")
-        self.title, self.summary = ElidedLabel(20, ""), label(tone="secondary", wrap=True)
+        self._state = state
+        self._leave = leave
+        self.names = plain_list("Collections")
+        self.roots = plain_list("Folders")
+        self.title = ElidedLabel(20, "")
+        self.summary = label(tone="secondary", wrap=True)
         self.title.setFont(font(20, 600))
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Indexing")
@@ -76,7 +79,8 @@ class DocumentsPage(QWidget):
         self.names.setFocus()
 
     def _list(self, chosen: str = "") -> None:
-        chosen, names = chosen or self._chosen, self._state.library.names()
+        chosen = chosen or self._chosen
+        names = self._state.library.names()
         with QSignalBlocker(self.names):
             self.names.clear()
             self.names.addItems(names)
@@ -99,13 +103,14 @@ class DocumentsPage(QWidget):
         dialogs.pick(self, "Choose a folder of documents", chosen)
 
     def _chat(self) -> None:
-        session, name = self._state.session, self._chosen
+        session = self._state.session
+        name = self._chosen
         session.new_chat()
         session.set_settings(replace(session.chat.settings, collections=(name,)))
         self._leave()
 
     def _remove_root(self) -> None:
-        with self._state.session.shelf.guard():
+        with self._state.session.chats.guard():
             self._state.library.remove_root(self._chosen, Path(self.roots.currentItem().text()))
         self._state.refresh(self._chosen)
         self._show()
@@ -129,14 +134,17 @@ class DocumentsPage(QWidget):
         )
 
     def _show(self) -> None:
-        name, notes, roots = self._chosen, [], []
+        name = self._chosen
+        notes = []
+        roots = []
         self._contents = (
             "A collection is a set of folders that a chat can answer from. It follows them as they change."
         )
         if name:
             try:
                 index = self._state.library.collection(name)
-                files, roots = index.files(), index.fact("roots", [])
+                files = index.files()
+                roots = index.fact("roots", [])
                 notes = [
                     file.note if file.name in file.note else f"{file.name}: {file.note}."
                     for file in files

@@ -7,10 +7,10 @@ from PySide6.QtCore import Qt, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QDialog, QPlainTextEdit, QWidget
 
-from ...citations import Source
-from ...markup.parser import is_safe_link
-from ..theme import BODY, font
-from ..widgets import Button, ElidedLabel, column, label, plain_list, row, tooltip
+from ...documents.citations import Source
+from ...text.markup.parser import is_safe_link
+from ..widgets.parts import Button, ElidedLabel, column, label, plain_list, row, tooltip
+from ..widgets.theme import BODY, font
 
 
 class SourcesSheet(QDialog):
@@ -22,7 +22,8 @@ class SourcesSheet(QDialog):
         self.list = plain_list("Passages that the model was given")
         self.list.setFixedWidth(min(260, parent.window().width() // 3))
         self.list.addItems([f"{source.number}  {source.title}" for source in sources])
-        self.title, self._path = label(size=15, weight=600, wrap=True), ElidedLabel(12, "secondary")
+        self.title = label(size=15, weight=600, wrap=True)
+        self._path = ElidedLabel(12, "secondary")
         self.text = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
         self.text.setAccessibleName("Passage")
         self.text.setFont(font(BODY))

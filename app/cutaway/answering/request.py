@@ -1,0 +1,104 @@
+"""From a chat's messages to the engine's requests."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cutaway_engine import Finished, Loaded, Message, Request, Sampling
+
+from ..chats.tree import Chat, Node
+from ..documents.citations import as_data, sources_of
+from ..settings import ChatSettings
+from ..tools.tool import Tool
+
+
+def _message(node: Node, following: Node | None) -> Message:
+    if node.call:
+        return Message(
+            "tool", node.content or "The call was interrupted.", pinned=node.pinned, tool_call_id=node.call.id
+        )
+    text = node.content
+    asks = node.role in ("user", "system")
+    # Passages go with the question that they were found for, and stay there, so that earlier turns never change.
+    if asks and following and (sources := sources_of(following.info)):
+        text = f"{as_data(sources)}\n\n{text}"
+    return Message("user" if asks else "assistant", text, node.reasoning, node.pinned)
+
+
+def speeches(nodes: Sequence[Node], reply: Node | None = None) -> list[tuple[int, Message]]:
+    """Messages that alternate, as templates want and imported chats need not, each with its first node's place."""
+    found: list[tuple[int, Message]] = []
+    caller = 0
+    for place, (node, following) in enumerate(zip(nodes, [*nodes[1:], reply], strict=False)):
+        message = _message(node, following)
+        last_role = found[-1][1].role if found else ""
+        if node.call and found:
+            caller = caller if last_role == "tool" else len(found) - 1
+            start, calling = found[caller]
+            found[caller] = (start, replace(calling, tool_calls=(*calling.tool_calls, node.call)))
+        elif (last_role, message.role) == ("tool", "user"):
+            found.append((place, Message("assistant", "")))
+        elif last_role == message.role:
+            place, before = found.pop()
+            message = replace(
+                message, content=f"{before.content}\n\n{message.content}", pinned=before.pinned or node.pinned
+            )
+        found.append((place, message))
+    return found
+
+
+def build_request(
+    chat: Chat,
+    nodes: Sequence[Node],
+    settings: ChatSettings,
+    tools: Sequence[Tool] = (),
+    *,
+    reply: Node | None = None,
+    resume: bool = False,
+) -> Request:
+    """`reply` is what will answer `nodes`, for its sources. With `resume`, it is continued."""
+    system = settings.system_message()
+    messages = [Message("system", system)] if system else []
+    messages += [message for _, message in speeches([*nodes, reply] if reply and resume else nodes, reply)]
+    return Request(
+        messages=tuple(messages),
+        sampling=settings.sampling,
+        max_tokens=settings.max_tokens,
+        window=settings.window,
+        thinking=settings.thinking,
+        resume=resume,
+        tools=tuple(tool.definition for tool in tools),
+        schema=settings.parsed_schema(),
+        chat=chat.id,
+        private=chat.private,
+    )
+
+
+def reply_before(reply: Node, index: int) -> Node:
+    """A new version of a reply that holds only its tokens before `index`."""
+    assert reply.trace
+    text_end, reasoning_end = reply.trace.ends_before(index)
+    version = Node("assistant", reply.content[:text_end], reply.parent, reply.reasoning[:reasoning_end])
+    version.trace = reply.trace.before(index)
+    version.info = reply.grounds | {"model": reply.info["model"]}
+    return version
+
+
+def title_request(chat: Chat, model: Loaded) -> Request | None:
+    """Asks for a short title, with the answer already begun so that even a small model keeps to the form."""
+    if not model.has_template or not (path := chat.path()):
+        return None
+    question = f"Give this message a title of two to five words, in its own language.\n\n{path[0].content[:300]}"
+    return Request(
+        messages=(Message("user", question), Message("assistant", 'Title: "')),
+        sampling=Sampling(temperature=0),
+        max_tokens=16,
+        stop=('"', "\n"),
+        thinking=False,
+        resume=True,
+        background=True,
+    )
+
+
+def title_of(finished: Finished) -> str | None:
+    title = finished.text.strip(" .*#")
+    return title if finished.reason == "stop" and 2 <= len(title) <= 60 else None

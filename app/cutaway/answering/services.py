@@ -1,0 +1,49 @@
+"""What a turn works with, beside its chat."""
+
+import threading
+
+from cutaway_engine import Engine
+
+from ..backends.remote import Backend, Remote
+from ..chats.tree import Chat
+from ..documents.citations import Source
+from ..documents.collections import Documents
+from ..documents.index import Index
+from ..errors import AppError
+from ..settings import ChatSettings, Preferences
+from ..tools.tool import Tool
+from ..tools.toolbox import Toolbox
+from .grounding import MOST_EXCERPTS
+
+
+class Services:
+    def __init__(self, engine: Engine, preferences: Preferences) -> None:
+        self.engine = engine
+        self.preferences = preferences
+        self.documents = Documents(engine)
+        self.toolbox = Toolbox(preferences)
+        self.closing = threading.Event()
+
+    def backend(self, settings: ChatSettings) -> Backend:
+        if not settings.server:
+            return self.engine
+        if server := self.preferences.server(settings.server):
+            return Remote(server)
+        raise AppError(
+            f"This chat's server, “{settings.server}”, is not set up. Choose a model, or add it in Settings."
+        )
+
+    def attachments(self, chat: Chat) -> Index | None:
+        return self.documents.attachments(chat.id, private=chat.private)
+
+    def search(self, chat: Chat, query: str, top: int = MOST_EXCERPTS) -> list[Source]:
+        indexes = [self.attachments(chat), *map(self.documents.collection, chat.settings.collections)]
+        return self.documents.search(list(filter(None, indexes)), query, top)
+
+    def tools(self, chat: Chat, settings: ChatSettings, has_tools: bool) -> list[Tool]:
+        return self.toolbox.offered(settings, has_tools, lambda query: self.search(chat, query))
+
+    def close(self) -> None:
+        self.closing.set()
+        self.toolbox.close()
+        self.documents.close()

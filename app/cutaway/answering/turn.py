@@ -1,0 +1,271 @@
+"""One answer: documents, then the model, then its tools and the model again, all saved as it goes. No Qt."""
+
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from cutaway_engine import CacheUse, EngineError, Event, Finished, Job, Loaded, Request, Sampling, ToolCall
+
+from ..chats.store import Store
+from ..chats.trace import TOP
+from ..chats.tree import Chat, Node
+from ..documents.citations import Source, as_data
+from ..errors import AppError, StorageError, explain
+from ..settings import ChatSettings
+from ..tools.tool import Arguments, Tool, resolve
+from ..waiting import POLL_SECONDS
+from . import grounding
+from .recording import Recording
+from .request import build_request, speeches
+from .services import Services
+
+SAVE_EVERY_SECONDS = 0.4
+MOST_ROUNDS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    """Messages came or changed, other than by a token."""
+
+    warning: str = ""
+    next_round: bool = False
+
+
+@dataclass(slots=True)
+class Approval:
+    call: Node
+    question: str
+    permission: str
+    allowed: bool = False
+    answered: threading.Event = field(default_factory=threading.Event)
+
+    def answer(self, allowed: bool) -> None:
+        self.allowed = allowed
+        self.answered.set()
+
+
+class Turn:
+    """Writes into `reply`, which is already in the chat. If it has text, the model continues it."""
+
+    def __init__(
+        self,
+        services: Services,
+        store: Store,
+        chat: Chat,
+        reply: Node,
+        model: str,
+        settings: ChatSettings,
+        next_token: int | None = None,
+    ) -> None:
+        self.chat = chat
+        self.settings = settings
+        self.first = reply
+        self._services = services
+        self._store = store
+        self._model = model
+        self._next_token = next_token
+        self.job: Job[Finished] = Job()  # until the real one starts, this holds a stop or a pause
+        self.arrived = time.perf_counter()
+        self.activity = ""  # what it is doing while the model is not at work
+        self.approval: Approval | None = None
+        self.save_error: StorageError | None = None
+        self._resume = bool(reply.content or reply.reasoning) or next_token is not None
+        self._stopped = threading.Event()
+        self._loading: Job[Loaded] = Job()
+        self._tools: list[Tool] = []
+        self._places = [0]
+        self.recording = Recording(reply, model, settings, self.remembered_from)
+
+    @property
+    def reply(self) -> Node:
+        """The latest: each round of tool calls is followed by another."""
+        return self.recording.reply
+
+    def remembered_from(self, use: CacheUse) -> int:
+        """The place in the reply's branch from which the model has every message."""
+        return self._places[min(use.first_kept, len(self._places) - 1)]
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._loading.stop()
+        self.job.stop()
+
+    def set_sampling(self, sampling: Sampling) -> None:
+        if not self.settings.server:  # a server takes its values once
+            self.settings = replace(self.settings, sampling=sampling)
+            self.job.set_sampling(sampling)
+            settings = self.reply.info["settings"] | {"sampling": asdict(sampling)}
+            self.reply.info = self.reply.info | {"settings": settings, "steered": True}
+
+    def _save(self, node: Node, *, new: bool = False) -> None:
+        """A reply that cannot be saved still goes on, and stays on screen."""
+        try:
+            self._store.save_node(self.chat.id, node, follows=new)
+        except StorageError as error:
+            self.save_error = error
+
+    def _request(self, nodes: Sequence[Node], **options: Any) -> Request:
+        return replace(build_request(self.chat, nodes, self.settings, self._tools, **options), arrived=self.arrived)
+
+    def _space(self, nodes: Sequence[Node]) -> grounding.Space:
+        return grounding.Space.beside(
+            self._services.backend(self.settings), self._request(nodes), self._stopped.is_set
+        )
+
+    def _check_stopped(self, wait: float = 0) -> None:
+        if self._stopped.wait(wait):
+            raise InterruptedError
+
+    def _prepare(self) -> Iterator[Changed]:
+        services = self._services
+        chat = self.chat
+        settings = self.settings
+        has_tools = False
+        if not settings.server:
+            self._loading = services.engine.loaded()
+            self._check_stopped()
+            has_tools = self._loading.result().has_tools
+        if settings.uses_tools(has_tools):
+            yield from map(Changed, services.toolbox.start(self._stopped.is_set))
+        self._tools = services.tools(chat, settings, has_tools)
+        path = chat.path(self.reply.id)[:-1]
+        if self._resume:
+            return
+        if path[-1].role != "user":
+            self.reply.info = self.reply.info | grounding.inherited(path)
+            return
+        while services.documents.reading.get(chat.id):
+            self._check_stopped(POLL_SECONDS)
+        if (attached := services.attachments(chat)) or settings.collections:
+            self.activity = "Searching"
+            yield Changed()
+            added, kept = grounding.gather(self._space(path), path, attached, partial(services.search, chat))
+            self.reply.info = self.reply.info | grounding.record(added, kept, attached, settings.collections)
+            self.activity = ""
+            yield Changed()
+
+    def _write(self) -> Generator[Event, None, Finished]:
+        *path, reply = self.chat.path(self.reply.id)
+        token = self._next_token
+        self._next_token = None
+        written = None if token is None else tuple(step.id for step in self.recording.trace.steps)
+        request = replace(
+            self._request(path, reply=reply, resume=self._resume),
+            top_logprobs=TOP,
+            written=written,
+            next_token=token,
+        )
+        self._places = [0] * bool(self.settings.system_message()) + [place for place, _ in speeches([*path, reply])]
+        self._check_stopped()
+        self.job, before = self._services.backend(self.settings).generate(request), self.job
+        if before.paused:
+            self.job.pause()
+        if self._stopped.is_set():
+            self.job.stop()
+        saved_at = 0.0
+        checked = self._resume or "given" not in reply.info
+        for event in self.job:
+            if isinstance(event, CacheUse) and not checked:  # a tool's result may have pushed passages out
+                reply.info = reply.info | grounding.without_forgotten([*path, reply], self.remembered_from(event))
+                checked = True
+            self.recording.take(event, self.arrived)
+            if time.monotonic() - saved_at > SAVE_EVERY_SECONDS and reply.status == "writing":
+                self._save(reply)
+                saved_at = time.monotonic()
+            yield event
+        return self.job.result()
+
+    def _approve(self, node: Node, tool: Tool, arguments: Arguments) -> Iterator[Changed]:
+        if tool.question is None or (
+            tool.permission and tool.permission in self._services.preferences.allowed_tools
+        ):
+            return
+        self.approval = approval = Approval(node, tool.question(arguments), tool.permission)
+        self.activity = "Waiting for you"
+        try:
+            yield Changed()
+            while not approval.answered.wait(POLL_SECONDS):
+                self._check_stopped()
+        finally:
+            self.approval = None
+        if not approval.allowed:
+            raise AppError("The user did not allow this call.")
+
+    def _fit(self, node: Node, result: str | list[Source], calls_left: int) -> str:
+        """The exchange in progress cannot rotate out, so a result takes a share of the room that is left."""
+        space = self._space(path := self.chat.path(node.id))
+        most = max(space.free // (calls_left + 1), 48)
+        if isinstance(result, str):
+            text = space.shorten(result, most)
+            return (
+                result if text == result else f"{text}\n[Cut to fit: {len(text):,} of {len(result):,} characters.]"
+            )
+        if not (sources := grounding.arranged(space.fill(result, most), path)):
+            return "There is no room for the results." if result else "Nothing was found."
+        node.info = node.info | {"sources": list(map(asdict, sources))}
+        return as_data(sources)
+
+    def _use(self, call: ToolCall, parent: Node, calls_left: int, rounds: int) -> Generator[Changed, None, Node]:
+        node = self.chat.extend(Node("tool", parent=parent.id, status="writing", info={"call": asdict(call)}))
+        self._save(node, new=True)
+        try:
+            if rounds > MOST_ROUNDS:
+                raise AppError(
+                    f"The limit of {MOST_ROUNDS} rounds of tool calls is reached. Answer with what you have."
+                )
+            tool, arguments = resolve(call, self._tools)
+            yield from self._approve(node, tool, arguments)
+            self._check_stopped()
+            self.activity = "Running a tool"
+            yield Changed()
+            node.content = self._fit(node, tool.run(arguments, self._stopped.is_set), calls_left)
+            node.status = "done"
+        except (AppError, EngineError) as error:
+            node.content = f"Error: {str(error)[:1000]}"
+            node.status = "failed"
+        finally:
+            if node.status == "writing":
+                node.content = "The call was stopped."
+                node.status = "stopped"
+            self.activity = ""
+            self._save(node)
+        return node
+
+    def _rounds(self) -> Iterator[Event | Changed]:
+        yield from self._prepare()
+        rounds = 0
+        while (finished := (yield from self._write())).reason == "tool_calls":
+            if (rounds := rounds + 1) > MOST_ROUNDS + 1:
+                raise AppError(
+                    f"The model went on calling tools after {MOST_ROUNDS} rounds, and was stopped. Ask again."
+                )
+            self.recording.close()
+            last = self.reply
+            last.info = last.info | {"calls_tools": True}
+            self._save(last)
+            for done, call in enumerate(finished.tool_calls):
+                last = yield from self._use(call, last, len(finished.tool_calls) - done, rounds)
+            reply = Node("assistant", parent=last.id, info=grounding.inherited(self.chat.path(last.id)))
+            self.recording = Recording(reply, self._model, self.settings, self.remembered_from)
+            self._resume = False
+            self.arrived = time.perf_counter()
+            self._save(self.chat.extend(reply), new=True)
+            yield Changed(next_round=True)
+
+    def events(self) -> Iterator[Event | Changed]:
+        """Blocks between events, so it is run on a thread of its own."""
+        try:
+            yield from self._rounds()
+        except Exception as error:
+            if not (self._stopped.is_set() or isinstance(error, InterruptedError)):
+                self.reply.info = self.reply.info | {"error": explain(error)}
+                self.reply.status = "failed"
+                raise
+            self.reply.status = "stopped" if self.reply.status == "writing" else self.reply.status
+        finally:
+            self.activity = ""
+            self.recording.close()
+            self._save(self.reply)

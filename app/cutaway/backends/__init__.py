@@ -1,0 +1,1 @@
+"""What a turn talks to: the local engine, or another server."""

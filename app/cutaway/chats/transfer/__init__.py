@@ -1,0 +1,1 @@
+"""Importing and exporting chats, with a module for each format."""

@@ -1,0 +1,85 @@
+"""Importing histories. What can be read comes in; what cannot is named."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...errors import AppError, StorageError, explain
+from ..store import Store
+from ..tree import Chat
+from . import formats
+from .sources import Source, conversations, open_sources
+
+_BATCH_SECONDS = 0.05  # a short transaction, so that an open window can save between them
+
+
+@dataclass(slots=True)
+class Report:
+    added: int = 0
+    extended: int = 0  # already here, and given the messages that they lacked
+    known: int = 0
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.problems) and not (self.added or self.extended or self.known)
+
+    def summary(self) -> str:
+        counts = {"updated": self.extended, "already here": self.known, "skipped": len(self.problems)}
+        rest = "".join(f", {count:,} {name}" for name, count in counts.items() if count)
+        return f"Imported {self.added:,} {'chat' if self.added == 1 else 'chats'}{rest}."
+
+
+def _save(store: Store, batch: list[Chat], report: Report) -> None:
+    added, extended = store.merge(batch)
+    report.added += added
+    report.extended += extended
+    report.known += len(batch) - added - extended
+    batch.clear()
+
+
+def _import_source(store: Store, source: Source, report: Report) -> Iterator[int]:
+    batch: list[Chat] = []
+    saved_at = time.monotonic()
+    try:
+        for number, (data, position) in enumerate(conversations(source), start=1):
+            try:
+                batch.append(formats.from_json(data))
+            except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+                title = isinstance(data, dict) and (data.get("title") or data.get("name"))
+                name = f"“{str(title)[:80]}”" if title else f"conversation {number:,}"
+                cause = str(error) if type(error) is ValueError else "parts of it are missing or malformed"
+                report.problems.append(f"{Path(source.name).name}: {name} was skipped: {cause}.")
+            if len(batch) >= 50 or time.monotonic() - saved_at > _BATCH_SECONDS:
+                _save(store, batch, report)
+                yield position
+                saved_at = time.monotonic()
+    finally:
+        _save(store, batch, report)
+
+
+def import_paths(store: Store, paths: Sequence[Path], report: Report) -> Iterator[float]:
+    """Yields the share done, and fills in `report`."""
+    for index, path in enumerate(paths):
+        with _noting(report), open_sources(path) as sources:
+            total = max(sum(source.size for source in sources), 1)
+            done = 0
+            for source in sources:
+                with _noting(report):
+                    for position in _import_source(store, source, report):
+                        yield (index + (done + position) / total) / len(paths)
+                done += source.size
+                yield (index + done / total) / len(paths)
+
+
+@contextmanager
+def _noting(report: Report) -> Iterator[None]:
+    """One unreadable file does not stop the others. A database that cannot be written does."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except (AppError, OSError) as error:
+        report.problems.append(explain(error))

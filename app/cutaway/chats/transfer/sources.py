@@ -1,0 +1,128 @@
+"""Conversations out of files, folders and ZIPs, one at a time, so an export of any size fits in memory."""
+
+import io
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePath
+from typing import IO, Any, cast
+
+from ...errors import AppError
+from ...text import textfile
+
+MAX_EXPANDED_BYTES = 2 * 10**9
+MAX_EXPANSION = 200  # times, for a ZIP that expands to more than one conversation's limit
+MAX_CONVERSATION_BYTES = 100 * 10**6
+_CHUNK = 2**20
+_HISTORY = re.compile(r"conversations(-\d+)?\.json|.+\.conversation\.json", re.IGNORECASE)
+_BETWEEN = re.compile(r"[\s,\ufeff]*")
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    size: int
+    open: Callable[[], IO[bytes]]
+
+
+def _histories(sources: list[Source], where: Path) -> list[Source]:
+    """The files that the two apps keep chats in; failing those, any JSON, which may be ours."""
+    visible = [source for source in sources if not PurePath(source.name).name.startswith(".")]
+    chosen = [source for source in visible if _HISTORY.fullmatch(PurePath(source.name).name)]
+    chosen = chosen or [source for source in visible if source.name.lower().endswith(".json")]
+    if not chosen:
+        raise AppError(
+            f"{where} holds no conversations.json and no .conversation.json files. Choose a chat export."
+        )
+    return sorted(chosen, key=lambda source: source.name)
+
+
+def _from_zip(path: Path, archive: zipfile.ZipFile) -> list[Source]:
+    members = [
+        Source(entry.filename, entry.file_size, partial(archive.open, entry)) for entry in archive.infolist()
+    ]
+    chosen = _histories(members, path)
+    # zipfile never gives more than a member's stated size, so these sizes can be trusted.
+    expanded = sum(source.size for source in chosen)
+    if expanded > min(MAX_EXPANDED_BYTES, max(MAX_CONVERSATION_BYTES, MAX_EXPANSION * path.stat().st_size)):
+        raise AppError(
+            f"{path} would expand to {expanded / 1e9:.1f} GB. The limit for a ZIP is {MAX_EXPANDED_BYTES // 10**9} GB "
+            f"and {MAX_EXPANSION} times its size. If you trust it, unzip it and import the folder."
+        )
+    return chosen
+
+
+def _plain(path: Path) -> Source:
+    return Source(str(path), path.stat().st_size, lambda: path.open("rb"))
+
+
+@contextmanager
+def open_sources(path: Path) -> Iterator[list[Source]]:
+    with ExitStack() as stack:
+        if path.is_dir():
+            yield _histories([_plain(file) for file in path.rglob("*.json")], path)
+            return
+        with path.open("rb") as file:
+            is_zip = file.read(2) == b"PK"
+        try:
+            sources = _from_zip(path, stack.enter_context(zipfile.ZipFile(path))) if is_zip else [_plain(path)]
+        except zipfile.BadZipFile:
+            raise AppError(f"{path} is a damaged or incomplete ZIP. Download it again.") from None
+        yield sources
+
+
+def _values(text: IO[str], name: str) -> Iterator[Any]:
+    """The items of a JSON array, or one value after another."""
+    decoder = json.JSONDecoder(strict=False)
+    buffer = ""
+    place = 0
+    count = 0
+    in_array = False
+    while True:
+        place = _BETWEEN.match(buffer, place).end()  # type: ignore[union-attr]
+        if buffer[place : place + 1] == ("]" if in_array else "["):
+            place = place + 1
+            in_array = not in_array
+            continue
+        try:
+            value, place = decoder.raw_decode(buffer, place)
+        except (ValueError, RecursionError) as error:
+            buffer = buffer[place:]
+            place = 0
+            cut_off = isinstance(error, json.JSONDecodeError)
+            too_large = len(buffer) > MAX_CONVERSATION_BYTES
+            if cut_off and not too_large and (more := text.read(max(_CHUNK, len(buffer)))):
+                buffer += more
+                continue
+            if not buffer and not in_array:
+                return
+            cause = (
+                f"is over {MAX_CONVERSATION_BYTES // 10**6} MB, or damaged" if too_large else "is not valid JSON"
+            )
+            raise AppError(
+                f"{name}: conversation {count + 1:,} {cause}, so the rest was not read. Export it again."
+            ) from None
+        count += 1
+        yield value
+
+
+def conversations(source: Source) -> Iterator[tuple[Any, int]]:
+    """Each conversation, with how many of the file's bytes have been read."""
+    if not source.size:
+        raise AppError(f"{source.name} is empty. Export it again.")
+    try:
+        with source.open() as file:
+            buffered = io.BufferedReader(cast(Any, file))
+            for value in _values(textfile.stream(buffered, strict=True), source.name):
+                yield value, file.tell()
+    except UnicodeError:
+        raise AppError(f"{source.name} is not UTF-8 or UTF-16 text. Import the file as it was exported.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise AppError(
+            f"{source.name} cannot be read from its ZIP ({error}). Unzip it and import the folder."
+        ) from None

@@ -1,0 +1,124 @@
+"""The collections, and each chat's attachments. Every one is a file of its own, so removing it leaves nothing."""
+
+import hashlib
+import threading
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from cutaway_engine import Engine
+
+from ..errors import AppError
+from ..storage import paths
+from .citations import Source
+from .index import Index
+
+_LONGEST_NAME = 230  # bytes of a file's name, leaving room for SQLite's suffixes
+
+
+def _collection_file(name: str) -> Path:
+    # Only ASCII's punctuation is quoted, so that a name in any script stays short.
+    stem = "".join(letter if not letter.isascii() else quote(letter, safe=" ") for letter in name).replace(
+        ".", "%2E"
+    )
+    if not name.strip() or not name.isprintable() or len(stem.encode()) > _LONGEST_NAME:
+        raise AppError("A collection needs a short name, such as “Contracts”.")
+    return paths.documents_dir() / f"collection-{stem}.sqlite3"
+
+
+def _chat_file(chat: str) -> Path:
+    return paths.documents_dir() / f"chat-{hashlib.sha256(chat.encode()).hexdigest()[:24]}.sqlite3"
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+class Documents:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._lock = threading.RLock()
+        self._open: dict[Path, Index] = {}
+        self.reading: dict[str, set[object]] = {}  # by chat, attachments whose text is not in yet
+
+    def _index(self, file: Path, *, create: bool, private: bool = False) -> Index | None:
+        with self._lock:
+            if (index := self._open.get(file)) and index.file and not file.exists():  # a command removed it
+                self._open.pop(file).close()
+            if file not in self._open and (create or (not private and file.exists())):
+                self._open[file] = Index(None if private else file)
+            return self._open.get(file)
+
+    def _erase(self, file: Path) -> None:
+        with self._lock:
+            if index := self._open.pop(file, None):
+                index.close()
+            for suffix in ("-wal", "-shm", ""):
+                Path(f"{file}{suffix}").unlink(missing_ok=True)
+
+    def names(self) -> list[str]:
+        files = paths.documents_dir().glob("collection-*.sqlite3")
+        return sorted((unquote(file.stem.removeprefix("collection-")) for file in files), key=_key)
+
+    def _file_of(self, name: str, *, create: bool = False) -> Path:
+        """Whatever its case, since a Mac's disk would not tell two such names apart."""
+        names = self.names()
+        if not (known := [other for other in names if _key(other) == _key(name)]) and not create:
+            others = (
+                f"There are: {', '.join(names)}."
+                if names
+                else "“cutaway docs add” or the Documents page makes one."
+            )
+            raise AppError(f"There is no collection called “{name}”. {others}")
+        return _collection_file(known[0] if known else name.strip())
+
+    def collection(self, name: str, *, create: bool = False) -> Index:
+        index = self._index(self._file_of(name, create=create), create=True)
+        assert index
+        return index
+
+    def add_roots(self, name: str, roots: Sequence[Path]) -> Index:
+        for root in roots:
+            if not root.exists():
+                raise AppError(f"{root} does not exist. Check the path.")
+        index = self.collection(name, create=True)
+        index.set_fact("roots", sorted({*index.fact("roots", []), *(str(root.resolve()) for root in roots)}))
+        return index
+
+    def remove_root(self, name: str, root: Path) -> Index:
+        index = self.collection(name)
+        if not (named := {str(root), str(root.resolve())} & set(roots := index.fact("roots", []))):
+            raise AppError(f"{root} was not added to “{name}”. It has: {', '.join(roots) or 'nothing'}.")
+        index.set_fact("roots", sorted(set(roots) - named))
+        index.set_fact("needs scrubbing", True)
+        return index
+
+    def remove_collection(self, name: str) -> None:
+        self._erase(self._file_of(name))
+
+    def attachments(self, chat: str, *, private: bool, create: bool = False) -> Index | None:
+        return self._index(_chat_file(chat), create=create, private=private)
+
+    def forget_chat(self, chat: str) -> None:
+        self._erase(_chat_file(chat))
+
+    def close(self) -> None:
+        with self._lock:
+            while self._open:
+                self._open.popitem()[1].close()
+
+    def search(
+        self, indexes: Sequence[Index], query: str, top: int, *, keywords: bool = True, meaning: bool = True
+    ) -> list[Source]:
+        """The best passages of all the indexes. One whose embedder is not on disk is searched by keywords alone."""
+        hits = []
+        vectors = {}
+        for index in indexes if query.strip() else ():
+            model = index.fact("embedder") if meaning else None
+            if model and model not in vectors and self._engine.is_downloaded(model):
+                if (embedded := self._engine.embed(model, [query[-4000:]], query=True).result()) is None:
+                    raise InterruptedError
+                vectors[model] = embedded.whole(0)
+            hits += index.search(query if keywords else "", vectors.get(model), top)
+        return list(dict.fromkeys(source for _, source in sorted(hits, key=lambda hit: -hit[0])))[:top]

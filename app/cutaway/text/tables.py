@@ -1,0 +1,89 @@
+"""CSV as spreadsheets save it: any common delimiter, a title above the header, decimal commas."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from ..errors import AppError
+from .textfile import MAX_BYTES
+
+Row = tuple[int, list[str]]  # with its number, as a spreadsheet shows it
+_DECLARED = re.compile(r'"?sep=(.)"?\n')
+_COMMA_NUMBER = re.compile(r"[-+−]?[€$£]? ?(\d+|\d{1,3}([. \u00a0\u202f']\d{3})+)(,\d+([eE][-+]?\d+)?)?\s?[%€$£]?")
+_CLEAR_COMMA = re.compile(r",(\d{1,2}|\d{4,})(?!\d)|\.\d{3},|^\D*(0|\d{4,}),")
+_DOT_DECIMAL = re.compile(r"\D?[\d,]*\d\.(\d{1,2}|\d{4,})\D?")
+_COMMA_THOUSANDS = re.compile(r"\D?\d{1,3}(,\d{3}){2,}\D?")
+
+
+def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
+    csv.field_size_limit(MAX_BYTES)
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _delimiter(text: str) -> str:
+    def fitness(delimiter: str) -> int:
+        widths = Counter(len(row) for row in islice(_rows(text[:200_000], delimiter), 100) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    # The comma comes last, since it ties with the true delimiter where every row has a decimal comma.
+    return max("\t;|,", key=fitness) if any(map(fitness, "\t;|,")) else ","
+
+
+def _check_quotes(text: str, delimiter: str) -> None:
+    """A quote that is never closed would swallow the rest of the file. Other stray ones do no harm."""
+    whole = 0
+    try:
+        for _ in _rows(text, delimiter, strict=True):
+            whole += 1
+    except csv.Error as error:
+        if "end of data" in str(error):
+            raise ValueError(f"a quote in row {whole + 1} is never closed") from None
+
+
+def read_csv(text: str, name: str) -> list[Row]:
+    """The rows that hold anything."""
+    declared = _DECLARED.match(text)
+    text = text[declared.end() :] if declared else text
+    try:
+        delimiter = declared[1] if declared else _delimiter(text)
+        _check_quotes(text, delimiter)
+        rows = [
+            (number, [cell.strip() for cell in row]) for number, row in enumerate(_rows(text, delimiter), start=1)
+        ]
+    except (csv.Error, ValueError) as error:
+        raise AppError(f"{name} is not valid CSV ({error}). Save it again from a spreadsheet.") from None
+    return [row for row in rows if any(row[1])]
+
+
+def header_place(rows: Sequence[Row]) -> int:
+    """Titles and notes above a header fill fewer cells than the table's rows do."""
+    filled = [sum(map(bool, cells)) for _, cells in rows[:50]]
+    usual = sorted(filled)[len(filled) * 2 // 3] if filled else 0
+    return next((place for place, count in enumerate(filled) if count >= min(usual, max(2, usual / 2))), 0)
+
+
+def with_decimal_points(rows: Sequence[Row]) -> list[Row]:
+    """Rewrite the columns of numbers like 1.234,5. Where 1,234 could mean either, it is left as it is written."""
+    columns: dict[int, list[str]] = {}
+    for _, cells in rows:
+        for place, cell in enumerate(cells):
+            if re.search(r"\d", cell):
+                columns.setdefault(place, []).append(cell)
+    numeric = {
+        place: [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
+        for place, cells in columns.items()
+        if not any(_DOT_DECIMAL.fullmatch(cell) or _COMMA_THOUSANDS.fullmatch(cell) for cell in cells)
+    }
+    clear = {place for place, cells in numeric.items() if any(map(_CLEAR_COMMA.search, cells))}
+    if clear and len(numeric) == len(columns):  # one column settles it for the file
+        clear |= {place for place, cells in numeric.items() if any("," in cell for cell in cells)}
+
+    def rewritten(place: int, cell: str) -> str:
+        if place not in clear or not _COMMA_NUMBER.fullmatch(cell):
+            return cell
+        return re.sub(r"(?<=\d)[. \u00a0\u202f'](?=\d)", "", cell).replace(",", ".")
+
+    return [(number, [rewritten(*cell) for cell in enumerate(cells)]) for number, cells in rows]

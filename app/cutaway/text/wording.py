@@ -1,0 +1,138 @@
+"""Figures in plain words, for the window and the commands alike."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cutaway_engine import Description, Downloading, Event, Loading, Piece, Prefill
+from cutaway_engine.units import format_bytes
+
+from .. import catalogue
+
+_STAGES = {
+    "starting": "Starting the engine",
+    "quantising": "Quantising the model, this once",
+    "loading": "Loading the weights",
+    "measuring": "Measuring",
+    "checking": "Checking the cache",
+}
+REREAD_REASONS = {
+    "cold": "this chat was not in the cache",
+    "edited": "an earlier message or the system prompt changed",
+    "template": "the model's template rewrote earlier text",
+    "restored": "earlier messages came back into the window",
+    "checkpoint": "this model can only go back to a checkpoint",
+    "rotation": "this model's cache cannot close a gap",
+}
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def speed(tokens_per_s: float) -> str:
+    return f"{tokens_per_s:.1f}" if tokens_per_s < 9.95 else f"{tokens_per_s:.0f}"
+
+
+def progress_of(event: Event) -> tuple[str, float | None] | None:
+    """What is going on, and how far along it is where that is known."""
+    if isinstance(event, Downloading):
+        text = f"{format_bytes(event.done_bytes)} of {format_bytes(event.total_bytes)}"
+        if event.bytes_per_s:
+            left = duration((event.total_bytes - event.done_bytes) / event.bytes_per_s)
+            text += f" · {format_bytes(event.bytes_per_s)}/s · {left} left"
+        return text, event.done_bytes / max(event.total_bytes, 1)
+    if isinstance(event, Loading):
+        return _STAGES[event.stage], event.fraction or None
+    if isinstance(event, Prefill):
+        return (
+            f"{event.done:,} of {event.total:,} tokens · {duration(event.seconds_left)} left",
+            event.done / event.total,
+        )
+    return None
+
+
+def figures(stats: Mapping[str, Any]) -> str:
+    """A reply's line of figures."""
+    parts = [f"{stats['ttft_s']:.2f} s to first token"] if stats.get("ttft_s") else []
+    if stats.get("decode_tps"):
+        parts.append(f"{speed(stats['decode_tps'])} tok/s")
+    if stats.get("reused_tokens"):
+        parts.append(f"{stats['reused_tokens']:,} reused")
+    if stats.get("reread_tokens"):
+        parts.append(f"{stats['reread_tokens']:,} read again")
+    return "  ·  ".join(parts)
+
+
+def account(stats: Mapping[str, Any]) -> list[str]:
+    """What a reply reused, read and wrote, a sentence each."""
+    source = " from disk" if stats["reused_from"] == "disk" else ""
+    lines = [
+        f"Reused {stats['reused_tokens']:,} tokens{source} and read {stats['prefill_tokens']:,}, "
+        f"at {speed(stats['prefill_tps'])} a second."
+    ]
+    if stats["reread_reason"] in REREAD_REASONS:
+        lines.append(f"Read {stats['reread_tokens']:,} of them again: {REREAD_REASONS[stats['reread_reason']]}.")
+    lines.append(f"Wrote {stats['completion_tokens']:,} tokens in {stats['decode_passes'] + 1:,} passes.")
+    if stats["drafted_tokens"]:
+        lines.append(f"Accepted {stats['accepted_tokens']:,} of {stats['drafted_tokens']:,} drafted tokens.")
+    if stats["evicted_tokens"]:
+        lines.append(f"{stats['evicted_tokens']:,} tokens of this chat were out of the window.")
+    return lines
+
+
+def about_reply(info: Mapping[str, Any]) -> str:
+    """Which model wrote a reply, how, and at what cost."""
+    name = catalogue.display_name(info.get("model", ""))
+    if not (stats := info.get("stats")):
+        return name
+    if server := info["settings"].get("server"):
+        return f"Written by another server, “{server}”."
+    temperature = info["settings"]["sampling"]["temperature"]
+    return "\n".join([f"{name}, temperature {temperature:g}, seed {stats['seed']}.", *account(stats)])
+
+
+def bits(count: int | None) -> str:
+    return f"{count}-bit" if count else "full"
+
+
+def _parameters(count: int) -> str:
+    return f"{count / 1e9:.1f} billion" if count >= 1e9 else f"{count / 1e6:.3g} million"
+
+
+def model_facts(about: Description, measured_tps: float | None) -> list[tuple[str, str]]:
+    parameters = _parameters(about.parameters)
+    if about.active_parameters < about.parameters:
+        parameters += f", {_parameters(about.active_parameters)} active"
+    pace = f"About {speed(about.estimated_tps)} tok/s, estimated" if about.estimated_tps else "Slow on this CPU"
+    return [
+        ("On disk" if about.downloaded else "Download", format_bytes(about.disk_bytes)),
+        ("Weights", bits(about.bits).capitalize() + ", expanded to 32 for the CPU" * about.expanded),
+        ("Parameters", parameters),
+        ("Context length", f"{about.context_length:,} tokens"),
+        ("Speed", f"{speed(measured_tps)} tok/s, measured here" if measured_tps else pace),
+        ("Licence", about.licence or "Not stated in its files"),
+    ]
+
+
+def verdict(needed: int, memory: int) -> str:
+    if needed <= memory:
+        return f"Fits, with {format_bytes(memory - needed)} to spare."
+    return f"Too large by {format_bytes(needed - memory)}. Try a smaller window, cache or model."
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def contents(parts: Sequence[int]) -> str:
+    """A collection, from each file's count of passages."""
+    unread = f"; {parts.count(0):,} could not be read" if 0 in parts else ""
+    return f"{count(sum(map(bool, parts)), 'file')}, {count(sum(parts), 'passage')}{unread}"
+
+
+def token_count(pieces: Sequence[Piece]) -> str:
+    tokens = sum(len(piece.ids) for piece in pieces)
+    characters = sum(len(piece.text) for piece in pieces)
+    return f"{tokens:,} tokens for {characters:,} characters: {characters / max(tokens, 1):.2f} characters a token."

@@ -1,0 +1,1 @@
+"""The open chat: its header, transcript and composer."""

@@ -1,0 +1,63 @@
+"""Saving a reply as a case for `cutaway eval`."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
+
+from ...chats.tree import Node
+from ...errors import AppError, explain
+from ..state.session import Session
+from ..widgets import dialogs
+from ..widgets.banner import Notice
+from ..widgets.parts import Chips, label
+
+
+class CaseSheet(dialogs.Sheet):
+    def __init__(self, parent: QWidget, session: Session, reply: Node) -> None:
+        schema = reply.info.get("settings", {}).get("schema")
+        kinds = {"contains": "Contain", "exact": "Be", "pattern": "Match"} | ({"schema": "Fit"} if schema else {})
+        self.kind = Chips(
+            "A good answer must",
+            kinds,
+            lambda kind: self.expected.setPlainText(schema if kind == "schema" else reply.content.strip()),
+        )
+        self.kind.choose("contains")
+        self.expected: QPlainTextEdit = QPlainTextEdit(reply.content.strip(), tabChangesFocus=True)
+        self.expected.setAccessibleName("What a good answer must have")
+        self.problem = label(size=12, tone="error", wrap=True)
+        hint = "The conversation up to this reply is added to a file of cases, which “cutaway eval” runs."
+        super().__init__(
+            parent,
+            "Save as a test case",
+            label(hint, 12, tone="secondary", wrap=True),
+            self.kind,
+            self.expected,
+            self.problem,
+            accept="Add to File…",
+        )
+        path = session.chat.path(reply.id)
+        asked = max(place for place, node in enumerate(path) if node.role == "user")
+        self._session = session
+        # An evaluation has no tools, so their rounds are left out.
+        earlier = [node for node in path[: asked + 1] if not (node.call or node.info.get("calls_tools"))]
+        self._messages = session.request(earlier, path[asked + 1]).messages
+
+    def accept(self) -> None:
+        picker = dialogs.pick(
+            self, "Add to a file of cases", lambda files: self.save(files[0]), save_as="cases.jsonl", show=False
+        )
+        picker.setOption(QFileDialog.Option.DontConfirmOverwrite)
+        picker.open()
+
+    def save(self, file: Path) -> None:
+        from ...evaluation import cases
+
+        try:
+            if not (expected := self.expected.toPlainText().strip()):
+                raise AppError("Say what a good answer must have.")
+            cases.append(file, self._messages, self.kind.value, expected)
+        except (AppError, OSError) as error:
+            self.problem.setText(explain(error))
+            return
+        self._session.notice.emit(Notice(f"Added the case to {file.name}.", is_error=False, seconds=6))
+        super().accept()

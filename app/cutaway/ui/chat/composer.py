@@ -1,0 +1,205 @@
+"""Where a message is written."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QMimeData, QSize, Qt, Signal
+from PySide6.QtGui import QGuiApplication, QInputMethodEvent, QKeyEvent, QTextCursor
+from PySide6.QtWidgets import QFrame, QTextEdit
+
+from cutaway_engine import Room
+
+from ...settings import DATE_PLACEHOLDER
+from ..documents.chips import Attachments
+from ..state.documents import DocumentsState
+from ..state.session import Session
+from ..widgets import dialogs
+from ..widgets.parts import Button, ElidedLabel, IconButton, column, restyle, row
+from ..widgets.theme import BODY, font, theme
+from .tool_chip import ToolChip
+
+_MOST_LINES = 10
+
+
+def files_in(data: QMimeData) -> list[Path]:
+    return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
+
+
+class Editor(QTextEdit):
+    files_given = Signal(list)
+    submitted = Signal()
+    focus_changed = Signal(bool)
+
+    def __init__(self) -> None:
+        super().__init__(acceptRichText=False, tabChangesFocus=True)
+        self.setAccessibleName("Message")
+        self._composing = ""
+        self.document().setDocumentMargin(0)
+        self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        theme.changed.connect(self._zoom)
+        self._zoom()
+
+    def _zoom(self) -> None:
+        self.setFont(font(theme.px(BODY)))
+        self._fit()
+
+    def _fit(self) -> None:
+        line = self.fontMetrics().lineSpacing()
+        self.setFixedHeight(min(max(round(self.document().size().height()), line), line * _MOST_LINES) + 4)
+
+    def text(self) -> str:
+        # toPlainText would turn no-break spaces into plain ones.
+        return self.document().toRawText().replace("\u2029", "\n").replace("\u2028", "\n")
+
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        return bool(files_in(source)) or super().canInsertFromMimeData(source)
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        if files := files_in(source):
+            self.files_given.emit(files)
+        else:
+            super().insertFromMimeData(source)
+
+    def inputMethodEvent(self, event: QInputMethodEvent) -> None:
+        self._composing = event.preeditString()
+        super().inputMethodEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            super().keyPressEvent(event)
+        elif self._composing:
+            commit = QInputMethodEvent()
+            commit.setCommitString(self._composing)
+            self.inputMethodEvent(commit)
+            QGuiApplication.inputMethod().reset()
+        elif event.modifiers() & (Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.AltModifier):
+            self.insertPlainText("\n")
+            self.ensureCursorVisible()
+        else:
+            self.submitted.emit()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
+            self.focus_changed.emit(event.type() == QEvent.Type.FocusIn)
+        return super().event(event)
+
+
+class Composer(QFrame):
+    def __init__(
+        self, session: Session, documents: DocumentsState, show_tool_settings: Callable[[], object]
+    ) -> None:
+        super().__init__()
+        self.setObjectName("composer")
+        self._session = session
+        self._room: Room | None = None
+        self.editor = Editor()
+        self.attachments = Attachments(documents)
+        self.tools = ToolChip(session, show_tool_settings)
+        self.system = Button("System prompt", self.edit_system_prompt, "chip", "note-pencil")
+        self.think = Button("Think", self._toggle_thinking, "chip", "lightbulb")
+        for chip in (self.system, self.think):
+            chip.setCheckable(True)
+            chip.setFont(font(12, 500))
+            chip.setIconSize(QSize(14, 14))
+        self.count = ElidedLabel()
+        self.count.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.button = IconButton("arrow-up-bold", "Send", self._press, size=16)
+        self.button.show_as("arrow-up-bold", "Send", "on_accent")
+        self.button.setObjectName("send")
+        self.button.setFixedSize(30, 30)
+        self.pause = IconButton("pause", "Pause", session.toggle_pause, size=16)
+        self.step = IconButton("skip-forward", "Write one token", session.step, size=16)
+        tools = row(
+            self.attachments.button,
+            self.system,
+            self.tools,
+            self.think,
+            self.count,
+            self.step,
+            self.pause,
+            self.button,
+            spacing=6,
+        )
+        tools.setStretchFactor(self.count, 1)
+        self.setLayout(column(self.attachments, row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10)))
+        self.setFocusProxy(self.editor)
+
+        self.editor.submitted.connect(session.send)
+        self.editor.files_given.connect(documents.attach)
+        self.editor.textChanged.connect(self._typed)
+        self.editor.focus_changed.connect(lambda focused: restyle(self, "focused", focused))
+        for signal in (session.opened, session.draft_restored):
+            signal.connect(self._show_draft)
+        for signal in (session.status_changed, session.settings_changed, session.model.changed):
+            signal.connect(self._show)
+        self._show()
+
+    def _typed(self) -> None:
+        self._session.set_draft(self.editor.text())
+        self._show()
+
+    def _show_draft(self) -> None:
+        if self.editor.text() != self._session.chat.draft:
+            self.editor.setPlainText(self._session.chat.draft)
+            self.editor.moveCursor(QTextCursor.MoveOperation.End)
+
+    @property
+    def _stops(self) -> bool:
+        return self._session.turn is not None and not self._session.chat.draft.strip()
+
+    def _press(self) -> None:
+        if self._stops:
+            self._session.stop()
+        else:
+            self._session.send()
+
+    def _toggle_thinking(self) -> None:
+        self._session.set_settings(replace(self._session.chat.settings, thinking=self.think.isChecked()))
+
+    def edit_system_prompt(self) -> None:
+        self._show()
+        session = self._session
+        hint = f"Instructions for this chat, which never rotate out. Write {DATE_PLACEHOLDER} for today’s date."
+        dialogs.ask_text(
+            self,
+            "System prompt",
+            hint,
+            session.chat.settings.system_prompt,
+            "Save",
+            lambda text: session.set_settings(replace(session.chat.settings, system_prompt=text)),
+        )
+
+    def show_room(self, room: Room | None) -> None:
+        self._room = room
+        self._show()
+
+    def _show(self) -> None:
+        session = self._session
+        room = self._room
+        chat = session.chat
+        model = None if chat.settings.server else session.model.info
+        verb = "Text to complete with" if model and not model.has_template else "Message"
+        if self.editor.placeholderText() != (hint := f"{verb} {session.answerer}"):
+            self.editor.setPlaceholderText(hint)
+        self.system.setChecked(bool(chat.settings.system_prompt.strip()))
+        self.think.setVisible(bool(model and model.can_think))
+        self.think.setChecked(chat.settings.thinking)
+        paused = session.turn is not None and session.turn.job.paused
+        self.pause.setVisible(
+            session.turn is not None and not session.gauges_remote and (paused or session.preferences.confidence)
+        )
+        self.step.setVisible(paused)
+        if self.pause.accessibleName() != ("Resume" if paused else "Pause"):
+            self.pause.show_as(*(("play", "Resume") if paused else ("pause", "Pause")))
+        name = "Stop" if self._stops else "Queue" if session.turn else "Send"
+        if name != self.button.accessibleName():
+            self.button.show_as("stop-fill" if self._stops else "arrow-up-bold", name, "on_accent")
+        self.button.setEnabled(self._stops or bool(chat.draft.strip()))
+        too_long = bool(room and chat.draft and room.question + room.pinned >= room.window)
+        restyle(self.count, "tone", "error" if too_long else "dim")
+        if not (room and chat.draft):
+            self.count.setText("Esc to stop" if session.turn else "")
+            return
+        left = f"{room.left:,} left" if room.left >= 0 else "too long" if too_long else "older turns will leave"
+        self.count.setText(f"{room.question:,} {'token' if room.question == 1 else 'tokens'} · {left}")

@@ -1,0 +1,88 @@
+"""The composer's Tools chip: what the open chat's model may call, or the schema that it must keep to."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from PySide6.QtCore import QSize
+
+from ...errors import AppError
+from ...text import schemas
+from ..state.session import Session
+from ..state.worker import Follower
+from ..widgets import dialogs
+from ..widgets.banner import Notice
+from ..widgets.parts import Button, Menu
+from ..widgets.theme import font
+
+
+class ToolChip(Button):
+    def __init__(self, session: Session, show_settings: Callable[[], object]) -> None:
+        super().__init__("Tools", self._show_menu, "chip", "wrench")
+        self._session = session
+        self._show_settings = show_settings
+        self.setCheckable(True)
+        self.setFont(font(12, 500))
+        self.setIconSize(QSize(14, 14))
+        for signal in (session.opened, session.settings_changed, session.model.changed):
+            signal.connect(self._show)
+        self._show()
+
+    def _show(self) -> None:
+        settings = self._session.chat.settings
+        self.setChecked(bool(settings.schema or self._session.tools(settings)))
+        self.setText(
+            "JSON"
+            if settings.schema
+            else "Tools and web"
+            if settings.web and self._session.preferences.searxng
+            else "Tools"
+        )
+
+    def _show_menu(self) -> None:
+        self._show()
+        session = self._session
+        settings = self._session.chat.settings
+        menu = Menu(self)
+        on = settings.uses_tools(session.has_tools)
+        web = settings.web and bool(session.preferences.searxng)
+        free = not settings.schema
+        menu.add(
+            "Calculator, Date, Documents and MCP",
+            lambda: session.set_settings(replace(settings, tools=not on)),
+            checked=on,
+            enabled=free,
+        )
+        if session.preferences.searxng:
+            menu.add(
+                "Web Search",
+                lambda: session.set_settings(replace(settings, web=not web)),
+                checked=web and free,
+                enabled=free,
+            )
+        else:
+            menu.add("Set Up Web Search…", self._show_settings)
+        menu.add("Tool Settings…", self._show_settings)
+        menu.addSeparator()
+        menu.add("Answer in JSON…", lambda: self.edit_schema(settings.schema), checked=not free)
+        menu.show_at(self)
+
+    def edit_schema(self, text: str) -> None:
+        hint = 'A JSON Schema that every reply must fit, such as {"type": "object"}. Leave it empty for free text.'
+        dialogs.ask_text(self, "Answer in JSON", hint, text, "Save", self._set_schema)
+
+    def _set_schema(self, text: str) -> None:
+        session = self._session
+        chat = self._session.chat
+
+        def checked(error: Exception | None) -> None:
+            session.notice.emit(Notice(str(error), ("Edit", lambda: self.edit_schema(text))) if error else None)
+            if not error and chat is session.chat:
+                session.set_settings(replace(chat.settings, schema=text.strip()))
+
+        if not text.strip():
+            checked(None)
+            return
+        try:
+            Follower(self, session.engine.check_schema(schemas.parse(text)), on_end=checked)
+        except AppError as error:
+            checked(error)

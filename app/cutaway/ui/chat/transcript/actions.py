@@ -1,0 +1,172 @@
+"""Keeps the transcript in step with the session, and carries out what is clicked in it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtCore import QObject, QPoint, QUrl, Signal
+from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtWidgets import QToolTip
+
+from .... import catalogue
+from ....chats.tree import Node, remembered_from
+from ....documents import citations
+from ....text import wording
+from ....text.markup.parser import is_safe_link
+from ...documents.sources import SourcesSheet
+from ...engine_panel.panel import activity
+from ...state.session import Session
+from ...widgets import dialogs
+from ...widgets.parts import Menu
+from ..case_sheet import CaseSheet
+from . import selection
+from .boxes import Spot
+from .message import REASONING_BASE
+from .view import Transcript
+
+
+def _links(view: Transcript, node: Node) -> list[str]:
+    layout = view.rows.layout(view.rows.nodes.index(node))
+    return list(dict.fromkeys(run.link for block in layout.answer.blocks for run in block.runs if run.link))
+
+
+class TranscriptActions(QObject):
+    inspector_asked = Signal(str, object)  # a tab, and a reply
+
+    def __init__(self, view: Transcript, session: Session) -> None:
+        super().__init__(view)
+        self._view = view
+        self._session = session
+        self._last_turn: object = None
+        view.activated.connect(self._act)
+        session.opened.connect(lambda: self._show(to_end=True))
+        session.branch_changed.connect(self._show)
+        session.streamed.connect(self._advance)
+        session.model.changed.connect(self._advance)
+
+    def _show(self, to_end: bool = False) -> None:
+        turn = self._session.turn
+        started = turn is not None and turn is not self._last_turn and turn.chat is self._session.chat
+        self._last_turn = turn
+        self._update(self._session.chat.path())
+        self._view.show_chat(self._session.chat, to_end=to_end or started)
+
+    def _advance(self) -> None:
+        rows = self._view.rows
+        remembered = rows.remembered_from
+        self._update(rows.nodes)
+        if rows.nodes and rows.remembered_from == remembered:
+            self._view.show_growth()
+        else:
+            self._view.settle()
+
+    def _update(self, path: list[Node]) -> None:
+        session = self._session
+        rows = self._view.rows
+        readings = session.readings
+        turn = session.turn
+        if turn and path and turn.reply is path[-1] and readings.cache and readings.phase != "waiting":
+            rows.remembered_from = turn.remembered_from(readings.cache)
+        else:
+            rows.remembered_from = remembered_from(path)
+        progress = (
+            wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
+        )
+        figures = wording.figures({"ttft_s": readings.ttft_s, "decode_tps": readings.speed})
+        rows.live = (activity(session)[0], progress[0] if progress else figures)
+
+    def _act(self, spot: Spot, node: Node, place: QPoint) -> None:
+        session = self._session
+        view = self._view
+        if spot.action == "link":
+            self._open(spot.tip)
+        elif spot.action in ("copy", "copy code"):
+            layout = view.rows.layout(view.rows.nodes.index(node))
+            document = layout.answer if spot.offset >= 0 else layout.reasoning
+            code_start = spot.offset if spot.offset >= 0 else spot.offset - REASONING_BASE
+            QGuiApplication.clipboard().setText(
+                node.content if spot.action == "copy" else document.code_at(code_start)
+            )
+            QToolTip.showText(place, "Copied", view, msecShowTime=900)
+        elif spot.action == "source":
+            self.show_sources(node, spot.offset)
+        elif spot.action == "timeline":
+            self.inspector_asked.emit("Timeline", node)
+        elif spot.action == "fold":
+            view.rows.unfolded ^= {node.id}
+            view.hold_place()
+            view.settle()
+        elif spot.action in ("previous", "next"):
+            view.hold_place()
+            session.step_version(node, 1 if spot.action == "next" else -1)
+        elif spot.action == "menu":
+            self.menu_for(node).show_at(place)
+        else:
+            methods = {"edit": self.edit, "pin": session.toggle_pin, "continue": session.resume}
+            methods.get(spot.action, session.regenerate)(node)
+
+    def _sources(self, node: Node) -> Sequence[citations.Source]:
+        return self._view.rows.given(node) or citations.sources_of(node.info)
+
+    def show_sources(self, node: Node, number: int = 0) -> None:
+        SourcesSheet(self._view, self._sources(node), number).open()
+
+    def _open(self, link: str) -> None:
+        if is_safe_link(link):
+            QDesktopServices.openUrl(QUrl(link))
+
+    def edit(self, node: Node) -> None:
+        hint = "The message as it was stays, as an earlier version."
+        accept = "Send" if node.role == "user" else "Save"
+        dialogs.ask_text(
+            self._view,
+            "Edit message",
+            hint,
+            node.content,
+            accept,
+            partial(self._session.edit, node),
+        )
+
+    def menu_for(self, node: Node) -> Menu:
+        session = self._session
+        view = self._view
+        menu = Menu(self._view)
+        index = view.rows.nodes.index(node)
+        whole = partial(selection.copy, view.rows.nodes, (index, 0), (index, selection.END), set())
+        copy = view.copy if view.has_selection else whole
+        menu.add("Copy", lambda: copy(as_markdown=False))
+        menu.add("Copy as Markdown", lambda: copy(as_markdown=True))
+        answer = view.rows.layout(index).answer
+        if starts := [block.start for block in answer.blocks if block.kind == "code" and block.first]:
+            code = menu.submenu("Copy Code")
+            for text in map(answer.code_at, starts[:20]):
+                code.add(text.strip().partition("\n")[0][:48], partial(QGuiApplication.clipboard().setText, text))
+        if links := _links(view, node):
+            opener = menu.submenu("Open Link")
+            for link in links[:20]:
+                opener.add(link[:80], partial(self._open, link))
+        if self._sources(node):
+            menu.add("Show Sources", lambda: self.show_sources(node))
+        if node.status == "writing" or node.call:
+            return menu
+        menu.addSeparator()
+        menu.add("Edit…", lambda: self.edit(node))
+        menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: session.toggle_pin(node))
+        if node.role == "assistant" and node.parent is not None:
+            menu.addSeparator()
+            menu.add(
+                "Continue",
+                lambda: session.resume(node),
+                enabled=node.id == session.chat.leaf and node.status != "done",
+            )
+            menu.add("Regenerate", lambda: session.regenerate(node))
+            menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
+            menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
+            if any(earlier.role == "user" for earlier in view.rows.nodes[:index]):
+                menu.add("Save as Test Case…", lambda: CaseSheet(view, session, node).open())
+            others = menu.submenu("Regenerate With")
+            for name, settings in session.presets.applied_to(session.chat.settings).items():
+                others.add(name, partial(session.regenerate, node, settings=settings))
+            others.addSeparator()
+            for model in filter(session.model.is_downloaded, session.model.choices()):
+                others.add(catalogue.display_name(model), partial(session.regenerate, node, model=model))
+        return menu

@@ -1,0 +1,336 @@
+"""One message, laid out: its bubble or its Markdown, its reasoning, and the line of figures under it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QPainter
+
+from ....chats.tree import Node
+from ....documents import citations
+from ....text import wording
+from ....text.markup.blocks import Block, Document, Run, plain
+from ...widgets.theme import BODY, colour, theme
+from . import boxes, cards
+from .boxes import Box, Spot
+from .text import Look, Mark, Text
+
+REASONING_BASE = -(10**9)  # offsets in the reasoning come before those in the answer
+_ENDINGS = {"length": "Reached the reply limit", "stopped": "Stopped", "interrupted": "Interrupted"}
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """What a message's look depends on, apart from the message."""
+
+    width: float
+    version: tuple[int, int] = (1, 1)
+    is_last: bool = False
+    forgotten: bool = False
+    memory_begins: bool = False
+    unfolded: bool = False
+    given: tuple[citations.Source, ...] = ()
+    activity: str = ""  # for a reply that is being written: what the engine is doing,
+    figures: str = ""  # and its figures so far
+
+
+Placed = tuple[float, float, Box]  # with its x and y
+
+
+class _Flow:
+    """The boxes of a run of blocks. Those whose blocks have not changed are kept."""
+
+    def __init__(self) -> None:
+        self._blocks: list[Block] = []
+        self._placed: list[Placed] = []
+        self._style: tuple[object, ...] = ()
+
+    def lay_out(self, blocks: Sequence[Block], look: Look, area: QRectF, refresh: bool) -> list[Placed]:
+        """Down from the top of `area`. `refresh` rebuilds the boxes that were waiting for a formula or a lexer."""
+        if self._style != (look, area):
+            self._style = (look, area)
+            self._blocks = []
+            self._placed = []
+        # A growing text keeps its earlier blocks themselves, so the search from the end is short.
+        same = 0 if refresh else min(len(blocks), len(self._blocks))
+        while same and blocks[same - 1] is not self._blocks[same - 1]:
+            same -= 1
+        old = {block: box for block, (_, _, box) in zip(self._blocks[same:], self._placed[same:], strict=True)}
+        del self._placed[same:]
+        for index in range(same, len(blocks)):
+            box = old.get(blocks[index])
+            if box is None or (refresh and any(text.waiting for text in box.texts)):
+                box = boxes.build(blocks[index], look, area.width())
+            top = self._placed[-1][1] + self._placed[-1][2].height if index else area.top()
+            self._placed.append(
+                (area.left(), top + boxes.gap_before(blocks[index], blocks[index - 1] if index else None), box)
+            )
+        self._blocks = list(blocks)
+        return self._placed
+
+
+class MessageLayout:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.answer = Document()
+        self.reasoning = Document()
+        self._answer_flow = _Flow()
+        self._reasoning_flow = _Flow()
+        self._state: tuple[object, ...] = ()
+        self.boxes: list[Placed] = []
+        self.hover_box: Box | None = None  # drawn only under the pointer or the keyboard's focus
+        self.citations: list[tuple[int, int, citations.Source]] = []
+        self.height = 0.0
+        self.changed_from = 0.0  # the top of what has changed since it was last drawn
+
+    def _add(self, box: Box, gap: float = 0) -> Box:
+        self.boxes.append((0, self.height + gap, box))
+        self.height += gap + box.height
+        return box
+
+    def _pour(
+        self, flow: _Flow, blocks: Sequence[Block], look: Look, x: float, width: float, refresh: bool
+    ) -> None:
+        if placed := flow.lay_out(blocks, look, QRectF(x, self.height, width, 1), refresh):
+            self.boxes += placed
+            self.height = placed[-1][1] + placed[-1][2].height
+
+    def update(self, setting: Setting, *, refresh: bool = False) -> None:
+        node = self.node
+        state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned, len(node.info))
+        if state == self._state and not refresh:
+            return
+        before = self.boxes
+        self._state = state
+        self.boxes = []
+        self.height = 0.0
+        self.hover_box = None
+        look = Look(theme.px(BODY), "dim" if setting.forgotten else "text")
+        if setting.memory_begins:
+            self._add(_memory_line(setting.width))
+        if node.role == "user":
+            self._bubble(setting, look)
+        elif node.call:
+            self._add(cards.tool_card(node, setting.width, setting.unfolded, setting.activity))
+            self.height += theme.px(10)
+        else:
+            self._reply(setting, look, refresh)
+        changed = (min(old[1], new[1]) for old, new in zip(before, self.boxes, strict=False) if old != new)
+        self.changed_from = min(self.changed_from, next(changed, 0.0))
+
+    def _bubble(self, setting: Setting, look: Look) -> None:
+        blocks = plain(self.node.content)
+        padding = theme.px(16)
+        width = setting.width * 0.8 - 2 * padding
+        if len(blocks) == 1:
+            width = min(width, Text(blocks[0].runs, look, width).natural_width + 1)
+        left = setting.width - width - 2 * padding
+        top = self.height
+        bubble = self._add(Box())
+        self.height += 8
+        self._pour(self._answer_flow, blocks, look, left + padding, width, refresh=False)
+        self.height += 8
+        bubble.height = self.height - top
+        tone = "sidebar" if setting.forgotten else "bubble"
+        radius = min(bubble.height / 2, theme.px(18))
+        bubble.fill(QRectF(left, 0, width + 2 * padding, bubble.height), tone, radius)
+        tools = Box(theme.px(28))
+        x = self._tools(tools, setting.width, [("copy", "copy", "Copy"), ("pencil-simple", "edit", "Edit")])
+        if setting.version[1] > 1 or self.node.pinned:
+            self._pin_mark(tools, self._stepper(tools, x, setting.version))
+            self._add(tools)
+        else:  # beside the bubble, so that it takes no room
+            self.hover_box = tools
+            self.boxes.append((left - setting.width - 4, self.height - tools.height - 4, tools))
+            self.height += theme.px(16)
+
+    def _reply(self, setting: Setting, look: Look, refresh: bool) -> None:
+        node = self.node
+        writing = self.node.status == "writing"
+        if node.reasoning:
+            self._add(self._reasoning_head(setting))
+        if node.reasoning and setting.unfolded:
+            self.reasoning.update(node.reasoning, final=not writing)
+            quiet = Look(theme.px(13), "secondary", base=REASONING_BASE)
+            bar = self._add(Box())
+            top = self.height
+            self._pour(self._reasoning_flow, self.reasoning.blocks, quiet, 16, setting.width - 16, refresh)
+            bar.height = self.height - top
+            bar.fill(QRectF(4, 0, 2, bar.height), "track", 1)
+            self.height += 10
+        self.answer.update(node.content, final=not writing)
+        self._pour(self._answer_flow, self.answer.blocks, look, 0, setting.width, refresh)
+        if writing and node.content:
+            self._caret()
+        if node.status == "failed":
+            problem = Box()
+            text = Text([Run(str(node.info.get("error", "")), 0)], replace(look, tone="error"), setting.width)
+            problem.height = text.height
+            problem.shapes.append(text.draw)
+            self._add(problem, 6 if node.content else 0)
+        self.citations = [] if writing else list(citations.marks(node.content, setting.given))
+        if node.info.get("calls_tools") and not (
+            node.pinned or setting.version[1] > 1
+        ):  # the answer is still to come
+            self.height += theme.px(8) * bool(self.boxes)
+            return
+        if setting.given or node.info.get("unseen"):
+            self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
+        self._add(self._footer(setting), 4)
+        self.height += theme.px(12)
+
+    def _caret(self) -> None:
+        x, y, last = self.boxes[-1] if self.boxes else (0, 0, Box())
+        if last.texts:
+            centre = last.texts[-1].end_point()
+            dot = Box(last.height)
+            dot.fill(QRectF(centre.x() - 4, centre.y() - 4, 9, 9), "accent", 4.5)
+            self.boxes.append((x, y, dot))
+
+    def _reasoning_head(self, setting: Setting) -> Box:
+        box = Box(theme.px(28))
+        node = self.node
+        seconds = node.info.get("reasoning_s")
+        title = f"Thought for {wording.duration(seconds)}" if seconds is not None else "Reasoning"
+        if node.status == "writing" and not node.content:
+            title = "Thinking…"
+        arrow = box.glyph(
+            "caret-down" if setting.unfolded else "caret-right", QPointF(5, box.height / 2 - 2), size=12
+        )
+        words = box.caption(title, theme.px(16), box.height / 2 - 2, "secondary", 500)
+        box.spots.append(Spot(words.united(arrow).adjusted(0, 0, 6, 0), "fold", "Show or hide the reasoning"))
+        return box
+
+    def _tools(self, box: Box, right: float, tools: list[tuple[str, str, str]]) -> float:
+        """A row of icons that ends at `right`; returns where it starts."""
+        for glyph, action, tip in reversed([*tools, ("dots-three-bold", "menu", "More")]):
+            box.spots.append(Spot(box.glyph(glyph, QPointF(right - theme.px(10), box.height / 2)), action, tip))
+            right -= theme.px(29)
+        return right
+
+    def _stepper(self, box: Box, right: float, version: tuple[int, int]) -> float:
+        if version[1] == 1:
+            return right
+        middle = box.height / 2
+        after = box.glyph(
+            "caret-right", QPointF(right - 12, middle), "secondary" if version[0] < version[1] else "track", 12
+        )
+        words = box.caption("{} of {}".format(*version), -after.left(), middle, "secondary")
+        before = box.glyph(
+            "caret-left", QPointF(words.left() - 11, middle), "secondary" if version[0] > 1 else "track", 12
+        )
+        box.spots += [Spot(before, "previous", "Previous version"), Spot(after, "next", "Next version")]
+        return before.left() - 4
+
+    def _pin_mark(self, box: Box, right: float) -> float:
+        if not self.node.pinned:
+            return right
+        words = box.caption("Pinned", -(right - 6), box.height / 2, "secondary")
+        pin = box.glyph("push-pin-fill", QPointF(words.left() - 10, box.height / 2), "pinned", 13)
+        box.spots.append(
+            Spot(
+                words.united(pin).adjusted(0, 0, 5, 0), "pin", "This exchange never rotates out. Click to unpin it."
+            )
+        )
+        return pin.left() - 4
+
+    def _footer(self, setting: Setting) -> Box:
+        box = Box(theme.px(28))
+        node = self.node
+        middle = box.height / 2
+        x = 0.0
+        if node.status == "writing":
+            x = box.caption(setting.activity, x, middle, "accent", 500).right() + 12
+            box.caption(setting.figures, x, middle, most=setting.width - x)
+            return box
+        tools = [("copy", "copy", "Copy"), ("arrows-clockwise", "regenerate", "Regenerate")]
+        right = self._pin_mark(box, self._stepper(box, self._tools(box, setting.width, tools), setting.version))
+        if ending := _ENDINGS.get(node.status, "Edited" if node.info.get("edited") else ""):
+            x = box.caption(ending, x, middle, "secondary", 500).right() + 14
+        if setting.is_last and node.status != "done":
+            word, action = (
+                ("Continue", "continue") if node.content or node.reasoning else ("Try again", "regenerate")
+            )
+            button = box.caption(word, x, middle, "accent", 600)
+            box.spots.append(Spot(button.adjusted(-6, 0, 6, 0), action))
+            x = button.right() + 14
+        if about := wording.about_reply(node.info):
+            words = box.caption(wording.figures(node.info.get("stats", {})) or about, x, middle, most=right - x - 8)
+            box.spots.append(Spot(words, "timeline" if "timeline" in node.info else "", about))
+        return box
+
+    def texts(self) -> Iterator[tuple[QPointF, Text]]:
+        """Each paragraph that has text, with the corner of its box."""
+        return ((QPointF(x, y), text) for x, y, box in self.boxes for text in box.texts if not text.is_empty)
+
+    def text_near(self, point: QPointF) -> tuple[QPointF, Text] | None:
+        def distance(entry: tuple[QPointF, Text]) -> tuple[float, float]:
+            rect = entry[1].rect.translated(entry[0])
+            return max(rect.top() - point.y(), point.y() - rect.bottom(), 0), max(
+                rect.left() - point.x(), point.x() - rect.right(), 0
+            )
+
+        return min(self.texts(), key=distance, default=None)
+
+    def offset_at(self, point: QPointF) -> int:
+        if (near := self.text_near(point)) is None:
+            return 0
+        corner, text = near
+        rect = text.rect.translated(corner)
+        if rect.top() <= point.y() <= rect.bottom():
+            return text.offset_at(point - corner)
+        return text.extent()[point.y() > rect.bottom()]
+
+    def character_at(self, point: QPointF) -> int | None:
+        near = self.text_near(point)
+        return near[1].character_at(point - near[0]) if near else None
+
+    def spot_at(self, point: QPointF) -> Spot | None:
+        for x, y, box in self.boxes:
+            for spot in box.spots:
+                if spot.rect.translated(x, y).contains(point):
+                    return replace(spot, rect=spot.rect.translated(x, y))
+        offset = self.character_at(point) if self.citations else None
+        for start, end, source in self.citations:
+            if offset is not None and start <= offset < end:
+                return Spot(QRectF(), "source", source.title, source.number)
+        near = self.text_near(point)
+        link = near[1].link_at(point - near[0]) if near else ""
+        return Spot(QRectF(), "link", link) if link else None
+
+    def rect_of(self, offset: int) -> QRectF:
+        found = next((entry for entry in self.texts() if offset < entry[1].extent()[1]), None)
+        return found[1].rect_of(offset).translated(found[0]) if found else QRectF(0, 0, 1, 20)
+
+    def draw(
+        self, painter: QPainter, top: float, bottom: float, marks: Callable[[Text], Sequence[Mark]], active: bool
+    ) -> None:
+        """Draw the part between `top` and `bottom`."""
+        self.changed_from = self.height
+        for x, y, box in self.boxes:
+            if y < bottom + 8 and y + box.height > top - 8 and (active or box is not self.hover_box):
+                painter.translate(x, y)
+                for shape in box.shapes:
+                    shape(painter)
+                for text in box.texts:
+                    if y + text.origin.y() < bottom and y + text.origin.y() + text.height > top:
+                        text.draw(painter, marks(text))
+                painter.translate(-x, -y)
+
+
+def _memory_line(width: float) -> Box:
+    box = Box(theme.px(44))
+    title = "The model remembers from here"
+    middle = theme.px(16)
+    span = Box().caption(title, 0, 0, weight=500).width()
+    words = box.caption(title, (width - span) / 2 + 9, middle, "accent", 500)
+    arrow = box.glyph("arrow-down", QPointF(words.left() - 12, middle), "accent", 12)
+
+    def paint_lines(painter: QPainter) -> None:
+        painter.setPen(Qt.PenStyle.NoPen)
+        for left, right in ((0, arrow.left() - 6), (words.right() + 14, width)):
+            painter.fillRect(QRectF(left, middle, max(right - left, 0), 1), colour("accent", 0.3))
+
+    box.shapes.append(paint_lines)
+    box.spots.append(Spot(words, "", "Earlier messages have rotated out of the window, unless they are pinned."))
+    return box

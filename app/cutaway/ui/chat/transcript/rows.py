@@ -1,0 +1,114 @@
+"""The transcript's geometry: where each message is, estimated until it comes into sight."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate, islice, takewhile
+
+from ....chats.tree import Chat, Node
+from ....documents.citations import Source
+from ...widgets.theme import BODY, theme
+from .message import MessageLayout, Setting
+
+MARGIN = 20
+_MOST_BUILT = 120
+
+
+class Rows:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._chat = Chat()
+        self._given: dict[tuple[int, int], tuple[Source, ...]] = {}
+        self.width = 600.0
+        self.unfolded: set[int] = set()
+        self.live = ("", "")  # the running reply's activity and figures
+        self.built: dict[int, MessageLayout] = {}  # by message id, least recently used first
+        self.remembered_from = 0
+        self._versions: dict[int, tuple[int, int]] = {}
+        self._heights: list[float] = []
+        self._tops: list[float] | None = None
+        self._known_heights: dict[int, float] = {}
+
+    def show(self, chat: Chat) -> None:
+        self.nodes = chat.path()
+        self._chat = chat
+        self._given = {}
+        self._versions = {
+            node.id: (place, len(siblings))
+            for siblings in chat.children().values()
+            if len(siblings) > 1
+            for place, node in enumerate(siblings, start=1)
+        }
+        self._estimate()
+
+    def forget_layouts(self) -> None:
+        self.built.clear()
+        self._known_heights.clear()
+        self._estimate()
+
+    def _estimate(self) -> None:
+        size = theme.px(BODY)
+        per_line = self.width / (size * 0.5)
+        self._heights = [
+            self._known_heights.get(node.id)
+            or round((len(node.content) / per_line + node.content.count("\n") * 0.7 + 3) * size * 1.45)
+            for node in self.nodes
+        ]
+        self._tops = None
+
+    @property
+    def tops(self) -> list[float]:
+        """One more than there are rows: the last is the end."""
+        if self._tops is None:
+            self._tops = list(accumulate(self._heights, initial=float(MARGIN)))
+        return self._tops
+
+    def index_at(self, y: float) -> int:
+        return min(max(bisect_right(self.tops, y) - 1, 0), len(self.nodes) - 1)
+
+    def _is_pinned(self, index: int) -> bool:
+        while index > 0 and self.nodes[index].role != "user":
+            index -= 1
+        answers = takewhile(lambda node: node.role != "user", islice(self.nodes, index + 1, None))
+        return any(node.pinned for node in (self.nodes[index], *answers))
+
+    def given(self, node: Node) -> tuple[Source, ...]:
+        key = (node.id, len(node.info.get("given", ())))
+        if key not in self._given:
+            self._given[key] = tuple(self._chat.given(node))
+        return self._given[key]
+
+    def layout(self, index: int, *, refresh: bool = False) -> MessageLayout:
+        node = self.nodes[index]
+        layout = self.built.pop(node.id, None)
+        self.built[node.id] = layout = layout if layout and layout.node is node else MessageLayout(node)
+        if len(self.built) > _MOST_BUILT:
+            del self.built[next(iter(self.built))]
+        activity, figures = self.live if node.status == "writing" else ("", "")
+        setting = Setting(
+            width=self.width,
+            version=self._versions.get(node.id, (1, 1)),
+            is_last=index == len(self.nodes) - 1,
+            forgotten=index < self.remembered_from and not self._is_pinned(index),
+            memory_begins=index == self.remembered_from > 0,
+            unfolded=node.id in self.unfolded,
+            given=self.given(node),
+            activity=activity,
+            figures=figures,
+        )
+        layout.update(setting, refresh=refresh)
+        if layout.height != self._heights[index]:
+            self._heights[index] = self._known_heights[node.id] = layout.height
+            self._tops = None
+        return layout
+
+    def between(self, top: float, bottom: float) -> Iterator[tuple[int, MessageLayout]]:
+        index = self.index_at(top)
+        while 0 <= index < len(self.nodes) and self.tops[index] < bottom:
+            yield index, self.layout(index)
+            index += 1
+
+    def build_upwards(self, index: int, distance: float) -> None:
+        """Lay out the rows before `index` that lie within `distance` of it."""
+        while index > 0 and distance > 0:
+            index -= 1
+            distance -= self.layout(index).height

@@ -1,0 +1,103 @@
+"""What an empty chat shows: the first run, a download, a load, a failure, or an invitation."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QPixmap
+from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
+
+from cutaway_engine.units import format_bytes
+
+from ... import catalogue
+from ..state.model import ModelState
+from ..state.session import Session
+from ..widgets import icon
+from ..widgets.banner import Notice
+from ..widgets.parts import Button, centred, column, label, restyle, row
+
+
+def destination(session: Session) -> str:
+    if not (name := session.chat.settings.server):
+        return f"{session.model.name} runs on this machine. Nothing you type leaves it."
+    server = session.preferences.server(name)
+    return f"All of this chat, with the passages of its files, is sent to {server.host if server else name}."
+
+
+def model_notice(model: ModelState) -> Notice | None:
+    """The model's state as a sentence and a button, unless it is ready."""
+    if model.phase == "ready":
+        return None
+    if model.phase == "failed":
+        return Notice(model.status, ("Try Again", model.load))
+    if model.phase != "absent":
+        return Notice(model.status, ("Cancel", model.cancel), is_error=False, progress=model.fraction)
+    if model.is_downloaded(model.options.model):
+        return Notice(
+            f"{model.name} is not in memory. Your next message loads it.", ("Load", model.load), is_error=False
+        )
+    entry = catalogue.find(model.options.model)
+    size = f" · {format_bytes(entry.download_gb * 1e9)}" if entry else ""
+    suits = "suits this machine. It " if entry in catalogue.suitable() else ""
+    text = f"{model.name} {suits}is downloaded once, and then works offline."
+    return Notice(text, (f"Download {model.name}{size}", model.load), is_error=False)
+
+
+class Welcome(QWidget):
+    def __init__(self, session: Session, choose_model: Callable[[], None]) -> None:
+        super().__init__()
+        self._session = session
+        picture = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
+        pixmap = QPixmap.fromImage(icon.image(160))
+        pixmap.setDevicePixelRatio(2)
+        picture.setPixmap(pixmap)
+        self.title = label(size=22, weight=600, wrap=True)
+        self.text = label(size=14, tone="secondary", wrap=True)
+        for line in (self.title, self.text):
+            line.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._bar = QProgressBar(textVisible=False, maximum=1000)
+        self._bar.setAccessibleName("Progress")
+        self.button = Button("OK", self._act)
+        self._other = Button("Choose Another Model", choose_model, "flat")
+        card = QWidget()
+        buttons = column(row(None, self.button, None), row(None, self._other, None), spacing=6)
+        card.setLayout(
+            column(None, picture, self.title, self.text, centred(self._bar, 280), 4, buttons, None, spacing=10)
+        )
+        self.setLayout(centred(card, 420, (24, 0, 24, 24)))
+        session.model.changed.connect(self._show)
+        session.opened.connect(self._show)
+        session.settings_changed.connect(self._show)
+        self._show()
+
+    def _act(self) -> None:
+        if (notice := model_notice(self._session.model)) and notice.action:
+            notice.action[1]()
+
+    def _show(self) -> None:
+        model = self._session.model
+        remote = self._session.chat.settings.server
+        notice, phase = (None, "ready") if remote else (model_notice(model), model.phase)
+        titles = {
+            "absent": "Welcome to Cutaway",
+            "downloading": f"Downloading {model.name}",
+            "loading": f"Loading {model.name}",
+            "failed": f"{model.name} did not load",
+            "ready": "Private chat" if self._session.chat.private else "What’s on your mind?",
+        }
+        self.title.setText("This chat leaves this machine" if remote else titles[phase])
+        if notice:
+            self.text.setText(notice.text)
+        elif self._session.chat.private and not remote:
+            self.text.setText("Nothing in it is written to disk. It ends when you quit.")
+        elif model.info and not (model.info.has_template or remote):
+            self.text.setText(f"{model.name} is a base model: it completes your text, and does not answer it.")
+        else:
+            self.text.setText(destination(self._session))
+        self._bar.setVisible(phase in ("downloading", "loading"))
+        self._bar.setValue(round(model.fraction * 1000))
+        self.button.setVisible(notice is not None)
+        self._other.setVisible(phase in ("absent", "failed"))
+        if notice and notice.action:
+            self.button.setText(notice.action[0].replace("&", "&&"))
+            self.button.setAccessibleName(notice.action[0])
+            restyle(self.button, "kind", "" if model.takes_requests else "primary")

@@ -1,0 +1,141 @@
+"""The open chat's sampling controls, reply limit and window size."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QRegularExpression
+from PySide6.QtGui import QRegularExpressionValidator
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from cutaway_engine import RequestError
+
+from ...settings import ChatSettings, parse_bias
+from ..state.session import Session
+from ..widgets import dialogs
+from ..widgets.parts import Button, Menu, column, label, mnemonic_safe, restyle, row
+from ..widgets.slider import Control, SliderRow
+from ..widgets.theme import font
+
+MAIN = (
+    Control("temperature", "Temperature", "Higher is more varied", 0, 2, 0.01),
+    Control("top_p", "Top-p", "Keeps the likeliest share", 0, 1, 0.01),
+    Control("top_k", "Top-k", "Keeps this many; 0 keeps all", 0, 200, 1),
+    Control("min_p", "Min-p", "Drops the long shots", 0, 1, 0.01),
+    Control("repetition_penalty", "Repetition", "Discourages repeats", 1, 2, 0.01),
+    Control("max_tokens", "Reply limit", "Longest answer", 16, 32768, 16, logarithmic=True),
+    Control("window", "Window", "How much it remembers", 128, 32768, 32, logarithmic=True),
+)
+MORE = (
+    Control("presence_penalty", "Presence", "Favours new words", -2, 2, 0.05),
+    Control("frequency_penalty", "Frequency", "Tires of frequent words", -2, 2, 0.05),
+)
+
+
+class Controls(QWidget):
+    def __init__(self, session: Session, chart: QWidget) -> None:
+        super().__init__()
+        self._session = session
+        self.preset = Button("Preset", self._show_presets)
+        self.preset.setFont(font(12))
+        self.rows = {control.field: SliderRow(control) for control in MAIN + MORE}
+        for slider in self.rows.values():
+            slider.moved.connect(lambda value, control=slider.control: self._move(control, value))
+            slider.reset.connect(lambda field=slider.control.field: self._reset(field))
+        self.seed = QLineEdit(placeholderText="A new one each reply")
+        self.seed.setAccessibleName("Seed")
+        self.seed.setValidator(QRegularExpressionValidator(QRegularExpression(r"[0-9]{0,15}"), self))
+        self.seed.textEdited.connect(lambda text: self._set("seed", int(text) if text else None))
+        self.bias = QLineEdit(placeholderText="42:-100, 7:2")
+        self.bias.setAccessibleName("Logit bias")
+        self.bias.editingFinished.connect(self._set_bias)
+        self._bias_error = label(size=11, tone="error", wrap=True)
+        self.more = QWidget()
+        self.more.setVisible(False)
+        self.more.setLayout(
+            column(
+                *(self.rows[control.field] for control in MORE),
+                row(label("Seed", 12, 500), label("The same seed repeats a reply", 11, tone="dim"), None),
+                self.seed,
+                row(label("Logit bias", 12, 500), label("Nudges tokens, by id", 11, tone="dim"), None),
+                self.bias,
+                self._bias_error,
+            )
+        )
+        heading = row(label("Sampling", 14, 600), None, self.preset)
+        self.setLayout(
+            column(heading, chart, *(self.rows[control.field] for control in MAIN), self.more, spacing=8)
+        )
+        for signal in (session.opened, session.settings_changed, session.model.changed):
+            signal.connect(self._show)
+        self._show()
+
+    def _set(self, field: str, value: Any) -> None:
+        settings = self._session.chat.settings
+        if not hasattr(settings, field):
+            field, value = "sampling", replace(settings.sampling, **{field: value})
+        self._session.set_settings(replace(settings, **{field: value}))
+
+    def _move(self, control: Control, value: float) -> None:
+        self._set(control.field, round(value) if control.step >= 1 else round(value, 2))
+
+    def _reset(self, field: str) -> None:
+        self._set(field, _value(self._session.presets.for_new_chat(), field))
+
+    def _set_bias(self) -> None:
+        problem = ""
+        try:
+            self._set("logit_bias", parse_bias(self.bias.text()))
+        except RequestError as error:
+            problem = str(error)
+        self._bias_error.setText(problem)
+        restyle(self.bias, "invalid", bool(problem))
+
+    def _show(self) -> None:
+        settings = self._session.chat.settings
+        model = self._session.model.info
+        self.rows["window"].setEnabled(model is not None)
+        self.rows["window"].setVisible(not settings.server)
+        if model:
+            self.rows["window"].set_highest(model.max_window)
+        for field, slider in self.rows.items():
+            value = _value(settings, field)
+            slider.show_value((model.window if model else 4096) if value is None else value)
+        self.seed.setText("" if settings.sampling.seed is None else str(settings.sampling.seed))
+        if not self.bias.hasFocus():
+            self.bias.setText(
+                ", ".join(f"{token}:{bias:g}" for token, bias in settings.sampling.logit_bias.items())
+            )
+        self.preset.setText(mnemonic_safe(self._session.presets.name_of(settings) or "Custom")[:18] + "  ▾")
+
+    def _show_presets(self) -> None:
+        session = self._session
+        presets = self._session.presets
+        menu = Menu(self)
+        current = presets.name_of(session.chat.settings)
+        for name, settings in presets.applied_to(session.chat.settings).items():
+            text = f"{name} (for new chats)" if name == presets.default else name
+            menu.add(text, partial(session.set_settings, settings), checked=name == current)
+        menu.addSeparator()
+        menu.add("Save as Preset…", lambda: dialogs.ask_line(self, "Name this preset", "", self.save_preset))
+        if current:
+            menu.add(
+                f"Use “{current}” for New Chats",
+                lambda: presets.set_default(current),
+                enabled=current != presets.default,
+            )
+        if current and presets.is_users(current):
+            menu.add(f"Delete “{current}”", lambda: self._delete_preset(current))
+        menu.show_at(self.preset)
+
+    def save_preset(self, name: str) -> None:
+        self._session.presets.save(name, self._session.chat.settings)
+        self._session.settings_changed.emit()
+
+    def _delete_preset(self, name: str) -> None:
+        self._session.presets.delete(name)
+        self._session.settings_changed.emit()
+
+
+def _value(settings: ChatSettings, field: str) -> Any:
+    return getattr(settings if hasattr(settings, field) else settings.sampling, field)

@@ -1,0 +1,189 @@
+"""The inspector: what the model sees, where its attention and time went, and how it splits any text."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import accumulate, pairwise
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QComboBox, QDialog, QPlainTextEdit, QTabWidget, QWidget
+
+from cutaway_engine import Inspected, Job, Piece, Tokenized
+
+from ...chats.tree import Node
+from ...errors import explain
+from ...text import wording
+from ..state.lens import Focus, Lens
+from ..state.worker import Follower
+from ..widgets.parts import Item, column, label, row
+from ..widgets.theme import colour
+from .bars import visible
+from .pieces import PieceView
+from .timeline import Timeline
+
+TABS = ("Prompt", "Attention", "Timeline", "Tokenizer")
+
+
+def attention_by_piece(inspected: Inspected, layer: int | None) -> list[float] | None:
+    """One layer's, or for None the average of those that have any."""
+    views = inspected.layers if layer is None else inspected.layers[layer : layer + 1]
+    if not (rows := [view.attention for view in views if view.attention is not None]):
+        return None
+    spans = pairwise([0, *accumulate(len(piece.ids) for piece in inspected.pieces)])
+    return [sum(sum(weights[start:end]) for weights in rows) / len(rows) for start, end in spans]
+
+
+def _page(*items: Item) -> QWidget:
+    page = QWidget()
+    page.setLayout(column(*items, margins=(0, 20, 0, 0)))
+    return page
+
+
+class Inspector(QDialog):
+    def __init__(self, parent: QWidget, lens: Lens) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Inspector")
+        self.setWindowFlag(Qt.WindowType.Tool)
+        self._lens = lens
+        self._session = lens.session
+        self._reply: Node | None = None
+        self._asked: dict[PieceView, Job[Tokenized]] = {}
+        self._wanted: Focus | None = None
+        self._shown: object = None
+        self.prompt = PieceView("The prompt")
+        self.tokens = PieceView("The text’s tokens")
+        self.attention = PieceView("Attention", ids=False)
+        self.timeline = Timeline()
+        self.layer = QComboBox()
+        self.heading = label(wrap=True)
+        self.account = label(size=12, tone="secondary", wrap=True)
+        self.layer.setAccessibleName("Layer")
+        self.layer.setMinimumContentsLength(12)
+        self.sample = QPlainTextEdit(placeholderText="Type or paste any text.", tabChangesFocus=True)
+        self.sample.setAccessibleName("Text to split")
+        self.sample.setFixedHeight(96)
+        head = row(self.heading, self.layer)
+        head.setStretch(0, 1)
+        pages = (
+            _page(self.prompt),
+            _page(head, self.attention),
+            _page(self.timeline, self.account, None),
+            _page(self.sample, self.tokens),
+        )
+        self.tabs = QTabWidget()
+        self.tabs.setAccessibleName("Inspector")
+        for page, name in zip(pages, TABS, strict=True):
+            self.tabs.addTab(page, name)
+        self.setLayout(column(self.tabs, margins=(20, 16, 20, 16)))
+        self.resize(680, 520)
+        self._soon = QTimer(self, singleShot=True, interval=150)
+        self._soon.timeout.connect(self._refresh)
+        for signal in (
+            self.tabs.currentChanged,
+            self.sample.textChanged,
+            self._session.branch_changed,
+            self._session.opened,
+        ):
+            signal.connect(lambda: self._soon.start())
+        self.sample.textChanged.connect(self._session.model.wake)
+        self._session.model.changed.connect(self._soon.start)
+        lens.changed.connect(self._show_attention)
+        self.layer.activated.connect(lambda: self._show_attention())
+
+    def present(self, tab: str, reply: Node | None = None) -> None:
+        self._reply = reply
+        self._wanted = None
+        self.tabs.setCurrentIndex(TABS.index(tab))
+        self._session.model.wake()
+        self.show()
+        self.raise_()
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if not self.isVisible():
+            return
+        session = self._session
+        tab = TABS[self.tabs.currentIndex()]
+        path = self._session.chat.path()
+        reply = (
+            self._reply
+            if self._reply in path
+            else next((node for node in reversed(path) if node.role == "assistant"), None)
+        )
+        if tab == "Timeline":
+            self.timeline.show_reply(reply)
+            self.account.setText(wording.about_reply(reply.info) if reply else "")
+        elif tab == "Attention":
+            self._show_attention()
+        elif tab == "Tokenizer":
+            self._fill(
+                self.tokens, session.engine.tokenize(self.sample.toPlainText()[:200_000]), wording.token_count
+            )
+        else:
+            before = session.chat.path(reply.parent) if reply and reply.parent and reply is self._reply else None
+            request = (
+                session.request(before, reply)
+                if before
+                else session.request([*path, Node("user", session.chat.draft)])
+            )
+            self._fill(self.prompt, session.engine.prompt(request), _states)
+
+    def _fill(self, view: PieceView, job: Job[Tokenized], summarise: Callable[[tuple[Piece, ...]], str]) -> None:
+        def ended(error: Exception | None) -> None:
+            if self._asked[view] is job:
+                pieces = () if error else job.result().pieces
+                view.show_pieces(pieces, explain(error) if error else summarise(pieces))
+
+        self._asked[view] = job
+        Follower(self, job, on_end=ended)
+
+    def _show_attention(self) -> None:
+        lens = self._lens
+        if not self.isVisible() or TABS[self.tabs.currentIndex()] != "Attention":
+            return
+        if lens.selected != self._wanted:
+            self._wanted = lens.selected
+            if lens.selected:
+                lens.inspect()
+        focus, inspected = lens.inspected if lens.inspected and lens.inspected[0] == lens.selected else (None, None)
+        self.layer.setVisible(inspected is not None)
+        if focus is None or inspected is None or focus[0].trace is None:
+            self.heading.setText(
+                "Running that token’s pass again…"
+                if lens.inspecting
+                else "Turn on Confidence, and click a token in a reply."
+            )
+            self.attention.show_pieces((), "")
+            self._shown = None
+            return
+        if self.layer.count() != len(inspected.layers) + 1:
+            self.layer.clear()
+            self.layer.addItems(["All layers", *(f"Layer {number + 1}" for number in range(len(inspected.layers)))])
+        layer = self.layer.currentIndex() - 1 if self.layer.currentIndex() else None
+        if self._shown == (focus, layer):
+            return
+        self._shown = (focus, layer)
+        trace = focus[0].trace
+        self.heading.setText(
+            f"What the model looked at to choose “{visible(trace.pieces[trace.steps[focus[1]].id])}”"
+        )
+        experts = inspected.layers[layer].experts if layer is not None else ()
+        notes = [f"The token before it went to experts {', '.join(map(str, experts))}."] if experts else []
+        if layer is None and any(view.experts for view in inspected.layers):
+            notes.append("Choose a layer to see its experts.")
+        if (weights := attention_by_piece(inspected, layer)) is None:
+            self.attention.show_pieces(
+                (), " ".join(["No attention here: a running state stands in for it.", *notes])
+            )
+            return
+        # The first token is attention's resting place, and would wash all the others out.
+        strongest = max(weights[1:], default=0) or 1
+        shades = [colour("accent", 0.55 * min(weight / strongest, 1) ** 0.6) for weight in weights]
+        summary = f"Stronger shading is more attention. The first token took {weights[0]:.0%}."
+        self.attention.show_pieces(inspected.pieces, " ".join([summary, *notes]), shades)
+
+
+def _states(pieces: tuple[Piece, ...]) -> str:
+    counts: Counter[str] = Counter(piece.state for piece in pieces for _ in piece.ids)
+    return "{pinned:,} tokens pinned (bold), {kept:,} kept, {out:,} rotated out (struck through).".format_map(
+        counts
+    )

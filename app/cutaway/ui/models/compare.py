@@ -1,0 +1,129 @@
+"""The Compare sheet."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox, QDialog, QGridLayout, QPlainTextEdit, QProgressBar, QWidget
+
+from cutaway_engine import Event
+
+from ... import catalogue
+from ...errors import AppError, explain
+from ...evaluation import compare
+from ...text import textfile, wording
+from ..state.model_library import LibraryState
+from ..state.worker import Follower
+from ..widgets import dialogs
+from ..widgets.parts import Button, column, label, row
+
+_MOST_CHARACTERS = 200_000
+
+
+class CompareDialog(QDialog):
+    def __init__(self, parent: QWidget, state: LibraryState) -> None:
+        super().__init__(parent.window())
+        self.setWindowTitle("Compare")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._session = state.session
+        self._reload = False
+        self._running: compare.Comparison | None = None
+        chosen = replace(state.options, window=None)
+        widths = [4] if state.about and state.about.published_quantised else [4, 6, 8, None]
+        name = catalogue.display_name(chosen.model)
+        self._versions = {
+            name + f", {wording.bits(bits)}" * (len(widths) > 1): replace(chosen, bits=bits) for bits in widths
+        }
+        for other in state.installed.values():
+            if not other.gguf and other.id != chosen.model:
+                self._versions[other.id] = replace(chosen, model=other.id, bits=4, adapter=None)
+        self.pickers = [QComboBox(), QComboBox()]
+        for picker, which in zip(self.pickers, ("First", "Second"), strict=True):
+            picker.setAccessibleName(f"{which} version")
+            picker.addItems(list(self._versions))
+        self.pickers[1].setCurrentIndex(min(max(len(widths) - 1, 1), len(self._versions) - 1))
+        self.text = QPlainTextEdit(placeholderText="Paste a few paragraphs of the kind of text that you work with.")
+        self.text.setAccessibleName("Text to measure on")
+        self.text.setTabChangesFocus(True)
+        self.status = label(
+            "Perplexity compares fairly only between models that share a tokenizer.", 12, tone="dim", wrap=True
+        )
+        self._bar = QProgressBar(textVisible=False, maximum=1000)
+        self._bar.setAccessibleName("Progress")
+        self._bar.hide()
+        self.cells = [[label(weight=400 if line and place else 500) for place in range(3)] for line in range(5)]
+        self._table = QWidget()
+        grid = QGridLayout()
+        for line, cells in enumerate(self.cells):
+            for place, cell in enumerate(cells):
+                grid.addWidget(cell, line, place)
+        self._table.setLayout(grid)
+        self._table.hide()
+        self.button = Button("Compare", self._start, "primary")
+        opener = Button("Open Text…", lambda: dialogs.pick(self, "Choose a text", self._read, "Text (*)"))
+        buttons = row(opener, None, Button("Close", self.reject), self.button)
+        parts = (
+            label("Compare two versions", 15, 600),
+            row(*self.pickers),
+            self.text,
+            self._table,
+            self._bar,
+            self.status,
+        )
+        self.setLayout(column(*parts, buttons, spacing=10, margins=(20, 20, 20, 16)))
+        self.resize(600, 440)
+        self.finished.connect(self._stop)
+
+    def _read(self, files: list[Path]) -> None:
+        try:
+            with files[0].open("rb") as source:
+                text = textfile.read(source, files[0].name)
+        except (AppError, OSError) as error:
+            self.status.setText(explain(error))
+            return
+        self.text.setPlainText(text[:_MOST_CHARACTERS])
+        if len(text) > _MOST_CHARACTERS:
+            self.status.setText(f"The first {_MOST_CHARACTERS:,} characters are used.")
+
+    def _start(self) -> None:
+        session = self._session
+        if session.turn or not self.text.toPlainText().strip():
+            self.status.setText(
+                "Wait for the reply to end first." if session.turn else "Paste or open a text first."
+            )
+            return
+        self._reload = session.model.takes_requests
+        session.model.unload()
+        versions = [self._versions[picker.currentText()] for picker in self.pickers]
+        self._running = compare.Comparison(session.engine, versions, self.text.toPlainText())
+        self.button.setEnabled(False)
+        self._bar.show()
+        Follower(self, self._running.events(), self._advance, self._end)
+
+    def _advance(self, events: list[Event]) -> None:
+        if self._running and (progress := wording.progress_of(events[-1])):
+            self.status.setText(f"Version {min(len(self._running.results) + 1, 2)} of 2: {progress[0]}")
+            self._bar.setValue(round(1000 * (progress[1] or 0)))
+
+    def _end(self, error: Exception | None) -> None:
+        if self._running and len(self._running.results) == 2:
+            for cells, texts in zip(self.cells, compare.table(self._running.results), strict=True):
+                for cell, text in zip(cells, texts, strict=True):
+                    cell.setText(text)
+            self._table.show()
+            self.status.setText(f"Measured on {self._running.results[0].tokens:,} tokens.")
+        elif error:
+            self.status.setText(explain(error))
+        self._bar.hide()
+        self.button.setEnabled(True)
+        self._stop()
+
+    def _stop(self) -> None:
+        """Give the engine back to the chat."""
+        if self._running:
+            self._running.stop()
+            self._running = None
+            if self._reload:
+                self._session.model.load()
+            else:
+                self._session.model.unload()

@@ -1,0 +1,95 @@
+"""The library: a list of models beside the selected one."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSignalBlocker, QSize, Qt
+from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QScrollArea, QWidget
+
+from ... import catalogue
+from ..state.model_library import LibraryState, Listing
+from ..state.session import Session
+from ..widgets import dialogs
+from ..widgets.parts import Button, ElidedLabel, centred, column, frame, label, row
+from .detail import Detail
+
+_ID = Qt.ItemDataRole.UserRole
+
+
+def _entry(model: Listing) -> QWidget:
+    name = ElidedLabel(13, "")
+    note = ElidedLabel(11, "secondary")
+    name.setText(catalogue.display_name(model.id))
+    note.setText(model.note)
+    return frame("", column(name, note, spacing=0, margins=(10, 5, 6, 6)))
+
+
+class LibraryPage(QWidget):
+    def __init__(self, session: Session, leave: Callable[[], None]) -> None:
+        super().__init__()
+        self.state = LibraryState(session)
+        self.search = QLineEdit(placeholderText="Search the Hub, or paste an id")
+        self.search.setAccessibleName("Search the Hub, or paste an id or address")
+        self.models = QListWidget()
+        self.models.setObjectName("models")
+        self.models.setAccessibleName("Models")
+        self.models.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.detail = Detail(self.state)
+        holder = QWidget()
+        scroll = QScrollArea(widgetResizable=True)
+        holder.setLayout(centred(self.detail, 640, (24, 20, 24, 20)))
+        scroll.setWidget(holder)
+        scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        folder = Button(
+            "Use a Folder…",
+            lambda: dialogs.pick(self, "Choose a model", lambda found: self.state.enter(str(found[0]))),
+        )
+        side = frame("list", column(self.search, self.models, folder, margins=(12, 14, 12, 12)))
+        side.setFixedWidth(272)
+        head = frame("header", row(label("Models", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0)))
+        head.setFixedHeight(53)
+        self.setLayout(column(head, row(side, scroll, spacing=0), spacing=0))
+
+        self.search.textChanged.connect(self._filter)
+        self.search.returnPressed.connect(lambda: self.state.enter(self.search.text()))
+        self.models.currentItemChanged.connect(self._chosen)
+        self.state.listed.connect(self._list)
+        self.detail.used.connect(leave)
+        self.detail.search_asked.connect(self._search_for)
+
+    def enter(self) -> None:
+        self.state.refresh()
+        self.state.select(self.state.session.model.options.model)
+        self._list()
+        self.search.setFocus()
+
+    def _search_for(self, text: str) -> None:
+        self.search.setText(text)
+        self.state.enter(text)
+
+    def _filter(self) -> None:
+        self.state.found = None
+        self._list()
+
+    def _chosen(self, item: QListWidgetItem | None) -> None:
+        if item:
+            self.state.select(item.data(_ID))
+
+    def _list(self) -> None:
+        with QSignalBlocker(self.models):
+            self.models.clear()
+            for entry in self.state.rows("" if "/" in self.search.text() else self.search.text()):
+                item = QListWidgetItem(self.models)
+                item.setSizeHint(QSize(100, 34 if isinstance(entry, str) else 46))
+                if isinstance(entry, str):
+                    item.setFlags(Qt.ItemFlag.NoItemFlags)
+                    self.models.setItemWidget(
+                        item, frame("", row(label(entry, 11, 600, "dim"), margins=(10, 12, 0, 0)))
+                    )
+                    continue
+                item.setData(_ID, entry.id)
+                item.setData(
+                    Qt.ItemDataRole.AccessibleTextRole, f"{catalogue.display_name(entry.id)}, {entry.note}"
+                )
+                self.models.setItemWidget(item, _entry(entry))
+                if entry.id == self.state.options.model:
+                    self.models.setCurrentItem(item)

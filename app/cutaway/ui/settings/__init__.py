@@ -1,0 +1,1 @@
+"""The Settings dialog, with a module for each page."""

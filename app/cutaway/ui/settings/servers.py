@@ -1,0 +1,143 @@
+"""The Servers page of Settings: the local API, and other servers that a chat can use."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFormLayout, QLineEdit, QSpinBox, QWidget
+
+from ...api.server import api_key
+from ...errors import AppError
+from ...settings import RemoteServer, check_address
+from ..state.serving import Serving
+from ..state.session import Session
+from ..widgets import dialogs
+from ..widgets.parts import Button, column, frame, label, plain_list, restyle, row, switch
+
+
+def _number(name: str, value: int, low: int, high: int) -> QSpinBox:
+    box = QSpinBox(minimum=low, maximum=high)
+    box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+    box.setAccessibleName(name)
+    box.setValue(value)
+    return box
+
+
+class ServerSheet(dialogs.Sheet):
+    def __init__(
+        self, parent: QWidget, name: str, server: RemoteServer, save: Callable[[str, RemoteServer], None]
+    ) -> None:
+        self.fields = {
+            "Name": QLineEdit(name, placeholderText="Studio Macs", maxLength=60),
+            "Address": QLineEdit(server.url, placeholderText="http://192.168.1.20:8080/v1"),
+            "Model": QLineEdit(server.model, placeholderText="The server’s own"),
+            "Key": QLineEdit(server.key, placeholderText="None", echoMode=QLineEdit.EchoMode.Password),
+        }
+        self._window = _number("Window, in tokens", server.window, 512, 10**7)
+        self.problem = label(size=12, tone="error", wrap=True)
+        form = QFormLayout()
+        for title, field in (*self.fields.items(), ("Window", self._window)):
+            field.setAccessibleName(title)
+            form.addRow(label(title), field)
+        hint = label(
+            "It is sent every message of a chat that uses it, with its passages.",
+            12,
+            tone="secondary",
+            wrap=True,
+        )
+        super().__init__(parent, "An OpenAI-compatible server", hint, frame("", form), self.problem, accept="Save")
+        self._save = save
+
+    def accept(self) -> None:
+        name, url, model, key = (field.text().strip() for field in self.fields.values())
+        try:
+            url = check_address(url).removesuffix("/chat/completions")
+            if not (key.isascii() and key.isprintable()):
+                raise AppError("A key has only plain letters, digits and punctuation. Paste it again.")
+        except AppError as error:
+            self.problem.setText(str(error))
+            return
+        server = RemoteServer(url if url.count("/") > 2 else f"{url}/v1", model, key, self._window.value())
+        self._save(name or server.host, server)
+        super().accept()
+
+
+class ServersPage(QWidget):
+    def __init__(self, session: Session, serving: Serving) -> None:
+        super().__init__()
+        self._session = session
+        self._serving = serving
+        preferences = session.preferences
+        hint = "Lets programs on this machine use the model, through an OpenAI-compatible API. Your own chats go first."
+        self.port = _number("Port", preferences.api_port, 1024, 65535)
+        self.port.editingFinished.connect(self._set_port)
+        self.status = label(size=12, tone="secondary", wrap=True)
+        self._copy = Button("Copy Key", lambda: QGuiApplication.clipboard().setText(api_key()))
+        self._renew = Button("New Key", self._renew_key)
+        self.names = plain_list("Other servers")
+        self._edit = Button("Edit…", lambda: self.edit(self.names.currentItem().text()))
+        self._remove = Button("Remove", self._forget)
+        others = "Choose one in a chat’s model menu. Such a chat leaves this machine, and is marked so."
+        self.setLayout(
+            column(
+                switch("Local API", hint, preferences.api, self._set_api),
+                row(22, label("Port"), self.port, None, self._copy, self._renew),
+                row(22, self.status, spacing=0),
+                12,
+                label("Other servers", 13, 500),
+                label(others, 12, tone="dim", wrap=True),
+                frame("card", column(self.names, margins=(4, 4, 4, 4))),
+                row(Button("Add…", lambda: self.edit("")), self._edit, self._remove, None),
+                margins=(4, 24, 4, 0),
+            )
+        )
+        serving.changed.connect(self._show)
+        self.names.currentRowChanged.connect(self._show)
+        self._list()
+
+    def _set_api(self, on: bool) -> None:
+        self._session.preferences.api = on
+        self._serving.apply()
+
+    def _set_port(self) -> None:
+        if self.port.value() != self._session.preferences.api_port:
+            self._session.preferences.api_port = self.port.value()
+            self._serving.apply()
+
+    def _renew_key(self) -> None:
+        api_key(renew=True)
+        self._serving.apply()
+
+    def edit(self, name: str) -> ServerSheet:
+        servers = self._session.preferences.servers
+
+        def save(new_name: str, server: RemoteServer) -> None:
+            servers.pop(name, None)
+            servers[new_name] = asdict(server)
+            self._list()
+
+        sheet = ServerSheet(self, name, self._session.preferences.server(name) or RemoteServer(""), save)
+        sheet.open()
+        return sheet
+
+    def _forget(self) -> None:
+        del self._session.preferences.servers[self.names.currentItem().text()]
+        self._list()
+
+    def _list(self) -> None:
+        self.names.clear()
+        self.names.addItems(sorted(self._session.preferences.servers))
+        self._show()
+
+    def _show(self) -> None:
+        server = self._serving.server
+        problem = self._serving.problem
+        self.status.setText(problem or (f"Serving at {server.url}" if server else "Not serving."))
+        restyle(self.status, "tone", "error" if problem else "secondary")
+        for button, enabled in (
+            (self._copy, server),
+            (self._renew, server),
+            (self._edit, self.names.currentRow() >= 0),
+            (self._remove, self.names.currentRow() >= 0),
+        ):
+            button.setEnabled(bool(enabled))

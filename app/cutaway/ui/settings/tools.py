@@ -1,0 +1,106 @@
+"""The Tools page of Settings: web search, MCP servers, and the tools that run without asking."""
+
+from collections.abc import Iterator
+
+from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
+
+from ...errors import AppError, explain
+from ...settings import check_address
+from ...storage import paths
+from ...text import wording
+from ...tools import mcp_config
+from ..state.session import Session
+from ..state.worker import Follower
+from ..widgets.parts import Button, Menu, column, label, restyle, row
+from ..widgets.theme import font
+
+
+class ToolsPage(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._toolbox = session.services.toolbox
+        self.address = QLineEdit(session.preferences.searxng, placeholderText="http://localhost:8080")
+        self.address.setAccessibleName("SearXNG address")
+        self.address.editingFinished.connect(self._set_address)
+        self._address_note = label(size=12, tone="dim", wrap=True)
+        self.config = QPlainTextEdit(placeholderText=mcp_config.EXAMPLE, tabChangesFocus=True)
+        self.config.setAccessibleName("MCP servers, as JSON")
+        self.config.setFont(font(12, mono=True))
+        self.status = label(size=12, tone="dim", wrap=True)
+        self.save = Button("Save and Connect", self._save)
+        self._allowed: Button = Button("Always Allowed…", self._show_allowed)
+        hint = "A server is a program that you trust: it can use the network, whatever the offline switch says."
+        self.setLayout(
+            column(
+                label("Web search", 13, 500),
+                self.address,
+                self._address_note,
+                8,
+                label("MCP servers", 13, 500),
+                label(hint, 12, tone="dim", wrap=True),
+                self.config,
+                self.status,
+                row(self._allowed, None, self.save),
+                spacing=6,
+                margins=(4, 24, 4, 0),
+            )
+        )
+        self._set_address()
+        try:
+            self.config.setPlainText(mcp_config.read())
+            self._show_servers()
+        except (AppError, OSError) as error:
+            self._tell(explain(error), failed=True)
+
+    def _set_address(self) -> None:
+        note = "Your SearXNG’s address. Turn search on for a chat under Tools; you approve each query."
+        tone = "dim"
+        try:
+            self._session.preferences.searxng = (
+                check_address(self.address.text()) if self.address.text().strip() else ""
+            )
+        except AppError as error:
+            note = str(error)
+            tone = "error"
+        self._address_note.setText(note)
+        restyle(self._address_note, "tone", tone)
+
+    def _tell(self, text: str, *, failed: bool = False) -> None:
+        self.status.setText(text)
+        restyle(self.status, "tone", "error" if failed else "dim")
+
+    def _show_servers(self) -> None:
+        servers = self._toolbox.servers.values()
+        lines = [
+            server.problem or f"{server.name}: {wording.count(len(server.tools), 'tool')}." for server in servers
+        ]
+        self._tell(" ".join(lines), failed=any(server.problem for server in servers))
+
+    def _save(self) -> None:
+        session = self._session
+        try:
+            configs = mcp_config.parse(self.config.toPlainText())
+            paths.write_atomically(mcp_config.file(), [self.config.toPlainText()])
+        except (AppError, OSError) as error:
+            self._tell(explain(error), failed=True)
+            return
+        # Or another program that took a removed server's name would inherit its permissions.
+        session.preferences.allowed_tools = [
+            name for name in session.preferences.allowed_tools if name.rpartition("/")[0] in configs
+        ]
+
+        def connect() -> Iterator[str]:
+            yield from self._toolbox.start(session.services.closing.is_set, retry=True)
+
+        self._tell("Connecting…")
+        Follower(self, connect(), on_end=lambda _: self._show_servers())
+
+    def _show_allowed(self) -> None:
+        allowed = self._session.preferences.allowed_tools
+        menu = Menu(self)
+        for name in allowed:
+            menu.add(f"Ask Again Before {name}", lambda name=name: allowed.remove(name))  # type: ignore[misc]
+        if not allowed:
+            menu.add("Every call is asked about", bool, enabled=False)
+        menu.show_at(self._allowed)

@@ -1,0 +1,1 @@
+"""The list of chats, with their import and export."""

@@ -1,0 +1,203 @@
+"""Attaching files, and keeping collections up to date in the background. No widgets."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from cutaway_engine import Job, Prepared
+
+from ...chats.tree import Chat
+from ...documents import indexing, reading
+from ...documents.index import File, Index
+from ...documents.indexing import Progress
+from ...errors import explain
+from ...text import wording
+from ..widgets.banner import Notice
+from .session import Session
+from .worker import Follower
+
+LOOK_EVERY_SECONDS = 60
+DOWNLOAD = "download"  # the key of the embedder's progress; the others are ("chat", id) and ("collection", name)
+
+
+class DocumentsState(QObject):
+    changed = Signal()  # files came or went
+    progressed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.session = session
+        self.library = session.services.documents
+        self.progress: dict[object, Progress] = {}
+        self.problems: dict[object, str] = {}
+        self._running: set[object] = set()
+        self._again: dict[object, Callable[[], None]] = {}
+        self._closing = threading.Event()
+        self._download: Job[Prepared] | None = None
+        self._look = QTimer(self, interval=LOOK_EVERY_SECONDS * 1000)
+        self._look.timeout.connect(self.refresh_all)
+        self._look.start()
+        QTimer.singleShot(3000, self, self.refresh_all)
+        session.opened.connect(self._catch_up)
+
+    @property
+    def has_embedder(self) -> bool:
+        return self.session.engine.is_downloaded(self.session.preferences.embedder)
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def _run(self, key: object, steps: Callable[[], Iterable[Progress]], then: Callable[[], object] = bool) -> None:
+        """One run at a time for each key. Asked again meanwhile, it runs once more."""
+        if self._closing.is_set():
+            return
+        if key in self._running:
+            self._again[key] = partial(self._run, key, steps, then)
+            return
+        self._running.add(key)
+
+        def advanced(batch: list[Progress]) -> None:
+            self.progress[key] = batch[-1]
+            self.progressed.emit()
+
+        def ended(error: Exception | None) -> None:
+            self._running.remove(key)
+            self.progress.pop(key, None)
+            self.problems[key] = explain(error) if error and not isinstance(error, InterruptedError) else ""
+            then()
+            self.changed.emit()
+            self._again.pop(key, bool)()
+
+        Follower(self, steps(), advanced, ended, frame_ms=100)
+
+    def _embed(self, index: Index) -> Iterator[Progress]:
+        model = index.fact("chosen embedder") or self.session.preferences.embedder
+        if self.session.engine.is_downloaded(model):
+            yield from indexing.embed(index, self.session.engine, model, self._closing.is_set)
+
+    def _embed_attachments(self, chat: Chat) -> None:
+        with self.session.chats.guard():
+            if index := self.session.services.attachments(chat):
+                self._run(("chat", chat.id), partial(self._embed, index))
+
+    def _catch_up(self) -> None:
+        """Go on with what quitting cut short."""
+        chat = self.session.chat
+        with self.session.chats.guard():
+            index = self.session.services.attachments(chat)
+            if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
+                self.attach([Path(root) for root in roots])
+            else:
+                self._embed_attachments(chat)
+
+    def attached(self) -> list[File]:
+        with self.session.chats.guard():
+            if index := self.session.services.attachments(self.session.chat):
+                return index.files()
+        return []
+
+    def attach(self, roots: Sequence[Path]) -> None:
+        session = self.session
+        chat = self.session.chat
+        key = object()
+        chat.title = chat.title or roots[0].name.encode(errors="replace").decode()
+        session.chats.save(chat)  # so that its attachments never outlive it unseen
+        problems: list[str] = []
+
+        def read() -> Iterator[Progress]:
+            try:
+                index = self.library.attachments(chat.id, private=chat.private, create=True)
+                assert index
+                mine = {str(root.absolute()) for root in roots}
+                index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
+                try:
+                    files = [file.absolute() for root in roots for file in reading.files_in(root)]
+                    yield from indexing.add_files(index, files, self._closing.is_set)
+                finally:
+                    if not self._closing.is_set():
+                        index.set_fact("pending", sorted({*index.fact("pending")} - mine))
+                for file in index.files():
+                    if not file.parts:
+                        problems.append(file.note)
+                        index.remove(file.path)
+                problems.extend([] if files else [f"{roots[0].name} holds no documents."])
+            finally:
+                self.library.reading[chat.id].discard(key)
+
+        def done() -> None:
+            if failed := list(filter(None, [self.problems.pop(key), *problems])):
+                more = f" And {len(failed) - 3:,} more could not be read." * (len(failed) > 3)
+                session.notice.emit(Notice(" ".join(failed[:3]) + more))
+            self._embed_attachments(chat)
+
+        self.library.reading.setdefault(chat.id, set()).add(key)
+        self._run(key, read, done)
+
+    def attaching(self) -> Progress | None:
+        chat = self.session.chat.id
+        keys = [*self.library.reading.get(chat, set()).copy(), ("chat", chat)]
+        return next((self.progress[key] for key in keys if key in self.progress), None)
+
+    def detach(self, path: str) -> None:
+        def remove() -> Iterator[Progress]:
+            if index:
+                index.remove(path)
+                index.scrub()
+            yield from ()
+
+        index = self.session.services.attachments(self.session.chat)
+        self._run(("detach", path), remove)
+
+    def refresh(self, name: str, then: Callable[[], object] = bool) -> None:
+        def read() -> Iterator[Progress]:
+            yield from indexing.refresh(self.library.collection(name), self._closing.is_set)
+
+        def embed() -> Iterator[Progress]:
+            yield from self._embed(self.library.collection(name))
+
+        def afterwards() -> None:  # apart, so that hours of embedding do not keep a changed file waiting
+            self._run(("embedding", name), embed)
+            then()
+
+        self._run(("collection", name), read, afterwards)
+
+    def refresh_all(self) -> None:
+        for name in self.library.names():
+            self.refresh(name)
+
+    def status_of(self, name: str) -> tuple[Progress | None, str]:
+        keys = (("collection", name), ("embedding", name))
+        progress = next((self.progress[key] for key in keys if key in self.progress), None)
+        return progress, next(filter(None, map(self.problems.get, keys)), "")
+
+    def add(self, name: str, roots: Sequence[Path]) -> None:
+        with self.session.chats.guard():
+            self.library.add_roots(name, roots)
+            self.refresh(name)
+        self.changed.emit()
+
+    def use_embedder(self, model: str) -> None:
+        """Download it if need be. It becomes the one in use only once it has proved to be an embedder."""
+        if self._download:
+            self._download.stop()
+        self._download = job = self.session.engine.prepare_encoder(model)
+
+        def steps() -> Iterator[Progress]:
+            for event in job:
+                if isinstance(event, Prepared):
+                    self.session.preferences.embedder = model
+                elif progress := wording.progress_of(event):
+                    yield Progress(progress[0], progress[1] or 0)
+
+        def done() -> None:
+            self.refresh_all()
+            self._embed_attachments(self.session.chat)
+
+        self._run(DOWNLOAD, steps, done)
+
+    def cancel_download(self) -> None:
+        if self._download:
+            self._download.stop()

@@ -1,0 +1,132 @@
+"""Which model answers, and how far along it is."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from PySide6.QtCore import QObject, Signal
+
+from cutaway_engine import Downloading, Engine, Event, Job, Loaded, ModelOptions
+
+from ... import catalogue
+from ...errors import explain
+from ...settings import Preferences
+from ...text.wording import progress_of
+from .worker import Follower
+
+_PASSES_TO_MEASURE = 15
+Phase = Literal["absent", "downloading", "loading", "ready", "failed"]
+
+
+class ModelState(QObject):
+    changed = Signal()
+
+    def __init__(self, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
+        super().__init__()
+        self._engine = engine
+        self._preferences = preferences
+        self.options = options
+        self.phase: Phase = "absent"
+        self.info: Loaded | None = None
+        self.status = ""
+        self.fraction = 0.0  # progress, or the failure
+        self._job: Job[Loaded] | None = None
+
+    @property
+    def name(self) -> str:
+        return catalogue.display_name(self.options.model)
+
+    @property
+    def takes_requests(self) -> bool:
+        """A request made during a download or a load waits behind it in the engine."""
+        return self.phase in ("downloading", "loading", "ready")
+
+    def is_downloaded(self, model: str) -> bool:
+        return self._engine.is_downloaded(model)
+
+    def choices(self) -> list[str]:
+        installed = [model.id for model in self._engine.library.installed() if not model.gguf]
+        known = [
+            *filter(self.is_downloaded, self._preferences.recent_models),
+            *installed,
+            *(entry.id for entry in catalogue.suitable()),
+        ]
+        return list(dict.fromkeys([self.options.model, *known]))
+
+    def choose(self, model: str) -> None:
+        if model != self.options.model:  # an adapter or a draft model belongs to one model
+            self.options = replace(self.options, model=model, adapter=None, draft_model=None, window=None)
+        elif self.takes_requests:
+            return
+        self.load()
+
+    def load(self) -> None:
+        self.cancel()
+        options = replace(self.options, kv_bits=self.options.kv_bits or self._preferences.kv_bits or None)
+        self.phase = "loading" if self.is_downloaded(options.model) else "downloading"
+        self.info = None
+        self.status = "Starting the engine"
+        self.fraction = 0.0
+        self._engine.unload()  # or the old model would answer in this one's name, should this one fail
+        self._job = job = self._engine.load(options)
+        Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
+        self.changed.emit()
+
+    def unload(self) -> None:
+        """Give the memory back. The next message loads the model again."""
+        self.cancel()
+        self._engine.unload()
+        self.phase = "absent"
+        self.info = None
+        self.changed.emit()
+
+    def wake(self) -> None:
+        if self.phase == "absent" and self.is_downloaded(self.options.model):
+            self.load()
+
+    def record_speed(self, stats: Mapping[str, Any]) -> None:
+        """Passes a second, so that a reply which speculation sped up does not flatter the model."""
+        if self.info and stats.get("decode_passes", 0) >= _PASSES_TO_MEASURE:
+            speed = stats["decode_tps"] * stats["decode_passes"] / (stats["completion_tokens"] - 1)
+            self._preferences.speeds[catalogue.version_key(self.info.model, self.info.bits)] = round(speed, 1)
+
+    def _remember(self, model: Loaded) -> None:
+        preferences = self._preferences
+        options = self.options
+        # A relative folder would mean another one at the next launch.
+        preferences.model = str(Path(model.model).absolute()) if Path(model.model).is_dir() else model.model
+        preferences.recent_models = list(dict.fromkeys([preferences.model, *preferences.recent_models]))[:8]
+        preferences.bits = options.bits or 0
+        preferences.window = options.window or 0
+        preferences.adapter = str(options.adapter.absolute()) if options.adapter else ""
+
+    def cancel(self) -> None:
+        if self._job:
+            self._job.stop()
+            self._job = None
+            self.phase = "absent"
+            self.changed.emit()
+
+    def _advance(self, job: Job[Loaded], events: list[Event]) -> None:
+        if job is not self._job:
+            return
+        event = events[-1]
+        if isinstance(event, Loaded):
+            self._job = None
+            self.phase = "ready"
+            self.info = event
+            self._remember(event)
+        elif progress := progress_of(event):
+            self.status = progress[0]
+            self.fraction = progress[1] or 0.0
+            if isinstance(event, Downloading) or self.fraction:
+                self.phase = "downloading" if isinstance(event, Downloading) else "loading"
+        self.changed.emit()
+
+    def _end(self, job: Job[Loaded], error: Exception | None) -> None:
+        if job is self._job and error:
+            self._job = None
+            self.phase = "failed"
+            self.status = explain(error)
+            self.changed.emit()

@@ -1,0 +1,177 @@
+"""What the library page shows and can do. No widgets."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from cutaway_engine import Description, EngineError, Event, Installed, Job, ModelOptions, Prepared, model_id
+from cutaway_engine.units import format_bytes
+
+from ... import catalogue
+from ...errors import explain
+from ...text import wording
+from .session import Session
+from .worker import Follower
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    id: str
+    note: str
+
+
+@dataclass(slots=True)
+class Fetch:
+    job: Job[Prepared]
+    status: str = "Starting"
+    fraction: float = 0.0
+
+
+class LibraryState(QObject):
+    listed = Signal()
+    changed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.session = session
+        self._engine = session.engine
+        self.installed: dict[str, Installed] = {}
+        self.found: list[str] | None = None  # the Hub's answer to a search
+        self.fetches: dict[str, Fetch] = {}
+        self.options = replace(session.model.options)  # of the selected model
+        self.about: Description | None = None
+        self.problem = ""
+        self._asking: object = None
+
+    def refresh(self) -> None:
+        self.installed = {model.id: model for model in self._engine.library.installed()}
+        self.listed.emit()
+
+    def _note(self, model: str) -> str:
+        if fetch := self.fetches.get(model):
+            return fetch.status
+        if here := self.installed.get(model):
+            return " · ".join(filter(None, ("GGUF" * here.gguf, format_bytes(here.size_bytes), here.source)))
+        if entry := catalogue.find(model):
+            return f"{format_bytes(entry.download_gb * 1e9)} · {catalogue.standing(entry)}"
+        return "Folder" if Path(model).is_absolute() else model.partition("/")[0]
+
+    def rows(self, query: str) -> list[str | Listing]:
+        """Headings and models."""
+        recent = filter(self._engine.is_downloaded, self.session.preferences.recent_models)
+        here = list(dict.fromkeys([*self.installed, *recent, *self.fetches]))
+        offered = [entry.id for entry in catalogue.ranked() if entry.id not in here]
+        groups = {"On this machine": here, "Catalogue": offered}
+        words = query.casefold().split()
+        groups = {
+            heading: [model for model in models if all(word in model.casefold() for word in words)]
+            for heading, models in groups.items()
+        }
+        if self.options.model not in (*here, *offered, *(self.found or ())):
+            groups = {"Chosen": [self.options.model]} | groups
+        rows: list[str | Listing] = ["No MLX model on the Hub matches"] if self.found == [] else []
+        for heading, models in (groups | {"On the Hub": self.found or []}).items():
+            rows += [heading, *(Listing(model, self._note(model)) for model in models)] if models else []
+        return rows
+
+    def enter(self, text: str) -> None:
+        """An id, an address or a folder is selected; any other text is searched for on the Hub."""
+        if "/" in text:
+            self.select(model_id(text))
+            self.listed.emit()
+        elif text.strip():
+            job = self._engine.search(text)
+
+            def ended(error: Exception | None) -> None:
+                self.found, self.problem = (
+                    (None, explain(error)) if error else (list(job.result().models), self.problem)
+                )
+                self.listed.emit()
+                self.changed.emit()
+
+            Follower(self, job, on_end=ended)
+
+    def select(self, model: str) -> None:
+        current = self.session.model.options
+        self.describe(current if model == current.model else ModelOptions(model=model, packed=current.packed))
+
+    def describe(self, options: ModelOptions) -> None:
+        self.options = options
+        self.about = None
+        self.problem = ""
+        self._asking = None
+        if not self.is_gguf:
+            self._asking = job = self._engine.describe(replace(options, window=None, adapter=None))
+
+            def ended(error: Exception | None) -> None:
+                if job is self._asking:
+                    self.about, self.problem = (None, explain(error)) if error else (job.result(), "")
+                    self.changed.emit()
+
+            Follower(self, job, on_end=ended)
+        self.changed.emit()
+
+    @property
+    def is_gguf(self) -> bool:
+        return self.options.model in self.installed and self.installed[self.options.model].gguf
+
+    @property
+    def mlx_query(self) -> str:
+        """A GGUF repository's name without what marks it as one."""
+        return re.sub(r"([-_.](gguf|i1|i?q\d\w*))+$", "", Path(self.options.model).name, flags=re.IGNORECASE)
+
+    @property
+    def is_ready(self) -> bool:
+        """Downloaded, and quantised as chosen."""
+        here = self.installed.get(self.options.model)
+        about = self.about
+        if about is None or not about.downloaded:
+            return False
+        return here is None or about.published_quantised or self.options.bits in (None, *here.kept_bits)
+
+    @property
+    def can_remove(self) -> bool:
+        return bool(self._engine.library.own_folders(self.options.model))
+
+    def fetch(self) -> None:
+        """Download and quantise, while the current model goes on answering."""
+        model = self.options.model
+        self.fetches[model] = fetch = Fetch(self._engine.prepare(replace(self.options, window=None)))
+
+        def advanced(events: list[Event]) -> None:
+            if progress := wording.progress_of(events[-1]):
+                fetch.status = progress[0]
+                fetch.fraction = progress[1] or 0.0
+                self.changed.emit()
+
+        def ended(error: Exception | None) -> None:
+            del self.fetches[model]
+            self.refresh()
+            if model != self.options.model:
+                self.session.chats.report(error)
+            elif error:
+                self.problem = explain(error)
+                self.changed.emit()
+            else:
+                self.describe(self.options)
+
+        Follower(self, fetch.job, advanced, ended)
+        self.listed.emit()
+        self.changed.emit()
+
+    def cancel(self) -> None:
+        self.fetches[self.options.model].job.stop()
+
+    def remove(self) -> None:
+        if self.options.model == self.session.model.options.model:
+            self.session.model.unload()
+        try:
+            self._engine.library.remove(self.options.model)
+        except (EngineError, OSError) as error:
+            self.problem = explain(error)
+        if self.about and not self._engine.is_downloaded(self.options.model):
+            self.about = replace(self.about, downloaded=False)
+        self.refresh()
+        self.changed.emit()

@@ -1,0 +1,61 @@
+"""While the user types or opens a chat: count the draft, and have the idle engine read it."""
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from cutaway_engine import CacheUse, Event, Job, Room
+
+from ...chats.tree import Node
+from .session import Session
+from .worker import Follower
+
+PAUSE_MS = 250
+
+
+class ReadAhead(QObject):
+    measured = Signal(object)  # a Room, or None
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._reading: Job[None] | None = None
+        self._latest: Job[Room] | None = None
+        self._timer = QTimer(self, singleShot=True, interval=PAUSE_MS)
+        self._timer.timeout.connect(self._start)
+        for signal in (session.opened, session.branch_changed, session.settings_changed, session.model.changed):
+            signal.connect(self.schedule)
+
+    def schedule(self) -> None:
+        self._timer.start()
+
+    def stop(self) -> None:
+        self._timer.stop()
+        if self._reading:
+            self._reading.stop()
+
+    def _start(self) -> None:
+        session = self._session
+        chat = self._session.chat
+        self.stop()
+        if session.model.phase != "ready" or chat.settings.server:
+            self.measured.emit(None)
+            return
+        request = session.request([*chat.path(), Node("user", chat.draft)])
+        self._latest = job = session.engine.measure(request)
+
+        def measured(error: Exception | None) -> None:
+            if job is self._latest:
+                self.measured.emit(None if error else job.result())
+
+        def advanced(events: list[Event]) -> None:
+            uses = [event for event in events if isinstance(event, CacheUse)]
+            if uses and session.chat is chat and session.turn is None:
+                session.readings.cache = uses[-1]
+                session.status_changed.emit()
+
+        Follower(self, job, on_end=measured)
+        # Continue needs a cut reply as it was written, and reading ahead may rewrite it.
+        awaits_question = chat.leaf is not None and chat.nodes[chat.leaf].status == "done"
+        if session.preferences.read_ahead and session.turn is None and (chat.draft or awaits_question):
+            # A draft that cannot be read is not an error yet: Send reports it.
+            self._reading = session.engine.read_ahead(request)
+            Follower(self, self._reading, advanced)

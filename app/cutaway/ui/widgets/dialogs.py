@@ -1,0 +1,76 @@
+"""Sheets that ask for one thing. None blocks the event loop, so a reply streams on behind them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor
+from PySide6.QtWidgets import QDialog, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
+
+from .parts import Button, Item, column, label, row
+from .theme import BODY, font
+
+
+class Sheet(QDialog):
+    def __init__(self, parent: QWidget, title: str, *body: Item, accept: str = "OK", extra: Item = 0) -> None:
+        super().__init__(parent.window())
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        confirm = Button(accept, self.accept, "primary")
+        confirm.setDefault(True)
+        buttons = row(extra, None, Button("Cancel", self.reject), confirm)
+        self.setLayout(column(label(title, 15, 600), *body, 4, buttons, spacing=10, margins=(20, 20, 20, 16)))
+        self.setMinimumWidth(440)
+        QShortcut(QKeySequence("Ctrl+Return"), self, self.accept)
+
+
+def ask_line(parent: QWidget, title: str, text: str, done: Callable[[str], object]) -> None:
+    field = QLineEdit(text, maxLength=200)
+    field.setAccessibleName(title)
+    sheet = Sheet(parent, title, field, accept="Save")
+    sheet.accepted.connect(lambda: field.text().strip() and done(field.text().strip()))
+    field.selectAll()
+    field.setFocus()
+    sheet.open()
+
+
+def ask_text(parent: QWidget, title: str, hint: str, text: str, accept: str, done: Callable[[str], object]) -> None:
+    editor = QPlainTextEdit(text, tabChangesFocus=True)
+    editor.setAccessibleName(title)
+    editor.setFont(font(BODY))
+    editor.setMinimumSize(520, 220)
+    editor.moveCursor(QTextCursor.MoveOperation.End)
+    sheet = Sheet(parent, title, label(hint, 12, tone="secondary", wrap=True), editor, accept=accept)
+    sheet.accepted.connect(lambda: done(editor.toPlainText()))
+    editor.setFocus()
+    sheet.open()
+
+
+def show_text(parent: QWidget, title: str, text: str) -> None:
+    view = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
+    view.setAccessibleName(title)
+    view.setMinimumSize(520, 220)
+    Sheet(parent, title, view).open()
+
+
+def pick(
+    parent: QWidget,
+    title: str,
+    done: Callable[[list[Path]], object],
+    kinds: str = "",
+    save_as: str = "",
+    *,
+    show: bool = True,
+) -> QFileDialog:
+    """Choose files of the given kinds to open, a file to save as, or with neither a folder."""
+    dialog = QFileDialog(parent.window(), title, str(Path.home()), kinds)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    if save_as:
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.selectFile(save_as)
+    else:
+        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles if kinds else QFileDialog.FileMode.Directory)
+    dialog.filesSelected.connect(lambda names: done([Path(name) for name in names]))
+    if show:
+        dialog.open()
+    return dialog

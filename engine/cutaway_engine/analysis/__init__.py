@@ -1,0 +1,1 @@
+"""Measuring a model and looking inside it. Nothing here writes a reply."""

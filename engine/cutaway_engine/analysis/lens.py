@@ -1,0 +1,94 @@
+"""The cutaway view's jobs: the prompt's tokens, one pass from the inside, and a token's candidates."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+import mlx.core as mx
+
+from ..cache.window import Window
+from ..errors import RequestError
+from ..events import Candidate, Candidates, Event, Inspected, Piece, PieceState, Tokenized
+from ..generation.decode import Tally, prefill
+from ..generation.sampling import distribution, has_penalties, top_k
+from ..models.resident import ResidentModel
+from ..request import Request, Sampling
+from ..text.stream import Detokenizer
+from ..text.vocabulary import Vocabulary
+from .inspection import inspect_pass
+
+SHOWN = 10
+
+
+def pieces(vocabulary: Vocabulary, ids: Sequence[int], state: PieceState = "kept") -> Iterator[Piece]:
+    """Tokens that spell one character between them make one piece."""
+    detokenizer = Detokenizer(vocabulary, vocabulary.encode("a"))
+    start = 0
+    text = ""
+    for end, token in enumerate(ids, start=1):
+        text += detokenizer.add(token)
+        if not detokenizer.in_character or end == len(ids):
+            yield Piece(ids=tuple(ids[start:end]), text=text, state=state)
+            start = end
+            text = ""
+
+
+def _window_pieces(vocabulary: Vocabulary, window: Window) -> Iterator[Piece]:
+    for span in window.spans:
+        yield from pieces(vocabulary, span.resident, "pinned" if span.pinned else "kept")
+
+
+def prompt(resident: ResidentModel, request: Request) -> Iterator[Tokenized | None]:
+    """The whole conversation after the template, with what would be in the window for this request."""
+    planner = resident.planner(request)
+    vocabulary = resident.model.vocabulary
+    held = {span.message: span for span in planner.plan(resident.pool.peek(planner, request.chat)).window.spans}
+    found: list[Piece] = []
+    for whole in planner.unrotated(Window(size=0)).spans:
+        span = held.get(whole.message)
+        if span is None:
+            found += pieces(vocabulary, whole.ids, "out")
+        else:
+            state: PieceState = "pinned" if span.pinned else "kept"
+            found += pieces(vocabulary, span.ids[: span.hole[0]], state)
+            found += pieces(vocabulary, span.ids[slice(*span.hole)], "out")
+            found += pieces(vocabulary, span.ids[span.hole[1] :], state)
+        yield None
+    yield Tokenized(pieces=tuple(found))
+
+
+def inspect(resident: ResidentModel, request: Request) -> Iterator[Event]:
+    """Run the pass that chooses the request's next token, on a copy of its cache."""
+    entry, plan = resident.pool.copy(resident.planner(request), request.chat)
+    entry.follow(plan)
+    *earlier, last = entry.unread()
+    if earlier:
+        yield from prefill(entry.kv_cache, earlier, Tally(), answer=False)
+    logits, layers = inspect_pass(entry.kv_cache, last)
+    resident.inspected = (logits, entry.window.reply.ids, entry.window.header, len(entry.window.reply.ids))
+    yield Inspected(pieces=tuple(_window_pieces(resident.model.vocabulary, entry.window)), layers=layers)
+
+
+def chart(logits: mx.array, sampling: Sampling, written: Sequence[int]) -> list[tuple[int, float, float]]:
+    """The likeliest ids before and after the controls, with both probabilities, from the sampler's own function."""
+    history = mx.array(list(written), dtype=mx.uint32) if has_penalties(sampling) else None
+    ids, shares = distribution(logits, sampling, history)
+    before = mx.softmax(logits)
+    after = mx.zeros_like(logits).at[ids].add(shares)
+    # By the larger of the two, so that a token which a bias has raised is shown.
+    shown = top_k(mx.maximum(before, after), min(SHOWN, logits.size))
+    rows = zip(*(cast(list[Any], column.tolist()) for column in (shown, before[shown], after[shown])), strict=True)
+    return sorted(rows, key=lambda row: -row[1])
+
+
+def candidates(resident: ResidentModel, sampling: Sampling, inspected: bool) -> Candidates:
+    if (focus := resident.inspected if inspected else resident.in_focus) is None:
+        raise RequestError("No token has been written or inspected yet.")
+    logits, reply, start, end = focus
+    piece = resident.model.vocabulary.piece
+    rows = chart(logits, sampling, reply[start:end])
+    return Candidates(
+        position=end - start,
+        top=tuple(
+            Candidate(id=token, piece=piece(token), model=before, sampled=after) for token, before, after in rows
+        ),
+    )

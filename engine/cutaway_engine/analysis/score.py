@@ -1,0 +1,39 @@
+"""A text's perplexity, read through the rotating cache."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import mlx.core as mx
+
+from ..cache.kv_cache import KVCache
+from ..errors import RequestError
+from ..events import Prefill, Scored
+from ..generation.decode import Tally, chunk_size, prefill, read_chunk
+
+PINNED = 4  # the first tokens serve as attention's sink
+_LARGEST_CHUNK = 256  # every row of logits is needed here, and they are large
+
+
+def score(kv_cache: KVCache, tokens: Sequence[int]) -> Iterator[Prefill | Scored]:
+    if len(tokens) < 2:
+        raise RequestError("A text needs at least two tokens to be scored. Give a longer one.")
+    tally = Tally()
+    loss = 0.0
+    done = 0
+    total = len(tokens) - 1
+    while done < total:
+        left = (total - done) * kv_cache.forward.seconds_per_token
+        yield Prefill(done=done, total=total, seconds_left=left)
+        if len(kv_cache) == kv_cache.window:
+            end = PINNED + kv_cache.window // 4
+            kept = kv_cache.tokens[:PINNED] + kv_cache.tokens[end:]
+            kv_cache.drop(PINNED, end)
+            if unread := kept[len(kv_cache) :]:
+                for _ in prefill(kv_cache, unread, tally, answer=False):
+                    yield Prefill(done=done, total=total, seconds_left=left)
+        count = chunk_size(kv_cache, min(total - done, kv_cache.window - len(kv_cache), _LARGEST_CHUNK))
+        logits, _ = read_chunk(kv_cache, tokens[done : done + count], rows=count)
+        targets = mx.array(list(tokens[done + 1 : done + count + 1]))[:, None]
+        loss += float((mx.logsumexp(logits, axis=1) - mx.take_along_axis(logits, targets, axis=1)[:, 0]).sum())
+        done += count
+    yield Scored(tokens=len(tokens), perplexity=math.exp(loss / total), prefill_tokens=total + tally.prefill_tokens)

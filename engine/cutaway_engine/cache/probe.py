@@ -1,0 +1,142 @@
+"""Which layers a model needs, what they weigh, and the check at load that its keys can be shifted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx_lm.models import cache as native
+
+from ..models.forecast import CacheSize
+from ..models.forward import ForwardPass
+from ..models.mlx_lm_compat import patched
+from .layers import MAX_CHECKPOINTS, AttentionLayer, FullLayer, Layer, NativeLayer, Rope, SlidingLayer
+
+_PROBE = (11, 23, 37, 41)
+_TOLERANCE = 0.1  # bf16 leaves about 0.02; a wrong rotation leaves 0.5 or more
+_UNSUITABLE = (AttributeError, TypeError, ValueError, IndexError)  # how an architecture rejects our layers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    module: nn.Module
+    kv_bits: int | None
+    own: bool  # whether our attention layers can stand in for mlx-lm's
+    ropes: tuple[Rope | None, ...] | None = None  # one for each layer, if keys can be shifted
+
+    @property
+    def shifts(self) -> bool:
+        return self.ropes is not None
+
+    def make_layers(self) -> list[Layer]:
+        layers: list[Layer] = []
+        for index, cache in enumerate(native.make_prompt_cache(self.module)):
+            if self.own and type(cache) is native.KVCache:
+                layers.append(FullLayer(self.kv_bits, self.ropes[index] if self.ropes else None))
+            elif self.own and type(cache) is native.RotatingKVCache and not cache.keep:
+                layers.append(SlidingLayer(self.kv_bits, cache.max_size))
+            else:
+                layers.append(NativeLayer(cache))
+        return layers
+
+    @property
+    def rewinds(self) -> bool:
+        """Whether the last few tokens can always be taken back, as speculation needs."""
+        return all(
+            isinstance(layer, AttentionLayer) or type(layer.cache) is native.KVCache for layer in self.make_layers()
+        )
+
+
+def _trace(layout: Layout, tokens: int) -> list[Layer]:
+    """The layers after a prefill and a decode step that are built but never computed."""
+    layers = layout.make_layers()
+    for count in (tokens - 1, 1):
+        layout.module(mx.zeros((1, count), mx.int32), cache=[layer.cache for layer in layers])
+    return layers
+
+
+def _choose(module: nn.Module, kv_bits: int | None) -> Layout:
+    layout = Layout(module=module, kv_bits=kv_bits, own=True)
+    try:
+        _trace(layout, 3)
+    except _UNSUITABLE:
+        return replace(layout, own=False)
+    return layout
+
+
+def measure_cache(module: nn.Module, kv_bits: int | None) -> CacheSize:
+    per_token = 0
+    fixed = 0
+    for layer in _trace(_choose(module, kv_bits), 3):
+        if isinstance(layer, SlidingLayer):
+            size = sum(array.nbytes for array in layer.arrays()) // layer.capacity
+            fixed += size * (layer.limit + MAX_CHECKPOINTS * layer.max_size)
+            continue
+        for array in layer.arrays():
+            # Buffers of keys and values are allocated 256 tokens at a time; any other array is a state.
+            if array.ndim == 4 and array.shape[2] == 256 and type(layer.cache) is not native.ArraysCache:
+                per_token += array.nbytes // 256
+            else:
+                fixed += array.nbytes * (1 + MAX_CHECKPOINTS)
+    return CacheSize(per_token=per_token, fixed=fixed)
+
+
+@contextmanager
+def _watch_rope(layers: list[Layer]) -> Iterator[dict[int, Rope]]:
+    """Learn each layer's rotation from its call to MLX: architectures keep theirs in many places."""
+    seen: dict[int, Rope] = {}
+
+    def note(_: mx.array, dims: int, **options: Any) -> None:
+        turn = max((index for index, layer in enumerate(layers) if layer.arrays()), default=-1) + 1
+        while turn < len(layers) and isinstance(layers[turn], NativeLayer):
+            turn += 1
+        seen[turn] = Rope(dims, options["traditional"], options["base"], options["scale"], options.get("freqs"))
+
+    with patched(mx.fast, "rope", note):
+        yield seen
+
+
+def _read_probe(forward: ForwardPass, layout: Layout, position: int) -> tuple[list[Layer], dict[int, Rope]]:
+    layers = replace(layout, kv_bits=None).make_layers()
+    for layer in layers:
+        if isinstance(layer, AttentionLayer):
+            layer.offset = position
+    with _watch_rope(layers) as ropes:
+        forward(mx.array(_PROBE), [layer.cache for layer in layers], 1)
+    return layers, ropes
+
+
+def _differs(found: mx.array, expected: mx.array) -> bool:
+    found = found.astype(mx.float32)
+    expected = expected.astype(mx.float32)
+    errors = mx.sqrt(mx.square(found - expected).sum((0, 1, 3)) / (mx.square(expected).sum((0, 1, 3)) + 1e-12))
+    # The median token, since in bf16 a near-tie can send one token to another expert.
+    return not mx.sort(errors)[len(_PROBE) // 2].item() < _TOLERANCE  # type: ignore[operator]
+
+
+def inspect_layout(forward: ForwardPass, kv_bits: int | None, trained_length: int) -> Layout:
+    """Compare keys shifted past the trained length with keys computed there."""
+    layout = _choose(forward.module, kv_bits)
+    here, ropes = _read_probe(forward, layout, 0)
+    if any(isinstance(layer, NativeLayer) and type(layer.cache) is not native.ArraysCache for layer in here):
+        return layout
+    if not ropes and any(isinstance(layer, AttentionLayer) for layer in here):
+        return layout  # learned positions, which end at the trained length
+    distance = trained_length + 1000
+    try:
+        there, far_ropes = _read_probe(forward, layout, distance)
+        for index, (near, far) in enumerate(zip(here, there, strict=True)):
+            rope = ropes.get(index)
+            if rope and (rope.base, rope.scale) != (far_ropes[index].base, far_ropes[index].scale):
+                return layout  # the rotation changes with length
+            if isinstance(near, FullLayer) and isinstance(far, FullLayer):
+                (keys, values) = near.read()
+                (far_keys, far_values) = far.read()
+                shifted = rope.shift(keys, mx.full(len(_PROBE), distance)) if rope else keys
+                if _differs(shifted, far_keys) or _differs(values, far_values):
+                    return layout
+    except _UNSUITABLE:
+        return layout
+    return replace(layout, ropes=tuple(ropes.get(index) for index in range(len(here))))

@@ -1,0 +1,1 @@
+"""Writing a reply: prefill, decode, sampling, speculation and schemas."""

@@ -1,0 +1,77 @@
+"""Keeping an answer to a JSON Schema, through llguidance."""
+
+from collections.abc import Sequence
+
+import mlx.core as mx
+import numpy as np
+from llguidance import LLMatcher, LLTokenizer
+
+from ..errors import RequestError
+from ..text.stream import ReplyText
+from ..text.vocabulary import Vocabulary
+from .grammar import unsupported
+
+
+def grammar_tokenizer(vocabulary: Vocabulary, logits: int) -> LLTokenizer:
+    size = max(logits, vocabulary.tokenizer.backend_tokenizer.get_vocab_size())
+    ends = sorted(vocabulary.end_tokens)
+    try:
+        return LLTokenizer(vocabulary.tokenizer.backend_tokenizer.to_str(), n_vocab=size, eos_token=ends)
+    except ValueError as error:
+        raise RequestError(
+            f"This model's tokenizer cannot be held to a schema ({error}). Choose another."
+        ) from None
+
+
+class Constraint:
+    """Which tokens may come next. Reasoning that the template opens, and tool calls, run free."""
+
+    def __init__(
+        self, matcher: LLMatcher, text: ReplyText, ends: frozenset[int], lead: Sequence[int], call: Sequence[int]
+    ) -> None:
+        """`lead` must come before the answer; `call`, which opens a tool call, may come in its place."""
+        if matcher.is_error():
+            raise unsupported(matcher.get_error())
+        self._matcher = matcher
+        self._text = text
+        self._ends = list(ends)
+        self._forced = list(lead)
+        self._call = list(call)
+        self._free = self._holding = False
+
+    def allowed(self, size: int) -> mx.array | None:
+        if self._free:
+            return None
+        mask = np.zeros(size, dtype=bool)
+        self._holding = False
+        if self._forced:
+            mask[self._forced[0]] = True
+        elif self._text.is_reasoning:
+            mask[:] = True
+            mask[self._ends] = False
+        else:
+            self._holding = True
+            mask[:] = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8)[:size]
+            if self._matcher.is_error():
+                raise unsupported(self._matcher.get_error())
+            mask[self._call[:1]] = True
+        return mx.array(mask)
+
+    def take(self, token: int) -> None:
+        if self._forced:
+            del self._forced[0]
+            self._free = not self._forced and self._text.takes_calls and not self._call
+        elif self._holding and self._call[:1] == [token]:
+            self._forced = self._call[1:]
+            self._call = []
+            self._holding = False
+            self._free = not self._forced
+        elif self._holding and token not in self._ends:
+            self.take_answer([token])
+
+    def take_answer(self, tokens: Sequence[int]) -> None:
+        self._forced = []
+        self._call = []
+        self._text.takes_calls = False
+        if not self._matcher.consume_tokens(list(tokens)):
+            raise RequestError("This reply does not fit the schema so far, so it cannot go on. Regenerate it.")

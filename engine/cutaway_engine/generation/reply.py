@@ -1,0 +1,206 @@
+"""One reply: the decode loop's tokens as events, and the figures at its end."""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import mlx.core as mx
+
+from ..cache.entry import CacheEntry
+from ..cache.planner import Plan, digest
+from ..events import CacheUse, Event, Eviction, Finished, FinishReason, Logprob, Stats, Token
+from ..jobs.scheduler import Job
+from ..models.load import Model
+from ..request import Message, Request, ToolCall
+from ..text.stream import Detokenizer, ReplyText
+from ..text.tool_calls import REQUIRED
+from .decode import Tally, decode, prefill
+from .sampling import Choice, Sampler
+from .speculation import Drafter
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher
+
+InFocus = tuple[mx.array, list[int], int, int]  # a token's logits, and the slice of ids that came before it
+_CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
+
+
+def checkpoints_for(entry: CacheEntry) -> list[int]:
+    """Just before the question, for an edit, and just before the reply's header, to regenerate."""
+    question = entry.window.position(entry.window.question)
+    if 0 < question - len(entry.kv_cache) <= _CLOSING_TOKENS:
+        question = len(entry.kv_cache)  # near enough, and it saves a pass
+    return [question, entry.window.position(entry.window.reply.message)]
+
+
+class Reply:
+    def __init__(self, model: Model, entry: CacheEntry, plan: Plan, request: Request, job: Job[Finished]) -> None:
+        self._model = model
+        self._entry = entry
+        self._request = request
+        self._job = job
+        self._dropped = plan.keep - plan.reusable
+        self._reread_reason = entry.follow(plan)
+        window = entry.window
+        self._prompt_tokens = window.total
+        self._reused = len(entry.kv_cache)
+        history = window.position(window.question)
+        lost = history - self._reused if len(window.spans) > 3 else 0
+        self._tally = Tally(reread_tokens=lost if lost > _CLOSING_TOKENS else 0)
+        if not self._tally.reread_tokens:
+            self._reread_reason = None
+        self.sampler = Sampler(request.sampling, secrets.randbelow(2**31), request.top_logprobs)
+        markers = model.template.reasoning
+        if request.next_token is not None:
+            self.sampler.forced[len(window.reply.ids) - window.header] = request.next_token
+        # Given the reply's own tokens, replay them: a character or a marker may be half written.
+        known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
+        has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
+        self._call_format = REQUIRED if request.must_call else model.template.calls
+        calls = self._call_format if request.tools else None
+        stop = () if request.is_constrained else request.stop  # it would cut the JSON short
+        self._sorter = ReplyText(
+            markers, model.vocabulary.decode(known), has_answer or not model.template.exists, stop, calls
+        )
+        self._detokenizer = Detokenizer(model.vocabulary, model.vocabulary.encode("a"))
+        self._markers = "".join([markers.opener, markers.closer, *markers.answer_openers])
+        if calls:
+            self._markers += f"{calls.opener}{calls.closer}<|constrain|>"
+        self._calls: list[ToolCall] = []
+        for token in request.written or ():
+            self._sort(token)
+        self.in_focus: InFocus | None = None
+        self._text = ""
+        self._reasoning = ""
+        self._count = 0
+        self._first_at = 0.0
+        self._last_at = 0.0
+        self._reason: FinishReason | None = None
+
+    def constrain(self, matcher: "LLMatcher") -> None:
+        from .constraints import Constraint
+
+        vocabulary = self._model.vocabulary
+        template = self._model.template
+        request = self._request
+        self._sorter.takes_calls &= bool(self._call_format.opener)
+        # An open block of reasoning is left to run; only a format with headers has to be led to its answer.
+        begun = len(self._entry.window.reply.ids) > self._entry.window.header
+        lead = vocabulary.encode(template.reasoning.lead_in("")) if not begun else []
+        call = vocabulary.encode(template.calls.opener) if self._sorter.takes_calls else []
+        self.sampler.constraint = Constraint(matcher, self._sorter, vocabulary.end_tokens, lead, call)
+        if request.resume and (answer := request.messages[-1].content):
+            self.sampler.constraint.take_answer(vocabulary.encode(vocabulary.escape(answer)))
+
+    def _use(self) -> CacheUse:
+        return self._entry.use(self._model.forecast.cache.at(self._entry.window.size))
+
+    def _steps(self, make_drafter: Callable[[], Drafter]) -> Iterator[Event | Choice]:
+        entry = self._entry
+        if self._dropped:
+            yield Eviction(tokens=self._dropped)
+        logits = yield from prefill(
+            entry.kv_cache,
+            entry.unread(),
+            self._tally,
+            checkpoints_for(entry),
+            patient=self._request.background,
+        )
+        yield from decode(entry, logits, self.sampler, make_drafter(), self._request.max_tokens, self._tally)
+
+    def events(self, make_drafter: Callable[[], Drafter]) -> Iterator[Event]:
+        shown = 0.0
+        for step in self._steps(make_drafter):
+            yield self._token(step) if isinstance(step, Choice) else step
+            if (now := time.perf_counter()) - shown > 0.03 or not isinstance(step, Choice):
+                shown = now
+                yield self._use()
+            if self._reason or self._job.stopped:
+                break
+            self.sampler.sampling = self._job.sampling or self.sampler.sampling
+        window = self._entry.window
+        self._entry.kv_cache.rewind(window.used)  # a draft that ran past the end
+        before = self._request.messages[-1].content if self._request.resume else ""
+        window.digests.append(digest(window.digests[-1], Message("assistant", before + self._text)))
+        yield self._use()
+
+    def _logprob(self, token: int, value: float) -> Logprob:
+        return Logprob(id=token, piece=self._model.vocabulary.piece(token), logprob=value)
+
+    def _sort(self, token: int) -> tuple[str, str]:
+        vocabulary = self._model.vocabulary
+        spelt = self._sorter.in_call or vocabulary.special.get(token, "") in self._markers
+        silent = token in vocabulary.end_tokens or not spelt
+        return self._sorter.add("" if silent else self._detokenizer.add(token))
+
+    def _token(self, choice: Choice) -> Token:
+        vocabulary = self._model.vocabulary
+        self._count += 1
+        self._last_at = time.perf_counter() - self._request.arrived - self._job.paused_seconds
+        self._first_at = self._first_at or self._last_at
+        ids = self._entry.window.reply.ids
+        ends = choice.id in vocabulary.end_tokens
+        self.in_focus = (choice.logits, ids, self._entry.window.header, len(ids) - 1)
+        if self.sampler.constraint:
+            self.sampler.constraint.take(choice.id)
+        reasoning, text = self._sort(choice.id)
+        if ends or self._sorter.stopped:
+            self._reason = "stop"
+        elif self._count == self._request.max_tokens:
+            self._reason = "length"
+        if self._reason:
+            held_reasoning, held_text = self._sorter.finish(cut=self._reason == "length")
+            reasoning = reasoning + held_reasoning
+            text = text + held_text
+            parse = self._call_format.parse
+            tools = self._request.tools
+            self._calls = [call for written in self._sorter.calls for call in parse(written, tools)]
+            if self._calls and self._reason == "stop":
+                self._reason = "tool_calls"
+        self._reasoning += reasoning
+        self._text += text
+        return Token(
+            id=choice.id,
+            text=text,
+            reasoning=reasoning,
+            at_s=self._last_at,
+            drafted=self._tally.drafted,
+            accepted=self._tally.accepted,
+            logprob=None if self._request.top_logprobs is None else self._logprob(choice.id, choice.logprob),
+            top_logprobs=tuple(self._logprob(*candidate) for candidate in choice.top),
+        )
+
+    def finished(self, weight_bytes: int, speculation: str) -> Finished:
+        tally = self._tally
+        entry = self._entry
+        writing = self._last_at - self._first_at
+        stats = Stats(
+            prompt_tokens=self._prompt_tokens,
+            completion_tokens=self._count,
+            ttft_s=self._first_at,
+            prefill_tokens=tally.prefill_tokens,
+            prefill_tps=tally.prefill_tokens / tally.prefill_seconds if tally.prefill_tokens else 0.0,
+            decode_passes=tally.passes,
+            decode_tps=(self._count - 1) / writing if writing else 0.0,
+            cache_tokens=len(entry.kv_cache),
+            cache_bytes=entry.kv_cache.nbytes,
+            evicted_tokens=entry.window.total - entry.window.used,
+            weight_bytes=weight_bytes,
+            drafted_tokens=tally.drafted,
+            accepted_tokens=tally.accepted,
+            reused_tokens=self._reused,
+            reused_from=entry.source if self._reused else None,
+            reread_tokens=tally.reread_tokens,
+            reread_reason=self._reread_reason or ("rotation" if tally.reread_tokens else None),
+            rotation="shift" if self._model.layout.shifts else "reread",
+            speculation=speculation,
+            seed=self.sampler.seed,
+        )
+        return Finished(
+            reason=self._reason or "cancelled",
+            text=self._text,
+            reasoning=self._reasoning,
+            stats=stats,
+            tool_calls=tuple(self._calls),
+        )

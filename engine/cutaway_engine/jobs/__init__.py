@@ -1,0 +1,1 @@
+"""Jobs: their handles, and the order in which they take their steps."""

@@ -1,0 +1,61 @@
+"""KVCache forecasts. MLX is lazy, so a model gives its arrays' shapes without reading or computing one."""
+
+from dataclasses import dataclass
+
+from ..errors import ModelTooLargeError
+from ..request import MIN_WINDOW
+from ..units import format_bytes
+
+_SMALLEST_USEFUL_WINDOW = 512
+
+
+def weight_bytes(parameters: int, bits: float, group_size: int | None = None) -> int:
+    """Each group of quantised weights adds a 16-bit scale and a 16-bit bias."""
+    return round(parameters * (bits + (32 / group_size if group_size else 0)) / 8)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CacheSize:
+    per_token: int  # full-attention layers
+    fixed: int = 0  # sliding and recurrent layers, with their checkpoints
+
+    def at(self, window: int) -> int:
+        return self.per_token * window + self.fixed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forecast:
+    weights: int
+    cache: CacheSize
+
+    @property
+    def scratch(self) -> int:
+        """Prefill's working memory. Mid-size models are reported to take 1.7 to 2.7 GB."""
+        return min(max(self.weights // 2, 300_000_000), 2_700_000_000)
+
+    def total(self, window: int) -> int:
+        return self.weights + self.cache.at(window) + self.scratch
+
+    def largest_window(self, memory: int, ceiling: int) -> int:
+        """The largest window, up to `ceiling`, that fits in `memory`; 0 if none does."""
+        spare = memory - self.total(0)
+        if spare >= self.cache.per_token * ceiling:
+            return ceiling
+        return spare // self.cache.per_token // MIN_WINDOW * MIN_WINDOW if spare > 0 else 0
+
+    def require(self, model: str, memory: int, window: int | None) -> None:
+        """Refuse a model that does not fit at `window`, or at any useful window if that is None."""
+        window = window or _SMALLEST_USEFUL_WINDOW
+        if self.total(window) <= memory:
+            return
+        fitting = self.largest_window(memory, window)
+        way_out = (
+            f"A window of {fitting:,} tokens would fit."
+            if fitting
+            else f"A model with up to {format_bytes(max(memory * 0.6, memory - 3.5e9))} of weights would fit."
+        )
+        raise ModelTooLargeError(
+            f"{model} needs {format_bytes(self.total(window))} of memory ({format_bytes(self.weights)} of "
+            f"weights, {format_bytes(self.cache.at(window))} of cache, and working room), and this machine "
+            f"can give {format_bytes(memory)}. {way_out}"
+        )

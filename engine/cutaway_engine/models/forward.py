@@ -1,0 +1,67 @@
+"""One pass through an mlx-lm architecture."""
+
+from collections.abc import Callable
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx.utils import tree_flatten
+
+
+class _LastRows(nn.Module):  # type: ignore[misc]
+    """Stands in for the final norm, so that the output layer sees only the positions that are wanted."""
+
+    def __init__(self, norm: nn.Module) -> None:
+        super().__init__()
+        self.norm = norm
+        self.rows = 0
+
+    def __call__(self, hidden: mx.array) -> Any:
+        return self.norm(hidden[:, -self.rows :] if hidden.ndim == 3 else hidden)
+
+
+class ForwardPass:
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+        backbones = [part for part in module.modules() if "layers" in part and "norm" in part]
+        self._last_rows = _LastRows(backbones[0].norm) if len(backbones) == 1 else None
+        if self._last_rows is not None:
+            backbones[0].norm = self._last_rows
+        self.seconds_per_token = 0.01  # prefill speed, as last seen
+
+    @property
+    def skips_logits(self) -> bool:
+        """Whether a long pass can give its last logits without computing them all."""
+        return self._last_rows is not None
+
+    def __call__(self, tokens: mx.array, caches: list[Any], rows: int) -> mx.array:
+        """The logits after each of the last `rows` tokens, in f32. Lazy: unused logits cost nothing."""
+        if self._last_rows is None:
+            logits: mx.array = self.module(tokens[None], cache=caches)
+        else:
+            self._last_rows.rows = rows
+            try:
+                logits = self.module(tokens[None], cache=caches)
+            finally:
+                self._last_rows.rows = 0
+        return logits[0, -rows:].astype(mx.float32)
+
+
+def weight_bytes(module: nn.Module) -> int:
+    return sum(array.nbytes for _, array in tree_flatten(module.parameters()))
+
+
+def active_total(
+    module: nn.Module, experts: int, size: Callable[[nn.Module], int], *, lookups: bool = False
+) -> int:
+    """The size of what one token uses: not the idle experts nor, without `lookups`, tables that are only indexed."""
+    parts = dict(module.named_modules())
+    has_own_head = any(name.endswith("lm_head") for name in parts)
+    total = size(module)
+    for name, part in parts.items():
+        is_table = isinstance(part, nn.Embedding | nn.QuantizedEmbedding) and (has_own_head or "per_layer" in name)
+        if type(part).__name__.endswith("SwitchLinear") and experts:
+            total -= size(nn.Sequential(part)) * (part.num_experts - experts) // part.num_experts
+        elif is_table and not lookups:
+            total -= size(nn.Sequential(part))
+    return total

@@ -1,0 +1,1 @@
+"""Between messages and tokens: templates, vocabularies, and reading what a model writes."""

@@ -1,0 +1,165 @@
+import json
+import subprocess
+import sys
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import loopback
+from cutaway.errors import AppError
+from cutaway.settings import ChatSettings, Preferences
+from cutaway.storage import network_log, paths
+from cutaway.text import schemas
+from cutaway.tools import mcp_config, mcp_servers
+from cutaway.tools.calculator import calculate
+from cutaway.tools.tool import Tool, resolve
+from cutaway.tools.toolbox import CLOCK, Toolbox
+from cutaway.tools.web import web_search
+from cutaway_engine import ToolCall
+
+SERVER = str(Path(__file__).parents[2] / "mcp_server.py")
+
+
+@pytest.mark.parametrize(
+    ("expression", "answer"),
+    [
+        ("17.5% of 2,340", "409.5"),
+        ("0.1 + 0.2", "0.3"),
+        ("2^100", str(2**100)),
+        ("1/3", "1/3, about 0.333333333333333"),
+        ("$1,200 × 3 − 100 =", "3500"),
+        ("200 + 10%", "220"),
+        ("10% + 5%", "0.15"),
+        ("100% - 20% - 30%", "0.5"),
+        ("-5% + 10%", "0.05"),
+        ("200 + 10% + 10%", "242"),
+        ("17 % 5", "2"),
+        ("-2**2", "-4"),
+        ("sqrt(2.25) + round(2.5) + max(1, 007)", "11.5"),
+        ("sqrt(2)", "about 1.4142135623731"),
+        ("1e3 x 2", "2000"),
+    ],
+)
+def test_the_calculator_is_exact(expression, answer):
+    assert calculate(expression) == answer
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        *(
+            (text, "too large")
+            for text in ("9**9**9", "1e999999999", "factorial(10^9)", "0.5^99999999", "exp(9999)")
+        ),
+        *(
+            (text, "not arithmetic")
+            for text in ('__import__("os")', "open(1)", "pi.real", "[1]*9", "1,5", "", "0x10", "True")
+        ),
+        ("0,125 * 8", "not arithmetic"),
+        ("1/0", "zero"),
+        ("(-8)^0.5", "real numbers"),
+        ("max(1,234)", "thousands"),
+        ("1+" * 300, "500 characters"),
+    ],
+)
+def test_the_calculator_refuses(expression, cause):
+    with pytest.raises(AppError, match=cause):
+        calculate(expression)
+
+
+@given(st.decimals(-(10**9), 10**9, places=4), st.decimals(-(10**9), 10**9, places=4))
+def test_the_calculator_agrees_with_fractions(one, other):
+    assert Fraction(calculate(f"{one:,f} * {other:,f} - {one:f}")) == Fraction(one) * (Fraction(other) - 1)
+
+
+def test_the_clock_knows_zones():
+    assert CLOCK.run({"timezone": "Asia/Tokyo"}, bool).endswith("+09:00)")
+    with pytest.raises(AppError, match="no time zone"):
+        CLOCK.run({"timezone": "../etc"}, bool)
+
+
+def test_a_schema_is_never_fetched():
+    with loopback.answering(b"{}") as server, pytest.raises(AppError, match="schema is not valid"):
+        schemas.problem(1, {"$ref": server.url})
+    assert server.asked == []
+
+
+def toolbox_with(**servers):
+    paths.write_atomically(mcp_config.file(), [json.dumps({"mcpServers": servers})])
+    return closing(Toolbox(Preferences()))
+
+
+def offered(toolbox):
+    return {tool.name: tool for tool in toolbox.offered(ChatSettings(tools=True), False, list)}
+
+
+def test_a_server_that_hangs_or_dies_costs_one_call(monkeypatch):
+    monkeypatch.setattr(mcp_servers, "CALL_SECONDS", 2)
+    servers = {"notes": {"command": sys.executable, "args": [SERVER]}, "typo": {"command": "no-such-program"}}
+    with toolbox_with(**servers, off={"command": "x", "disabled": True}) as toolbox:
+        [problem] = toolbox.start()
+        assert "“typo” did not start: no-such-program" in problem
+        tools = offered(toolbox)
+        assert tools["calculate"].question is None and tools["notes_calculate"].permission == "notes/calculate"
+        processes = [int(tools["process"].run({}, bool))]
+        for name in ("hang", "die"):
+            with pytest.raises(AppError, match="“notes” failed"):
+                tools[name].run({}, bool)
+            processes.append(int(tools["process"].run({}, bool)))
+        with pytest.raises(AppError, match="delete"):  # its own error, which needs no restart
+            tools["delete"].run({"name": "x"}, bool)
+        assert int(tools["process"].run({}, bool)) == processes[-1]
+    assert len(set(processes)) == 3 and not any(map(psutil.pid_exists, processes))
+
+
+def test_a_server_that_was_slow_to_start_is_tried_again(qtbot, monkeypatch):
+    monkeypatch.setattr(mcp_servers, "START_SECONDS", 0)
+    with toolbox_with(notes={"command": sys.executable, "args": [SERVER]}) as toolbox:
+        assert "did not start" in toolbox.start()[0]
+        assert toolbox.start() == []
+        qtbot.waitUntil(lambda: "delete" in offered(toolbox), timeout=60_000)
+
+
+def test_a_schema_that_only_its_server_can_read_does_not_block_a_call():
+    tool = Tool("a", "", {"properties": {"name": {"pattern": r"^\p{L}+$"}}}, print)
+    assert resolve(ToolCall("1", "a", '{"name": "é"}'), [tool]) == (tool, {"name": "é"})
+
+
+def test_a_server_at_an_address_obeys_the_offline_switch():
+    port, offline = loopback.free_port(), [False]
+    network_log.start(lambda: offline[0])
+    with subprocess.Popen([sys.executable, SERVER, str(port)], stderr=subprocess.DEVNULL) as process:
+        try:
+            loopback.wait_for_port(port, process)
+            with toolbox_with(far={"url": f"http://127.0.0.1:{port}/mcp"}) as toolbox:
+                assert toolbox.start() == []
+                assert int(offered(toolbox)["process"].run({}, bool)) == process.pid
+                offline[0] = True
+                for _ in range(2):
+                    with pytest.raises(AppError) as refusal:
+                        offered(toolbox)["process"].run({}, bool)
+                assert "offline" in str(refusal.value)
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"mcpServers": {"a": 1}}', '{"mcpServers": {"a": {"command": "x", "args": "y"}}}']
+)
+def test_a_bad_configuration_says_so(text):
+    with pytest.raises(AppError, match="MCP"):
+        mcp_config.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "cause"),
+    [(403, b"", "settings.yml"), (200, b"<html>", "as SearXNG does"), (302, b"", "HTTP 302")],
+)
+def test_a_failed_search_says_why(status, body, cause):
+    with loopback.answering(body, status) as server, pytest.raises(AppError, match=cause):
+        web_search(server.url).run({"query": "x"}, bool)

@@ -1,0 +1,131 @@
+import json
+from dataclasses import replace
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog
+
+import tiny
+from cutaway import catalogue
+from cutaway.ui.models.compare import CompareDialog
+from cutaway_engine import Sampling, device
+from driving import configure, say
+from support import PROSE, write_adapter
+
+
+def shown_ids(page):
+    return list(
+        filter(None, (page.models.item(row).data(Qt.ItemDataRole.UserRole) for row in range(page.models.count())))
+    )
+
+
+def wait_for_button(qtbot, page, text):
+    qtbot.waitUntil(lambda: page.detail.main.text().startswith(text), timeout=60_000)
+
+
+def facts(page):
+    return {name.text(): value.text() for name, value in page.detail.facts}
+
+
+def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_model):
+    hub.publish("org/Tiny-MLX", tiny_model("gpt_oss"))["README.md"] = b"---\nlicense: apache-2.0\n---\n"
+    window = open_window()
+    window.show_library()
+    page = window.library
+    qtbot.keyClicks(page.search, "tiny-m")
+    qtbot.keyClick(page.search, Qt.Key.Key_Return)
+    qtbot.waitUntil(lambda: shown_ids(page) == ["org/Tiny-MLX"])
+    page.models.setCurrentRow(1)
+    wait_for_button(qtbot, page, "Download")
+    assert (facts(page)["Licence"], "active" in facts(page)["Parameters"]) == ("apache-2.0", True)
+    assert facts(page)["Speed"].endswith("estimated")
+    forecasts = [page.detail.forecast.accessibleDescription()]
+    page.detail.window_size.number.setValue(1024)
+    forecasts.append(page.detail.forecast.accessibleDescription())
+    page.detail.cache_bits.buttons[8].click()
+    assert len({*forecasts, page.detail.forecast.accessibleDescription()}) == 3
+    page.detail.main.click()
+    wait_for_button(qtbot, page, "Use")
+    page.detail.bits.buttons[6].click()
+    wait_for_button(qtbot, page, "Quantise to 6")
+    page.detail.main.click()
+    wait_for_button(qtbot, page, "Use")
+    page.detail.main.click()
+    qtbot.waitUntil(lambda: window.model.phase == "ready", timeout=60_000)
+    assert (window.model.info.bits, window.model.info.window, window.composer.isVisible()) == (6, 1024, True)
+    configure(window, sampling=Sampling(logit_bias=tiny.LETTERS, temperature=9), max_tokens=60)
+    say(qtbot, window, "hello")
+
+    window.show_library()
+    qtbot.waitUntil(lambda: facts(page)["Speed"].endswith("measured here"))
+    page.detail.delete.click()
+    next(dialog for dialog in window.findChildren(QDialog) if dialog.isVisible()).accept()
+    assert (window.model.phase, window.model.is_downloaded("org/Tiny-MLX")) == ("absent", False)
+
+
+def test_a_gguf_model_offers_a_search_for_its_mlx_version(qtbot, open_window, hub, tmp_path):
+    (tmp_path / ".lmstudio/models/pub/Some-7B-GGUF").mkdir(parents=True)
+    (tmp_path / ".lmstudio/models/pub/Some-7B-GGUF/q4.gguf").write_text("x")
+    hub.repos["mlx-community/Some-7B-4bit"] = {}
+    window = open_window()
+    window.show_library()
+    window.library.models.setCurrentRow(1)
+    window.library.detail.main.click()
+    qtbot.waitUntil(lambda: "mlx-community/Some-7B-4bit" in shown_ids(window.library))
+
+
+def test_an_adapter_changes_the_reply_and_compare_gives_the_model_back(qtbot, open_window, hub, tmp_path):
+    window = open_window()
+    configure(window, sampling=Sampling(temperature=0, logit_bias=tiny.LETTERS), max_tokens=40)
+    plain = say(qtbot, window, "hello").content
+    window.show_library()
+    page = window.library
+    wait_for_button(qtbot, page, "Use")
+    dialog = CompareDialog(page, page.state)
+    dialog.open()
+    dialog.text.setPlainText(PROSE)
+    dialog.button.click()
+    qtbot.waitUntil(lambda: dialog.status.text().startswith("Measured"), timeout=60_000)
+    assert [cell.text().rpartition(", ")[2] for cell in dialog.cells[0][1:]] == ["4-bit", "full"]
+    assert dialog.cells[4][1].text() != dialog.cells[4][2].text()
+    dialog.reject()
+    qtbot.waitUntil(lambda: window.model.phase == "ready")
+    assert window.model.info.bits == 4
+
+    page.detail.set_adapter(write_adapter(tmp_path / "lora"))
+    page.detail.main.click()
+    settings = window.session.chat.settings
+    window.session.new_chat()
+    window.session.set_settings(replace(settings))
+    assert say(qtbot, window, "hello").content != plain
+
+
+def test_an_idle_model_is_unloaded_and_the_next_message_loads_it(qtbot, open_window):
+    window = open_window()
+    assert window.session.idle.interval() == 30 * 60_000
+    window.session.idle.start(0)
+    qtbot.waitUntil(lambda: window.model.phase == "absent")
+    configure(window)
+    assert say(qtbot, window, "hello").status == "length"
+
+
+def test_the_catalogue_is_ranked_for_the_machine(monkeypatch):
+    monkeypatch.setattr(device, "expects_gpu", lambda: True)
+    monkeypatch.setattr(device, "expected_memory", lambda: 24 * 2**30)
+    ranked = catalogue.ranked()
+    assert [entry.name for entry in ranked[:2]] == ["Qwen3 4B", "gpt-oss 20B"]
+    assert catalogue.standing(ranked[-1]) == "Needs 96 GB of memory"
+
+
+def test_the_commands(cutaway, hub, tiny_model, tmp_path):
+    hub.publish("org/tiny", tiny_model())
+    assert json.loads(cutaway("models", "search", "tin", "--json")) == [{"id": "org/tiny"}]
+    fit = json.loads(cutaway("models", "fit", "org/tiny", "--window", 1000, "--packed", "--json"))
+    assert (fit["cache_bytes"], fit["fits"], hub.weight_bytes_sent) == (1000 * 2 * 2 * 2 * 64 * 2, True, 0)
+    assert not json.loads(cutaway("models", "fit", tiny_model(), "--window", 10**10, "--json"))["fits"]
+    cutaway("models", "get", "https://huggingface.co/org/tiny")
+    assert [model["id"] for model in json.loads(cutaway("models", "list", "--json"))] == ["org/tiny"]
+    (tmp_path / "text").write_text(PROSE)
+    small, large = json.loads(cutaway("models", "compare", "org/tiny", "org/tiny@8", tmp_path / "text", "--json"))
+    assert small["disk_bytes"] < large["disk_bytes"]
+    assert "Freed" in cutaway("models", "remove", "org/tiny")
+    assert "not on this machine" in cutaway("models", "remove", "org/tiny", fails=True)

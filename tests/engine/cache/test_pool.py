@@ -1,0 +1,186 @@
+"""Warm chats, caches on disk, and reading ahead."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import tiny
+from cutaway_engine import Message, Request, device
+from cutaway_engine.cache import disk, pool
+from support import GREEDY, Conversation, on_engine, resident, write_adapter
+
+LETTERS = replace(GREEDY, logit_bias=tiny.LETTERS)
+NEW_MESSAGE = len("next") + 22  # one token a byte, and the template's own
+
+
+def begin(engine, topic, turns=3, **options):
+    chat = Conversation(engine, {"sampling": LETTERS} | options, [Message("system", "Be brief.")])
+    chat.first, *_ = [chat.say(f"{topic} {turn}").stats for turn in range(turns)]
+    return chat
+
+
+def quit_engine(engine):
+    engine.__exit__(None, None, None)
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_several_chats_stay_warm_and_share_their_opening(start, tiny_model, named):
+    engine = start(tiny_model())
+    chats = [begin(engine, topic, turns=1, chat=topic if named else None) for topic in ("owls", "rain", "bread")]
+    assert chats[2].first.reused_tokens > len("system\nBe brief.")
+    assert [chat.say("next").stats.prefill_tokens for chat in chats] == [NEW_MESSAGE] * 3
+
+
+def test_chats_over_the_budget_go_to_disk(start, tiny_model, tmp_path):
+    engine = start(tiny_model(), cache_dir=tmp_path / "caches")
+    first = begin(engine, "owls")
+    on_engine(engine, lambda runtime: setattr(runtime.store, "budget_bytes", runtime.pool.warm[0].nbytes))
+    begin(engine, "rain")
+    assert on_engine(engine, lambda runtime: (runtime.disk.wait(), len(runtime.pool.warm))[1]) == 1
+    stats = first.say("next").stats
+    assert (stats.reused_from, stats.prefill_tokens) == ("disk", NEW_MESSAGE)
+
+
+def test_memory_pressure_leaves_only_the_current_chat(start, tiny_model, monkeypatch):
+    engine = start(tiny_model())
+    chats = [begin(engine, topic) for topic in ("owls", "rain", "bread")]
+    monkeypatch.setattr(device, "under_memory_pressure", lambda: True)
+    assert on_engine(engine, lambda runtime: (runtime.pool.tend(), len(runtime.pool.warm))[1]) == 1
+    assert chats[2].say("next").stats.reread_tokens == 0
+    assert chats[0].say("next").stats.reread_tokens > 0
+
+
+def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_model, tmp_path, monkeypatch):
+    engine = start(tiny_model(), cache_dir=tmp_path / "caches")
+
+    def files_after_idling():
+        on_engine(engine, lambda runtime: (runtime.pool.tend(), runtime.disk.wait()))
+        return list(tmp_path.glob("caches/*/*"))
+
+    begin(engine, "owls", chat="owls")
+    assert files_after_idling() == []
+    begin(engine, "rain", chat="rain")
+    [file] = files_after_idling()
+    assert file.stat().st_mode & 0o777 == 0o600
+    monkeypatch.setattr(pool, "SAVE_AFTER_IDLE_SECONDS", 0)
+    begin(engine, "secret", chat="secret", private=True)
+    assert len(files_after_idling()) == 2
+    engine.forget("owls").result()
+    assert not file.exists()
+    assert on_engine(engine, lambda runtime: [context.name for context in runtime.pool.warm]) == ["rain", "secret"]
+
+
+@pytest.mark.parametrize("architecture", [*tiny.CATALOGUE, "deepseek_v3"])
+@pytest.mark.parametrize("options", [{}, {"kv_bits": 4, "packed": True}], ids=["f32", "packed"])
+def test_a_reopened_chat_goes_on_as_if_it_had_stayed_open(start, tiny_model, tmp_path, architecture, options):
+    options = {"window": 160, "speculate": False} | options
+    stayed = begin(start(tiny_model(architecture), **options), "owls", turns=6, top_logprobs=0)
+    closed = begin(start(tiny_model(architecture), tmp_path / "caches", **options), "owls", turns=6, top_logprobs=0)
+    quit_engine(closed.engine)
+    closed.engine = start(tiny_model(architecture), tmp_path / "caches", **options)
+    for turn in range(4):
+        expected, found = stayed.say("next").stats, closed.say("next").stats
+        assert found.prefill_tokens == expected.prefill_tokens
+        assert turn or found.reused_from == "disk"
+        assert closed.tokens[0].logprob.logprob == pytest.approx(stayed.tokens[0].logprob.logprob, abs=0.1)
+    quit_engine(closed.engine)
+    assert len(list(tmp_path.glob("caches/*/*"))) == 1
+
+
+@pytest.mark.parametrize("change", ["model", "adapter", "bits", "kv_bits", "cut short", "emptied", "moved"])
+def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model, tmp_path, change):
+    caches = tmp_path / "caches"
+    chat = begin(start(tiny_model(), caches), "owls", chat="owls")
+    quit_engine(chat.engine)
+    [file] = caches.glob("*/*")
+    options = {
+        "adapter": {"adapter": write_adapter(tmp_path / "lora")},
+        "bits": {"bits": 8},
+        "kv_bits": {"kv_bits": 8},
+    }
+    model = tiny_model(seed=1) if change in ("model", "moved") else tiny_model()
+    chat.engine = start(model, caches, **options.get(change, {}))
+    if change == "moved":
+        shutil.copytree(file.parent, on_engine(chat.engine, lambda runtime: runtime.disk._folder))
+    elif change in ("cut short", "emptied"):
+        file.write_bytes(file.read_bytes()[: -9 if change == "cut short" else 0])
+    stats = chat.say("next").stats
+    assert (stats.reused_tokens, stats.reread_reason) == (0, "cold")
+    quit_engine(chat.engine)
+    chat.engine = start(model, caches, **options.get(change, {}))
+    assert chat.say("next").stats.reused_from == "disk"
+
+
+def test_the_disk_cap_removes_the_oldest(start, tiny_model, tmp_path):
+    engine = start(tiny_model(), tmp_path / "caches")
+    on_engine(engine, lambda runtime: setattr(runtime.disk, "_cap_bytes", 1_200_000))
+    for topic in ("owls", "rain", "snow", "wind"):
+        begin(engine, topic, chat=topic)
+    quit_engine(engine)
+    assert 600_000 < sum(file.stat().st_size for file in tmp_path.glob("caches/*/*")) <= 1_200_000
+
+
+def read_ahead(chat, draft):
+    messages = (*chat.messages, Message("user", draft))
+    chat.engine.read_ahead(Request(messages=messages, chat=chat.options["chat"])).result()
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_5", "gpt_oss"])
+def test_a_draft_read_ahead_leaves_little_for_send(start, tiny_model, architecture):
+    chat = begin(start(tiny_model(architecture)), "owls", chat="owls")
+    plain = Conversation(start(tiny_model(architecture)), chat.options, list(chat.messages))
+    page = "a pasted page " * 30
+    for draft in ("", "a typo", page[:200], page):
+        read_ahead(chat, draft)
+    finished = chat.say(page)
+    assert finished.stats.prefill_tokens <= 16
+    assert finished.text == plain.say(page).text
+
+
+def test_a_draft_that_is_never_sent_costs_no_history(start, tiny_model):
+    chat = begin(start(tiny_model(), window=256), "owls", chat="owls")
+    read_ahead(chat, "x" * 170)
+    assert "owls 0" not in resident(chat.engine)[1]
+    assert chat.say("next").stats.evicted_tokens == 0
+    assert "owls 0" in resident(chat.engine)[1]
+
+
+def test_reading_ahead_rests_in_low_power_mode(start, tiny_model, monkeypatch):
+    monkeypatch.setattr(device, "low_power_mode", lambda: True)
+    chat = begin(start(tiny_model()), "owls", chat="owls")
+    read_ahead(chat, "a pasted page")
+    assert "pasted" not in resident(chat.engine)[1]
+
+
+def test_a_new_chat_does_not_inherit_the_size_of_the_one_it_copies(start, tiny_model):
+    engine = start(tiny_model())
+    alone = begin(engine, "owls", turns=1).first
+    begin(engine, "rain " * 200, turns=1)
+    copy = begin(engine, "rain", turns=1).first
+    assert (copy.reused_tokens > 0, copy.cache_bytes) == (True, alone.cache_bytes)
+
+
+def test_a_save_that_fails_leaves_the_engine_working(start, tiny_model, tmp_path, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("[metal::malloc] Resource limit exceeded.")
+
+    monkeypatch.setattr(disk.DiskCache, "write", fail)
+    chat = begin(start(tiny_model(), tmp_path / "caches"), "owls")
+    begin(chat.engine, "rain")
+    on_engine(chat.engine, lambda runtime: runtime.pool.tend())
+    assert chat.say("next").stats.prefill_tokens == NEW_MESSAGE
+
+
+def test_a_chat_can_be_measured_and_forgotten_in_mid_reply(start, tiny_model, tmp_path):
+    engine = start(tiny_model(), tmp_path / "caches", window=160)
+    chat = begin(engine, "owls", turns=20, chat="owls")
+    asked = Request(
+        messages=(*chat.messages, Message("user", "q")), sampling=LETTERS, max_tokens=10**6, chat="owls"
+    )
+    job = engine.generate(asked)
+    next(iter(job))
+    assert engine.measure(asked).result().left > -40  # from the window in use, not from the whole history
+    engine.forget("owls").result()
+    quit_engine(engine)
+    assert list(tmp_path.glob("caches/*/*")) == []

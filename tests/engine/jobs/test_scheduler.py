@@ -1,0 +1,58 @@
+import pytest
+
+from cutaway_engine import EngineError, Eviction, Job
+from cutaway_engine.jobs.scheduler import Priority, Scheduler, Task
+
+
+def run(scheduler, specs, log):
+    jobs = {}
+
+    def steps(name, job, during):
+        for step in range(2):
+            if job.stopped:
+                log.append(f"{name} stopped")
+                return
+            log.append(f"{name}{step}")
+            for spec in during if step == 0 else ():
+                submit(*spec)
+            yield Eviction(tokens=step)
+
+    def submit(name, priority, during=()):
+        jobs[name] = Job()
+        scheduler.submit(Task(jobs[name], steps(name, jobs[name], during), priority))
+
+    def close():
+        yield scheduler.close()
+
+    for spec in specs:
+        submit(*spec)
+    scheduler.submit(Task(Job(), close(), Priority.LIBRARY))
+    scheduler.run()
+    return jobs
+
+
+def test_priority_then_arrival():
+    log = []
+    specs = [("title", Priority.BACKGROUND, [("reply", Priority.PERSON), ("next", Priority.PERSON)])]
+    jobs = run(Scheduler(lambda: None), specs, log)
+    assert log == ["title0", "reply0", "reply1", "next0", "next1", "title1"]
+    assert [event.tokens for event in jobs["reply"]] == [0, 1]
+
+
+def test_reading_ahead_winds_up_before_real_work_starts():
+    log = []
+    run(Scheduler(lambda: None), [("ahead", Priority.READ_AHEAD, [("reply", Priority.PERSON)])], log)
+    assert log == ["ahead0", "ahead stopped", "reply0", "reply1"]
+
+
+def test_a_failure_reaches_its_own_job_only():
+    def failing():
+        yield None
+        raise EngineError("no")
+
+    scheduler, job, log = Scheduler(lambda: None), Job(), []
+    scheduler.submit(Task(job, failing(), Priority.PERSON))
+    run(scheduler, [("reply", Priority.PERSON)], log)
+    assert log == ["reply0", "reply1"]
+    with pytest.raises(EngineError):
+        job.result()
