@@ -28,9 +28,9 @@ def pause(seconds):
 
 def say(text, **settings):
     current = session.chat.settings
-    session.set_settings(replace(current, sampling=replace(current.sampling, seed=3), **settings))
-    session.set_draft(text)
-    session.send()
+    session.open_chat.set_settings(replace(current, sampling=replace(current.sampling, seed=3), **settings))
+    session.open_chat.set_draft(text)
+    session.outbox.send()
     return session.turn.reply
 
 
@@ -47,7 +47,7 @@ with tempfile.TemporaryDirectory() as home:
     window = Window(ModelOptions(model="HuggingFaceTB/SmolLM2-360M-Instruct"), chosen=True)
     session = window.session
     window.show()
-    wait_until(lambda: window.model.phase == "ready")
+    wait_until(lambda: window.session.model.phase == "ready")
 
     say("Why do my thermometer readings jump around?", system_prompt="Answer in one or two sentences.", window=160)
     for question in ("What is the simplest way to smooth them?", "Write a moving average function in Python."):
@@ -56,12 +56,12 @@ with tempfile.TemporaryDirectory() as home:
         reply = say(question)
     wait_until(lambda: len(reply.content) > 230 or session.turn is None)
     window.grab().save(str(DOCS / "window.png"))
-    session.stop()
+    session.replies.stop()
     wait_until(lambda: session.turn is None)
 
     theme.apply("dark")
     window.resize(1200, 760)
-    session.new_chat()
+    session.open_chat.new()
     reply = say("Why does the sky turn red at sunset? Answer in two sentences.", max_tokens=70)
     wait_until(lambda: session.turn is None)
     frame(1)

@@ -10,7 +10,7 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ["MLX_ENABLE_TF32"] = "0"
 device.prefers_f32 = lambda: True  # exact comparisons need f32 on a GPU too; `packed` tests cover bf16
 net.silence_telemetry()
-device.detect()  # before any test module imports MLX, so that they all get the fast BLAS
+device.detect_device()  # before any test module imports MLX, so that they all get the fast BLAS
 
 settings.register_profile("cutaway", derandomize=True, deadline=None, database=None)
 settings.load_profile("cutaway")
@@ -87,8 +87,8 @@ def script(monkeypatch):
     from support import on_engine
 
     def script(engine, *texts):
-        def encode(runtime):
-            vocabulary = runtime.model.vocabulary
+        def encode(loaded):
+            vocabulary = loaded.model.vocabulary
             return [[*vocabulary.encode(text), min(vocabulary.end_tokens)] for text in texts]
 
         replies = on_engine(engine, encode)

@@ -1,19 +1,22 @@
 """Using the window as a person would."""
 
+from contextlib import closing
 from dataclasses import replace
 
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QDialog, QLineEdit, QPlainTextEdit
 
 import tiny
+from cutaway.chats.store import Store
 from cutaway.chats.tree import Chat, Node
+from cutaway.storage import paths
 from cutaway_engine import Sampling
 
 
 def configure(window, /, **settings):
     """Short replies of plain letters, unless told otherwise."""
     defaults = {"sampling": Sampling(logit_bias=tiny.LETTERS), "max_tokens": 16}
-    window.session.set_settings(replace(window.session.chat.settings, **defaults | settings))
+    window.session.open_chat.set_settings(replace(window.session.chat.settings, **defaults | settings))
 
 
 def type_and_send(qtbot, window, text):
@@ -22,7 +25,7 @@ def type_and_send(qtbot, window, text):
 
 
 def wait_for_reply(qtbot, window):
-    qtbot.waitUntil(lambda: window.session.turn is None and not window.session.queue, timeout=120_000)
+    qtbot.waitUntil(lambda: window.session.turn is None and not window.session.outbox.queue, timeout=120_000)
     return (window.session.chat.path() or [None])[-1]
 
 
@@ -66,3 +69,16 @@ def answer_sheet(window, text):
 
 def listed(window):
     return [row if isinstance(row, str) else row.title for row in window.sidebar.rows.rows]
+
+
+def store_chats(*chats):
+    with closing(Store(paths.database_file())) as store:
+        store.merge(chats)
+
+
+def files_holding(home, text):
+    return [file.name for file in home.rglob("*") if file.is_file() and text.encode() in file.read_bytes()]
+
+
+def contents(window):
+    return [node.content for node in window.transcript.rows.nodes]

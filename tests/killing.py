@@ -49,10 +49,12 @@ def be_the_app(model, question):
         def showEvent(self, event):
             session = self.session
             letters = Sampling(logit_bias=dict.fromkeys(range(64, 90), 100.0))
-            session.set_settings(replace(session.chat.settings, sampling=letters, max_tokens=10**6, window=256))
-            session.set_draft(question)
-            QTimer.singleShot(0, session.send)
-            session.streamed.connect(
+            session.open_chat.set_settings(
+                replace(session.chat.settings, sampling=letters, max_tokens=10**6, window=256)
+            )
+            session.open_chat.set_draft(question)
+            QTimer.singleShot(0, session.outbox.send)
+            session.replies.streamed.connect(
                 lambda: print(json.dumps([time.time(), session.turn.reply.content]), flush=True)
             )
 

@@ -7,6 +7,7 @@ import mlx.core as mx
 import numpy as np
 
 from cutaway_engine import Message, Request, Sampling, Token
+from cutaway_engine.jobs.scheduler import Priority
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -43,18 +44,15 @@ def ids_of(job):
 def on_engine(engine, function):
     """Call `function(runtime)` on the engine's thread, where MLX's arrays live."""
 
-    def work(_):
-        yield [function(engine._resident)]
-
-    return engine._submit(work).result()[0]
+    return engine._jobs.on_model(lambda resident, _: iter([[function(resident)]]), Priority.PERSON).result()[0]
 
 
 def resident(engine):
     """The tokens that the most recent conversation's cache holds, and their text."""
 
-    def read(runtime):
-        tokens = list(runtime.pool.warm[-1].kv_cache.tokens)
-        return tokens, runtime.model.vocabulary.decode(tokens)
+    def read(loaded):
+        tokens = list(loaded.pool.warm[-1].kv_cache.tokens)
+        return tokens, loaded.model.vocabulary.decode(tokens)
 
     return on_engine(engine, read)
 
@@ -62,8 +60,8 @@ def resident(engine):
 def plain_logprobs(engine, tokens):
     """Log-probabilities after each token, from one pass with no cache."""
 
-    def run(runtime):
-        logits = runtime.model.forward.module(mx.array([tokens]))[0].astype(mx.float32)
+    def run(loaded):
+        logits = loaded.model.forward.module(mx.array([tokens]))[0].astype(mx.float32)
         return np.array(logits - mx.logsumexp(logits, axis=-1, keepdims=True))
 
     return on_engine(engine, run)

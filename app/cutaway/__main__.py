@@ -1,3 +1,5 @@
+"""`python -m cutaway`."""
+
 from .cli import main
 
 main()

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 import cutaway_resources
-from cutaway_engine import device
+from cutaway_engine import expects_gpu, installed_memory
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """A model on offer, and the machine that it suits."""
+
     id: str
     name: str
     download_gb: float
@@ -24,11 +26,9 @@ def entries() -> tuple[Entry, ...]:
 
 def suitable() -> list[Entry]:
     """Those that this machine runs well, the recommended one first."""
-    memory_gb = round(device.expected_memory() / device.GIB)
+    memory_gb = round(installed_memory() / 2**30)
     fitting = [
-        entry
-        for entry in entries()
-        if entry.memory_gb <= memory_gb and (device.expects_gpu() or not entry.needs_gpu)
+        entry for entry in entries() if entry.memory_gb <= memory_gb and (expects_gpu() or not entry.needs_gpu)
     ]
     return fitting or [entries()[-1]]
 
@@ -52,9 +52,7 @@ def ranked() -> list[Entry]:
 def standing(entry: Entry) -> str:
     if entry in suitable():
         return "Recommended" if entry == suitable()[0] else "Suits this machine"
-    return (
-        "Needs a GPU" if entry.needs_gpu and not device.expects_gpu() else f"Needs {entry.memory_gb} GB of memory"
-    )
+    return "Needs a GPU" if entry.needs_gpu and not expects_gpu() else f"Needs {entry.memory_gb} GB of memory"
 
 
 def version_key(model: str, bits: int | None) -> str:

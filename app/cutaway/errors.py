@@ -11,7 +11,15 @@ class AppError(Exception):
 
 
 class StorageError(AppError):
-    """The chats could not be read or saved."""
+    """A database could not be read or saved."""
+
+
+class DamagedError(StorageError):
+    """A database is damaged, and has not been repaired."""
+
+
+class RemovedError(StorageError):
+    """A database that was in use has been closed or deleted."""
 
 
 def explain(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 Importing it does not import MLX: that happens on the engine's thread, with the first model.
 """
 
+from .device import Device, detect_device, expects_gpu, installed_memory
 from .engine import Engine
 from .errors import EngineError, ModelError, ModelTooLargeError, NetworkError, RequestError, TooLongError
 from .events import (
@@ -16,6 +17,7 @@ from .events import (
     Event,
     Eviction,
     Finished,
+    FinishReason,
     Found,
     Inspected,
     LayerView,
@@ -33,25 +35,32 @@ from .events import (
     Tokenized,
     Weighed,
 )
-from .jobs.scheduler import Job
+from .jobs.job import Job
+from .jobs.steps import interruptible
 from .models.installed import Installed, Library, model_id
-from .net import watch_network
-from .request import Message, ModelOptions, Request, Sampling, ToolCall
+from .net import HangUp, connect, connect_async, watch_network
+from .request import MIN_WINDOW, Message, ModelOptions, Request, Sampling, ToolCall
+from .text.tool_calls import read_call
+from .units import format_bytes
 
 __all__ = [
+    "MIN_WINDOW",
     "Benchmark",
     "CacheUse",
     "Candidate",
     "Candidates",
     "Description",
+    "Device",
     "Downloading",
     "Embedded",
     "Engine",
     "EngineError",
     "Event",
     "Eviction",
+    "FinishReason",
     "Finished",
     "Found",
+    "HangUp",
     "Inspected",
     "Installed",
     "Job",
@@ -80,6 +89,14 @@ __all__ = [
     "TooLongError",
     "ToolCall",
     "Weighed",
+    "connect",
+    "connect_async",
+    "detect_device",
+    "expects_gpu",
+    "format_bytes",
+    "installed_memory",
+    "interruptible",
     "model_id",
+    "read_call",
     "watch_network",
 ]

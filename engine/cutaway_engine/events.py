@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from .models.forecast import CacheSize
 from .request import Sampling, ToolCall
 
 if TYPE_CHECKING:
@@ -17,6 +16,8 @@ RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Downloading:
+    """How much of a model has arrived."""
+
     done_bytes: int
     total_bytes: int
     bytes_per_s: float
@@ -24,6 +25,8 @@ class Downloading:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Loading:
+    """A stage on the way to a model that can answer."""
+
     stage: Literal["starting", "quantising", "loading", "checking", "measuring"]
     fraction: float = 0.0
 
@@ -51,6 +54,8 @@ class Loaded:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prefill:
+    """How many of a prompt's new tokens have been read."""
+
     done: int
     total: int
     seconds_left: float
@@ -72,11 +77,15 @@ class CacheUse:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Eviction:
+    """Old tokens have left the window."""
+
     tokens: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Logprob:
+    """A token, and the log of the probability that the model gave it."""
+
     id: int
     piece: str
     logprob: float
@@ -124,6 +133,8 @@ class Stats:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finished:
+    """A whole reply, and why it ended."""
+
     reason: FinishReason
     text: str
     reasoning: str
@@ -133,6 +144,8 @@ class Finished:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Weighed:
+    """How likely each choice is."""
+
     logprobs: tuple[float, ...]  # that the reply begins with each choice, and not with a longer one
     prefill_tokens: int
     cache_bytes: int
@@ -140,6 +153,8 @@ class Weighed:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Embedded:
+    """Vectors for texts: one for each piece that a text was cut into."""
+
     pieces: tuple["np.ndarray", ...]  # for each text, a unit vector for each piece that it was cut into
     tokens: int
 
@@ -152,6 +167,8 @@ class Embedded:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Scored:
+    """How well the model predicts a text."""
+
     tokens: int
     perplexity: float
     prefill_tokens: int
@@ -169,6 +186,8 @@ class Room:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Spread:
+    """A measurement over several rounds."""
+
     median: float
     low: float
     high: float
@@ -193,6 +212,17 @@ class Benchmark:
     bandwidth_share: float
     stock_prefill_tps: float | None
     stock_decode_tps: float | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CacheSize:
+    """What a cache weighs: so much a token, and a part that does not grow."""
+
+    per_token: int  # full-attention layers
+    fixed: int = 0  # sliding and recurrent layers, with their checkpoints
+
+    def at(self, window: int) -> int:
+        return self.per_token * window + self.fixed
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -225,11 +255,15 @@ class Description:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prepared:
+    """A model is on disk, ready to load."""
+
     folder: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Found:
+    """The Hub's answer to a search."""
+
     models: tuple[str, ...]
 
 
@@ -244,23 +278,31 @@ class Piece:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Tokenized:
+    """A text, token by token."""
+
     pieces: tuple[Piece, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LayerView:
+    """What one layer attended to, and the experts that it chose."""
+
     attention: Sequence[float] | None  # for each token in the window, averaged over heads
     experts: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Inspected:
+    """One pass, layer by layer."""
+
     pieces: tuple[Piece, ...]
     layers: tuple[LayerView, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Candidate:
+    """A possible next token, with its probability before and after the sampler."""
+
     id: int
     piece: str
     model: float  # its probability before the sampling controls,
@@ -269,30 +311,30 @@ class Candidate:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Candidates:
+    """The likeliest tokens at one place in a reply."""
+
     position: int  # how many of the reply's tokens come before it
     top: tuple[Candidate, ...]
 
 
 Event = (
-    Tokenized
-    | Inspected
-    | Candidates
-    | Description
+    Downloading
+    | Loading
+    | Loaded
     | Prepared
+    | Description
     | Found
+    | Prefill
+    | CacheUse
+    | Eviction
+    | Token
+    | Finished
+    | Room
     | Weighed
     | Embedded
-    | (
-        Benchmark
-        | Downloading
-        | Loading
-        | Loaded
-        | Prefill
-        | CacheUse
-        | Eviction
-        | Token
-        | Finished
-        | Scored
-        | Room
-    )
+    | Scored
+    | Benchmark
+    | Tokenized
+    | Inspected
+    | Candidates
 )

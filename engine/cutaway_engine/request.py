@@ -1,18 +1,20 @@
 """What callers hand to the engine. Plain values, checked when they are made."""
 
+import json
 import math
 import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from .errors import RequestError
 
 MIN_WINDOW = 32
 MAX_TOP_LOGPROBS = 20
 ROLES = ("system", "user", "assistant", "tool")
+Owner = Literal["person", "guest", "background"]
 
 
 def _check(name: str, value: object, low: float, high: float = math.inf, *, whole: bool = False) -> None:
@@ -40,10 +42,20 @@ def _check_tool(tool: object) -> None:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: str  # a JSON object, or what the model wrote if there is an `error`
     error: str = ""  # why it could not be read
+
+    def parsed_arguments(self) -> dict[str, Any]:
+        """Templates and servers want an object, even for a call that was malformed."""
+        try:
+            arguments = json.loads(self.arguments or "{}")
+        except (ValueError, RecursionError):
+            arguments = None
+        return arguments if isinstance(arguments, dict) and not self.error else {"unreadable": self.arguments}
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +152,13 @@ class Request:
     @property
     def is_constrained(self) -> bool:
         return self.must_call or self.schema is not None
+
+    @property
+    def owner(self) -> Owner:
+        """Who waits for the reply, which decides its turn and which caches may make way for it."""
+        if self.background:
+            return "background"
+        return "guest" if self.guest else "person"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -29,7 +29,7 @@ def running(cache_dir=None, *, reread=False, **options):
     with Engine(paths.models_dir(), cache_dir=cache_dir) as engine:
         engine.load(ModelOptions(model=MODEL, **options)).result()
         if reread:  # what a model that fails the check at load does
-            object.__setattr__(engine._resident.model.layout, "ropes", None)
+            object.__setattr__(engine._jobs.models.resident.model.layout, "ropes", None)
         yield engine
 
 
@@ -138,7 +138,7 @@ def perplexity():
 def packed_caches():
     for kv_bits in (None, 8, 4):
         with running(window=64, packed=True, kv_bits=kv_bits) as engine:
-            size = engine._resident.model.forecast.cache.per_token
+            size = engine._jobs.models.resident.model.forecast.cache.per_token
             print(
                 f"packed bf16, cache at {kv_bits or 16} bits: {size:,} B a token, {engine.score(words(0, 150)).result()}"
             )

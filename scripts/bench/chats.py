@@ -90,7 +90,7 @@ def many_chats(count):
 def long_chat(messages):
     chat = make_chat(messages, markdown)
     with new_home([chat]), open_window() as window:
-        print(f"{messages:,} messages open in {milliseconds(window.session.open, chat.id):.0f} ms")
+        print(f"{messages:,} messages open in {milliseconds(window.session.open_chat.open, chat.id):.0f} ms")
 
 
 def streaming(tokens):
@@ -106,12 +106,12 @@ def streaming(tokens):
         chat = make_chat(8, markdown)
         chat.path()[-1].content = ""
         with new_home([chat]), open_window() as window:
-            window.session.open(chat.id)
+            window.session.open_chat.open(chat.id)
             reply, frames = window.session.chat.path()[-1], []
             reply.status = "writing"
             for end in range(0, size, TOKENS_A_FRAME * CHARACTERS_A_TOKEN):
                 reply.content = text[:end]
-                frames.append(milliseconds(window.session.streamed.emit))
+                frames.append(milliseconds(window.session.replies.streamed.emit))
                 time.sleep(0.004)
             tenth = len(frames) // 10
             print(

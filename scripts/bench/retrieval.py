@@ -16,7 +16,7 @@ import numpy as np
 from cutaway.documents import indexing
 from cutaway.documents.index import File, Index
 from cutaway.documents.passages import Passage
-from cutaway.settings import DEFAULT_EMBEDDER
+from cutaway.preferences import DEFAULT_EMBEDDER
 from cutaway.storage import paths
 from cutaway_engine import Engine
 

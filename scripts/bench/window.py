@@ -48,17 +48,17 @@ def wait_until(done, poll_ms=20):
 
 def send(window, text, max_tokens):
     session = window.session
-    session.new_chat()
+    session.open_chat.new()
     sampling = Sampling(temperature=0, logit_bias={2: -100})
-    session.set_settings(replace(session.chat.settings, sampling=sampling, max_tokens=max_tokens))
-    session.set_draft(text)
-    session.send()
+    session.open_chat.set_settings(replace(session.chat.settings, sampling=sampling, max_tokens=max_tokens))
+    session.open_chat.set_draft(text)
+    session.outbox.send()
     return session.turn.reply
 
 
 def stop_seconds(window):
     started = time.perf_counter()
-    window.session.stop()
+    window.session.replies.stop()
     wait_until(lambda: window.session.turn is None)
     return round(time.perf_counter() - started, 2)
 
@@ -67,14 +67,14 @@ def responsiveness(window):
     session, stalls, last = window.session, defaultdict(float), [time.perf_counter()]
 
     def tick():
-        phase = session.readings.phase if session.turn else window.model.phase
+        phase = session.gauges.readings.phase if session.turn else window.session.model.phase
         stalls[phase] = max(stalls[phase], time.perf_counter() - last[0])
         last[0] = time.perf_counter()
 
     timer = QTimer(interval=4, timerType=Qt.TimerType.PreciseTimer)
     timer.timeout.connect(tick)
     timer.start()
-    wait_until(lambda: window.model.phase == "ready")
+    wait_until(lambda: window.session.model.phase == "ready")
     send(window, "The tide came in. " * 150 + "Write a Python function that adds two numbers.", 150)
     wait_until(lambda: session.turn is None)
     timer.stop()
@@ -106,7 +106,7 @@ def decode_against_run(window):
             headless = json.loads(run.stdout.readline())["stats"]["decode_tps"]
             reply = send(window, question, 24)
             wait_until(lambda: window.session.turn is None, poll_ms=200)
-            ratios.append(reply.info["stats"]["decode_tps"] / headless)
+            ratios.append(reply.info.stats.decode_tps / headless)
     print(f"decode in the window against run: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
 
 
@@ -116,12 +116,12 @@ if __name__ == "__main__":
         print(f"window painted after {median(launch_seconds() for _ in range(5)):.2f} s")
         app = make_application()
         window = Window(ModelOptions(model=MODEL, speculate=False), chosen=True)
-        window.preferences.auto_titles = False
+        window.session.preferences.auto_titles = False
         window.show()
         responsiveness(window)
         decode_against_run(window)
         send(window, "Tell a story.", 500)
-        wait_until(lambda: window.session.readings.phase == "writing")
+        wait_until(lambda: window.session.gauges.readings.phase == "writing")
         started = time.perf_counter()
         window.close()
         print(f"quit in mid-reply: {time.perf_counter() - started:.2f} s")

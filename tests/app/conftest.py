@@ -16,18 +16,18 @@ def open_window(qtbot, tiny_model):
     def open_window(model=None, *, wait=True, chosen=True, **options):
         window = Window(ModelOptions(model=str(model or tiny_model()), **options), chosen=chosen)
         windows.append(window)
-        window.preferences.auto_titles = False
+        window.session.preferences.auto_titles = False
         window.show()
         window.activateWindow()
         qtbot.waitActive(window)
         if wait:
-            qtbot.waitUntil(lambda: window.model.phase in ("ready", "failed"), timeout=300_000)
-            assert window.model.phase == "ready", window.model.status
+            qtbot.waitUntil(lambda: window.session.model.phase in ("ready", "failed"), timeout=300_000)
+            assert window.session.model.phase == "ready", window.session.model.status
         return window
 
     yield open_window
     for window in windows:
-        window.close()
+        window.quit_now()
         window.deleteLater()
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     gc.collect()
@@ -37,11 +37,11 @@ def open_window(qtbot, tiny_model):
 def cutaway():
     """Run the real command in a process of its own."""
 
-    def run(*arguments, stdin=b"", fails=False):
+    def run(*arguments, stdin=b"", fails=False, wanted=None):
         command = [sys.executable, "-m", "cutaway", *map(str, arguments)]
         done = subprocess.run(command, input=stdin, capture_output=True, timeout=300)
         assert bool(done.returncode) == fails, done.stderr.decode()
         assert b"Traceback" not in done.stderr
-        return (done.stderr if fails else done.stdout).decode()
+        return getattr(done, wanted or ("stderr" if fails else "stdout")).decode()
 
     return run

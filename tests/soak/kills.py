@@ -16,4 +16,4 @@ def test_fifty_kills_at_random_moments_lose_no_message(tiny_model):
     assert max(losses) < 1
     with closing(Store(paths.database_file())) as store:
         assert sorted(node.content for chat in store.everything() for node in chat.path()[::2]) == sorted(questions)
-        assert store._connection.execute("PRAGMA integrity_check").fetchone()[0] == "ok"
+        assert store.damage() == []

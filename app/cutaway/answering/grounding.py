@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from itertools import chain, zip_longest
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain, takewhile, zip_longest
 
 from cutaway_engine import Message, Request
 
-from ..backends.remote import Backend
+from ..backends.backend import Backend
+from ..chats.reply_info import NO_INFO, ReplyInfo
 from ..chats.tree import Node, remembered_from
-from ..documents.citations import Source, as_data, sources_of
+from ..documents.citations import Source, as_data
 from ..documents.index import File, Index
 
 MOST_EXCERPTS = 8
@@ -70,7 +70,7 @@ class Space:
 
 def arranged(ranked: Sequence[Source], path: Sequence[Node], middle: Sequence[Source] = ()) -> list[Source]:
     """Numbered on from the branch's last. The best go at the two ends, since models neglect the middle."""
-    used = max((source["number"] for node in path for source in node.info.get("sources", ())), default=0)
+    used = max((source.number for source in _sources(path)), default=0)
     ordered = [*ranked[1::2], *middle, *ranked[::2][::-1]]
     return [replace(source, number=number) for number, source in enumerate(ordered, start=used + 1)]
 
@@ -96,8 +96,8 @@ def _whole(space: Space, index: Index, files: Sequence[File], most: int) -> list
         if file.parts * 10 > most or misses > 10:  # nor would the larger ones
             break
         if (cost := space.cost(passages := index.passages(file.path)) - marks) <= most:
-            chosen = chosen + passages
-            most = most - cost
+            chosen += passages
+            most -= cost
         else:
             misses += 1
     return chosen
@@ -108,6 +108,11 @@ def _lacking(files: Sequence[File], sources: Sequence[Source]) -> list[File]:
     return [file for file in files if held[file.path, file.signature] < file.parts]
 
 
+def fits_whole(space: Space, index: Index) -> bool:
+    files = index.files()
+    return not _lacking(files, _whole(space, index, files, space.free))
+
+
 def _spread(index: Index, files: Sequence[File]) -> Iterator[Source]:
     """A file's start, middle, quarters and so on, for a question such as “summarise this” that names nothing."""
     for eighths in (0, 4, 7, 2, 6, 1, 5, 3):
@@ -116,7 +121,7 @@ def _spread(index: Index, files: Sequence[File]) -> Iterator[Source]:
 
 
 def _sources(nodes: Sequence[Node]) -> list[Source]:
-    return [source for node in nodes for source in sources_of(node.info)]
+    return [source for node in nodes for source in node.info.sources]
 
 
 def _in_full(
@@ -156,38 +161,37 @@ def gather(
         there = {source.key for source in (*whole, *kept) if not source.cut}
         return arranged(space.fill([source for source in ranked if source.key not in there], room), path, whole)
 
-    added = choose(kept := _sources(path[remembered_from(path) :]))
+    kept = _sources(path[remembered_from(path) :])
+    added = choose(kept)
     if kept and space.cost(added) > space.spare:  # older turns are about to leave, and their passages with them
-        added = choose(kept := [])
+        return choose([]), []
     return added, kept
 
 
-def inherited(path: Sequence[Node]) -> dict[str, Any]:
+def inherited(path: Sequence[Node]) -> ReplyInfo:
     """A reply that follows tool calls was given all that its exchange was."""
-    given: list[int] = []
-    grounds: dict[str, Any] = {}
-    for node in reversed(path):
-        if node.role == "user":
-            break
-        given += [*node.info.get("given", ()), *(source["number"] for source in node.info.get("sources", ()))]
-        grounds |= {"unseen": node.info["unseen"]} if "unseen" in node.info else {}
-    return grounds | {"given": sorted(set(given))} if given else grounds
+    given: set[int] = set()
+    grounds = NO_INFO
+    for node in takewhile(lambda node: node.role != "user", reversed(path)):
+        given |= {*node.info.given, *(source.number for source in node.info.sources)}
+        grounds |= node.info.only("unseen")
+    return grounds | ReplyInfo(given=tuple(sorted(given))) if given else grounds
 
 
-def without_forgotten(path: Sequence[Node], start: int) -> dict[str, Any]:
+def without_forgotten(path: Sequence[Node], start: int) -> ReplyInfo:
     """Corrects the last reply's record, once it is known which turns the window holds."""
-    given = set(path[-1].info.get("given", ()))
-    before, held = (
-        [source for source in _sources(nodes) if source.number in given] for nodes in (path[:start], path[start:])
-    )
-    lost = {source.name for source in before} - {source.name for source in held}
-    unseen = [*path[-1].info.get("unseen", ()), *sorted(lost)]
-    return {"given": [source.number for source in held], "unseen": unseen} if before else {}
+    info = path[-1].info
+    forgotten = [source for source in _sources(path[:start]) if source.number in info.given]
+    held = [source for source in _sources(path[start:]) if source.number in info.given]
+    if not forgotten:
+        return NO_INFO
+    lost = {source.name for source in forgotten} - {source.name for source in held}
+    return ReplyInfo(given=tuple(source.number for source in held), unseen=(*info.unseen, *sorted(lost)))
 
 
 def record(
     added: Sequence[Source], kept: Sequence[Source], attached: Index | None, collections: Sequence[str]
-) -> dict[str, Any]:
+) -> ReplyInfo:
     """What a reply keeps of all this."""
     given = [*kept, *added]
     files = attached.files() if attached else []
@@ -195,4 +199,4 @@ def record(
     unseen = [file.name for file in files if file.path not in seen]
     if not seen - {file.path for file in files}:
         unseen += [f"“{name}”" for name in collections]
-    return {"sources": list(map(asdict, added)), "given": [source.number for source in given], "unseen": unseen}
+    return ReplyInfo(sources=tuple(added), given=tuple(source.number for source in given), unseen=tuple(unseen))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cutaway_engine import Finished, Loaded, Message, Request, Sampling
 
 from ..chats.tree import Chat, Node
-from ..documents.citations import as_data, sources_of
+from ..documents.citations import as_data
 from ..settings import ChatSettings
 from ..tools.tool import Tool
 
@@ -19,7 +19,7 @@ def _message(node: Node, following: Node | None) -> Message:
     text = node.content
     asks = node.role in ("user", "system")
     # Passages go with the question that they were found for, and stay there, so that earlier turns never change.
-    if asks and following and (sources := sources_of(following.info)):
+    if asks and following and (sources := following.info.sources):
         text = f"{as_data(sources)}\n\n{text}"
     return Message("user" if asks else "assistant", text, node.reasoning, node.pinned)
 
@@ -79,7 +79,7 @@ def reply_before(reply: Node, index: int) -> Node:
     text_end, reasoning_end = reply.trace.ends_before(index)
     version = Node("assistant", reply.content[:text_end], reply.parent, reply.reasoning[:reasoning_end])
     version.trace = reply.trace.before(index)
-    version.info = reply.grounds | {"model": reply.info["model"]}
+    version.info = reply.info.grounds | reply.info.only("model")
     return version
 
 

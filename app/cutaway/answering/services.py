@@ -1,33 +1,39 @@
 """What a turn works with, beside its chat."""
 
 import threading
+from collections.abc import Callable
 
 from cutaway_engine import Engine
 
-from ..backends.remote import Backend, Remote
+from ..backends.backend import Backend
+from ..backends.remote import Remote
 from ..chats.tree import Chat
 from ..documents.citations import Source
 from ..documents.collections import Documents
 from ..documents.index import Index
 from ..errors import AppError
-from ..settings import ChatSettings, Preferences
+from ..preferences import Preferences
+from ..settings import ChatSettings
 from ..tools.tool import Tool
 from ..tools.toolbox import Toolbox
 from .grounding import MOST_EXCERPTS
 
 
 class Services:
-    def __init__(self, engine: Engine, preferences: Preferences) -> None:
+    """Owns the documents and the tools, and knows which backend answers a chat."""
+
+    def __init__(self, engine: Engine, preferences: Preferences, tell: Callable[[str], object] = bool) -> None:
+        """`tell` hears of each repair of an index, on any thread."""
         self.engine = engine
         self.preferences = preferences
-        self.documents = Documents(engine)
+        self.documents = Documents(engine, tell)
         self.toolbox = Toolbox(preferences)
         self.closing = threading.Event()
 
     def backend(self, settings: ChatSettings) -> Backend:
         if not settings.server:
             return self.engine
-        if server := self.preferences.server(settings.server):
+        if server := self.preferences.servers.get(settings.server):
             return Remote(server)
         raise AppError(
             f"This chat's server, “{settings.server}”, is not set up. Choose a model, or add it in Settings."

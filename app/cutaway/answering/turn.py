@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from cutaway_engine import CacheUse, EngineError, Event, Finished, Job, Loaded, Request, Sampling, ToolCall
 
+from ..chats.reply_info import ReplyInfo
 from ..chats.store import Store
 from ..chats.trace import TOP
 from ..chats.tree import Chat, Node
@@ -36,6 +37,8 @@ class Changed:
 
 @dataclass(slots=True)
 class Approval:
+    """A tool call that waits for the person's answer."""
+
     call: Node
     question: str
     permission: str
@@ -58,8 +61,12 @@ class Turn:
         reply: Node,
         model: str,
         settings: ChatSettings,
+        *,
         next_token: int | None = None,
+        adjust: Callable[[Request], Request] = lambda request: request,
     ) -> None:
+        """`adjust` has the last word on each request, for what a chat's settings cannot say."""
+        self._adjust = adjust
         self.chat = chat
         self.settings = settings
         self.first = reply
@@ -76,7 +83,7 @@ class Turn:
         self._stopped = threading.Event()
         self._loading: Job[Loaded] = Job()
         self._tools: list[Tool] = []
-        self._places = [0]
+        self._places = [0]  # for each message of the request, its place in the branch
         self.recording = Recording(reply, model, settings, self.remembered_from)
 
     @property
@@ -97,8 +104,7 @@ class Turn:
         if not self.settings.server:  # a server takes its values once
             self.settings = replace(self.settings, sampling=sampling)
             self.job.set_sampling(sampling)
-            settings = self.reply.info["settings"] | {"sampling": asdict(sampling)}
-            self.reply.info = self.reply.info | {"settings": settings, "steered": True}
+            self.reply.info |= ReplyInfo(settings=self.settings, steered=True)
 
     def _save(self, node: Node, *, new: bool = False) -> None:
         """A reply that cannot be saved still goes on, and stays on screen."""
@@ -135,7 +141,7 @@ class Turn:
         if self._resume:
             return
         if path[-1].role != "user":
-            self.reply.info = self.reply.info | grounding.inherited(path)
+            self.reply.info |= grounding.inherited(path)
             return
         while services.documents.reading.get(chat.id):
             self._check_stopped(POLL_SECONDS)
@@ -143,7 +149,7 @@ class Turn:
             self.activity = "Searching"
             yield Changed()
             added, kept = grounding.gather(self._space(path), path, attached, partial(services.search, chat))
-            self.reply.info = self.reply.info | grounding.record(added, kept, attached, settings.collections)
+            self.reply.info |= grounding.record(added, kept, attached, settings.collections)
             self.activity = ""
             yield Changed()
 
@@ -158,18 +164,21 @@ class Turn:
             written=written,
             next_token=token,
         )
-        self._places = [0] * bool(self.settings.system_message()) + [place for place, _ in speeches([*path, reply])]
+        self._places = [place for place, _ in speeches([*path, reply])]
+        if self.settings.system_message():
+            self._places.insert(0, 0)
         self._check_stopped()
-        self.job, before = self._services.backend(self.settings).generate(request), self.job
+        before = self.job
+        self.job = self._services.backend(self.settings).generate(self._adjust(request))
         if before.paused:
             self.job.pause()
         if self._stopped.is_set():
             self.job.stop()
         saved_at = 0.0
-        checked = self._resume or "given" not in reply.info
+        checked = self._resume or not reply.info.given
         for event in self.job:
             if isinstance(event, CacheUse) and not checked:  # a tool's result may have pushed passages out
-                reply.info = reply.info | grounding.without_forgotten([*path, reply], self.remembered_from(event))
+                reply.info |= grounding.without_forgotten([*path, reply], self.remembered_from(event))
                 checked = True
             self.recording.take(event, self.arrived)
             if time.monotonic() - saved_at > SAVE_EVERY_SECONDS and reply.status == "writing":
@@ -196,7 +205,8 @@ class Turn:
 
     def _fit(self, node: Node, result: str | list[Source], calls_left: int) -> str:
         """The exchange in progress cannot rotate out, so a result takes a share of the room that is left."""
-        space = self._space(path := self.chat.path(node.id))
+        path = self.chat.path(node.id)
+        space = self._space(path)
         most = max(space.free // (calls_left + 1), 48)
         if isinstance(result, str):
             text = space.shorten(result, most)
@@ -205,11 +215,11 @@ class Turn:
             )
         if not (sources := grounding.arranged(space.fill(result, most), path)):
             return "There is no room for the results." if result else "Nothing was found."
-        node.info = node.info | {"sources": list(map(asdict, sources))}
+        node.info |= ReplyInfo(sources=tuple(sources))
         return as_data(sources)
 
     def _use(self, call: ToolCall, parent: Node, calls_left: int, rounds: int) -> Generator[Changed, None, Node]:
-        node = self.chat.extend(Node("tool", parent=parent.id, status="writing", info={"call": asdict(call)}))
+        node = self.chat.extend(Node("tool", parent=parent.id, status="writing", info=ReplyInfo(call=call)))
         self._save(node, new=True)
         try:
             if rounds > MOST_ROUNDS:
@@ -238,13 +248,14 @@ class Turn:
         yield from self._prepare()
         rounds = 0
         while (finished := (yield from self._write())).reason == "tool_calls":
-            if (rounds := rounds + 1) > MOST_ROUNDS + 1:
+            rounds += 1
+            if rounds > MOST_ROUNDS + 1:
                 raise AppError(
                     f"The model went on calling tools after {MOST_ROUNDS} rounds, and was stopped. Ask again."
                 )
             self.recording.close()
             last = self.reply
-            last.info = last.info | {"calls_tools": True}
+            last.info |= ReplyInfo(calls_tools=True)
             self._save(last)
             for done, call in enumerate(finished.tool_calls):
                 last = yield from self._use(call, last, len(finished.tool_calls) - done, rounds)
@@ -261,10 +272,11 @@ class Turn:
             yield from self._rounds()
         except Exception as error:
             if not (self._stopped.is_set() or isinstance(error, InterruptedError)):
-                self.reply.info = self.reply.info | {"error": explain(error)}
+                self.reply.info |= ReplyInfo(error=explain(error))
                 self.reply.status = "failed"
                 raise
-            self.reply.status = "stopped" if self.reply.status == "writing" else self.reply.status
+            if self.reply.status == "writing":
+                self.reply.status = "stopped"
         finally:
             self.activity = ""
             self.recording.close()

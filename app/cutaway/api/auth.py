@@ -12,6 +12,8 @@ _OWN_NAMES = ("127.0.0.1", "localhost")
 
 
 class ApiError(Exception):
+    """A refusal, with its HTTP status and OpenAI's body."""
+
     def __init__(self, status: int, message: str, code: str | None = None) -> None:
         self.status = status
         kind = _KINDS.get(status, "server_error" if status >= 500 else "invalid_request_error")
@@ -23,6 +25,8 @@ class ApiError(Exception):
 
 
 class AuthMiddleware:
+    """Lets through only programs on this machine that have the key."""
+
     def __init__(self, app: ASGIApp, key: str, port: int) -> None:
         self._app = app
         self._key = key.encode()

@@ -46,6 +46,8 @@ def _explained(error: Exception) -> ApiError:
 
 
 class JobBridge:
+    """Owns the requests in progress, and refuses one too many."""
+
     def __init__(self) -> None:
         self._bridged: dict[BridgedRequest, asyncio.Task[None]] = {}
 

@@ -1,6 +1,5 @@
 """The OpenAI-compatible routes."""
 
-import base64
 import json
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -14,13 +13,12 @@ from starlette.requests import ClientDisconnect
 
 from cutaway_engine import Embedded, Finished, Loaded, Token
 
-from ..protocols import chat_completions
+from ..protocols import chat_completions, embeddings
 from .auth import ApiError
+from .host import Host
 from .job_bridge import BridgedRequest, JobBridge
-from .server import Host
 
 MAX_BODY_BYTES = 8_000_000
-MOST_INPUTS = 2048
 
 
 async def _body(client: Request) -> dict[str, Any]:
@@ -55,23 +53,21 @@ async def _stream(first: object, rest: AsyncIterator[Any]) -> AsyncIterator[str]
     yield "data: [DONE]\n\n"
 
 
-def _answer(host: Host, body: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
+def _answer(host: Host, data: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
+    body = chat_completions.read(data)
     # Private: nobody could find these conversations to delete their caches.
-    request = replace(chat_completions.parse_request(body), guest=True, private=True)
+    request = replace(body.request(), guest=True, private=True)
     host.wake()
     [model] = bridged.follow(host.engine.loaded())
     assert isinstance(model, Loaded)
-    options = body.get("stream_options")
-    chunks = chat_completions.Chunks(
-        model.model, with_usage=isinstance(options, dict) and bool(options.get("include_usage"))
-    )
+    chunks = chat_completions.Chunks(model.model, with_usage=body.stream_options.include_usage)
     tokens = []
     try:
         for event in bridged.follow(host.engine.generate(request)):
             host.watch(request, event)
             if isinstance(event, Finished) and event.reason == "cancelled":
                 continue
-            if body.get("stream"):
+            if body.stream:
                 yield from chunks.of(event)
             elif isinstance(event, Token):
                 tokens.append(event)
@@ -81,41 +77,18 @@ def _answer(host: Host, body: dict[str, Any], bridged: BridgedRequest) -> Iterat
         host.watch(request, None)
 
 
-def _embed(host: Host, body: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
-    texts = [body["input"]] if isinstance(body.get("input"), str) else body.get("input")
-    if not (
-        isinstance(texts, list) and 0 < len(texts) <= MOST_INPUTS and all(isinstance(text, str) for text in texts)
-    ):
-        raise ApiError(
-            400, f"input must be a string, or a list of 1 to {MOST_INPUTS:,} strings. Token ids are not read."
-        )
-    if (form := body.get("encoding_format") or "float") not in ("float", "base64"):
-        raise ApiError(400, "encoding_format must be float or base64.")
+def _embed(host: Host, data: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
+    body = embeddings.read(data)
     model = host.embedder()
-    named = str(body.get("model"))
-    if "/" in named and named not in (model, host.model()):  # any other name stands for the one in use
-        if not host.engine.is_downloaded(model := named):
-            raise ApiError(404, f"{named} is not on this machine. Use {host.embedder()}.", "model_not_found")
+    if "/" in body.model and body.model not in (model, host.model()):  # any other name stands for the one in use
+        model = body.model
+        if not host.engine.is_downloaded(model):
+            raise ApiError(404, f"{model} is not on this machine. Use {host.embedder()}.", "model_not_found")
     elif not host.engine.is_downloaded(model):
         list(bridged.follow(host.engine.prepare_encoder(model)))
-    [embedded] = bridged.follow(host.engine.embed(model, texts, guest=True))
+    [embedded] = bridged.follow(host.engine.embed(model, body.input, guest=True))
     assert isinstance(embedded, Embedded)
-    vectors = [embedded.whole(place).astype("<f4") for place in range(len(texts))]
-    if body.get("dimensions") not in (None, len(vectors[0])):
-        raise ApiError(
-            400, f"{model} gives {len(vectors[0])} dimensions, and no other number. Leave dimensions out."
-        )
-    written = [
-        base64.b64encode(vector.tobytes()).decode() if form == "base64" else vector.tolist() for vector in vectors
-    ]
-    yield {
-        "object": "list",
-        "model": model,
-        "data": [
-            {"object": "embedding", "index": place, "embedding": vector} for place, vector in enumerate(written)
-        ],
-        "usage": {"prompt_tokens": embedded.tokens, "total_tokens": embedded.tokens},
-    }
+    yield embeddings.response(body, model, embedded)
 
 
 def build(host: Host, bridge: JobBridge) -> FastAPI:
@@ -152,13 +125,13 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
         body = await _body(client)
         results = bridge.admit(client, lambda bridged: _answer(host, body, bridged))
         first = await anext(results)  # so that a refusal still has its status
-        if body.get("stream"):
+        if first["object"] == "chat.completion.chunk":
             return StreamingResponse(_stream(first, results), media_type="text/event-stream")
         await anext(results, None)  # its place in the queue is free before the client hears
         return _json(first)
 
     @app.post("/v1/embeddings")
-    async def embeddings(client: Request) -> Response:
+    async def embed(client: Request) -> Response:
         body = await _body(client)
         [result] = [item async for item in bridge.admit(client, lambda bridged: _embed(host, body, bridged))]
         return _json(result)

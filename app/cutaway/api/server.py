@@ -6,26 +6,12 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
-
-from cutaway_engine import Engine, Event, Request
 
 from ..errors import AppError
 from ..storage import paths
+from .host import Host
 
 ADDRESS = "127.0.0.1"
-
-
-@dataclass(frozen=True, slots=True)
-class Host:
-    """What serves: `cutaway serve`, or the window. The functions are called on the server's threads."""
-
-    engine: Engine
-    model: Callable[[], str]
-    embedder: Callable[[], str]
-    wake: Callable[[], object] = bool  # returns once the model is loaded or loading
-    watch: Callable[[Request, Event | None], object] = lambda request, event: None  # None ends a request
 
 
 def api_key(*, renew: bool = False) -> str:
@@ -39,6 +25,8 @@ def api_key(*, renew: bool = False) -> str:
 
 
 class Server:
+    """Owns the port, and the thread that answers on it."""
+
     def __init__(self, port: int) -> None:
         """Takes the port at once, so that a busy one is known before any model loads. 0 is any free port."""
         self.key = api_key()

@@ -1,30 +1,38 @@
-"""What a turn talks to: the local engine, or another OpenAI-compatible server."""
+"""Another OpenAI-compatible server, answering in place of the engine."""
 
 import json
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any
 
-from cutaway_engine import CacheUse, Event, Finished, Job, Message, Request, Room, Stats, Token, ToolCall, net
-from cutaway_engine.events import FinishReason
-from cutaway_engine.text.tool_calls import PLAIN, arguments_of
+from cutaway_engine import (
+    CacheUse,
+    Event,
+    Finished,
+    FinishReason,
+    HangUp,
+    Job,
+    Message,
+    Request,
+    Room,
+    Stats,
+    Token,
+    ToolCall,
+    connect,
+    interruptible,
+    read_call,
+)
 
 from ..errors import AppError
 from ..settings import RemoteServer
 from ..text import schemas
-from ..waiting import interruptible
 
+_CONNECT_SECONDS = 30
 _SILENCE_SECONDS = 600  # a large model may take minutes to load, or to read a prompt
 _BYTES_A_TOKEN = 3  # on the safe side, since the server's tokenizer is not here
 _EXTRAS_OFF = {"top_k": 0, "min_p": 0, "repetition_penalty": 1}  # not OpenAI's, so sent only when in use
-
-
-class Backend(Protocol):
-    def generate(self, request: Request) -> Job[Finished]: ...
-
-    def measure(self, request: Request) -> Job[Room]: ...
 
 
 class _Relayed(Job[Any]):
@@ -35,9 +43,14 @@ class _Relayed(Job[Any]):
         self.source: Iterator[Event] = iter(())
 
     def __iter__(self) -> Iterator[Event]:
-        for event in self.source:
-            self._last = event
-            yield event
+        try:
+            for event in self.source:
+                self._last = event
+                yield event
+        except Exception as error:
+            self._error = error
+        if self._error:
+            raise self._error
 
     def pause(self) -> None:
         """A server cannot be paused."""
@@ -53,7 +66,7 @@ def _entry(message: Message) -> dict[str, Any]:
             {
                 "id": call.id,
                 "type": "function",
-                "function": {"name": call.name or "unknown", "arguments": json.dumps(arguments_of(call))},
+                "function": {"name": call.name or "unknown", "arguments": json.dumps(call.parsed_arguments())},
             }
             for call in message.tool_calls
         ]
@@ -109,14 +122,14 @@ def _within(request: Request, window: int) -> tuple[Request, int]:
     return replace(request, messages=(*kept, *messages[starts[-1] :])), first
 
 
-def _chunks(server: RemoteServer, request: Request, hang_up: net.HangUp) -> Iterator[dict[str, Any]]:
+def _chunks(server: RemoteServer, request: Request, hang_up: HangUp) -> Iterator[dict[str, Any]]:
     url = f"{server.url}/chat/completions"
     headers = {"Authorization": f"Bearer {server.key}"} if server.key else {}
-    timeout = (net.TIMEOUT_SECONDS, _SILENCE_SECONDS, net.TIMEOUT_SECONDS, net.TIMEOUT_SECONDS)
+    timeout = (_CONNECT_SECONDS, _SILENCE_SECONDS, _CONNECT_SECONDS, _CONNECT_SECONDS)
     content = json.dumps(_body(server, request))
     headers["Content-Type"] = "application/json"
     with (
-        net.connect(url) as client,
+        connect(url) as client,
         client.stream(
             "POST", url, content=content, headers=headers, timeout=timeout, extensions={"trace": hang_up.note}
         ) as reply,
@@ -140,7 +153,7 @@ def _chunks(server: RemoteServer, request: Request, hang_up: net.HangUp) -> Iter
 
 
 def _call(parts: dict[str, str]) -> ToolCall:
-    [call] = PLAIN.parse(json.dumps({"name": parts["name"], "arguments": parts["arguments"] or "{}"}), ())
+    call = read_call(parts["name"], parts["arguments"])
     return replace(call, id=parts["id"] or call.id)
 
 
@@ -170,7 +183,7 @@ class Remote:
         yield CacheUse(
             window=0, pinned=0, turns=(), evicted=0, first_kept=first, cache_bytes=0, full_bytes=0, other_bytes=0
         )
-        hang_up = net.HangUp()
+        hang_up = HangUp()
         if request.resume:  # the API has no way to go on from half a reply
             nudge = Message("user", "Go on from exactly where you stopped, repeating nothing.")
             request = replace(request, messages=(*request.messages, nudge), resume=False, written=None)

@@ -17,9 +17,8 @@ def estimate(step: Step, pieces: dict[int, str], sampling: Sampling) -> tuple[Ca
     if tail > 1e-3:  # taken as equal tokens, each half as likely as the tenth
         count = min(math.ceil(2 * tail / max(math.exp(min(known.values())), 1e-9)), _MOST_IN_TAIL)
         scores |= dict.fromkeys(range(-count, 0), min(math.log(tail / count), min(known.values()) - 1e-6))
-    order = sorted(scores, key=lambda token: -scores[token])[
-        : (sampling.top_k or None) if sampling.temperature else 1
-    ]
+    most = (sampling.top_k or None) if sampling.temperature else 1
+    order = sorted(scores, key=lambda token: -scores[token])[:most]
     weights = [math.exp((scores[token] - scores[order[0]]) / max(sampling.temperature, 1e-4)) for token in order]
     survivors: dict[int, float] = {}
     ahead = 0.0

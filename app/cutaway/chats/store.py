@@ -2,17 +2,20 @@
 
 import json
 import sqlite3
-import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..errors import AppError
-from ..settings import ChatSettings
+from ..records import Moment, salvaged
+from ..storage.salvage import Rows
+from ..storage.sqlite import Database, healing
 from ..text import terms
-from . import database
+from .recovery import recover
+from .schema import SCHEMA, chat_from, node_from
 from .tree import Chat, Node
 
 _SUMMARY = "chats.id, title, chats.pinned, folder, updated"
@@ -20,12 +23,21 @@ _SUMMARY = "chats.id, title, chats.pinned, folder, updated"
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    id: str
-    title: str
-    pinned: bool
-    folder: str
-    updated: float
+    """What a list shows of a chat."""
+
+    id: str = ""
+    title: str = ""
+    pinned: bool = False
+    folder: str = ""
+    updated: Moment = 1.0
     message: int | None = None  # a search hit's
+    unsaved: bool = False  # it is held in memory, until the disk takes it
+
+
+def _rows(connection: sqlite3.Connection, query: str, *values: object) -> Iterator[dict[str, Any]]:
+    cursor = connection.execute(query, values)
+    names = [column[0] for column in cursor.description]
+    return (dict(zip(names, row, strict=True)) for row in cursor)
 
 
 def _storable(text: str) -> str:
@@ -33,153 +45,170 @@ def _storable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def node_from(row: sqlite3.Row) -> Node:
-    columns = {name: row[name] for name in ("id", "parent", "role", "status", "created", "reasoning", "content")}
-    return Node(**columns, pinned=bool(row["pinned"]), info=json.loads(row["info"]), packed_trace=row["trace"])
+def _index(connection: sqlite3.Connection, row: int, text: str) -> None:
+    connection.execute("REPLACE INTO search (rowid, terms) VALUES (?, ?)", (row, terms.index_entry(text)))
 
 
-def chat_from(row: sqlite3.Row) -> Chat:
-    columns = {name: row[name] for name in ("id", "title", "folder", "created", "updated", "leaf", "draft")}
-    settings = ChatSettings.from_json(json.loads(row["settings"]))
-    return Chat(**columns, named=bool(row["named"]), pinned=bool(row["pinned"]), settings=settings)
+def _write_node(connection: sqlite3.Connection, chat: str, node: Node) -> None:
+    values = {
+        "id": node.id,
+        "parent": node.parent,
+        "role": node.role,
+        "status": node.status,
+        "pinned": node.pinned,
+        "created": node.created,
+        "info": json.dumps(node.info.to_json()),
+        "reasoning": _storable(node.reasoning),
+        "content": _storable(node.content),
+        "trace": node.packed_trace,
+    }
+    # A chat that was deleted meanwhile, perhaps by another process, must stay deleted.
+    written = connection.execute(
+        f"REPLACE INTO messages (chat, {', '.join(values)}) SELECT id{', ?' * len(values)} FROM chats WHERE id = ?",
+        [*values.values(), chat],
+    )
+    if written.rowcount and node.status != "writing":
+        _index(connection, node.id, node.content)
+
+
+def _write(connection: sqlite3.Connection, chat: Chat, nodes: Iterable[Node]) -> None:
+    values = {
+        "id": chat.id,
+        "title": _storable(chat.title),
+        "named": chat.named,
+        "pinned": chat.pinned,
+        "folder": _storable(chat.folder),
+        "created": chat.created,
+        "updated": chat.updated,
+        "leaf": chat.leaf,
+        "settings": json.dumps(chat.settings.to_json()),
+        "draft": _storable(chat.unsent),
+    }
+    before = connection.execute("SELECT title FROM chats WHERE id = ?", (chat.id,)).fetchone()
+    [(number,)] = connection.execute(
+        f"INSERT INTO chats ({', '.join(values)}) VALUES ({', '.join('?' * len(values))}) ON CONFLICT (id) "
+        f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in values)}, deleted = NULL RETURNING number",
+        list(values.values()),
+    )
+    if before != (chat.title,):
+        _index(connection, -number, chat.title)
+    for node in nodes:
+        _write_node(connection, chat.id, node)
+
+
+def _read(connection: sqlite3.Connection, chat_id: str) -> Chat:
+    query = "SELECT * FROM chats WHERE id = ? AND deleted IS NULL"
+    if not (rows := list(_rows(connection, query, _storable(chat_id)))):
+        raise AppError(f"There is no chat with the id {chat_id!r}. “cutaway chats list” shows the ids.")
+    chat, _ = chat_from(rows[0])
+    read = list(map(node_from, _rows(connection, "SELECT * FROM messages WHERE chat = ? ORDER BY id", chat_id)))
+    chat.restore(node for node, _ in read)
+    chat.unreadable += sum(not is_whole for _, is_whole in read)
+    return chat
+
+
+def _refill(rows: Rows, file: Path) -> str:
+    recovered = recover(rows)
+    with closing(Store(file)) as store:
+        store.merge(recovered.chats)
+        for chat in recovered.deleted:
+            store.hide(chat)
+    return recovered.report()
 
 
 class Store:
-    def __init__(self, file: Path | None) -> None:
-        """None gives a store in memory, for private chats."""
-        self.file = file
-        self._connection = database.connect(file)
-        self._lock = threading.RLock()
+    """Owns the chat database, which it repairs when it meets damage."""
+
+    def __init__(self, file: Path | None, tell: Callable[[str], object] = bool) -> None:
+        """None gives a store in memory, for private chats. `tell` hears of each repair, on any thread."""
+        self.database = Database(file, SCHEMA)
+        self._tell = tell
+
+    def another(self) -> "Store":
+        """The same chats on a connection of its own, so that long work keeps nobody else waiting."""
+        return Store(self.database.file, self._tell)
 
     def close(self) -> None:
-        with self._lock:
-            self._connection.close()
+        self.database.close()
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock, database.explained(), self._connection:
-                yield self._connection
-        except database.DamagedError:
-            if self.file:
-                with suppress(OSError):
-                    damage_flag(self.file).touch()
-            raise
+    def repair(self) -> None:
+        if report := self.database.repair(_refill):
+            self._tell(report)
 
-    def _index(self, row: int, text: str) -> None:
-        self._connection.execute("REPLACE INTO search (rowid, terms) VALUES (?, ?)", (row, terms.index_entry(text)))
+    @healing
+    def verify(self) -> None:
+        """Look for the damage that raises no error, such as a chat missing from an index."""
+        self.database.check(thorough=self.database.is_small)
 
-    def _write(self, chat: Chat, nodes: Iterable[Node]) -> None:
-        values = {
-            "id": chat.id,
-            "title": _storable(chat.title),
-            "named": chat.named,
-            "pinned": chat.pinned,
-            "folder": _storable(chat.folder),
-            "created": chat.created,
-            "updated": chat.updated,
-            "leaf": chat.leaf,
-            "settings": json.dumps(chat.settings.to_json()),
-            "draft": _storable(chat.unsent),
-        }
-        before = self._connection.execute("SELECT title FROM chats WHERE id = ?", (chat.id,)).fetchone()
-        [(number,)] = self._connection.execute(
-            f"INSERT INTO chats ({', '.join(values)}) VALUES ({', '.join('?' * len(values))}) ON CONFLICT (id) "
-            f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in values)} RETURNING number",
-            list(values.values()),
-        )
-        if before is None or before["title"] != chat.title:
-            self._index(-number, chat.title)
-        for node in nodes:
-            self._write_node(chat.id, node)
+    def damage(self) -> list[str]:
+        """A sentence for each chat with a damaged record. It repairs nothing, and raises if the file is damaged."""
+        self.database.check(thorough=True)
+        with self.database.transaction() as connection:
+            chats = [str(chat) for (chat,) in connection.execute("SELECT id FROM chats WHERE deleted IS NULL")]
+            return list(filter(None, (_read(connection, chat).damage for chat in chats)))
 
-    def _write_node(self, chat: str, node: Node) -> None:
-        texts = (json.dumps(node.info), _storable(node.reasoning), _storable(node.content))
-        # A chat that was deleted meanwhile, perhaps by another process, must stay deleted.
-        written = self._connection.execute(
-            "REPLACE INTO messages (id, chat, parent, role, status, pinned, created, info, reasoning, content, trace) "
-            "SELECT ?, id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM chats WHERE id = ?",
-            (
-                node.id,
-                node.parent,
-                node.role,
-                node.status,
-                node.pinned,
-                node.created,
-                *texts,
-                node.packed_trace,
-                chat,
-            ),
-        )
-        if written.rowcount and node.status != "writing":
-            self._index(node.id, texts[2])
+    @healing
+    def save(self, chat: Chat, nodes: Collection[Node] = ()) -> None:
+        """Write a chat's own fields and the given messages, all or nothing. A hidden chat comes back."""
+        with self.database.transaction() as connection:
+            _write(connection, chat, nodes)
 
-    def save(self, chat: Chat, nodes: Iterable[Node] = ()) -> None:
-        """Write a chat's own fields and the given messages, all or nothing."""
-        with self._transaction():
-            self._write(chat, nodes)
-
+    @healing
     def save_node(self, chat: str, node: Node, *, follows: bool = False) -> None:
         """If it `follows`, the shown branch goes on to it from its parent."""
-        with self._transaction() as connection:
-            self._write_node(chat, node)
+        with self.database.transaction() as connection:
+            _write_node(connection, chat, node)
             if follows:
-                connection.execute(
-                    "UPDATE chats SET leaf = ? WHERE id = ? AND leaf = ?", (node.id, chat, node.parent)
-                )
+                query = "UPDATE chats SET leaf = ? WHERE id = ? AND leaf = ?"
+                connection.execute(query, (node.id, chat, node.parent))
 
-    def merge(self, chats: Iterable[Chat]) -> tuple[int, int]:
+    @healing
+    def merge(self, chats: Collection[Chat]) -> tuple[int, int]:
         """Store whole chats; one that is already here gains the messages it lacks. Counts the new and the grown."""
         added = extended = 0
-        with self._transaction() as connection:
+        with self.database.transaction() as connection:
             for chat in chats:
                 if not connection.execute("UPDATE chats SET deleted = NULL WHERE id = ?", (chat.id,)).rowcount:
-                    self._write(chat, chat.nodes.values())
+                    _write(connection, chat, chat.nodes.values())
                     added += 1
-                elif missing := (known := self._read(chat.id)).graft(chat, _storable):
-                    self._write(known, missing)
+                    continue
+                known = _read(connection, chat.id)
+                if missing := known.graft(chat, _storable):
+                    _write(connection, known, missing)
                     extended += 1
         return added, extended
 
+    @healing
     def remove_node(self, node: Node) -> None:
-        with self._transaction() as connection:
+        with self.database.transaction() as connection:
             connection.execute("DELETE FROM messages WHERE id = ?", (node.id,))
             connection.execute("DELETE FROM search WHERE rowid = ?", (node.id,))
 
+    @healing
     def has(self, chat: str) -> bool:
-        with self._transaction() as connection:
-            return bool(
-                connection.execute("SELECT 1 FROM chats WHERE id = ? AND deleted IS NULL", (chat,)).fetchone()
-            )
+        with self.database.transaction() as connection:
+            query = "SELECT 1 FROM chats WHERE id = ? AND deleted IS NULL"
+            return bool(connection.execute(query, (_storable(chat),)).fetchone())
 
-    def _read(self, chat_id: str) -> Chat:
-        query = "SELECT * FROM chats WHERE id = ? AND deleted IS NULL"
-        if (row := self._connection.execute(query, (_storable(chat_id),)).fetchone()) is None:
-            raise AppError(f"There is no chat with the id {chat_id!r}. “cutaway chats list” shows the ids.")
-        chat = chat_from(row)
-        rows = self._connection.execute("SELECT * FROM messages WHERE chat = ? ORDER BY id", (chat_id,))
-        chat.nodes = {row["id"]: node_from(row) for row in rows}
-        if chat.leaf not in chat.nodes:
-            chat.leaf = max(chat.nodes, default=None)
-        return chat
-
+    @healing
     def load(self, chat_id: str) -> Chat:
-        with self._transaction():
-            return self._read(chat_id)
+        with self.database.transaction() as connection:
+            return _read(connection, chat_id)
 
     def everything(self) -> Iterator[Chat]:
-        return (self.load(summary.id) for summary in self.summaries())
+        return (self.load(summary.id) for summary in self.summaries() if self.has(summary.id))
 
+    @healing
     def summaries(self, limit: int = -1) -> list[Summary]:
         """Pinned chats, then each folder's, then the rest; the newest first in each."""
-        with self._transaction() as connection:
-            rows = connection.execute(
-                f"SELECT {_SUMMARY} FROM chats WHERE deleted IS NULL "
-                "ORDER BY pinned DESC, folder = '', folder, updated DESC LIMIT ?",
-                (limit,),
-            )
-            return [Summary(*row) for row in rows]
+        query = (
+            f"SELECT {_SUMMARY} FROM chats WHERE deleted IS NULL "
+            "ORDER BY pinned DESC, folder = '', folder, updated DESC LIMIT ?"
+        )
+        with self.database.transaction() as connection:
+            return [salvaged(Summary, row)[0] for row in _rows(connection, query, limit)]
 
+    @healing
     def search(self, query: str, limit: int | None = None) -> list[Summary]:
         """Chats whose title, or one of whose messages, holds every word. Titles come first."""
         query = _storable(query)
@@ -188,54 +217,61 @@ class Store:
         if not expression:
             return []
         live = "WHERE search MATCH ? AND deleted IS NULL"
-        queries = [
-            f"SELECT {_SUMMARY}, NULL, title FROM search JOIN chats ON number = -search.rowid "
-            f"{live} AND search.rowid < 0 ORDER BY search.rowid",
-            f"SELECT {_SUMMARY}, messages.id, content FROM search JOIN messages ON messages.id = search.rowid "
-            f"JOIN chats ON chats.id = chat {live} ORDER BY search.rowid DESC",
-        ]
+        in_titles = (
+            f"SELECT {_SUMMARY}, title AS text FROM search JOIN chats ON number = -search.rowid "
+            f"{live} AND search.rowid < 0 ORDER BY search.rowid"
+        )
+        in_messages = (
+            f"SELECT {_SUMMARY}, messages.id AS message, content AS text FROM search "
+            f"JOIN messages ON messages.id = search.rowid JOIN chats ON chats.id = chat {live} "
+            "ORDER BY search.rowid DESC"
+        )
         found: dict[str, Summary] = {}
-        with self._transaction() as connection:
-            for sql in queries:
-                for *summary, text in connection.execute(sql, (expression,)):
+        with self.database.transaction() as connection:
+            for sql in (in_titles, in_messages):
+                for row in _rows(connection, sql, expression):
                     if len(found) == limit:
                         break
-                    if summary[0] not in found and all(symbol in terms.fold(text) for symbol in symbols):
-                        found[summary[0]] = Summary(*summary)
+                    if row["id"] not in found and all(symbol in terms.fold(str(row["text"])) for symbol in symbols):
+                        found[row["id"]], _ = salvaged(Summary, row)
         return list(found.values())
 
+    @healing
     def folders(self) -> list[str]:
-        with self._transaction() as connection:
+        with self.database.transaction() as connection:
             query = "SELECT DISTINCT folder FROM chats WHERE deleted IS NULL AND folder != '' ORDER BY folder"
-            return [folder for (folder,) in connection.execute(query)]
+            return [str(folder) for (folder,) in connection.execute(query)]
 
+    @healing
     def revision(self) -> int:
         """Changes when another connection writes."""
-        with self._transaction() as connection:
+        with self.database.transaction() as connection:
             return int(connection.execute("PRAGMA data_version").fetchone()[0])
 
+    @healing
     def close_interrupted(self) -> None:
         """Mark the replies that a crash cut off. Only the window writes replies, so only it may call this."""
-        with self._transaction() as connection:
-            for row in connection.execute("SELECT * FROM messages WHERE status = 'writing'").fetchall():
-                node = node_from(row)
-                node.status = "interrupted"
-                self._write_node(row["chat"], node)
+        with self.database.transaction() as connection:
+            query = "UPDATE messages SET status = 'interrupted' WHERE status = 'writing' RETURNING id, content"
+            for number, content in connection.execute(query).fetchall():
+                _index(connection, number, str(content))
 
-    def set_deleted(self, chat: str, deleted: bool) -> None:
-        """Hide a chat, or bring it back. `purge` makes it final."""
-        with self._transaction() as connection:
-            connection.execute(
-                "UPDATE chats SET deleted = ? WHERE id = ?", (time.time() if deleted else None, chat)
-            )
+    @healing
+    def hide(self, chat: str) -> None:
+        """Mark a chat as deleted. `purge` makes that final, and `save` undoes it."""
+        with self.database.transaction() as connection:
+            connection.execute("UPDATE chats SET deleted = ? WHERE id = ?", (time.time(), chat))
 
+    @healing
     def deleted(self) -> list[str]:
-        with self._transaction() as connection:
+        with self.database.transaction() as connection:
             return [chat for (chat,) in connection.execute("SELECT id FROM chats WHERE deleted IS NOT NULL")]
 
-    def purge(self, chats: list[str]) -> None:
+    @healing
+    def purge(self, chats: Collection[str]) -> None:
         """Erase chats from the database, its search index, its write-ahead log and its backups."""
-        with self._transaction() as connection:
+        with self.database.transaction() as connection:
+            erased = 0
             for chat in chats:
                 connection.execute(
                     "DELETE FROM search WHERE rowid IN "
@@ -243,19 +279,9 @@ class Store:
                     {"id": chat},
                 )
                 connection.execute("DELETE FROM messages WHERE chat = ?", (chat,))
-                connection.execute("DELETE FROM chats WHERE id = ?", (chat,))
-            # FTS5 only marks terms as deleted, until its segments are merged.
-            connection.execute("INSERT INTO search (search) VALUES ('optimize')")
-        with self._transaction() as connection:
-            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise AppError(
-                    "The chat is deleted, but another program is reading the database, so its text stays in the "
-                    "write-ahead log until that program closes."
-                )
-            for backup in database.backups(self.file) if self.file else ():
-                backup.unlink()
-
-
-def damage_flag(file: Path) -> Path:
-    """Left by a store that met damage in mid-use, for the next launch to act on."""
-    return file.with_name(f"{file.name}.needs-recovery")
+                erased += connection.execute("DELETE FROM chats WHERE id = ?", (chat,)).rowcount
+        if erased and not self.database.scrub():
+            raise AppError(
+                "The chat is deleted, but another program is reading the database, so its text stays in the "
+                "write-ahead log until that program closes."
+            )

@@ -20,6 +20,8 @@ _ROOT_STEPS = 56
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One token of a reply, with the alternatives to it."""
+
     id: int
     logprob: float
     top: tuple[tuple[int, float], ...]
@@ -54,6 +56,8 @@ def _deltas(numbers: list[int]) -> list[int]:
 
 @dataclass(slots=True)
 class Trace:
+    """A reply's steps, and their packed form."""
+
     start: tuple[int, int] = (0, 0)  # the answer's and the reasoning's lengths before the first step
     steps: list[Step] = field(default_factory=list)
     pieces: dict[int, str] = field(default_factory=dict)
@@ -136,5 +140,5 @@ class Trace:
             return cls(
                 (int(text_start), int(reasoning_start)), steps, dict(zip(ids, map(str, pieces), strict=True))
             )
-        except (zlib.error, struct.error, ValueError, TypeError, IndexError):
+        except (zlib.error, struct.error, ValueError, TypeError, IndexError, OverflowError):
             raise ValueError("a reply's probabilities are damaged") from None

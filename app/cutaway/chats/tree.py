@@ -3,16 +3,19 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 from cutaway_engine import ToolCall
 
-from ..documents.citations import Source, sources_of
+from ..documents.citations import Source
 from ..settings import ChatSettings
+from ..text.wording import count
+from .reply_info import NO_INFO, ReplyInfo
 from .trace import Trace
 
+Role = Literal["system", "user", "assistant", "tool"]
 Status = Literal["done", "writing", "length", "stopped", "interrupted", "failed"]
 
 _id_lock = threading.Lock()
@@ -20,7 +23,7 @@ _last_id = 0
 
 
 def new_id() -> int:
-    """Made without the database, so a chat goes on when the disk is full. Later ids are larger."""
+    """Made without the database, so a chat goes on when the disk is full. Ids grow, unless the clock is set back."""
     global _last_id
     with _id_lock:
         _last_id = max(_last_id + 1, time.time_ns())
@@ -34,13 +37,15 @@ def title_from(text: str) -> str:
 
 @dataclass(slots=True, eq=False)
 class Node:
-    role: str
+    """One message."""
+
+    role: Role
     content: str = ""
     parent: int | None = None
     reasoning: str = ""
     status: Status = "done"
     pinned: bool = False
-    info: dict[str, Any] = field(default_factory=dict)  # a reply's model, settings and figures
+    info: ReplyInfo = NO_INFO
     created: float = field(default_factory=time.time)
     id: int = field(default_factory=new_id)
     packed_trace: bytes = b""
@@ -49,12 +54,7 @@ class Node:
     @property
     def call(self) -> ToolCall | None:
         """The call whose result this message is."""
-        return ToolCall(**self.info["call"]) if self.role == "tool" and "call" in self.info else None
-
-    @property
-    def grounds(self) -> dict[str, Any]:
-        """What a reply was given of the user's documents, which another version of it takes over."""
-        return {name: self.info[name] for name in ("sources", "given", "unseen") if name in self.info}
+        return self.info.call if self.role == "tool" else None
 
     @property
     def trace(self) -> Trace | None:
@@ -73,11 +73,13 @@ class Node:
 
 def remembered_from(path: Sequence[Node]) -> int:
     """The place in a branch from which its latest reply had every message."""
-    return next((node.info["cache"]["remembered_from"] for node in reversed(path) if "cache" in node.info), 0)
+    return next((node.info.cache.remembered_from for node in reversed(path) if node.info.cache), 0)
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)
 class Chat:
+    """Owns its messages, its settings, and which branch is shown."""
+
     title: str = ""
     settings: ChatSettings = field(default_factory=ChatSettings)
     draft: str = ""
@@ -86,6 +88,8 @@ class Chat:
     folder: str = ""
     named: bool = False  # the title is final, so no automatic one replaces it
     private: bool = False
+    deleted: bool = False  # so that whoever still holds it does not save it again
+    unreadable: int = 0  # how many of its stored records were read only in part
     created: float = field(default_factory=time.time)
     updated: float = field(default_factory=time.time)
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
@@ -95,6 +99,13 @@ class Chat:
     @property
     def unsent(self) -> str:
         return "\n\n".join(filter(None, [*self.queued, self.draft]))
+
+    @property
+    def damage(self) -> str:
+        """What could not be read of it, as a sentence."""
+        if not self.unreadable:
+            return ""
+        return f"“{self.title}” has {count(self.unreadable, 'damaged record')}. It is shown without what was lost."
 
     def unqueue(self) -> None:
         self.draft = self.unsent
@@ -120,6 +131,24 @@ class Chat:
         self.leaf = node.id
         return node
 
+    def restore(self, nodes: Iterable[Node]) -> None:
+        """Take stored messages, in the order of their ids, and put parents first.
+
+        One whose parent is lost, or leads back to it, follows the message before it, so that none is hidden.
+        """
+        waiting = {node.id: node for node in nodes}
+        for number in list(waiting):
+            if number not in waiting:
+                continue
+            lineage = [waiting.pop(number)]
+            while (parent := lineage[-1].parent) is not None and parent in waiting:
+                lineage.append(waiting.pop(parent))
+            if lineage[-1].parent is not None and lineage[-1].parent not in self.nodes:
+                lineage[-1].parent = next(reversed(self.nodes), None)
+            self.nodes |= {node.id: node for node in reversed(lineage)}
+        if self.leaf not in self.nodes:
+            self.leaf = next(reversed(self.nodes), None)
+
     def extend(self, node: Node) -> Node:
         """`add` from another thread than the window's, which may be going through the messages."""
         self.nodes = self.nodes | {node.id: node}
@@ -128,11 +157,9 @@ class Chat:
 
     def given(self, reply: Node) -> list[Source]:
         """The passages that the model had when it wrote a reply."""
-        if not (numbers := set(reply.info.get("given", ()))):
+        if not (numbers := set(reply.info.given)):
             return []
-        return [
-            source for node in self.path(reply.id) for source in sources_of(node.info) if source.number in numbers
-        ]
+        return [source for node in self.path(reply.id) for source in node.info.sources if source.number in numbers]
 
     def remove_leaf(self, node: Node) -> None:
         del self.nodes[node.id]

@@ -9,10 +9,11 @@ from typing import Annotated
 import typer
 
 from ..errors import explain
-from ..settings import Preferences
+from ..preferences import Preferences
 from ..storage import logs, network_log
 from . import ask, bench, chats, decide, docs, doctor, evaluate, launcher, models, run, score, serve, tokens
 from .options import EngineFlags, takes_engine_flags
+from .progress import warn
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(ask.ask)
@@ -49,6 +50,8 @@ def window(
         raise typer.BadParameter(
             f"Put the options after the command: cutaway {context.invoked_subcommand} --model …"
         )
+    if context.invoked_subcommand != "doctor" and (problem := Preferences.load().problem):
+        warn(problem)
 
 
 def main() -> None:

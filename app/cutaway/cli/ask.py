@@ -1,25 +1,29 @@
+"""`cutaway ask`: one question, answered as the window would answer it."""
+
 import sys
 from contextlib import closing
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from cutaway_engine import Token
+from cutaway_engine import Request, Token
 
 from ..answering import grounding
 from ..answering.request import build_request
 from ..answering.services import Services
+from ..answering.turn import Changed, Turn
+from ..chats.store import Store
 from ..chats.tree import Chat, Node
-from ..documents import citations, indexing, reading
+from ..documents import citations, indexing
+from ..documents.readers import reading
 from ..errors import AppError
-from ..settings import ChatSettings, Preferences, parse_bias
+from ..preferences import Preferences
+from ..settings import ChatSettings, parse_bias
 from ..text import textfile, wording
-from .docs import follow, report_problems
 from .options import EngineFlags, takes_engine_flags
-from .progress import finish, printable, with_progress
+from .progress import finish, follow, report_problems, warn, with_progress
 
 
 def _attach(services: Services, chat: Chat, roots: list[Path]) -> None:
@@ -31,18 +35,35 @@ def _attach(services: Services, chat: Chat, roots: list[Path]) -> None:
         raise AppError("None of the files could be read, so nothing was asked.")
 
 
-def _ground(services: Services, chat: Chat, reply: Node) -> None:
+def _embed_if_too_long(services: Services, chat: Chat, request: Request) -> None:
+    """Files that fit the window whole need no search, and so no embeddings."""
     engine = services.engine
-    path = chat.path(reply.parent)
     attached = services.attachments(chat)
-    search = partial(services.search, chat)
-    space = grounding.Space.beside(engine, build_request(chat, path, chat.settings))
-    added, _ = grounding.gather(space, path, attached, search)
-    in_part = attached and sum(file.parts for file in attached.files()) > len(added)
-    if attached and in_part and engine.is_downloaded(embedder := services.preferences.embedder):
+    embedder = services.preferences.embedder
+    if not (attached and engine.is_downloaded(embedder)):
+        return
+    if not grounding.fits_whole(grounding.Space.beside(engine, request), attached):
         follow(indexing.embed(attached, engine, embedder))
-        added, _ = grounding.gather(space, path, attached, search)
-    reply.info = grounding.record(added, [], attached, chat.settings.collections)
+
+
+def _stream(turn: Turn) -> None:
+    for event in with_progress(event for event in turn.events() if not isinstance(event, Changed)):
+        if isinstance(event, Token):
+            print(event.reasoning, end="", file=sys.stderr, flush=True)
+            print(event.text, end="", flush=True)
+    print(flush=True)
+
+
+def _report(chat: Chat, reply: Node, *, with_figures: bool) -> None:
+    sources = chat.given(reply)
+    for source in citations.cited(reply.content, sources):
+        warn(f"[{source.number}] {source.title}")
+    if coverage := citations.coverage(sources, reply.info.unseen):
+        warn(coverage)
+    if reply.status == "length":
+        warn(f"The reply reached its limit of {chat.settings.max_tokens:,} tokens; --max-tokens raises it.")
+    if with_figures and (stats := reply.info.stats):
+        print(wording.figures(stats), *wording.account(stats), sep="\n", file=sys.stderr)
 
 
 @takes_engine_flags
@@ -82,7 +103,7 @@ def ask(
         "logit_bias": parse_bias(logit_bias),
         "seed": seed,
     }
-    settings = ChatSettings(system_prompt=system)
+    settings = ChatSettings(system_prompt=system, tools=False)
     sampling = replace(settings.sampling, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
     settings = replace(
         settings, sampling=sampling, max_tokens=max_tokens, thinking=think, collections=tuple(collection or ())
@@ -90,32 +111,21 @@ def ask(
     chat = Chat(settings=settings, private=True)
     question = chat.add(Node("user", text))
     reply = chat.add(Node("assistant", parent=question.id))
-    build_request(chat, [question], settings)  # a bad option fails before the model loads
-    with flags.idle_engine() as engine, closing(Services(engine, Preferences.load())) as services:
+
+    def adjust(request: Request) -> Request:
+        # Its cache is found by its text, and is kept off the disk if it holds a file's.
+        return replace(request, stop=tuple(stop or ()), chat=None, private=bool(file), top_logprobs=None)
+
+    request = adjust(build_request(chat, [question], settings))  # a bad option fails before the model loads
+    with flags.idle_engine() as engine, closing(Services(engine, Preferences.load(), warn)) as services:
         for name in settings.collections:
             follow(indexing.refresh(services.documents.collection(name)))
         if file:
             _attach(services, chat, file)
         model = finish(engine.load(flags.options()))
-        if file or collection:
-            _ground(services, chat, reply)
-        request = build_request(chat, [question], settings, reply=reply)
-        request = replace(request, stop=tuple(stop or ()), chat=None, private=bool(file))
+        _embed_if_too_long(services, chat, request)
         if not model.has_template:
-            print("This is a base model, with no chat template: it completes your text.", file=sys.stderr)
-        job = engine.generate(request)
-        for event in with_progress(job):
-            if isinstance(event, Token):
-                print(event.reasoning, end="", file=sys.stderr, flush=True)
-                print(event.text, end="", flush=True)
-        print(flush=True)
-        if sources := chat.given(reply):
-            cited = citations.cited(job.result().text, sources)
-            sys.stderr.writelines(f"[{source.number}] {printable(source.title)}\n" for source in cited)
-        if file or collection:
-            print(printable(citations.coverage(sources, reply.info["unseen"])), file=sys.stderr)
-        if job.result().reason == "length":
-            print(f"The reply reached its limit of {max_tokens:,} tokens; --max-tokens raises it.", file=sys.stderr)
-        if stats:
-            figures = asdict(job.result().stats)
-            print(wording.figures(figures), *wording.account(figures), sep="\n", file=sys.stderr)
+            warn("This is a base model, with no chat template: it completes your text.")
+        with closing(Store(None)) as store:
+            _stream(Turn(services, store, chat, reply, model.model, settings, adjust=adjust))
+        _report(chat, reply, with_figures=stats)

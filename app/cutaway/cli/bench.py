@@ -1,3 +1,5 @@
+"""`cutaway bench`: this machine's speeds."""
+
 import json
 import shutil
 import subprocess
@@ -8,7 +10,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from cutaway_engine import device
+from cutaway_engine import detect_device
 
 from ..errors import AppError
 from .options import AsJson, EngineFlags, takes_engine_flags
@@ -70,7 +72,7 @@ def bench(
         raise AppError("--gguf needs llama.cpp's llama-bench on the PATH.")
     with replace(flags, speculate="off").engine() as (engine, model):
         result = finish(engine.bench(prompt_tokens, reply_tokens, rounds))
-    machine = device.detect()
+    machine = detect_device()
     report = {
         "model": model.model,
         "weights": (f"{model.bits}-bit" if model.bits else "full") + (" expanded to f32" if model.expanded else ""),

@@ -1,3 +1,5 @@
+"""`cutaway chats`: the saved chats."""
+
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,16 +12,16 @@ from typer import Argument, Option
 
 from cutaway_engine import Engine
 
-from ..chats import database
-from ..chats.recovery import open_store
+from ..answering.erase import erase_chats
 from ..chats.store import Store, Summary
 from ..chats.transfer import exporting
 from ..chats.transfer.importing import Report, import_paths
+from ..chats.tree import Chat
 from ..documents.collections import Documents
 from ..errors import AppError
-from ..storage import paths
+from ..storage import paths, sqlite
 from .options import AsJson
-from .progress import printable, progress_bar
+from .progress import printable, progress_bar, warn
 
 app = typer.Typer(
     help="List, search, export, import and delete chats.", no_args_is_help=True, rich_markup_mode=None
@@ -28,11 +30,15 @@ app = typer.Typer(
 
 @contextmanager
 def _store() -> Iterator[Store]:
-    store, recovery = open_store(paths.database_file())
-    if recovery:
-        print(recovery, file=sys.stderr)
-    with closing(store):
+    with closing(Store(paths.database_file(), warn)) as store:
+        store.verify()
         yield store
+
+
+def _noted(chat: Chat) -> Chat:
+    if chat.damage:
+        warn(chat.damage)
+    return chat
 
 
 def _print(chats: Sequence[Summary], as_json: bool) -> None:
@@ -68,7 +74,8 @@ def export(
     if everything == (chat is not None):
         raise AppError("Give one chat's id, or --all. “cutaway chats list” shows the ids.")
     with _store() as store:
-        pieces = exporting.export(store.everything() if chat is None else store.load(chat), form)
+        chats = map(_noted, store.everything()) if chat is None else _noted(store.load(chat))
+        pieces = exporting.export(chats, form)
         if output:
             paths.write_atomically(output, pieces)
         else:
@@ -95,12 +102,6 @@ def delete(chats: Annotated[list[str], Argument(metavar="ID...")]) -> None:
     with _store() as store, Engine(paths.models_dir(), cache_dir=paths.cache_dir()) as engine:
         for chat in chats:
             store.load(chat)  # a mistyped id stops it before anything is erased
-        for chat in chats:
-            engine.forget(chat).result()
-            Documents(engine).forget_chat(chat)
-        store.purge(chats)
-    for file in database.damaged_files(paths.database_file()):
-        print(
-            f"A damaged database that was set aside may still hold this text. You can remove it: {file}",
-            file=sys.stderr,
-        )
+        erase_chats(chats, store, Documents(engine), engine)
+    for file in sqlite.damaged_files(paths.database_file()):
+        warn(f"A damaged database that was set aside may still hold this text. You can remove it: {file}")

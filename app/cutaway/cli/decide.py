@@ -1,10 +1,12 @@
+"""`cutaway decide`: choosing among given answers, with calibrated probabilities."""
+
 import json
 import math
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -13,6 +15,7 @@ from cutaway_engine import RequestError
 from ..errors import AppError
 from ..evaluation import records
 from ..evaluation.decisions import Decision
+from ..records import checked
 from ..storage import paths
 from ..text import textfile
 from .options import AsJson, EngineFlags, takes_engine_flags
@@ -61,19 +64,31 @@ def _fit(cases: Sequence[tuple[str, int]], weigh: Callable[[str], list[float]]) 
     return Calibration.fit(logs, labels)
 
 
-def _saved(file: Path, purpose: dict[str, Any]) -> "Calibration":
+@dataclass(frozen=True, slots=True)
+class Purpose:
+    """What a calibration was fitted for. It holds for nothing else."""
+
+    model: str
+    bits: int | None
+    adapter: str
+    question: str
+    choices: list[str]
+
+
+def _saved(file: Path, purpose: Purpose) -> "Calibration":
     from ..evaluation.calibration import Calibration
 
     try:
         saved = json.loads(file.read_bytes())
-        if others := [name for name, value in purpose.items() if saved[name] != value]:
-            raise AppError(
-                f"{file} was fitted with {others[0]} {saved[others[0]]!r}. Give exactly that, or fit it again."
-            )
-        calibration = Calibration(float(saved["scale"]), [*map(float, saved["offsets"])])
-        calibration.apply([0.0] * len(purpose["choices"]))
-    except (ValueError, LookupError, TypeError):
+        calibration = checked(Calibration, saved)
+        fitted_for = checked(Purpose, saved)
+        if len(calibration.offsets) != len(fitted_for.choices):
+            raise ValueError
+    except (ValueError, RecursionError):
         raise AppError(f"{file} is not a calibration. Make one with --calibrate.") from None
+    for name, value in asdict(fitted_for).items():
+        if value != getattr(purpose, name):
+            raise AppError(f"{file} was fitted with {name} {value!r}. Give exactly that, or fit it again.")
     return calibration
 
 
@@ -101,13 +116,7 @@ def decide(
     inputs = inputs if text is None else [({}, text), *inputs]
     if not (inputs or calibrate):
         raise AppError("There is nothing to decide on. Give a text, or --file.")
-    purpose = {
-        "model": options.model,
-        "bits": options.bits,
-        "adapter": str(options.adapter or ""),
-        "question": question,
-        "choices": list(decision.choices),
-    }
+    purpose = Purpose(options.model, options.bits, str(options.adapter or ""), question, list(decision.choices))
     cases = _labelled(calibrate, decision) if calibrate else []
     fitted = _saved(calibration, purpose) if calibration and not cases else None
     if cases and calibration and calibration.exists() and b'"offsets"' not in calibration.read_bytes():
@@ -118,7 +127,7 @@ def decide(
             fitted = _fit(cases, lambda text: decision.weigh(engine, model, text)[0])
             if calibration:
                 paths.write_atomically(
-                    calibration, [json.dumps({"version": 1} | purpose | asdict(fitted), indent=1)]
+                    calibration, [json.dumps({"version": 1} | asdict(purpose) | asdict(fitted), indent=1)]
                 )
         for origin, each in inputs:
             try:

@@ -1,6 +1,8 @@
+"""`cutaway docs`: collections of files."""
+
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from io import BufferedReader
 from pathlib import Path
@@ -13,36 +15,20 @@ from cutaway_engine import Engine, NetworkError, model_id
 
 from ..documents import indexing
 from ..documents.collections import Documents
-from ..documents.index import Index
 from ..errors import AppError
-from ..settings import Preferences
+from ..preferences import Preferences
 from ..storage import paths
 from ..text import textfile, wording
 from .options import AsJson
-from .progress import finish, printable, progress_bar
+from .progress import finish, follow, printable, report_problems, warn
 
 app = typer.Typer(help="Index and search collections of files.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @contextmanager
 def _documents() -> Iterator[tuple[Engine, Documents]]:
-    with Engine(paths.models_dir()) as engine, closing(Documents(engine)) as documents:
+    with Engine(paths.models_dir()) as engine, closing(Documents(engine, warn)) as documents:
         yield engine, documents
-
-
-def follow(steps: Iterable[indexing.Progress]) -> None:
-    with progress_bar() as show:
-        for step in steps:
-            show(printable(step.text), step.fraction)
-
-
-def report_problems(index: Index) -> None:
-    for file in index.files():
-        if file.note:
-            print(
-                printable(f"{file.path}: {file.note.removeprefix(file.path).removeprefix(file.name).lstrip(': ')}"),
-                file=sys.stderr,
-            )
 
 
 @app.command()
@@ -111,19 +97,16 @@ def list_collections(as_json: AsJson = False) -> None:
         found = {name: documents.collection(name) for name in documents.names()}
         parts = {name: [file.parts for file in index.files()] for name, index in found.items()}
         if as_json:
-            print(
-                json.dumps(
-                    [
-                        {
-                            "name": name,
-                            "paths": index.fact("roots", []),
-                            "files": sum(map(bool, parts[name])),
-                            "passages": sum(parts[name]),
-                        }
-                        for name, index in found.items()
-                    ]
-                )
-            )
+            entries = [
+                {
+                    "name": name,
+                    "paths": index.fact("roots", []),
+                    "files": sum(map(bool, parts[name])),
+                    "passages": sum(parts[name]),
+                }
+                for name, index in found.items()
+            ]
+            print(json.dumps(entries))
         else:
             sys.stdout.writelines(f"{name}: {wording.contents(parts[name])}\n" for name in found)
 

@@ -1,3 +1,5 @@
+"""`cutaway doctor`: what is missing or damaged."""
+
 import os
 import platform
 import sqlite3
@@ -8,18 +10,22 @@ from importlib import import_module, metadata
 
 import typer
 
-from cutaway_engine import Engine, device
-from cutaway_engine.units import format_bytes
+from cutaway_engine import Engine, detect_device, format_bytes
 
-from ..storage import paths
+from ..chats.store import Store
+from ..documents.collections import damaged_indexes
+from ..errors import DamagedError, StorageError
+from ..preferences import Preferences
+from ..storage import paths, sqlite
 from .options import EngineFlags
+from .progress import printable
 
-Finding = tuple[str, str, str]  # "ok", "note" or "missing"; what; the detail
+Finding = tuple[str, str, str]  # "ok", "note", "missing" or "damaged"; what; the detail
 
 
 def _engine() -> Iterator[Finding]:
     try:
-        machine = device.detect()
+        machine = detect_device()
     except ImportError as error:
         yield "missing", "MLX", f"{error}. Cutaway needs Apple Silicon with macOS 14 or later, or Linux."
         return
@@ -60,10 +66,44 @@ def _storage() -> Iterator[Finding]:
     yield ("ok", "Model", model) if here else ("note", "Model", f"{model} is downloaded on first use.")
 
 
+def _chat_database() -> Iterator[Finding]:
+    file = paths.database_file()
+    for aside in sqlite.damaged_files(file):
+        yield "note", "Database", f"A damaged one was set aside as {aside}."
+    if not file.exists():
+        return
+    try:
+        with closing(Store(file)) as store:
+            records = store.damage()
+    except DamagedError as error:
+        yield "damaged", "Database", f"{error} Opening Cutaway repairs it, and keeps the damaged file."
+    except StorageError as error:
+        yield "missing", "Database", str(error)
+    else:
+        yield from (("damaged", "Database", record) for record in records)
+        if not records:
+            yield "ok", "Database", "Every chat can be read."
+
+
+def _data() -> Iterator[Finding]:
+    """It only looks: whatever it finds is left as it is."""
+    yield from _chat_database()
+    for problem in damaged_indexes():
+        yield "damaged", "Index", f"{problem} It is rebuilt when it is next used."
+    if problem := Preferences.load().problem:
+        yield "damaged", "Settings", problem
+
+
 def doctor() -> None:
-    """Show what this machine has, and what is missing."""
+    """Show what this machine has, and what is missing or damaged."""
     system = f"{platform.platform(terse=True)} on {platform.machine()}, Python {platform.python_version()}"
-    findings = [("ok", "Cutaway", f"{metadata.version('cutaway')}; {system}"), *_engine(), *_window(), *_storage()]
+    findings = [
+        ("ok", "Cutaway", f"{metadata.version('cutaway')}; {system}"),
+        *_engine(),
+        *_window(),
+        *_storage(),
+        *_data(),
+    ]
     for state, name, detail in findings:
-        print(f"{state:<8}{name:<9}{detail}")
-    raise typer.Exit(any(state == "missing" for state, _, _ in findings))
+        print(f"{state:<8}{name:<9}{printable(detail)}")
+    raise typer.Exit(any(state in ("missing", "damaged") for state, _, _ in findings))

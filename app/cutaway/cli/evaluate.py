@@ -1,3 +1,5 @@
+"""`cutaway eval`: models and settings, scored on a file of cases."""
+
 import json
 import shlex
 import sys
@@ -8,8 +10,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cutaway_engine import Sampling
-from cutaway_engine.units import format_bytes
+from cutaway_engine import Sampling, format_bytes
 
 from ..errors import AppError
 from ..text import wording

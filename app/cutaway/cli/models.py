@@ -1,3 +1,5 @@
+"""`cutaway models`: finding, fetching, comparing and removing models."""
+
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -6,13 +8,12 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from cutaway_engine import Engine, model_id
-from cutaway_engine.units import format_bytes
+from cutaway_engine import Engine, format_bytes, model_id
 
 from .. import catalogue
 from ..errors import AppError
 from ..evaluation import compare
-from ..settings import Preferences
+from ..preferences import Preferences
 from ..storage import paths
 from ..text import textfile, wording
 from .options import AsJson, Bits, EngineFlags, takes_engine_flags
@@ -37,11 +38,14 @@ def list_models(
     entries: list[dict[str, Any]]
     if offered:
         entries = [asdict(entry) | {"suits": entry in catalogue.suitable()} for entry in catalogue.ranked()]
-        rows = [[e["id"], format_bytes(e["download_gb"] * 1e9), "suits this machine" * e["suits"]] for e in entries]
+        rows = [
+            [e["id"], format_bytes(e["download_gb"] * 1e9), "suits this machine" if e["suits"] else ""]
+            for e in entries
+        ]
     else:
         entries = [asdict(model) for model in Engine(paths.models_dir()).library.installed()]
         note = "GGUF, which does not run: search for its MLX version"
-        rows = [[e["id"], format_bytes(e["size_bytes"]), e["source"], note * e["gguf"]] for e in entries]
+        rows = [[e["id"], format_bytes(e["size_bytes"]), e["source"], note if e["gguf"] else ""] for e in entries]
     if as_json:
         print(json.dumps(entries))
     else:

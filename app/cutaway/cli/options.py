@@ -13,7 +13,7 @@ from typer import Option
 from cutaway_engine import Engine, Loaded, ModelOptions, model_id
 
 from .. import catalogue
-from ..settings import Preferences
+from ..preferences import Preferences
 from ..storage import paths
 from .progress import finish
 
@@ -25,6 +25,8 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 @dataclass(frozen=True)
 class EngineFlags:
+    """The options as they were typed. `options` fills in the window's choices."""
+
     model: Annotated[str | None, Option(help="A Hub id or a folder. Default: the window's model.")] = None
     bits: Bits = None
     packed: Annotated[bool, Option("--packed", help="Keep weights packed on a CPU, as on a GPU.")] = False

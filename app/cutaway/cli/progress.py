@@ -1,18 +1,26 @@
-"""A progress bar on stderr, when that is a terminal."""
+"""What commands say on stderr: warnings, and a progress bar when that is a terminal."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
 
 from cutaway_engine import CacheUse, Downloading, Event, Eviction, Job, Prefill
-from cutaway_engine.jobs.scheduler import Result
 
+from ..documents import indexing
+from ..documents.index import Index
 from ..text.wording import progress_of
+
+Result = TypeVar("Result")
 
 
 def printable(text: str) -> str:
     """A title or a file's name must not be able to steer the terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 @contextmanager
@@ -51,3 +59,16 @@ def finish(job: Job[Result]) -> Result:
     for _ in with_progress(job):
         pass
     return job.result()
+
+
+def follow(steps: Iterable[indexing.Progress]) -> None:
+    with progress_bar() as show:
+        for step in steps:
+            show(printable(step.text), step.fraction)
+
+
+def report_problems(index: Index) -> None:
+    for file in index.files():
+        if file.note:
+            cause = file.note.removeprefix(file.path).removeprefix(file.name).lstrip(": ")
+            warn(f"{file.path}: {cause}")

@@ -1,3 +1,5 @@
+"""`cutaway run`: requests from stdin, a line each."""
+
 import json
 import re
 import sys
@@ -7,7 +9,7 @@ from typing import Any, cast
 from cutaway_engine import Engine, RequestError, Token
 
 from ..errors import explain
-from ..protocols.chat_completions import completion, parse_request
+from ..protocols import chat_completions
 from ..text import textfile
 from .options import EngineFlags, takes_engine_flags
 
@@ -21,9 +23,9 @@ def _answer(engine: Engine, model: str, line: str) -> dict[str, Any]:
         body = json.loads(line)
     except (ValueError, RecursionError) as error:
         raise RequestError(f"This line is not valid JSON ({error}). Give one request a line.") from None
-    job = engine.generate(parse_request(body))
+    job = engine.generate(chat_completions.read(body).request())
     tokens = [event for event in job if isinstance(event, Token)]
-    return completion(model, job.result(), tokens)
+    return chat_completions.completion(model, job.result(), tokens)
 
 
 @takes_engine_flags

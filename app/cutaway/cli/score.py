@@ -1,3 +1,5 @@
+"""`cutaway score`: a text's perplexity."""
+
 import json
 from dataclasses import asdict
 from pathlib import Path

@@ -1,3 +1,5 @@
+"""`cutaway serve`: the API, with no window."""
+
 import os
 import signal
 import sys
@@ -7,8 +9,9 @@ from typing import Annotated
 
 from typer import Option
 
-from ..api.server import Host, Server
-from ..settings import DEFAULT_PORT, Preferences
+from ..api.host import Host
+from ..api.server import Server
+from ..preferences import DEFAULT_PORT, Preferences
 from .options import EngineFlags, takes_engine_flags
 
 

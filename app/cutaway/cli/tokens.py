@@ -1,3 +1,5 @@
+"""`cutaway tokens`: how a text is split."""
+
 import json
 from typing import Annotated
 

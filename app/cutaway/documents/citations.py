@@ -1,11 +1,10 @@
 """Passages as a model is given them, and as its reply cites them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from html import escape
 from pathlib import PurePath
-from typing import Any
 from urllib.parse import urlsplit
 
 from ..text.wording import count
@@ -16,8 +15,17 @@ _OUR_TAGS = re.compile(r"<(?=\s*/?\s*(?:source|documents)\b)", re.IGNORECASE)
 _MOST_NAMED = 6
 
 
+def _host(address: str) -> str:
+    try:
+        return urlsplit(address).netloc
+    except ValueError:
+        return address
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Source:
+    """A passage, with all that is needed to cite it."""
+
     path: str  # or a web page's address
     location: str
     text: str
@@ -30,7 +38,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return PurePath(self.path).name if self.parts else urlsplit(self.path).netloc
+        return PurePath(self.path).name if self.parts else _host(self.path)
 
     @property
     def title(self) -> str:
@@ -43,15 +51,6 @@ class Source:
     @property
     def key(self) -> tuple[str, str, int]:
         return self.path, self.signature, self.part
-
-
-def sources_of(info: Mapping[str, Any]) -> list[Source]:
-    """Those that a message brought into the chat. Raises TypeError or ValueError for what is not sources."""
-    found = [Source(**entry) for entry in info.get("sources", ())]
-    for source in found:
-        if any(type(getattr(source, field.name)) is not field.type for field in fields(Source)) or not source.name:
-            raise ValueError("a reply's sources are not valid")
-    return found
 
 
 def _by_file(sources: Sequence[Source]) -> list[list[Source]]:
@@ -104,9 +103,12 @@ def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
         if _is_whole(parts):
             entire.append(name + note)
         else:
-            places = "; ".join(source.location for source in parts[:12]) + "…" * (len(parts) > 12)
+            places = "; ".join(source.location for source in parts[:12])
+            if len(parts) > 12:
+                places += "…"
             share = f"{len(parts):,} of {count(parts[0].parts, 'part')}"
-            share += ", shortened" * any(source.cut for source in parts)
+            if any(source.cut for source in parts):
+                share += ", shortened"
             sentences.append(f"Saw only excerpts of {name}{note}, {share}: {places}.")
     if entire:
         sentences.insert(0, f"Saw the whole of {' and '.join(filter(None, [', '.join(entire[:-1]), entire[-1]]))}.")
@@ -116,7 +118,6 @@ def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
     if pages := sum(not source.parts for source in given):
         sentences.append(f"Saw snippets of {count(pages, 'web page')}.")
     if unseen:
-        sentences.append(
-            f"Saw nothing of {', '.join(unseen[:3])}{f' and {len(unseen) - 3:,} more' * (len(unseen) > 3)}."
-        )
+        rest = f" and {len(unseen) - 3:,} more" if len(unseen) > 3 else ""
+        sentences.append(f"Saw nothing of {', '.join(unseen[:3])}{rest}.")
     return " ".join(sentences)

@@ -3,25 +3,25 @@
 import hashlib
 import threading
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from cutaway_engine import Engine
 
-from ..errors import AppError
-from ..storage import paths
+from ..errors import AppError, StorageError
+from ..storage import paths, sqlite
 from .citations import Source
 from .index import Index
 
 _LONGEST_NAME = 230  # bytes of a file's name, leaving room for SQLite's suffixes
+MOST_OPEN = 8
 
 
 def _collection_file(name: str) -> Path:
     # Only ASCII's punctuation is quoted, so that a name in any script stays short.
-    stem = "".join(letter if not letter.isascii() else quote(letter, safe=" ") for letter in name).replace(
-        ".", "%2E"
-    )
+    stem = "".join(quote(letter, safe=" ") if letter.isascii() else letter for letter in name)
+    stem = stem.replace(".", "%2E")
     if not name.strip() or not name.isprintable() or len(stem.encode()) > _LONGEST_NAME:
         raise AppError("A collection needs a short name, such as “Contracts”.")
     return paths.documents_dir() / f"collection-{stem}.sqlite3"
@@ -35,27 +35,47 @@ def _key(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).casefold()
 
 
+def damaged_indexes() -> Iterator[str]:
+    """A sentence for each. Nothing is repaired."""
+    for file in sorted(paths.documents_dir().glob("*.sqlite3")):
+        try:
+            Index(file, file.name).database.check(thorough=True)
+        except StorageError as error:
+            yield str(error)
+
+
 class Documents:
-    def __init__(self, engine: Engine) -> None:
+    """Owns every index that is in use, and keeps few of them open: each takes three of a Mac's 256 handles."""
+
+    def __init__(self, engine: Engine, tell: Callable[[str], object] = bool) -> None:
+        """`tell` hears of each repair, on any thread."""
         self._engine = engine
+        self._tell = tell
         self._lock = threading.RLock()
-        self._open: dict[Path, Index] = {}
+        self._indexes: dict[Path, Index] = {}  # least recently used first
         self.reading: dict[str, set[object]] = {}  # by chat, attachments whose text is not in yet
 
-    def _index(self, file: Path, *, create: bool, private: bool = False) -> Index | None:
+    def _index(self, file: Path, about: str, *, create: bool, private: bool = False) -> Index | None:
         with self._lock:
-            if (index := self._open.get(file)) and index.file and not file.exists():  # a command removed it
-                self._open.pop(file).close()
-            if file not in self._open and (create or (not private and file.exists())):
-                self._open[file] = Index(None if private else file)
-            return self._open.get(file)
+            index = self._indexes.pop(file, None)
+            if index and index.file and not file.exists():  # a command removed it
+                index.close()
+                index = None
+            if index is None:
+                if not create and (private or not file.exists()):
+                    return None
+                index = Index(None if private else file, about, self._tell)
+                index.open()
+            self._indexes[file] = index
+            for other in list(self._indexes.values())[:-MOST_OPEN]:
+                other.rest()
+            return index
 
     def _erase(self, file: Path) -> None:
         with self._lock:
-            if index := self._open.pop(file, None):
+            if index := self._indexes.pop(file, None):
                 index.close()
-            for suffix in ("-wal", "-shm", ""):
-                Path(f"{file}{suffix}").unlink(missing_ok=True)
+            sqlite.delete(file)
 
     def names(self) -> list[str]:
         files = paths.documents_dir().glob("collection-*.sqlite3")
@@ -74,7 +94,7 @@ class Documents:
         return _collection_file(known[0] if known else name.strip())
 
     def collection(self, name: str, *, create: bool = False) -> Index:
-        index = self._index(self._file_of(name, create=create), create=True)
+        index = self._index(self._file_of(name, create=create), f"“{name}”", create=True)
         assert index
         return index
 
@@ -98,15 +118,15 @@ class Documents:
         self._erase(self._file_of(name))
 
     def attachments(self, chat: str, *, private: bool, create: bool = False) -> Index | None:
-        return self._index(_chat_file(chat), create=create, private=private)
+        return self._index(_chat_file(chat), "this chat’s attachments", create=create, private=private)
 
     def forget_chat(self, chat: str) -> None:
         self._erase(_chat_file(chat))
 
     def close(self) -> None:
         with self._lock:
-            while self._open:
-                self._open.popitem()[1].close()
+            while self._indexes:
+                self._indexes.popitem()[1].close()
 
     def search(
         self, indexes: Sequence[Index], query: str, top: int, *, keywords: bool = True, meaning: bool = True

@@ -2,16 +2,20 @@
 
 import json
 import sqlite3
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import StorageError
-from ..storage import paths
+from pydantic import BaseModel
+
+from ..errors import RemovedError
+from ..records import RecordError, checked
+from ..storage.salvage import Rows
+from ..storage.sqlite import Database, Schema, healing
 from ..text import terms
+from ..text.wording import count
 from .citations import Source
 from .passages import Passage
 
@@ -20,9 +24,7 @@ if TYPE_CHECKING:
 
     from .ranking import Ranker
 
-VERSION = 1
-_SCHEMA = f"""
-    BEGIN IMMEDIATE;
+_VERSION_1 = """
     CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
     -- A file has no signature until all its passages are in, so one that a kill cut short is read again.
     CREATE TABLE IF NOT EXISTS files (
@@ -38,9 +40,14 @@ _SCHEMA = f"""
     CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5 (terms, content = '', tokenize = 'ascii', columnsize = 0);
     CREATE VIRTUAL TABLE IF NOT EXISTS term_counts USING fts5vocab (search, row);
     CREATE VIRTUAL TABLE IF NOT EXISTS term_places USING fts5vocab (search, instance);
-    PRAGMA user_version = {VERSION};
-    COMMIT;
 """
+SCHEMA = Schema(
+    name="A document index",
+    migrations=(_VERSION_1,),
+    tables=("facts", "files", "passages"),
+    keeps_damaged=False,  # it can be made again, and a kept copy would outlive its chat
+    busy_seconds=30,
+)
 _BATCH = 100  # passages in a transaction, so that a large file does not hold up a search
 _SOURCE_COLUMNS = ("path", "signature", "part", "parts", "note", "location", "text")
 _SOURCES = (
@@ -50,6 +57,8 @@ _SOURCES = (
 
 @dataclass(frozen=True, slots=True)
 class File:
+    """A file that an index has read, or tried to."""
+
     path: str
     signature: str
     parts: int  # none if it could not be read
@@ -61,7 +70,16 @@ class File:
 
 
 def _source(row: Sequence[Any]) -> Source:
-    return Source(**dict(zip(_SOURCE_COLUMNS, row, strict=True)))
+    return checked(Source, dict(zip(_SOURCE_COLUMNS, row, strict=True)))
+
+
+def _fact(connection: sqlite3.Connection, name: str, default: Any = None) -> Any:
+    row = connection.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+    return json.loads(row[0]) if row else default
+
+
+def _set_fact(connection: sqlite3.Connection, name: str, value: object) -> None:
+    connection.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
 
 def storable(path: Path) -> str:
@@ -69,92 +87,155 @@ def storable(path: Path) -> str:
     return str(path).encode(errors="backslashreplace").decode()
 
 
+class _FileRow(BaseModel):
+    """A row of `files` that survived damage."""
+
+    id: int
+    path: str
+    signature: str
+    parts: int
+    note: str
+
+
+class _PassageRow(BaseModel):
+    """A row of `passages` that survived damage."""
+
+    file: int
+    part: int
+    location: str
+    text: str
+
+
+def _whole_files(rows: Rows) -> Iterator[tuple[File, list[Passage]]]:
+    """The files of which every passage can still be read."""
+    parts: dict[int, dict[int, Passage]] = {}
+    for row in rows["passages"]:
+        with suppress(RecordError):
+            passage = checked(_PassageRow, row)
+            parts.setdefault(passage.file, {}).setdefault(passage.part, Passage(passage.text, passage.location))
+    for row in rows["files"]:
+        with suppress(RecordError):
+            file = checked(_FileRow, row)
+            found = parts.get(file.id, {})
+            if len(found) == file.parts:
+                yield (
+                    File(file.path, file.signature, file.parts, file.note),
+                    [found[part] for part in sorted(found)],
+                )
+
+
 class Index:
-    """It may be used from several threads."""
+    """Owns one index's database, which it rebuilds when it meets damage. It may be used from several threads."""
 
-    def __init__(self, file: Path | None) -> None:
-        """None keeps it in memory."""
+    def __init__(self, file: Path | None, about: str = "some files", tell: Callable[[str], object] = bool) -> None:
+        """None keeps it in memory. `tell` hears of each repair, in a sentence that says what the index is `about`."""
         self.file = file
-        self._lock = threading.RLock()
+        self.database = Database(file, replace(SCHEMA, name=f"The index of {about}"))
+        self._about = about
+        self._tell = tell
         self._ranker: tuple[object, Ranker] | None = None
-        with self._explained():
-            self._connection = sqlite3.connect(
-                paths.prepare(file) if file else ":memory:", 30, check_same_thread=False
-            )
-            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
-                self._connection.close()
-                raise StorageError(f"{file} was written by a newer Cutaway, and is left untouched. Update Cutaway.")
-            self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; "
-                f"PRAGMA temp_store = MEMORY; {'' if version else _SCHEMA}"
-            )
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.OperationalError, OSError) as error:
-            raise StorageError(
-                f"The document index {self.file} cannot be used ({error}). Check the disk's space."
-            ) from error
-        except sqlite3.ProgrammingError as error:
-            if "closed" not in str(error):
-                raise
-            raise InterruptedError from None  # it was removed meanwhile
-        except sqlite3.DatabaseError as error:
-            raise StorageError(
-                f"The document index {self.file} is damaged. Remove it, and add the files again."
-            ) from error
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explained(), self._connection:
-            yield self._connection
+        try:
+            with self.database.transaction() as connection:
+                yield connection
+        except RemovedError:
+            raise InterruptedError from None
+        except (ValueError, TypeError, IndexError) as error:  # SQLite can read a row that makes no sense
+            raise self.database.damaged("a record is garbled") from error
+
+    def _refill(self, rows: Rows, file: Path) -> str:
+        """Vectors are left to be made again, since junk in one cannot be told from a number."""
+        with closing(Index(file)) as index:
+            for row in rows["facts"]:
+                with suppress(ValueError, TypeError, LookupError):
+                    index.set_fact(checked(str, row["name"]), json.loads(row["value"]))
+            for entry, passages in _whole_files(rows):
+                list(index.put(entry, passages))
+            kept = count(len(index.files()), "file")
+            way_out = "Its folders are read again." if index.fact("roots") else "Add any that is missing again."
+        return f"The index of {self._about} was damaged, and has been rebuilt with {kept}. {way_out}"
+
+    def repair(self) -> None:
+        if report := self.database.repair(self._refill):
+            self._tell(report)
+
+    @healing
+    def open(self) -> None:
+        """Make it if it is new. Damage to a large one is left to show when it is read."""
+        if self.database.is_small:
+            self.database.check(thorough=True)
+        with self._transaction():
+            pass
+
+    def rest(self) -> None:
+        """Give back its handles, and the vectors that it holds in memory, until it is used again."""
+        if self.database.rest():
+            self._ranker = None
 
     def close(self) -> None:
-        with self._lock:
-            self._connection.close()
+        self.database.close()
 
+    @healing
     def fact(self, name: str, default: Any = None) -> Any:
         with self._transaction() as connection:
-            row = connection.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
-        return json.loads(row[0]) if row else default
+            return _fact(connection, name, default)
 
+    @healing
     def set_fact(self, name: str, value: object) -> None:
         with self._transaction() as connection:
-            connection.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+            _set_fact(connection, name, value)
 
+    @healing
     def files(self, *, unfinished: bool = False) -> list[File]:
         query = "SELECT path, coalesce(signature, ''), parts, note FROM files WHERE signature IS NOT NULL OR ? ORDER BY id"
         with self._transaction() as connection:
-            return [File(*row) for row in connection.execute(query, (unfinished,))]
+            return [
+                File(*checked(tuple[str, str, int, str], row)) for row in connection.execute(query, (unfinished,))
+            ]
+
+    @healing
+    def _add_file(self, file: File) -> int | None:
+        with self._transaction() as connection:
+            row = (file.path, file.parts, file.note)
+            return connection.execute("REPLACE INTO files (path, parts, note) VALUES (?, ?, ?)", row).lastrowid
+
+    @healing
+    def _add_passages(self, file: File, number: int | None, first_part: int, batch: Sequence[Passage]) -> bool:
+        """False if the file was removed meanwhile, or another process is reading it too."""
+        indexed = [(passage, terms.with_fragments(passage.text)) for passage in batch]
+        with self._transaction() as connection:
+            for part, (passage, found) in enumerate(indexed, start=first_part):
+                added = connection.execute(
+                    "INSERT INTO passages (file, part, terms, location, text) "
+                    "SELECT id, ?, ?, ?, ? FROM files WHERE id = ? AND path = ?",
+                    (part, len(found), passage.location, passage.text, number, file.path),
+                )
+                if not added.rowcount:
+                    return False
+                entry = (added.lastrowid, " ".join(found))
+                connection.execute("INSERT INTO search (rowid, terms) VALUES (?, ?)", entry)
+        return True
+
+    @healing
+    def _sign(self, file: File, number: int | None) -> None:
+        with self._transaction() as connection:
+            query = "UPDATE files SET signature = ? WHERE id = ? AND path = ?"
+            connection.execute(query, (file.signature, number, file.path))
 
     def put(self, file: File, passages: Sequence[Passage]) -> Iterator[int]:
         """Replace a file's passages, yielding how many are in so far."""
         self.remove(file.path)
-        with self._transaction() as connection:
-            row = (file.path, file.parts, file.note)
-            number = connection.execute("REPLACE INTO files (path, parts, note) VALUES (?, ?, ?)", row).lastrowid
+        number = self._add_file(file)
         for start in range(0, len(passages), _BATCH):
-            batch = [(passage, terms.with_fragments(passage.text)) for passage in passages[start : start + _BATCH]]
-            with self._transaction() as connection:
-                for part, (passage, found) in enumerate(batch, start=start + 1):
-                    # Unless it was removed meanwhile, or another process is reading it too.
-                    added = connection.execute(
-                        "INSERT INTO passages (file, part, terms, location, text) "
-                        "SELECT id, ?, ?, ?, ? FROM files WHERE id = ?",
-                        (part, len(found), passage.location, passage.text, number),
-                    )
-                    if not added.rowcount:
-                        return
-                    connection.execute(
-                        "INSERT INTO search (rowid, terms) VALUES (?, ?)", (added.lastrowid, " ".join(found))
-                    )
+            batch = passages[start : start + _BATCH]
+            if not self._add_passages(file, number, start + 1, batch):
+                return
             yield start + len(batch)
-        with self._transaction() as connection:
-            connection.execute("UPDATE files SET signature = ? WHERE id = ?", (file.signature, number))
+        self._sign(file, number)
 
+    @healing
     def remove(self, path: str) -> None:
         query = (
             f"SELECT passages.id, text FROM passages JOIN files ON files.id = file WHERE path = ? LIMIT {_BATCH}"
@@ -171,36 +252,37 @@ class Index:
                     connection.execute("DELETE FROM passages WHERE id = ?", (number,))
                     connection.execute("DELETE FROM vectors WHERE passage = ?", (number,))
 
+    @healing
     def scrub(self) -> None:
-        """FTS5 only marks terms as deleted, until its segments are merged."""
-        with self._transaction() as connection:
-            connection.execute("INSERT INTO search (search) VALUES ('optimize')")
-        with self._transaction() as connection:
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.database.scrub()
 
+    @healing
     def passages(self, path: str, part: int | None = None) -> list[Source]:
         query = f"{_SOURCES} AND path = ? AND part = coalesce(?, part) ORDER BY part"
         with self._transaction() as connection:
             return list(map(_source, connection.execute(query, (path, part))))
 
+    @healing
     def unembedded(self, model: str) -> list[int]:
         """The passages that lack this model's vectors. Another model's are thrown away."""
         with self._transaction() as connection:
-            if self.fact("embedder") != model:
+            if _fact(connection, "embedder") != model:
                 connection.execute("DELETE FROM vectors")
-                self.set_fact("embedder", model)
+                _set_fact(connection, "embedder", model)
             query = "SELECT id FROM passages WHERE id NOT IN (SELECT passage FROM vectors) ORDER BY id"
             return [number for (number,) in connection.execute(query)]
 
+    @healing
     def texts(self, passages: Sequence[int]) -> dict[int, str]:
         with self._transaction() as connection:
             query = "SELECT id, text FROM passages WHERE id IN (SELECT value FROM json_each(?))"
             return dict(connection.execute(query, (json.dumps(passages),)))
 
+    @healing
     def set_vectors(self, model: str, vectors: "dict[int, np.ndarray]") -> None:
         rows = [(len(pieces), pieces.astype("<f2").tobytes(), number) for number, pieces in vectors.items()]
         with self._transaction() as connection:
-            if self.fact("embedder") == model:
+            if _fact(connection, "embedder") == model:
                 connection.executemany("REPLACE INTO vectors SELECT id, ?, ? FROM passages WHERE id = ?", rows)
 
     def mentions(self, query: str) -> bool:
@@ -209,13 +291,14 @@ class Index:
 
         return any(score > KEYWORD_WEIGHT / 2 for score, _ in self.search(query, None, 1))
 
+    @healing
     def search(self, query: str, vector: "np.ndarray | None", top: int) -> list[tuple[float, Source]]:
         """By keywords and by the query's `vector` from this index's embedder. Either may be left empty."""
         from .ranking import Ranker
 
         with self._transaction() as connection:
             connection.execute("BEGIN")  # one snapshot, whatever another process writes
-            state = (connection.execute("PRAGMA data_version").fetchone(), connection.total_changes)
+            state = (connection, connection.execute("PRAGMA data_version").fetchone(), connection.total_changes)
             if self._ranker is None or self._ranker[0] != state:
                 self._ranker = (state, Ranker(connection))
             return [

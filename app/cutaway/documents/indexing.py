@@ -10,14 +10,16 @@ from cutaway_engine import Engine
 
 from ..errors import AppError, explain
 from ..waiting import Stopped
-from . import reading
 from .index import File, Index, storable
+from .readers import reading
 
 _EMBEDDED_AT_ONCE = 24
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
+    """What is being done, and how far along it is."""
+
     text: str
     fraction: float
 
@@ -35,7 +37,8 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
     known = {file.path: file.signature for file in index.files()}
     changed = [(file, signature) for file in files if (signature := _signature(file)) != known.get(storable(file))]
     for done, (file, signature) in enumerate(changed):
-        yield (progress := Progress(f"Reading {Path(storable(file)).name}", done / len(changed)))
+        progress = Progress(f"Reading {Path(storable(file)).name}", done / len(changed))
+        yield progress
         try:
             passages, note = reading.read(file, stopped)
         except InterruptedError:
@@ -43,7 +46,8 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
         except (AppError, OSError) as error:
             passages = []
             note = explain(error).encode(errors="backslashreplace").decode()
-            signature += " unopened" * isinstance(error, OSError)  # a permission can change and leave no trace
+            if isinstance(error, OSError):  # a permission can change and leave no trace
+                signature += " unopened"
         for count in index.put(File(storable(file), signature, len(passages), note), passages):
             if count < len(passages):
                 yield Progress(progress.text, (done + count / len(passages)) / len(changed))

@@ -13,6 +13,8 @@ _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\uf
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """What a reader finds: a line, a row, a paragraph or a page."""
+
     text: str
     unit: str  # what `number` counts, such as "line" or "sheet Sales, row"
     number: int
@@ -21,6 +23,8 @@ class Block:
 
 @dataclass(frozen=True, slots=True)
 class Passage:
+    """Neighbouring blocks, at the size that is searched and cited."""
+
     text: str
     location: str
 

@@ -12,7 +12,7 @@ import regex
 from cutaway_engine import EngineError, Message
 
 from ..errors import AppError
-from ..protocols.chat_completions import parse_request
+from ..protocols import chat_completions
 from ..storage import paths
 from ..text import schemas, textfile
 from . import records
@@ -29,6 +29,8 @@ def _plain(text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """A conversation, and what a good answer to it must have."""
+
     where: str
     messages: tuple[Message, ...]
     kind: str
@@ -87,9 +89,8 @@ def _case(record: Record, name: str, labels: dict[str, list[str]]) -> Case:
     try:
         kind, expected = _check_of(fields)
         system = [{"role": "system", "content": text_of(fields["system"])}] if "system" in fields else []
-        request = parse_request(
-            {"messages": [*system, *(json.loads(messages) if isinstance(messages, str) else messages)]}
-        )
+        turns = json.loads(messages) if isinstance(messages, str) else messages
+        request = chat_completions.read({"messages": [*system, *turns]}).request()
         decision = None
         if kind == "choice":
             question = text_of(fields.get("question", fields.get("system", "")))

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cutaway_engine import Engine, Event, Job, Message, ModelOptions, Request, Sampling
-from cutaway_engine.units import format_bytes
+from cutaway_engine import Engine, Event, Job, Message, ModelOptions, Request, Sampling, format_bytes
 
 from .. import catalogue
 from ..text import wording
@@ -16,6 +15,8 @@ _TIMED_TOKENS = 32
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """One version's figures."""
+
     model: str
     bits: int | None
     disk_bytes: int

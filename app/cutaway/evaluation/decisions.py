@@ -18,6 +18,8 @@ def log_total(logs: Sequence[float]) -> float:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """A question, and the answers that it may have."""
+
     question: str
     choices: tuple[str, ...]
 

@@ -21,6 +21,8 @@ from .cases import Case
 
 @dataclass(frozen=True, slots=True)
 class Setup:
+    """A model with its settings: one column of the results."""
+
     name: str
     options: ModelOptions
     sampling: Sampling
@@ -32,6 +34,8 @@ class Setup:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What one setup made of one case."""
+
     answer: str
     fault: str | None
     seconds: float = 0.0

@@ -8,6 +8,8 @@ from . import paths
 
 
 class _PrivateFile(RotatingFileHandler):
+    """A log that only the user can read."""
+
     def _open(self) -> Any:
         paths.prepare(paths.log_file())
         return super()._open()

@@ -1,4 +1,4 @@
-"""Every request that the app has made, for the Privacy page."""
+"""The latest requests that the app has made, for the Privacy page."""
 
 import json
 import time
@@ -9,25 +9,35 @@ from pathlib import Path
 
 from cutaway_engine import watch_network
 
+from ..records import Moment, checked
 from . import paths
+
+ROTATE_AT_BYTES = 250_000
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    time: float
+    """One request, made or blocked."""
+
+    time: Moment
     method: str
     url: str
     blocked: bool
 
 
-def file() -> Path:
-    return paths.data_dir() / "requests.jsonl"
+def _files() -> tuple[Path, Path]:
+    """The older half of the log, and the newer."""
+    return paths.data_dir() / "requests.1.jsonl", paths.data_dir() / "requests.jsonl"
 
 
 def start(is_offline: Callable[[], bool]) -> None:
     def allow(method: str, url: str) -> bool:
         entry = Entry(time.time(), method, url, blocked=is_offline())
-        with paths.prepare(file()).open("a", encoding="utf-8") as log:
+        older, newer = _files()
+        with suppress(FileNotFoundError):
+            if newer.stat().st_size > ROTATE_AT_BYTES:
+                newer.replace(older)
+        with paths.prepare(newer).open("a", encoding="utf-8") as log:
             print(json.dumps(asdict(entry)), file=log)
         return not entry.blocked
 
@@ -35,9 +45,11 @@ def start(is_offline: Callable[[], bool]) -> None:
 
 
 def entries() -> list[Entry]:
+    """The oldest first."""
     found = []
-    with suppress(FileNotFoundError):
-        for line in file().read_bytes().splitlines():
-            with suppress(ValueError, TypeError):
-                found.append(Entry(**json.loads(line)))
+    for file in _files():
+        with suppress(FileNotFoundError):
+            for line in file.read_bytes().splitlines():
+                with suppress(ValueError):
+                    found.append(checked(Entry, json.loads(line)))
     return found

@@ -29,6 +29,10 @@ def database_file() -> Path:
     return data_dir() / "chats.sqlite3"
 
 
+def settings_file() -> Path:
+    return data_dir() / "settings.json"
+
+
 def documents_dir() -> Path:
     return data_dir() / "documents"
 
@@ -52,6 +56,8 @@ def write_atomically(file: Path, pieces: Iterable[str]) -> None:
     try:
         with partial.open("w", encoding="utf-8", errors="replace", newline="") as out:
             out.writelines(pieces)
+            out.flush()
+            os.fsync(out.fileno())  # or a power cut could leave the new name on an empty file
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,12 +1,8 @@
 """Figures in plain words, for the window and the commands alike."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from cutaway_engine import Description, Downloading, Event, Loading, Piece, Prefill
-from cutaway_engine.units import format_bytes
-
-from .. import catalogue
+from cutaway_engine import Description, Downloading, Event, Loading, Piece, Prefill, Stats, format_bytes
 
 _STAGES = {
     "starting": "Starting the engine",
@@ -53,44 +49,33 @@ def progress_of(event: Event) -> tuple[str, float | None] | None:
     return None
 
 
-def figures(stats: Mapping[str, Any]) -> str:
+def figures(stats: Stats) -> str:
     """A reply's line of figures."""
-    parts = [f"{stats['ttft_s']:.2f} s to first token"] if stats.get("ttft_s") else []
-    if stats.get("decode_tps"):
-        parts.append(f"{speed(stats['decode_tps'])} tok/s")
-    if stats.get("reused_tokens"):
-        parts.append(f"{stats['reused_tokens']:,} reused")
-    if stats.get("reread_tokens"):
-        parts.append(f"{stats['reread_tokens']:,} read again")
+    parts = [f"{stats.ttft_s:.2f} s to first token"] if stats.ttft_s else []
+    if stats.decode_tps:
+        parts.append(f"{speed(stats.decode_tps)} tok/s")
+    if stats.reused_tokens:
+        parts.append(f"{stats.reused_tokens:,} reused")
+    if stats.reread_tokens:
+        parts.append(f"{stats.reread_tokens:,} read again")
     return "  ·  ".join(parts)
 
 
-def account(stats: Mapping[str, Any]) -> list[str]:
+def account(stats: Stats) -> list[str]:
     """What a reply reused, read and wrote, a sentence each."""
-    source = " from disk" if stats["reused_from"] == "disk" else ""
+    source = " from disk" if stats.reused_from == "disk" else ""
     lines = [
-        f"Reused {stats['reused_tokens']:,} tokens{source} and read {stats['prefill_tokens']:,}, "
-        f"at {speed(stats['prefill_tps'])} a second."
+        f"Reused {stats.reused_tokens:,} tokens{source} and read {stats.prefill_tokens:,}, "
+        f"at {speed(stats.prefill_tps)} a second."
     ]
-    if stats["reread_reason"] in REREAD_REASONS:
-        lines.append(f"Read {stats['reread_tokens']:,} of them again: {REREAD_REASONS[stats['reread_reason']]}.")
-    lines.append(f"Wrote {stats['completion_tokens']:,} tokens in {stats['decode_passes'] + 1:,} passes.")
-    if stats["drafted_tokens"]:
-        lines.append(f"Accepted {stats['accepted_tokens']:,} of {stats['drafted_tokens']:,} drafted tokens.")
-    if stats["evicted_tokens"]:
-        lines.append(f"{stats['evicted_tokens']:,} tokens of this chat were out of the window.")
+    if stats.reread_reason:
+        lines.append(f"Read {stats.reread_tokens:,} of them again: {REREAD_REASONS[stats.reread_reason]}.")
+    lines.append(f"Wrote {stats.completion_tokens:,} tokens in {stats.decode_passes + 1:,} passes.")
+    if stats.drafted_tokens:
+        lines.append(f"Accepted {stats.accepted_tokens:,} of {stats.drafted_tokens:,} drafted tokens.")
+    if stats.evicted_tokens:
+        lines.append(f"{stats.evicted_tokens:,} tokens of this chat were out of the window.")
     return lines
-
-
-def about_reply(info: Mapping[str, Any]) -> str:
-    """Which model wrote a reply, how, and at what cost."""
-    name = catalogue.display_name(info.get("model", ""))
-    if not (stats := info.get("stats")):
-        return name
-    if server := info["settings"].get("server"):
-        return f"Written by another server, “{server}”."
-    temperature = info["settings"]["sampling"]["temperature"]
-    return "\n".join([f"{name}, temperature {temperature:g}, seed {stats['seed']}.", *account(stats)])
 
 
 def bits(count: int | None) -> str:
@@ -108,7 +93,7 @@ def model_facts(about: Description, measured_tps: float | None) -> list[tuple[st
     pace = f"About {speed(about.estimated_tps)} tok/s, estimated" if about.estimated_tps else "Slow on this CPU"
     return [
         ("On disk" if about.downloaded else "Download", format_bytes(about.disk_bytes)),
-        ("Weights", bits(about.bits).capitalize() + ", expanded to 32 for the CPU" * about.expanded),
+        ("Weights", bits(about.bits).capitalize() + (", expanded to 32 for the CPU" if about.expanded else "")),
         ("Parameters", parameters),
         ("Context length", f"{about.context_length:,} tokens"),
         ("Speed", f"{speed(measured_tps)} tok/s, measured here" if measured_tps else pace),
@@ -123,7 +108,7 @@ def verdict(needed: int, memory: int) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def contents(parts: Sequence[int]) -> str:

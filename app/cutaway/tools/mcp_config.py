@@ -1,11 +1,13 @@
 """mcp.json: the usual {"mcpServers": {...}}."""
 
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
 
 from ..errors import AppError
+from ..records import Record, RecordError, checked
 from ..settings import check_address
 from ..storage import paths
 from ..text import textfile
@@ -13,14 +15,18 @@ from ..text import textfile
 EXAMPLE = '{\n  "mcpServers": {\n    "files": {"command": "npx", "args": ["-y", "some-server"]}\n  }\n}'
 
 
-@dataclass(frozen=True, slots=True)
-class ServerConfig:
+_Text = Annotated[str, BeforeValidator(str)]  # people write ports and switches without quotes
+
+
+class ServerConfig(Record):
+    """How to reach one server: a command to start, or an address."""
+
     command: str = ""
-    args: list[str] = field(default_factory=list)
-    env: dict[str, str] = field(default_factory=dict)
+    args: tuple[_Text, ...] = ()
+    env: dict[str, _Text] = Field(default_factory=dict)
     cwd: str = ""
     url: str = ""
-    headers: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, _Text] = Field(default_factory=dict)
     type: str = ""
 
 
@@ -36,20 +42,16 @@ def read() -> str:
 
 
 def _server(name: str, entry: Any) -> ServerConfig:
+    problem = AppError(f"The MCP server “{name}” needs either a “command”, with “args” as a list, or a “url”.")
     try:
-        texts = {key: entry.get(key) or "" for key in ("command", "cwd", "url", "type")}
-        tables = {
-            key: {name: str(value) for name, value in (entry.get(key) or {}).items()} for key in ("env", "headers")
-        }
-        args = entry.get("args") or []
-        valid = isinstance(args, list) and all(isinstance(text, str) for text in texts.values())
-    except AttributeError:
-        valid = False
-    if not valid or bool(texts["command"]) == bool(texts["url"]):
-        raise AppError(f"The MCP server “{name}” needs either a “command”, with “args” as a list, or a “url”.")
-    if texts["url"]:
-        check_address(texts["url"])
-    return ServerConfig(args=list(map(str, args)), env=tables["env"], headers=tables["headers"], **texts)
+        server = checked(ServerConfig, entry)
+    except RecordError:
+        raise problem from None
+    if bool(server.command) == bool(server.url):
+        raise problem
+    if server.url:
+        check_address(server.url)
+    return server
 
 
 def parse(text: str) -> dict[str, ServerConfig]:

@@ -12,7 +12,10 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cutaway_engine import NetworkError, net
+from cutaway_engine import (
+    NetworkError,
+    connect_async,
+)
 
 from ..errors import AppError
 from ..waiting import POLL_SECONDS, Stopped
@@ -43,17 +46,17 @@ async def _connected(config: ServerConfig) -> AsyncIterator["Client"]:
             path = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(os.path.expanduser, _USUAL_FOLDERS)])
             parameters = StdioServerParameters(
                 command=str(Path(config.command).expanduser()) if config.command[0] == "~" else config.command,
-                args=config.args,
+                args=list(config.args),
                 env={"PATH": path} | config.env,
                 cwd=config.cwd or None,
             )
             transport = stdio_client(parameters, errlog=stack.enter_context(Path(os.devnull).open("w")))  # noqa: SIM115
         elif config.type == "sse":
             transport = sse_client(
-                config.url, httpx_client_factory=lambda *_, **__: net.connect_async(config.url, config.headers)
+                config.url, httpx_client_factory=lambda *_, **__: connect_async(config.url, config.headers)
             )
         else:
-            http = await stack.enter_async_context(net.connect_async(config.url, config.headers))
+            http = await stack.enter_async_context(connect_async(config.url, config.headers))
             transport = streamable_http_client(config.url, http_client=http)
         yield await stack.enter_async_context(Client(transport))
 
@@ -72,6 +75,8 @@ def _text(result: Any) -> str:
 
 
 class Server:
+    """Owns one server's connection, and the thread that it lives on."""
+
     def __init__(self, name: str, config: ServerConfig) -> None:
         self.name = name
         self.config = config

@@ -17,6 +17,8 @@ Arguments = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Tool:
+    """What a model is told of a tool, how it is run, and whether to ask first."""
+
     name: str
     description: str
     parameters: Mapping[str, Any]

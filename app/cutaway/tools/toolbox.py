@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 
 from ..documents.citations import Source
 from ..errors import AppError, explain
-from ..settings import ChatSettings, Preferences
+from ..preferences import Preferences
+from ..settings import ChatSettings
 from ..waiting import Stopped
 from . import calculator, mcp_config
 from .tool import Arguments, Tool, one_text
@@ -52,6 +53,8 @@ def _ask(server: str, tool: str, _: Arguments) -> str:
 
 
 class Toolbox:
+    """Owns the MCP servers, and offers their tools beside the built-in ones."""
+
     def __init__(self, preferences: Preferences) -> None:
         self._preferences = preferences
         self._lock = threading.Lock()

@@ -4,12 +4,15 @@ import json
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from cutaway_engine import net
+from cutaway_engine import (
+    connect,
+    interruptible,
+)
 
 from ..documents.citations import Source
 from ..errors import AppError
 from ..settings import check_address
-from ..waiting import Stopped, interruptible
+from ..waiting import Stopped
 from .tool import Arguments, Tool, one_text
 
 _MOST_BYTES = 5_000_000
@@ -18,7 +21,7 @@ _MOST_BYTES = 5_000_000
 def _search(address: str, query: str) -> Iterator[Source]:
     url = f"{address.removesuffix('/search')}/search"
     body = b""
-    with net.connect(url) as client, client.stream("GET", url, params={"q": query, "format": "json"}) as reply:
+    with connect(url) as client, client.stream("GET", url, params={"q": query, "format": "json"}) as reply:
         if reply.status_code == 403:
             raise AppError(
                 "SearXNG refused to answer in JSON. Add “json” under search: formats: in its settings.yml."

@@ -13,8 +13,8 @@ from cutaway_engine import ModelOptions
 
 from ..errors import AppError, explain
 from .instance import Instance
+from .state.notices import Notice
 from .widgets import icon
-from .widgets.banner import Notice
 from .window import Window
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
@@ -41,13 +41,14 @@ def run_window(options: ModelOptions, *, chosen: bool) -> int:
     window = Window(options, chosen=chosen)
     instance.summoned.connect(window.come_forward)
     window.closing.connect(instance.stop_answering)
+    window.closed.connect(app.exit)
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         window.banner.tell(Notice(explain(error)))
 
     sys.excepthook = report
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: QTimer.singleShot(0, app.quit))
+        signal.signal(number, lambda *_: QTimer.singleShot(0, window.quit_now))
     # Python handles a signal only when it runs, which it does not while Qt is idle.
     wake = QTimer(app, interval=250)
     wake.timeout.connect(lambda: None)
@@ -56,5 +57,5 @@ def run_window(options: ModelOptions, *, chosen: bool) -> int:
     try:
         return app.exec()
     finally:
-        window.close()
+        window.quit_now()
         instance.release()

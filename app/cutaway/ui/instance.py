@@ -2,18 +2,21 @@
 
 import hashlib
 import time
-from contextlib import suppress
+from contextlib import ExitStack
 
-from PySide6.QtCore import QLockFile, QObject, Signal
+from PySide6.QtCore import QObject, Signal
 from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 from ..errors import AppError
 from ..storage import paths
+from ..storage.ownership import owning
 
 _PATIENCE_SECONDS = 20
 
 
 class Instance(QObject):
+    """Holds the data folder, and listens for later launches."""
+
     summoned = Signal()
 
     def __init__(self) -> None:
@@ -21,24 +24,28 @@ class Instance(QObject):
         folder = paths.data_dir()
         # Not in the data folder: a socket's path may be only about 100 bytes long.
         self._name = "cutaway-" + hashlib.sha256(bytes(folder.resolve())).hexdigest()[:16]
-        self._lock = QLockFile(str(folder / "window.lock"))
-        self._lock.setStaleLockTime(0)  # stale only once its process has gone
+        self._held = ExitStack()
         self._server = QLocalServer(self)
         self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
         self._server.newConnection.connect(self._answer)
 
+    def _take_folder(self) -> bool:
+        try:
+            return self._held.enter_context(owning())
+        except OSError:
+            return True  # the window explains a folder that cannot be written
+
     def claim(self) -> bool:
         """False if another window has the folder, and has been asked to come forward."""
-        with suppress(OSError):  # the window explains a folder that cannot be written
-            paths.data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not self._lock.tryLock(100) and self._lock.error() == QLockFile.LockError.LockFailedError:
+        while not self._take_folder():
             socket = QLocalSocket()
             socket.connectToServer(self._name)
             if socket.waitForConnected(200):
                 return False
             if time.monotonic() > deadline:
                 raise AppError("Another Cutaway is using these chats, and does not answer. Quit it and try again.")
+            time.sleep(0.1)
         QLocalServer.removeServer(self._name)
         self._server.listen(self._name)
         return True
@@ -53,4 +60,4 @@ class Instance(QObject):
         self._server.close()
 
     def release(self) -> None:
-        self._lock.unlock()
+        self._held.close()

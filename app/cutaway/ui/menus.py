@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
-from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
@@ -13,9 +12,7 @@ from .inspector.inspector import TABS
 from .sidebar.transfer import FORMATS
 from .widgets.parts import Menu
 from .widgets.theme import theme
-
-if TYPE_CHECKING:
-    from .window import Window
+from .workspace import Workspace
 
 Role = QAction.MenuRole
 
@@ -32,14 +29,14 @@ def _on_focused(method: str, otherwise: Callable[[], object] = bool) -> Callable
     return lambda: getattr(QApplication.focusWidget(), method, otherwise)()
 
 
-def _about(window: "Window") -> None:
+def _about(window: Workspace) -> None:
     text = (
         f"Cutaway {metadata.version('cutaway')}\n\nA private chat app that shows its engine at work.\nMIT licence."
     )
     QMessageBox.about(window, "About Cutaway", text)
 
 
-def build_menus(window: "Window") -> None:
+def build_menus(window: Workspace) -> None:
     session = window.session
     bar = window.menuBar()
 
@@ -47,8 +44,8 @@ def build_menus(window: "Window") -> None:
         return lambda: [action(node) for node in session.chat.path()[-2:] if node.role == role]
 
     menu = bar.addMenu("File")
-    _add(menu, "New Chat", session.new_chat, "Ctrl+N")
-    _add(menu, "New Private Chat", lambda: session.new_chat(private=True), "Ctrl+Shift+N")
+    _add(menu, "New Chat", session.open_chat.new, "Ctrl+N")
+    _add(menu, "New Private Chat", lambda: session.open_chat.new(private=True), "Ctrl+Shift+N")
     menu.addSeparator()
     _add(menu, "Attach Files…", window.composer.attachments.choose_files, "Ctrl+O")
     menu.addSeparator()
@@ -63,7 +60,7 @@ def build_menus(window: "Window") -> None:
     _add(menu, "Quit Cutaway", window.close, "Ctrl+Q", role=Role.QuitRole)
 
     menu = bar.addMenu("Edit")
-    _add(menu, "Undo", _on_focused("undo", session.chats.undo_delete), "Ctrl+Z")
+    _add(menu, "Undo", _on_focused("undo", session.deletions.undo), "Ctrl+Z")
     _add(menu, "Redo", _on_focused("redo"), "Ctrl+Shift+Z")
     menu.addSeparator()
     _add(menu, "Cut", _on_focused("cut"), "Ctrl+X")
@@ -78,11 +75,11 @@ def build_menus(window: "Window") -> None:
     _add(menu, "Search All Chats…", window.search_chats, "Ctrl+Shift+F", "Ctrl+K")
 
     menu = bar.addMenu("Chat")
-    _add(menu, "Stop", session.stop, "Ctrl+.")
-    _add(menu, "Pause or Resume", session.toggle_pause, "Ctrl+P")
-    _add(menu, "Write One Token", session.step, "Ctrl+]")
-    _add(menu, "Regenerate", on_last("assistant", session.regenerate), "Ctrl+R")
-    _add(menu, "Continue", on_last("assistant", session.resume), "Ctrl+Shift+R")
+    _add(menu, "Stop", session.replies.stop, "Ctrl+.")
+    _add(menu, "Pause or Resume", session.replies.toggle_pause, "Ctrl+P")
+    _add(menu, "Write One Token", session.replies.step, "Ctrl+]")
+    _add(menu, "Regenerate", on_last("assistant", session.replies.regenerate), "Ctrl+R")
+    _add(menu, "Continue", on_last("assistant", session.replies.resume), "Ctrl+Shift+R")
     _add(menu, "Edit Last Message…", on_last("user", window.transcript_actions.edit), "Ctrl+E")
     menu.addSeparator()
     _add(menu, "System Prompt…", window.composer.edit_system_prompt, "Ctrl+Shift+P")
@@ -93,7 +90,7 @@ def build_menus(window: "Window") -> None:
     def describe_chat() -> None:
         chat = session.chat
         this_chat.clear()
-        this_chat.setEnabled(session.chats.is_stored(chat))
+        this_chat.setEnabled(session.chats.is_listed(chat))
         window.sidebar.fill_menu(this_chat, Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated))
 
     menu.aboutToShow.connect(describe_chat)

@@ -1,328 +1,90 @@
-"""The main window: it arranges the parts, and remembers how they were left."""
+"""The main window's life: opening as it was left, and closing without losing anything."""
 
-from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QKeySequence, QResizeEvent, QShortcut
-from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
+from PySide6.QtCore import QByteArray, QTimer, Signal
+from PySide6.QtGui import QCloseEvent
 
-from cutaway_engine import Engine, ModelOptions
+from cutaway_engine import ModelOptions
 
-from ..answering.services import Services
-from ..chats.tree import Node
-from ..errors import explain
-from ..settings import Preferences
-from ..storage import network_log, paths
-from .chat.approval import ApprovalBar
-from .chat.composer import Composer, files_in
-from .chat.header import Header
-from .chat.transcript.actions import TranscriptActions
-from .chat.transcript.find import FindBar
-from .chat.transcript.view import COLUMN, Transcript
-from .chat.welcome import Welcome, model_notice
-from .documents.page import DocumentsPage
-from .engine_panel import panel
-from .inspector.bars import CandidateCard
-from .inspector.inspector import Inspector
-from .inspector.tints import Legend, Tints
+from ..preferences import Preferences
 from .menus import build_menus
-from .models.page import LibraryPage
-from .settings.dialog import SettingsDialog
-from .sidebar import sidebar
-from .sidebar.transfer import Transfer
-from .state.chat_list import ChatList
-from .state.documents import DocumentsState
-from .state.lens import Lens
-from .state.model import ModelState
-from .state.read_ahead import ReadAhead
-from .state.serving import Serving
+from .sidebar.unsaved import QuitSheet
+from .state.notices import Notice
 from .state.session import Session
-from .state.worker import EngineThread, Follower
-from .widgets.banner import Banner, Notice
-from .widgets.parts import Button, centred, column, frame, row
+from .state.worker import Follower
 from .widgets.theme import theme
+from .workspace import Workspace
 
-_NARROWEST_CHAT = 480
+
+def _follow_look(preferences: Preferences) -> None:
+    preferences.watch("zoom", lambda: theme.set_zoom(preferences.zoom))
+    preferences.watch("appearance", lambda: theme.apply(preferences.appearance))
+    theme.zoom = preferences.zoom
+    theme.apply(preferences.appearance)
 
 
-class Window(QMainWindow):
+class Window(Workspace):
+    """Owns the session, from launch to quit."""
+
     closing = Signal()
+    closed = Signal()
 
     def __init__(self, options: ModelOptions, *, chosen: bool = False) -> None:
         """A model that was not `chosen` by name is downloaded only when the user says so."""
-        super().__init__()
+        session = Session(options)
+        _follow_look(session.preferences)
+        super().__init__(session)
+        session.setParent(self)
+        self._is_shut_down = False
         self.setWindowTitle("Cutaway")
-        self.preferences = preferences = Preferences.load()
-        network_log.start(lambda: preferences.offline)
-        theme.zoom = preferences.zoom
-        theme.apply(preferences.appearance)
-        self._engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
-        self._thread = EngineThread(self._engine)
-        self._services = services = Services(self._engine, preferences)
-        self.model = ModelState(self._engine, preferences, options)
-        self.chats = ChatList(self._engine, services.documents)
-        self.session = Session(services, self.model, self.chats)
-        self.documents = DocumentsState(self.session)
-        self.serving = Serving(self.session)
-        self.read_ahead = ReadAhead(self.session)
-        for part in (self.model, self.chats, self.session, self.read_ahead):
-            part.setParent(self)
-        self.transfer = Transfer(self, self.chats)
-        self._closed = False
-        self._asked_for: QWidget | None = None  # the side that wins when both do not fit
-        self._build()
-        self._connect()
-        self.setAcceptDrops(True)
-        self.setMinimumSize(520, 420)
+        build_menus(self)
         self.resize(1360, 860)
-        self.restoreGeometry(QByteArray.fromBase64(preferences.geometry.encode()))
-        with self.chats.guard():
-            if self.chats.saved.has(preferences.open_chat):
-                self.session.open(preferences.open_chat)
-        self._show_state()
+        self.restoreGeometry(QByteArray.fromBase64(session.preferences.geometry.encode(errors="replace")))
+        self._remembering = QTimer(self, interval=2000)
+        self._remembering.timeout.connect(self._remember_geometry)
+        self._remembering.start()
+
+        session.start()
         self.serving.apply()
-        problem = Notice(self.serving.problem, ("Settings", lambda: self.show_settings("Servers")))
-        self.banner.tell(self.chats.opening_notice or (problem if problem.text else None))
+        if self.serving.problem:
+            session.notices.tell(Notice(self.serving.problem, ("Settings", lambda: self.show_settings("Servers"))))
+        session.notices.end_launch()
         self.composer.setFocus()
-        self._thread.start()
-        if chosen or self.model.is_downloaded(options.model):
+        if chosen or session.model.is_downloaded(options.model):
             QTimer.singleShot(50, self, self._load_first_model)  # once the window has been painted
 
     def _load_first_model(self) -> None:
-        if self.model.phase == "absent" and not self._closed:
-            self.model.load()
+        if self.session.model.phase == "absent" and not self._is_shut_down:
+            self.session.model.load()
 
-    def _build(self) -> None:
-        session = self.session
-        self.sidebar = sidebar.Sidebar(session, self.toggle_sidebar)
-        self.header = Header(session, self.toggle_sidebar, self.toggle_panel)
-        self.transcript = Transcript()
-        self.transcript_actions = TranscriptActions(self.transcript, session)
-        self.lens = Lens(session)
-        self.tints = Tints(self.transcript, self.lens)
-        self.legend = Legend()
-        self.candidates = CandidateCard(self.lens)
-        self.inspector: Inspector | None = None
-        self.find_bar = FindBar(self.transcript)
-        self.welcome = Welcome(session, self.show_library)
-        self.model_banner = Banner()
-        self.queue_banner = Banner()
-        self.banner = Banner()
-        self.composer = Composer(session, self.documents, lambda: self.show_settings("Tools"))
-        self.approval = ApprovalBar(session)
-        self.panel = panel.Panel(session, self.candidates, self.toggle_panel)
-        self.sidebar.footer.addWidget(Button("  Models", self.show_library, "row", "cube"))
-        self.sidebar.footer.addWidget(Button("  Documents", self.show_documents, "row", "folder-simple"))
-        self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
-        self.pages = QStackedWidget()
-        self.pages.addWidget(self.welcome)
-        self.pages.addWidget(self.transcript)
-        below = QWidget()
-        below.setLayout(
-            column(
-                self.legend,
-                self.model_banner,
-                self.queue_banner,
-                self.banner,
-                self.approval,
-                self.composer,
-                self.panel.strip,
-            )
-        )
-        self._below = centred(below, COLUMN + 16)
-        middle = column(self.header, self.find_bar, self.pages, self._below, spacing=0)
-        middle.setStretch(2, 1)
-        self.library: LibraryPage | None = None  # built when it is first opened
-        self.documents_page: DocumentsPage | None = None
-        self._places = QStackedWidget()
-        self._places.addWidget(frame("canvas", row(middle, self.panel, spacing=0)))
-        self.setCentralWidget(frame("canvas", row(self.sidebar, self._places, spacing=0)))
-        build_menus(self)
-
-    def _connect(self) -> None:
-        session = self.session
-        for signal in (session.notice, self.chats.notice):
-            signal.connect(self.banner.tell)
-        for signal in (
-            session.opened,
-            session.branch_changed,
-            session.status_changed,
-            session.settings_changed,
-            self.model.changed,
-        ):
-            signal.connect(self._show_state)
-        session.window_too_small.connect(
-            lambda text: self.banner.tell(Notice(text, ("Change Window", self._focus_window_size)))
-        )
-        session.opened.connect(self._opened)
-        session.branch_changed.connect(self.find_bar.refresh)
-        self.header.confidence.setChecked(self.lens.enabled)
-        self.header.confidence.toggled.connect(self.lens.set_enabled)
-        self.header.confidence.toggled.connect(lambda: session.status_changed.emit())
-        self.transcript_actions.inspector_asked.connect(self.show_inspector)
-        self.header.library_asked.connect(self.show_library)
-        self.composer.attachments.page_asked.connect(self.show_documents)
-        self.header.servers_asked.connect(lambda: self.show_settings("Servers"))
-        self.sidebar.hit_opened.connect(self.find_bar.jump_to)
-        self.sidebar.export_asked.connect(self.transfer.choose_export)
-        self.composer.editor.textChanged.connect(self.read_ahead.schedule)
-        self.read_ahead.measured.connect(self.composer.show_room)
-        QShortcut(QKeySequence("Esc"), self, self.escape)
-        self._remembered = ""
-        self._remembering = QTimer(self, interval=2000)
-        self._remembering.timeout.connect(self._remember)
-        self._remembering.start()
-
-    def show_library(self) -> None:
-        if self.library is None:
-            self.library = LibraryPage(self.session, self.show_chat)
-            self._places.addWidget(self.library)
-        self._places.setCurrentWidget(self.library)
-        self.library.enter()
-
-    def show_documents(self) -> None:
-        if self.documents_page is None:
-            self.documents_page = DocumentsPage(self.documents, self.show_chat)
-            self._places.addWidget(self.documents_page)
-        self._places.setCurrentWidget(self.documents_page)
-        self.documents_page.enter()
-
-    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if files_in(event.mimeData()) and not self._places.currentIndex():
-            event.setDropAction(Qt.DropAction.CopyAction)
-            event.accept()
-
-    def dropEvent(self, event: QDropEvent) -> None:
-        self.documents.attach(files_in(event.mimeData()))
-        event.setDropAction(Qt.DropAction.CopyAction)
-        event.accept()
-
-    def show_inspector(self, tab: str, reply: Node | None = None) -> Inspector:
-        self.inspector = self.inspector or Inspector(self, self.lens)
-        self.inspector.present(tab, reply)
-        return self.inspector
-
-    def show_chat(self) -> None:
-        self._places.setCurrentIndex(0)
-        self.composer.setFocus()
-
-    def _opened(self) -> None:
-        self._places.setCurrentIndex(0)
-        self.find_bar.finish()
-        if not (self.sidebar.view.hasFocus() or self.sidebar.search.hasFocus()):
-            self.composer.setFocus()
-
-    def _show_state(self) -> None:
-        session = self.session
-        self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
-        local = bool(session.chat.nodes) and not session.chat.settings.server
-        self.legend.setVisible(self.lens.enabled and local)
-        self.model_banner.tell(model_notice(self.model) if local else None)
-        queued = [" ".join(text[:200].split())[:60] for text in session.chat.queued]
-        waiting = "Sends after this reply" if session.turn else "Sends once there is a model"
-        notice = Notice(f"{waiting}: {'; '.join(queued)}", ("Edit", session.unqueue), is_error=False)
-        self.queue_banner.tell(notice if queued else None)
-
-    def _arrange(self) -> None:
-        """Fold the sides that do not fit, without forgetting that the user wants them."""
-        wanted = {self.sidebar: self.preferences.sidebar_shown, self.panel: self.preferences.panel_shown}
-        spare = self.width() - _NARROWEST_CHAT
-        for side in sorted(wanted, key=lambda side: side is not self._asked_for):
-            fits = side.maximumWidth() <= spare - (0 if side is self._asked_for else 40) or side is self._asked_for
-            side.setVisible(wanted[side] and fits)
-            spare -= side.maximumWidth() * (wanted[side] and fits)
-        self.header.sidebar_button.setVisible(self.sidebar.isHidden())
-        self.header.panel_button.setVisible(self.panel.isHidden())
-        self.panel.strip.setVisible(self.panel.isHidden())
-        margin = 48 if spare + _NARROWEST_CHAT > 760 else 16
-        self._below.setContentsMargins(margin, 4, margin, 8 if self.panel.isHidden() else 20)
-
-    def toggle_sidebar(self) -> None:
-        self.preferences.sidebar_shown = self.sidebar.isHidden()
-        self._asked_for = self.sidebar
-        self._arrange()
-
-    def toggle_panel(self) -> None:
-        self.preferences.panel_shown = self.panel.isHidden()
-        self._asked_for = self.panel
-        self._arrange()
-
-    def resizeEvent(self, event: QResizeEvent) -> None:
-        if event.size().width() < event.oldSize().width():
-            self._asked_for = None
-        self._arrange()
-
-    def _focus_window_size(self) -> None:
-        if self.panel.isHidden():
-            self.toggle_panel()
-        self.panel.focus_control("window")
-
-    def search_chats(self) -> None:
-        if self.sidebar.isHidden():
-            self.toggle_sidebar()
-        self.sidebar.search.selectAll()
-        self.sidebar.search.setFocus()
-
-    def escape(self) -> None:
-        if self._places.currentIndex():
-            self.show_chat()
-        elif self.lens.selected:
-            self.lens.select(None)
-            return
-        elif self.find_bar.field.hasFocus() or not (self.session.turn or self.find_bar.isHidden()):
-            self.find_bar.finish()
-        elif self.sidebar.search.hasFocus() and self.sidebar.search.text():
-            self.sidebar.search.clear()
-        else:
-            self.session.stop()
-        self.composer.setFocus()
-
-    def come_forward(self) -> None:
-        self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
-        self.raise_()
-        self.activateWindow()
-
-    def zoom(self, zoom: int) -> None:
-        theme.set_zoom(zoom)
-        self.preferences.zoom = theme.zoom
-
-    def show_settings(self, page: str = "General") -> SettingsDialog:
-        dialog = SettingsDialog(self, self.session, self.serving, page)
-        dialog.finished.connect(self.header.refresh)
-        dialog.finished.connect(lambda: self.session.settings_changed.emit())
-        dialog.open()
-        return dialog
-
-    def _remember(self) -> None:
-        preferences = self.preferences
-        chat = self.session.chat
-        preferences.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
-        if not chat.private:
-            preferences.open_chat = chat.id if self.chats.is_stored(chat) else ""
-        if (state := repr(preferences)) != self._remembered:
-            self._remembered = state
-            try:
-                preferences.save()
-            except OSError as error:
-                self.banner.tell(Notice(f"Settings could not be saved. {explain(error)}"))
+    def _remember_geometry(self) -> None:
+        self.session.preferences.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if self._closed:
+        if not self._is_shut_down and (unsaved := self.session.save_everything()):
+            event.ignore()
+            if not any(sheet.isVisible() for sheet in self.findChildren(QuitSheet)):
+                QuitSheet(self, unsaved, self.session.chats.problem, self.quit_now).open()
+        else:
+            self._shut_down()
+
+    def quit_now(self) -> None:
+        """Close without asking."""
+        self._shut_down()
+        self.close()
+
+    def _shut_down(self) -> None:
+        if self._is_shut_down:
             return
-        self._closed = True
-        self.session.save()
-        self._remember()
+        self._is_shut_down = True
+        self._remember_geometry()
         self.hide()
         self.closing.emit()
         self.transfer.cancel()
-        self.session.stop()
         self.serving.close()
         self.documents.close()
-        self._services.closing.set()
-        self.chats.finish_deletions()
+        self.session.close()
+        for follower in self.findChildren(Follower):  # those that widgets started
+            follower.wait()
         for timer in self.findChildren(QTimer):
             timer.stop()
-        self._engine.close()
-        self._thread.wait()
-        for follower in self.findChildren(Follower):
-            follower.wait()
-        self.chats.close()
-        self._services.close()
+        self.closed.emit()

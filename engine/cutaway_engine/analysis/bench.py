@@ -14,8 +14,9 @@ from mlx_lm.sample_utils import make_sampler
 
 from .. import device
 from ..events import Benchmark, Finished, Loading, Spread
+from ..generation.generate import generate
 from ..generation.sampling import Sampler
-from ..jobs.scheduler import Job
+from ..jobs.job import Job
 from ..models.describe import measured_bandwidth
 from ..models.resident import ResidentModel
 from ..request import Message, Request, Sampling
@@ -47,7 +48,7 @@ def _seconds(work: Callable[[], object], times: int) -> float:
 def _ours(resident: ResidentModel, request: Request) -> tuple[float, float]:
     """The whole path, from messages to text. mlx-lm gets tokens and gives tokens."""
     resident.pool.warm.clear()
-    *_, finished = resident.generate(replace(request, arrived=time.perf_counter()), Job())
+    *_, finished = generate(resident, replace(request, arrived=time.perf_counter()), Job())
     assert isinstance(finished, Finished)
     return finished.stats.prefill_tokens / finished.stats.ttft_s, finished.stats.decode_tps
 
@@ -67,14 +68,14 @@ def _sampling_ms() -> tuple[float, float]:
     mx.eval(logits, logprobs)
     ours = Sampler(Sampling(temperature=0.7, top_k=40, top_p=0.9), 0)
     theirs = make_sampler(0.7, top_p=0.9, top_k=40)
-    return 1e3 * _seconds(lambda: ours.draw(logits, []).read(), 15), 1e3 * _seconds(
-        lambda: theirs(logprobs).item(), 15
-    )
+    our_seconds = _seconds(lambda: ours.draw(logits, []).read(), 15)
+    their_seconds = _seconds(lambda: theirs(logprobs).item(), 15)
+    return 1e3 * our_seconds, 1e3 * their_seconds
 
 
 def _stock(folder: str) -> tuple[float, float] | None:
     """mlx-lm in a process of its own, on packed weights and its own BLAS. On a GPU that is what was just timed."""
-    if device.detect().kind != "cpu" or getattr(sys, "frozen", False):
+    if device.detect_device().kind != "cpu" or getattr(sys, "frozen", False):
         return None
     done = subprocess.run([sys.executable, "-c", _STOCK, folder], capture_output=True, stdin=subprocess.DEVNULL)
     return None if done.returncode else tuple(json.loads(done.stdout.splitlines()[-1]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 from typing import cast
 
 import mlx.core as mx
@@ -9,9 +10,12 @@ import mlx.core as mx
 from ..cache.entry import CacheEntry
 from ..errors import RequestError, TooLongError
 from ..events import Prefill, Weighed
-from ..generation.decode import Tally, prefill, read_chunk
-from ..generation.reply import checkpoints_for
+from ..generation.prefill import Tally, checkpoints_for, prefill, read_chunk
+from ..jobs.job import Job
+from ..jobs.steps import Steps
 from ..models.load import Model
+from ..models.resident import ResidentModel
+from ..request import Request
 
 Tokens = tuple[int, ...]
 
@@ -43,7 +47,7 @@ def _without_longer(logprobs: dict[Tokens, float]) -> dict[Tokens, float]:
     return own
 
 
-def weigh(model: Model, entry: CacheEntry, choices: Sequence[str]) -> Iterator[Prefill | Weighed | None]:
+def _weigh(model: Model, entry: CacheEntry, choices: Sequence[str]) -> Iterator[Prefill | Weighed | None]:
     vocabulary = model.vocabulary
     reply = entry.window.reply
     spelt = [tuple(vocabulary.encode(vocabulary.escape(choice))) for choice in choices]
@@ -66,3 +70,14 @@ def weigh(model: Model, entry: CacheEntry, choices: Sequence[str]) -> Iterator[P
         prefill_tokens=tally.prefill_tokens,
         cache_bytes=entry.kv_cache.nbytes,
     )
+
+
+def weigh(resident: ResidentModel, request: Request, choices: Sequence[str], job: Job[Weighed]) -> Steps:
+    planner = resident.planner(replace(request, thinking=False))
+    yield from resident.pool.prepare(planner)
+    longest = max(
+        (len(choice.encode(errors="replace")) for choice in choices), default=0
+    )  # a token is a byte or more
+    with resident.pool.lease(planner, longest, job) as (entry, plan):
+        entry.follow(plan)
+        yield from _weigh(resident.model, entry, choices)

@@ -2,19 +2,19 @@
 
 from array import array
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, cast
 
 import mlx.core as mx
-from mlx_lm.models.switch_layers import SwitchGLU, SwitchMLP
 
 from ..cache.kv_cache import KVCache
 from ..events import LayerView
-from ..models.mlx_lm_compat import patched
+from ..models.mlx_lm_compat import watching_layers
 
 
 def _attention(queries: mx.array, keys: mx.array, scale: float, mask: Any, sinks: mx.array | None) -> mx.array:
     """The last query's weights, averaged over the heads. A sink takes its share and is left out."""
+    # queries: [1, heads, tokens, width]; keys: [1, kv heads, held, width]; the result: [held]
     grouped = queries[0, :, -1].astype(mx.float32).reshape(keys.shape[1], -1, queries.shape[3])
     scores = (grouped @ keys[0].astype(mx.float32).swapaxes(1, 2)).flatten(0, 1) * scale
     if isinstance(mask, mx.array):
@@ -42,11 +42,7 @@ def _watching(blocks: list[Any]) -> Iterator[tuple[dict[int, mx.array], dict[int
     def route(_: Any, __: mx.array, indices: mx.array, *___: Any, **____: Any) -> None:
         experts[current] = indices.reshape(-1, indices.shape[-1])[-1]
 
-    hooks: list[tuple[Any, str, Any]] = [(kind, "__call__", enter) for kind in set(map(type, blocks))]
-    hooks += [(SwitchGLU, "__call__", route), (SwitchMLP, "__call__", route)]
-    with ExitStack() as stack:
-        for owner, name, hook in (*hooks, (mx.fast, "scaled_dot_product_attention", attend)):
-            stack.enter_context(patched(owner, name, hook))
+    with watching_layers(blocks, enter=enter, attend=attend, route=route):
         yield attention, experts
 
 

@@ -1,16 +1,19 @@
 """The cutaway view's jobs: the prompt's tokens, one pass from the inside, and a token's candidates."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import mlx.core as mx
 
 from ..cache.window import Window
 from ..errors import RequestError
-from ..events import Candidate, Candidates, Event, Inspected, Piece, PieceState, Tokenized
-from ..generation.decode import Tally, prefill
+from ..events import Candidate, Candidates, Inspected, Piece, PieceState, Tokenized
+from ..generation.prefill import Tally, prefill
 from ..generation.sampling import distribution, has_penalties, top_k
-from ..models.resident import ResidentModel
+from ..jobs.job import Job
+from ..jobs.steps import Steps
+from ..models.resident import Focus, ResidentModel
 from ..request import Request, Sampling
 from ..text.stream import Detokenizer
 from ..text.vocabulary import Vocabulary
@@ -41,12 +44,15 @@ def prompt(resident: ResidentModel, request: Request) -> Iterator[Tokenized | No
     """The whole conversation after the template, with what would be in the window for this request."""
     planner = resident.planner(request)
     vocabulary = resident.model.vocabulary
-    held = {span.message: span for span in planner.plan(resident.pool.peek(planner, request.chat)).window.spans}
+    cold = Window(size=0)
+    yield from planner.survey(cold)
+    held = {span.message: span for span in planner.plan(resident.pool.peek(planner)).window.spans}
+    everything = planner.out_of_reach(cold) | {span.message: span.ids for span in planner.unrotated(cold).spans}
     found: list[Piece] = []
-    for whole in planner.unrotated(Window(size=0)).spans:
-        span = held.get(whole.message)
+    for message, ids in sorted(everything.items()):
+        span = held.get(message)
         if span is None:
-            found += pieces(vocabulary, whole.ids, "out")
+            found += pieces(vocabulary, ids, "out")
         else:
             state: PieceState = "pinned" if span.pinned else "kept"
             found += pieces(vocabulary, span.ids[: span.hole[0]], state)
@@ -56,16 +62,22 @@ def prompt(resident: ResidentModel, request: Request) -> Iterator[Tokenized | No
     yield Tokenized(pieces=tuple(found))
 
 
-def inspect(resident: ResidentModel, request: Request) -> Iterator[Event]:
+def tokenize(vocabulary: Vocabulary, text: str) -> Tokenized:
+    return Tokenized(pieces=tuple(pieces(vocabulary, vocabulary.encode(vocabulary.escape(text), first=True))))
+
+
+def inspect(resident: ResidentModel, request: Request, job: Job[Inspected]) -> Steps:
     """Run the pass that chooses the request's next token, on a copy of its cache."""
-    entry, plan = resident.pool.copy(resident.planner(request), request.chat)
-    entry.follow(plan)
-    *earlier, last = entry.unread()
-    if earlier:
-        yield from prefill(entry.kv_cache, earlier, Tally(), answer=False)
-    logits, layers = inspect_pass(entry.kv_cache, last)
-    resident.inspected = (logits, entry.window.reply.ids, entry.window.header, len(entry.window.reply.ids))
-    yield Inspected(pieces=tuple(_window_pieces(resident.model.vocabulary, entry.window)), layers=layers)
+    planner = resident.planner(replace(request, background=True))
+    with resident.pool.lease(planner, 1, job) as (entry, plan):
+        entry.follow(plan)
+        *earlier, last = entry.unread()
+        if earlier:
+            yield from prefill(entry.kv_cache, earlier, Tally(), answer=False)
+        logits, layers = inspect_pass(entry.kv_cache, last)
+    window = entry.window
+    resident.inspected = Focus(logits, window.reply.ids, window.header, len(window.reply.ids))
+    yield Inspected(pieces=tuple(_window_pieces(resident.model.vocabulary, window)), layers=layers)
 
 
 def chart(logits: mx.array, sampling: Sampling, written: Sequence[int]) -> list[tuple[int, float, float]]:
@@ -81,13 +93,12 @@ def chart(logits: mx.array, sampling: Sampling, written: Sequence[int]) -> list[
 
 
 def candidates(resident: ResidentModel, sampling: Sampling, inspected: bool) -> Candidates:
-    if (focus := resident.inspected if inspected else resident.in_focus) is None:
+    if (focus := resident.inspected if inspected else resident.written) is None:
         raise RequestError("No token has been written or inspected yet.")
-    logits, reply, start, end = focus
     piece = resident.model.vocabulary.piece
-    rows = chart(logits, sampling, reply[start:end])
+    rows = chart(focus.logits, sampling, focus.reply[focus.start : focus.end])
     return Candidates(
-        position=end - start,
+        position=focus.end - focus.start,
         top=tuple(
             Candidate(id=token, piece=piece(token), model=before, sampled=after) for token, before, after in rows
         ),

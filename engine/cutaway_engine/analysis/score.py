@@ -8,7 +8,10 @@ import mlx.core as mx
 from ..cache.kv_cache import KVCache
 from ..errors import RequestError
 from ..events import Prefill, Scored
-from ..generation.decode import Tally, chunk_size, prefill, read_chunk
+from ..generation.prefill import Tally, chunk_size, prefill, read_chunk
+from ..jobs.job import Job
+from ..jobs.steps import Steps
+from ..models.resident import ResidentModel
 
 PINNED = 4  # the first tokens serve as attention's sink
 _LARGEST_CHUNK = 256  # every row of logits is needed here, and they are large
@@ -32,8 +35,14 @@ def score(kv_cache: KVCache, tokens: Sequence[int]) -> Iterator[Prefill | Scored
                 for _ in prefill(kv_cache, unread, tally, answer=False):
                     yield Prefill(done=done, total=total, seconds_left=left)
         count = chunk_size(kv_cache, min(total - done, kv_cache.window - len(kv_cache), _LARGEST_CHUNK))
-        logits, _ = read_chunk(kv_cache, tokens[done : done + count], rows=count)
-        targets = mx.array(list(tokens[done + 1 : done + count + 1]))[:, None]
+        logits, _ = read_chunk(kv_cache, tokens[done : done + count], rows=count)  # [count, vocabulary]
+        targets = mx.array(list(tokens[done + 1 : done + count + 1]))[:, None]  # [count, 1]
         loss += float((mx.logsumexp(logits, axis=1) - mx.take_along_axis(logits, targets, axis=1)[:, 0]).sum())
         done += count
     yield Scored(tokens=len(tokens), perplexity=math.exp(loss / total), prefill_tokens=total + tally.prefill_tokens)
+
+
+def score_text(resident: ResidentModel, text: str, job: Job[Scored]) -> Steps:
+    tokens = resident.model.vocabulary.encode_text(text)
+    with resident.pool.scratch(min(len(tokens), resident.model.window), job) as kv_cache:
+        yield from score(kv_cache, tokens)

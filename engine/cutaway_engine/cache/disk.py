@@ -5,7 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 
 import mlx.core as mx
 
+from ..request import Owner
 from .entry import CacheEntry
 from .names import chat_file_stem
 from .window import Span, Window
@@ -45,13 +46,22 @@ def _is_whole(path: Path) -> bool:
     return bool(size == 8 + header_size + max(ends))
 
 
+def _stems(name: str | None, owner: Owner, digests: Sequence[str]) -> list[str]:
+    """What a conversation's file may be called, oldest first. A guest's never replaces the person's."""
+    stems = [chat_file_stem(name)] if name else digests
+    return [stem if owner == "person" else f"{stem}.{owner}" for stem in stems]
+
+
 class DiskCache:
+    """Owns one model's folder of caches, and the thread that writes to it."""
+
     def __init__(self, root: Path, fingerprint: str, cap_bytes: int) -> None:
         self._root = root
         self._cap_bytes = cap_bytes
         self._fingerprint = f"{FORMAT}-{fingerprint}"
         self._folder = root / self._fingerprint
         self._writer = ThreadPoolExecutor(1, "cutaway-cache")
+        self._writes: list[tuple[Future[None], int]] = []  # each with the bytes that it holds until it is done
 
     def _path(self, stem: str) -> Path:
         return self._folder / f"{stem}.safetensors"
@@ -68,9 +78,14 @@ class DiskCache:
             "memory": _flatten(entry.kv_cache.snapshot(), arrays),
         }
         mx.eval(arrays)  # a lazy array cannot cross threads
-        stem = chat_file_stem(entry.name) if entry.name else window.digests[window.question]
-        earlier = [] if entry.name else window.digests[: window.question]
-        self._writer.submit(self._write, stem, arrays, facts, set(earlier))
+        *earlier, stem = _stems(entry.name, entry.owner, window.digests[: window.question + 1])
+        written = self._writer.submit(self._write, stem, arrays, facts, set(earlier))
+        self._writes = [write for write in self._writes if not write[0].done()]
+        self._writes.append((written, entry.kv_cache.nbytes))
+
+    @property
+    def unwritten_bytes(self) -> int:
+        return sum(size for written, size in self._writes if not written.done())
 
     def _write(self, stem: str, arrays: dict[str, mx.array], facts: dict[str, Any], outdated: set[str]) -> None:
         partial = self._path(f"{stem}.{os.getpid()}.partial")
@@ -96,13 +111,17 @@ class DiskCache:
             if abandoned or superseded or (total := total + stat.st_size) > self._cap_bytes:
                 path.unlink(missing_ok=True)
 
-    def read(self, entry: CacheEntry, name: str | None, digests: Sequence[str]) -> bool:
-        """Fill an empty entry from this conversation's file. A file that cannot be trusted is removed."""
-        present = {path.stem for path in self._folder.glob("*.safetensors")}
-        stems = [chat_file_stem(name)] if name else reversed(digests)
-        if (stem := next((stem for stem in stems if stem in present), None)) is None:
-            return False
-        path = self._path(stem)
+    def find(self, name: str | None, owner: Owner, digests: Sequence[str]) -> tuple[Path, int] | None:
+        """A conversation's latest file, and its size."""
+        present = {path.stem: path for path in self._folder.glob("*.safetensors")}
+        for stem in reversed(_stems(name, owner, digests)):
+            if stem in present:
+                with suppress(OSError):
+                    return present[stem], present[stem].stat().st_size
+        return None
+
+    def read(self, path: Path, entry: CacheEntry) -> bool:
+        """Fill an empty entry from a file. One that cannot be trusted is removed."""
         try:
             if not _is_whole(path):
                 raise ValueError("it is cut short")
@@ -121,7 +140,6 @@ class DiskCache:
             with suppress(OSError):
                 path.unlink()
             return False
-        entry.name = name
         entry.source = "disk"
         return True
 

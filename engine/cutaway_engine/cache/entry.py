@@ -1,21 +1,23 @@
-"""One conversation's cache: its window, and the model memory that follows it."""
+"""One conversation's cache: its window, and the KV cache that follows it."""
 
 import time
 from typing import Literal
 
 from ..events import CacheUse, RereadReason
+from ..request import Owner
 from .kv_cache import KVCache
 from .planner import Plan
 from .window import Range, Window
 
 
 class CacheEntry:
-    """`kv_cache` always holds a prefix of the window's tokens; the rest are still to be read."""
+    """One conversation in the pool. `kv_cache` holds a prefix of the window's tokens; the rest are still to be read."""
 
-    def __init__(self, kv_cache: KVCache, window: Window, name: str | None = None) -> None:
+    def __init__(self, kv_cache: KVCache, window: Window, name: str | None = None, owner: Owner = "person") -> None:
         self.kv_cache = kv_cache
         self.window = window
         self.name = name  # the chat's, if the caller gave one
+        self.owner = owner
         self.draft: KVCache | None = None  # the draft model's, which catches up when it is needed
         self.source: Literal["memory", "disk"] = "memory"
         self.other_bytes = 0  # what the other warm chats held when this one was taken out

@@ -5,15 +5,16 @@ from typing import Any
 
 import mlx.core as mx
 
-from ..models.forward import ForwardPass
 from .layers import MAX_CHECKPOINTS, FullLayer, arrays_in
-from .probe import Layout
+from .probe import Forward, Layout
 
 Checkpoint = list[list[Any] | None]  # a snapshot of each layer that cannot be rewound
 
 
 class KVCache:
-    def __init__(self, forward: ForwardPass, layout: Layout, window: int) -> None:
+    """Owns the layers' arrays, and the tokens that they have read."""
+
+    def __init__(self, forward: Forward, layout: Layout, window: int) -> None:
         self.forward = forward
         self.layout = layout
         self.window = window
@@ -65,7 +66,7 @@ class KVCache:
             layer.compact()
 
     def feed(self, tokens: Sequence[int], rows: int = 1) -> mx.array:
-        """Run tokens through the model, lazily, for the logits after the last `rows` of them."""
+        """Run tokens through the model, lazily, for the logits after the last `rows` of them: [rows, vocabulary]."""
         self.tokens += tokens
         return self.forward(mx.array(list(tokens)), [layer.cache for layer in self.layers], rows)
 

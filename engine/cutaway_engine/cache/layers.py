@@ -12,7 +12,8 @@ import mlx.core as mx
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.models.base import create_causal_mask
 
-Parts = list[mx.array]  # one plain array, or packed values with their scales and biases
+# One plain array, or packed values with their scales and biases. Each is [1, heads, tokens, width].
+Parts = list[mx.array]
 
 GROWTH = 256
 MAX_CHECKPOINTS = 4
@@ -54,7 +55,8 @@ class Rope:
     freqs: mx.array | None
 
     def shift(self, keys: mx.array, distances: mx.array) -> mx.array:
-        each_alone = keys.transpose(2, 1, 0, 3).astype(mx.float32)
+        # keys: [1, heads, tokens, width]; distances: [tokens]
+        each_alone = keys.transpose(2, 1, 0, 3).astype(mx.float32)  # [tokens, heads, 1, width]
         moved = mx.fast.rope(
             each_alone,
             self.dims,

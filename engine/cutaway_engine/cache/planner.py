@@ -2,19 +2,21 @@
 
 import hashlib
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ..errors import RequestError, TooLongError
 from ..events import RereadReason
 from ..request import Message, Request
 from ..text.prompt import HEAD, Template, count_leading_system
-from .window import Range, Span, Window, add_range, common_prefix, reply_reserve, turns_to_drop
+from .window import Range, Span, Window, add_range, common_prefix, first_turn_after, reply_reserve, turns_to_drop
 
 if TYPE_CHECKING:
     from ..text.vocabulary import Vocabulary
 
+_BLOCK = 128  # messages. Some templates take quadratic time, so a long history is counted a block at a time
 _LONGEST_TOKENISED = 2_000_000  # characters; a longer message is refused from a sample
 
 
@@ -25,6 +27,8 @@ def digest(previous: str, message: Message) -> str:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
+    """The window that a request needs, and what of the present cache serves it."""
+
     window: Window
     keep: int  # how many of the old window's tokens to go back to
     drop: list[Range]  # and which of those to take out, last first
@@ -41,7 +45,7 @@ class Planner:
     def __init__(self, template: Template, vocabulary: "Vocabulary", request: Request, size: int) -> None:
         self._template = template
         self._vocabulary = vocabulary
-        self._request = request
+        self.request = request
         self._size = size
         self._messages = request.messages[:-1] if request.resume else request.messages
         self._lead = count_leading_system(request.messages)
@@ -54,8 +58,51 @@ class Planner:
         if self._lead == len(self._messages):
             raise RequestError("There is no question before the reply that is to be continued.")
         self._pinned = {self._turns[index] for index, message in enumerate(self._messages) if message.pinned}
+        self._blocks = self._cut_into_blocks()
+        self._counted: dict[range, dict[int, list[int]]] = {}
         self._rendered: dict[int, dict[int, str]] = {}
         self._encoded: dict[tuple[str, bool], list[int]] = {}
+
+    def _cut_into_blocks(self) -> list[range]:
+        """Runs of whole turns, each with a question after it. The latest turns are in none."""
+        starts = [self._lead]
+        for index, turn in enumerate(self._turns):
+            if turn == index and index - starts[-1] >= _BLOCK:
+                starts.append(index)
+        return [range(start, end) for start, end in pairwise(starts)]
+
+    def _split(self, chosen: Sequence[int]) -> dict[int, str]:
+        thinking = False if self.request.is_constrained else self.request.thinking
+        return self._template.split(self._messages, chosen, thinking, self.request.tools)
+
+    def _count(self, block: range) -> dict[int, list[int]]:
+        if block not in self._counted:
+            texts = self._split([*block, block.stop])
+            ids = self._vocabulary.encode_each([texts[index] for index in block])
+            self._counted[block] = dict(zip(block, ids, strict=True))
+        return self._counted[block]
+
+    def _uncounted_blocks(self, old: Window) -> list[range]:
+        """Empty unless much of the conversation is new to the window."""
+        start = self._first_start(old)
+        if len(self._messages) - start - len(old.spans) < 2 * _BLOCK:
+            return []
+        return [block for block in self._blocks if block.stop > start]
+
+    def survey(self, old: Window) -> Iterator[None]:
+        """Do the slow part of planning a long history in steps, between which other jobs may run."""
+        for block in self._uncounted_blocks(old):
+            self._count(block)
+            yield None
+
+    def out_of_reach(self, old: Window) -> dict[int, list[int]]:
+        """The tokens of the oldest messages, which cannot stay because later ones alone overfill the window."""
+        blocks = self._uncounted_blocks(old)
+        later = 0
+        while blocks and later <= self._size:
+            later += sum(map(len, self._count(blocks.pop()).values()))
+        start = self._first_start(old)
+        return {index: ids for block in blocks for index, ids in self._count(block).items() if index >= start}
 
     def shared(self, old: Window) -> int:
         return common_prefix(old.digests, self.digests)
@@ -90,14 +137,12 @@ class Planner:
         count = len(self._messages)
         if start not in self._rendered:
             earlier = [index for index in range(self._lead, start) if self._turns[index] in self._pinned]
-            chosen = [*earlier, *range(start, count)]
-            thinking = False if self._request.is_constrained else self._request.thinking
-            self._rendered[start] = self._template.split(self._messages, chosen, thinking, self._request.tools)
+            self._rendered[start] = self._split([*earlier, *range(start, count)])
         texts = dict(self._rendered[start])
         header = len(self._encode(texts[count], first=False))
-        written = self._request.written
-        if self._request.resume and written is None:
-            texts[count] = self._template.unfinished_reply(texts[count], self._request.messages[-1])
+        written = self.request.written
+        if self.request.resume and written is None:
+            texts[count] = self._template.unfinished_reply(texts[count], self.request.messages[-1])
         known = {span.message: span for span in old.spans}
         spans: list[Span] = []
         at_start = True
@@ -107,18 +152,21 @@ class Planner:
                 ids = [*self._encode(text, at_start), *written]
             elif before and before.text == text:
                 ids = list(before.ids)
-            elif before and before.text is None and (index < count or self._request.resume):
+            elif before and before.text is None and (index < count or self.request.resume):
                 ids = self._adopt(before.ids, text)
             else:
                 ids = self._encode(text, at_start)
             at_start = at_start and not text
             turn = HEAD if index == HEAD else self._turns[min(index, count - 1)]
-            spans.append(Span(index, turn, ids, text if index < count else None, turn in {HEAD, *self._pinned}))
+            spans.append(
+                Span(index, turn, ids, text if index < count else None, turn == HEAD or turn in self._pinned)
+            )
         return spans, header
 
     def _refuse(self, question: int, pinned: int) -> TooLongError:
         rest = f", {pinned:,} of them taken by the system prompt and pins" if pinned > 8 else ""
-        other_ways = "unpin a message, " * bool(self._pinned) + "turn tools off, " * bool(self._request.tools)
+        other_ways = "unpin a message, " if self._pinned else ""
+        other_ways += "turn tools off, " if self.request.tools else ""
         return TooLongError(
             f"This message is {question:,} tokens long, and the window holds {self._size:,}{rest}. "
             f"Choose a larger window, {other_ways}or attach it as a file."
@@ -139,22 +187,31 @@ class Planner:
         return self._lead if went_back else max(old.start, self._lead)
 
     def unrotated(self, old: Window) -> Window:
-        """The window as it would be if nothing more rotated out; it may be over its size."""
+        """The window with every turn that is within reach; it may be over its size."""
         self._refuse_if_vast()
-        start = self._first_start(old)
+        skipped = self.out_of_reach(old)
+        start = max(skipped) + 1 if skipped else self._first_start(old)
         spans, header = self._spans(start, old)
         lengths = (old.lengths[:start] + [0] * len(self._messages))[: len(self._messages)]
         lengths[: self._lead] = [0] * self._lead  # they are part of the head
+        for index, ids in skipped.items():
+            lengths[index] = len(ids)
         for span in spans[1:-1]:
             lengths[span.message] = len(span.ids)
         digests = list(self.digests)
         return Window(size=self._size, spans=spans, digests=digests, lengths=lengths, start=start, header=header)
 
+    def room_left(self, old: Window) -> int:
+        """Tokens that could be added before older turns must rotate out; negative past that."""
+        skipped = self.out_of_reach(old)
+        unpinned = sum(len(ids) for index, ids in skipped.items() if self._turns[index] not in self._pinned)
+        return self._size - self.unrotated(old).used - unpinned - reply_reserve(self._size)
+
     def plan(self, old: Window) -> Plan:
         window = self.unrotated(old)
         reserve = reply_reserve(self._size)
         if gone := turns_to_drop(window.spans, self._size, reserve):
-            window.start = min(span.turn for span in window.spans if span.turn > max(gone))
+            window.start = first_turn_after(window.spans, max(gone))
             window.spans, window.header = self._spans(window.start, old)
         if window.used + reserve > self._size:
             self._shorten_reply(window, old, reserve)

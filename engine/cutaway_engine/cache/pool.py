@@ -1,118 +1,259 @@
-"""Which conversations stay warm, and which of them a request starts from."""
+"""Which conversations stay warm, which of them a request starts from, and making room before it does."""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
 
 import mlx.core as mx
 
 from .. import device
+from ..errors import ModelError
+from ..events import CacheSize
+from ..jobs.job import Job
+from ..request import Owner
 from .disk import DiskCache
 from .entry import CacheEntry
 from .kv_cache import KVCache
+from .layers import GROWTH
 from .planner import Plan, Planner
-from .window import Window
+from .window import Window, reply_reserve
 
 MOST_WARM = 8
 SAVE_AFTER_IDLE_SECONDS = 30.0
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Lease:
+    """An entry that a job has taken out, and the most that it can grow to."""
+
+    entry: CacheEntry
+    job: Job[Any]
+    nbytes: int
+
+
 class CachePool:
-    """An entry is taken out while a job uses it, so no two jobs share one."""
+    """Owns the warm entries and the budget. A job is admitted before it allocates, and no two jobs share an entry."""
 
-    def __init__(self, make_kv_cache: Callable[[], KVCache], budget_bytes: int, disk: DiskCache | None) -> None:
+    def __init__(
+        self,
+        make_kv_cache: Callable[[], KVCache],
+        size: CacheSize,
+        budget_bytes: int,
+        limit_bytes: int,
+        disk: DiskCache | None,
+    ) -> None:
+        """Entries leave to keep within `budget_bytes`. Those that may not leave still keep within `limit_bytes`."""
         self._make_kv_cache = make_kv_cache
+        self._size = size
         self.budget_bytes = budget_bytes
-        self._disk = disk
+        self.limit_bytes = limit_bytes
+        self.disk = disk
         self.warm: list[CacheEntry] = []  # least recently used first
-        self.in_use: list[CacheEntry] = []
+        self._leases: list[Lease] = []
 
-    def _empty(self) -> CacheEntry:
-        return CacheEntry(self._make_kv_cache(), Window(size=0))
+    @property
+    def _open_chat(self) -> CacheEntry | None:
+        """The warm entry that the person used last."""
+        return next((entry for entry in reversed(self.warm) if entry.owner == "person"), None)
 
-    def _own(self, planner: Planner, name: str | None, among: list[CacheEntry]) -> CacheEntry | None:
+    def _empty(self, name: str | None, owner: Owner) -> CacheEntry:
+        return CacheEntry(self._make_kv_cache(), Window(size=0), name, owner)
+
+    def _own(self, planner: Planner, among: list[CacheEntry]) -> CacheEntry | None:
         """This conversation's entry: by its name, or else one whose last question the request includes."""
+        request = planner.request
         owned = [
             entry
             for entry in among
-            if entry.name == name and (name or planner.shared(entry.window) > entry.window.question)
+            if (entry.name, entry.owner) == (request.chat, request.owner)
+            and (entry.name or planner.shared(entry.window) > entry.window.question)
         ]
         return max(reversed(owned), key=lambda entry: planner.shared(entry.window), default=None)
 
-    def peek(self, planner: Planner, name: str | None) -> Window:
-        own = self._own(planner, name, self.warm + self.in_use)
+    def peek(self, planner: Planner) -> Window:
+        """What this conversation's window holds now."""
+        own = self._own(planner, self.warm + [lease.entry for lease in self._leases])
         return own.window if own else Window(size=0)
 
-    def take(self, planner: Planner, name: str | None) -> tuple[CacheEntry, Plan]:
-        own = self._own(planner, name, self.warm)
-        if own is None and self._disk and self._disk.read(saved := self._empty(), name, planner.digests):
-            return saved, planner.plan(saved.window)
-        if own is not None:
-            plan = planner.plan(own.window)
-            self.warm.remove(own)
-            own.source = "memory"
-            return own, plan
-        return self.copy(planner, name)
+    # Admission
 
-    def copy(self, planner: Planner, name: str | None) -> tuple[CacheEntry, Plan]:
-        """An entry of its own, from whichever warm one shares the most. That one stays as it is."""
-        entry = self._empty()
-        entry.name = name
-        sources = self.warm + [other for other in self.in_use if name and other.name == name]
-        others = [
-            (other, planner.plan(other.window)) for other in sources if not other.private or other.name == name
-        ]
-        if not any(plan.reusable for _, plan in others):
-            return entry, planner.plan(entry.window)
-        other, plan = max(others, key=lambda pair: pair[1].reusable)
-        entry.kv_cache.restore(other.kv_cache.snapshot())
-        entry.kv_cache.rewind(plan.keep)
-        entry.kv_cache.compact()
-        entry.window = deepcopy(other.window)
-        return entry, plan
+    def _bytes_for(self, window: Window, new_tokens: int) -> int:
+        """Buffers grow in steps, up to the window's size."""
+        return self._size.at(min(window.used + new_tokens + GROWTH, window.size))
 
-    def give_back(self, entry: CacheEntry) -> None:
-        entry.used_at = time.monotonic()
-        if entry.forgotten:
+    def _free_bytes(self, owner: Owner) -> int:
+        """What a job could have, were every entry to leave that may leave for this owner."""
+        protected = self._open_chat if owner != "person" else None
+        held = sum(lease.nbytes for lease in self._leases) + (protected.nbytes if protected else 0)
+        return self.limit_bytes - held
+
+    def _make_room(self, needed: int, owner: Owner) -> None:
+        protected = self._open_chat if owner != "person" else None
+        self._shed(self.budget_bytes - needed, [protected])
+        held = sum(entry.nbytes for entry in self.warm) + sum(lease.nbytes for lease in self._leases)
+        # The writer holds the arrays of an entry that has left, until they are on disk.
+        if self.disk and held + needed + self.disk.unwritten_bytes > self.budget_bytes:
+            self.disk.wait()
+            mx.clear_cache()
+
+    def _recall_from_disk(self, planner: Planner) -> None:
+        request = planner.request
+        if self.disk is None or self._own(planner, self.warm):
             return
-        self.warm = [other for other in self.warm if not entry.name or other.name != entry.name] + [entry]
-        self._shed()
+        saved = self.disk.find(request.chat, request.owner, planner.digests)
+        if saved is None or saved[1] > self._free_bytes(request.owner):
+            return
+        self._make_room(saved[1], request.owner)
+        entry = self._empty(request.chat, request.owner)
+        if self.disk.read(saved[0], entry):
+            self.warm.append(entry)
+
+    def prepare(self, planner: Planner) -> Iterator[None]:
+        """The slow steps before `lease`: the disk, counting a long history, and guests giving way to the person."""
+        self._recall_from_disk(planner)
+        yield from planner.survey(self.peek(planner))
+        guests = [lease for lease in self._leases if lease.entry.owner != "person"]
+        if guests and planner.request.owner == "person":
+            needed = self._bytes_for(planner.plan(self.peek(planner)).window, planner.request.max_tokens)
+            if needed > self._free_bytes("person"):
+                for lease in guests:
+                    lease.job.stop()
+                yield None
+
+    def _best_source(self, planner: Planner) -> tuple[CacheEntry | None, Plan]:
+        """The entry that shares the most with a request, if any shares anything."""
+        name = planner.request.chat
+        in_use = [lease.entry for lease in self._leases if name and lease.entry.name == name]
+        sources = [entry for entry in self.warm + in_use if not entry.private or entry.name == name]
+        plans = [(entry, planner.plan(entry.window)) for entry in sources]
+        if not any(plan.reusable for _, plan in plans):
+            return None, planner.plan(Window(size=0))
+        return max(plans, key=lambda pair: pair[1].reusable)
+
+    def _fit(self, window: Window, owner: Owner) -> None:
+        """Beside what may not leave, a window gives up room for its reply, but none of its prompt."""
+        free = self._free_bytes(owner)
+        if self._size.at(window.size) <= free:
+            return
+        tokens = (free - self._size.fixed) // max(self._size.per_token, 1)
+        if tokens < window.used + reply_reserve(window.size):
+            raise ModelError(
+                "There is no memory for this beside the chat in use. "
+                "Try again later, or choose a smaller window or model."
+            )
+        window.size = tokens
+
+    def _admit(self, planner: Planner, new_tokens: int, job: Job[Any]) -> tuple[Lease, Plan]:
+        request = planner.request
+        own = self._own(planner, self.warm)
+        source, plan = (own, planner.plan(own.window)) if own else self._best_source(planner)
+        if self._bytes_for(plan.window, new_tokens) > self._free_bytes(request.owner):
+            self._fit(plan.window, request.owner)
+        entry = own or self._empty(request.chat, request.owner)
+        if own:
+            self.warm.remove(own)
+        elif source:  # the two share their arrays until the copy is compacted
+            entry.kv_cache.restore(source.kv_cache.snapshot())
+            entry.kv_cache.rewind(plan.keep)
+            entry.window = deepcopy(source.window)
+        lease = Lease(entry, job, self._bytes_for(plan.window, new_tokens))
+        self._make_room(lease.nbytes, request.owner)
+        if not own:
+            entry.kv_cache.compact()
+        return lease, plan
+
+    @contextmanager
+    def _holding(self, lease: Lease) -> Iterator[None]:
+        self._leases.append(lease)
+        try:
+            yield
+        finally:
+            self._leases.remove(lease)
+
+    @contextmanager
+    def lease(self, planner: Planner, new_tokens: int, job: Job[Any]) -> Iterator[tuple[CacheEntry, Plan]]:
+        """The request's entry, with room for its prompt and `new_tokens` more.
+
+        An entry that an error interrupts is not given back, since its layers may be out of step.
+        """
+        lease, plan = self._admit(planner, new_tokens, job)
+        entry = lease.entry
+        entry.private = planner.request.private
+        entry.other_bytes = sum(other.nbytes for other in self.warm)
+        with self._holding(lease):
+            yield entry, plan
+        if entry.owner != "background" and not entry.forgotten:
+            self._give_back(entry)
+
+    @contextmanager
+    def scratch(self, tokens: int, job: Job[Any]) -> Iterator[KVCache]:
+        """An empty cache with room for `tokens`, which belongs to no conversation and is not kept."""
+        lease = Lease(self._empty(None, "person"), job, self._size.at(tokens))
+        self._make_room(lease.nbytes, "person")
+        with self._holding(lease):
+            yield lease.entry.kv_cache
+
+    # Keeping and letting go
+
+    def _give_back(self, entry: CacheEntry) -> None:
+        entry.used_at = time.monotonic()
+        entry.source = "memory"
+        if entry.name:
+            self.warm = [other for other in self.warm if (other.name, other.owner) != (entry.name, entry.owner)]
+        self.warm.append(entry)
+        self._trim()
 
     def forget(self, name: str) -> None:
+        """Once this returns, nothing of the chat is on its way to the disk either."""
         self.warm = [entry for entry in self.warm if entry.name != name]
-        for entry in self.in_use:
-            entry.forgotten |= entry.name == name
+        for lease in self._leases:
+            lease.entry.forgotten |= lease.entry.name == name
+        if self.disk:
+            self.disk.wait()
 
     def _save(self, entry: CacheEntry) -> None:
-        if self._disk and entry.unsaved and not entry.private and len(entry.kv_cache):
+        if self.disk and entry.unsaved and not entry.private and len(entry.kv_cache):
             try:
-                self._disk.write(entry)
+                self.disk.write(entry)
             except (RuntimeError, MemoryError) as error:  # a cache is disposable, and the engine is not
                 logging.getLogger(__name__).warning("A cache was not saved: %s", error)
         entry.unsaved = False
 
-    def _shed(self) -> None:
-        budget = 0 if device.under_memory_pressure() else self.budget_bytes
-        while len(self.warm) > MOST_WARM or (
-            len(self.warm) > 1 and sum(entry.nbytes for entry in self.warm) > budget
-        ):
-            # The API's many conversations must not push out the chats of the person at the window.
-            leaving = min(self.warm[:-1], key=lambda entry: entry.name is not None)
-            self.warm.remove(leaving)
-            self._save(leaving)
+    def _shed(self, budget: int, staying: list[CacheEntry | None]) -> None:
+        """Guests' conversations leave before the person's, and unnamed ones before chats."""
+        budget -= sum(lease.nbytes for lease in self._leases)
+        movable = [entry for entry in self.warm if entry not in staying]
+        for entry in sorted(movable, key=lambda entry: (entry.owner == "person", entry.name is not None)):
+            if len(self.warm) <= MOST_WARM and sum(other.nbytes for other in self.warm) <= budget:
+                return
+            self.warm.remove(entry)
+            self._save(entry)
+
+    def _trim(self) -> None:
+        """The open chat always stays, and so does the latest entry unless the machine is short of memory."""
+        if not self.warm:
+            return
+        if device.under_memory_pressure():
+            self._shed(0, [self._open_chat or self.warm[-1]])
             mx.clear_cache()
+        else:
+            self._shed(self.budget_bytes, [self._open_chat, self.warm[-1]])
 
     def tend(self) -> None:
-        """While the engine is idle: save the chats that were left, and give way if memory is short."""
+        """Upkeep: save the chats that were left or have rested, and give way if memory is short."""
         for entry in self.warm:
-            if entry is not self.warm[-1] or time.monotonic() - entry.used_at > SAVE_AFTER_IDLE_SECONDS:
+            is_current = entry in (self._open_chat, self.warm[-1])
+            if not is_current or time.monotonic() - entry.used_at > SAVE_AFTER_IDLE_SECONDS:
                 self._save(entry)
-        self._shed()
+        self._trim()
 
     def close(self) -> None:
         for entry in self.warm:
             self._save(entry)
         self.warm.clear()
-        if self._disk:
-            self._disk.close()
+        if self.disk:
+            self.disk.close()

@@ -1,17 +1,15 @@
 """Which layers a model needs, what they weigh, and the check at load that its keys can be shifted."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import mlx.core as mx
 import mlx.nn as nn
 from mlx_lm.models import cache as native
 
-from ..models.forecast import CacheSize
-from ..models.forward import ForwardPass
-from ..models.mlx_lm_compat import patched
+from ..events import CacheSize
 from .layers import MAX_CHECKPOINTS, AttentionLayer, FullLayer, Layer, NativeLayer, Rope, SlidingLayer
 
 _PROBE = (11, 23, 37, 41)
@@ -19,8 +17,24 @@ _TOLERANCE = 0.1  # bf16 leaves about 0.02; a wrong rotation leaves 0.5 or more
 _UNSUITABLE = (AttributeError, TypeError, ValueError, IndexError)  # how an architecture rejects our layers
 
 
+class Forward(Protocol):
+    """What a cache needs of a model: a pass over its layers."""
+
+    module: nn.Module
+    seconds_per_token: float
+
+    @property
+    def skips_logits(self) -> bool: ...
+
+    def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]: ...
+
+    def __call__(self, tokens: mx.array, caches: list[Any], rows: int) -> mx.array: ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layout:
+    """What the check found: which kinds of layer a model takes, and whether its keys can be shifted."""
+
     module: nn.Module
     kv_bits: int | None
     own: bool  # whether our attention layers can stand in for mlx-lm's
@@ -84,7 +98,7 @@ def measure_cache(module: nn.Module, kv_bits: int | None) -> CacheSize:
 
 
 @contextmanager
-def _watch_rope(layers: list[Layer]) -> Iterator[dict[int, Rope]]:
+def _watch_rope(forward: Forward, layers: list[Layer]) -> Iterator[dict[int, Rope]]:
     """Learn each layer's rotation from its call to MLX: architectures keep theirs in many places."""
     seen: dict[int, Rope] = {}
 
@@ -94,16 +108,16 @@ def _watch_rope(layers: list[Layer]) -> Iterator[dict[int, Rope]]:
             turn += 1
         seen[turn] = Rope(dims, options["traditional"], options["base"], options["scale"], options.get("freqs"))
 
-    with patched(mx.fast, "rope", note):
+    with forward.watching_rope(note):
         yield seen
 
 
-def _read_probe(forward: ForwardPass, layout: Layout, position: int) -> tuple[list[Layer], dict[int, Rope]]:
+def _read_probe(forward: Forward, layout: Layout, position: int) -> tuple[list[Layer], dict[int, Rope]]:
     layers = replace(layout, kv_bits=None).make_layers()
     for layer in layers:
         if isinstance(layer, AttentionLayer):
             layer.offset = position
-    with _watch_rope(layers) as ropes:
+    with _watch_rope(forward, layers) as ropes:
         forward(mx.array(_PROBE), [layer.cache for layer in layers], 1)
     return layers, ropes
 
@@ -116,7 +130,7 @@ def _differs(found: mx.array, expected: mx.array) -> bool:
     return not mx.sort(errors)[len(_PROBE) // 2].item() < _TOLERANCE  # type: ignore[operator]
 
 
-def inspect_layout(forward: ForwardPass, kv_bits: int | None, trained_length: int) -> Layout:
+def inspect_layout(forward: Forward, kv_bits: int | None, trained_length: int) -> Layout:
     """Compare keys shifted past the trained length with keys computed there."""
     layout = _choose(forward.module, kv_bits)
     here, ropes = _read_probe(forward, layout, 0)

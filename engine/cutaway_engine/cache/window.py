@@ -40,6 +40,10 @@ class Span:
         return len(self.ids) - (self.hole[1] - self.hole[0])
 
 
+def first_turn_after(spans: Sequence[Span], turn: int) -> int:
+    return min(span.turn for span in spans if span.turn > turn)
+
+
 def turns_to_drop(spans: Sequence[Span], window: int, needed: int) -> set[int]:
     """The oldest unpinned turns, enough to leave `needed` tokens free and, if it can, a quarter of the window."""
     sizes: dict[int, int] = {}
@@ -122,7 +126,7 @@ class Window:
                 add_range(ranges, position, position + span.size)
             position += span.size
         self.spans = [span for span in self.spans if span.turn not in gone]
-        self.start = min(span.turn for span in self.spans if span.turn > max(gone))
+        self.start = first_turn_after(self.spans, max(gone))
         return ranges[::-1]
 
 

@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -29,14 +30,12 @@ _MAC = sys.platform == "darwin"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Device:
+    """What models run on, and the memory that they may have."""
+
     kind: Literal["metal", "cuda", "cpu"]
     name: str
     memory_bytes: int  # what a model may use
     blas: str | None  # the fast BLAS, where the CPU needs one and has it
-
-
-def is_mac() -> bool:
-    return _MAC
 
 
 def expects_gpu() -> bool:
@@ -44,13 +43,13 @@ def expects_gpu() -> bool:
     return _MAC and platform.machine() == "arm64"
 
 
-def expected_memory() -> int:
+def installed_memory() -> int:
     """The machine's installed memory."""
     return psutil.virtual_memory().total
 
 
 @functools.cache
-def detect() -> Device:
+def detect_device() -> Device:
     """Import MLX, which must not have been imported before, and describe the device it runs on."""
     fast_blas = None if _MAC else blas.load()
     import mlx.core as mx
@@ -59,7 +58,7 @@ def detect() -> Device:
     info = mx.device_info()
     name = str(info.get("device_name", platform.machine()))
     if mx.default_device() == mx.Device(mx.cpu):
-        return Device(kind="cpu", name=name, memory_bytes=expected_memory() * 3 // 4, blas=fast_blas)
+        return Device(kind="cpu", name=name, memory_bytes=installed_memory() * 3 // 4, blas=fast_blas)
     if mx.metal.is_available():
         memory = int(info["max_recommended_working_set_size"])
         return Device(kind="metal", name=name, memory_bytes=memory, blas=None)
@@ -68,14 +67,14 @@ def detect() -> Device:
 
 def prefers_f32() -> bool:
     """MLX's CPU kernels for packed weights are slow."""
-    return detect().kind == "cpu"
+    return detect_device().kind == "cpu"
 
 
 def wire(needed_bytes: int) -> None:
     """Keep this much resident, and no more: wiring the whole working set can starve the kernel."""
     import mlx.core as mx
 
-    device = detect()
+    device = detect_device()
     if device.kind == "metal":
         with suppress(RuntimeError, ValueError):  # needs macOS 15
             mx.set_wired_limit(min(needed_bytes, device.memory_bytes))
@@ -92,6 +91,12 @@ def under_memory_pressure() -> bool:
 
 
 def low_power_mode() -> bool:
+    return _low_power_mode(period=time.monotonic() // 30)
+
+
+@functools.lru_cache(maxsize=1)
+def _low_power_mode(period: float) -> bool:
+    """Asking takes a process, so an answer stands for its period."""
     if not _MAC:
         return False
     try:
@@ -104,7 +109,7 @@ def low_power_mode() -> bool:
 
 def rated_bandwidth(chip: str | None = None) -> float | None:
     """An Apple chip's memory bandwidth in bytes a second, if it is one that we know."""
-    found = re.fullmatch(r"Apple M(\d+)(| Pro| Max| Ultra)", chip or detect().name)
+    found = re.fullmatch(r"Apple M(\d+)(| Pro| Max| Ultra)", chip or detect_device().name)
     if found is None:
         return None
     rates = dict(zip(("", " Pro", " Max", " Ultra"), _APPLE_BANDWIDTH.get(int(found[1]), ()), strict=False))

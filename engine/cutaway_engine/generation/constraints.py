@@ -1,18 +1,24 @@
 """Keeping an answer to a JSON Schema, through llguidance."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 import mlx.core as mx
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 
 from ..errors import RequestError
+from ..models.load import Model
+from ..request import Request
 from ..text.stream import ReplyText
+from ..text.tool_calls import schema_of
 from ..text.vocabulary import Vocabulary
-from .grammar import unsupported
+from .grammar import grammar_of, unsupported
+
+_tokenizers: WeakKeyDictionary[Vocabulary, LLTokenizer] = WeakKeyDictionary()  # slow to build
 
 
-def grammar_tokenizer(vocabulary: Vocabulary, logits: int) -> LLTokenizer:
+def _grammar_tokenizer(vocabulary: Vocabulary, logits: int) -> LLTokenizer:
     size = max(logits, vocabulary.tokenizer.backend_tokenizer.get_vocab_size())
     ends = sorted(vocabulary.end_tokens)
     try:
@@ -21,6 +27,13 @@ def grammar_tokenizer(vocabulary: Vocabulary, logits: int) -> LLTokenizer:
         raise RequestError(
             f"This model's tokenizer cannot be held to a schema ({error}). Choose another."
         ) from None
+
+
+def matcher_for(model: Model, request: Request) -> LLMatcher:
+    grammar = grammar_of(schema_of(request.tools) if request.must_call else request.schema or {})
+    if model.vocabulary not in _tokenizers:
+        _tokenizers[model.vocabulary] = _grammar_tokenizer(model.vocabulary, model.logit_count)
+    return LLMatcher(_tokenizers[model.vocabulary], grammar, log_level=0)
 
 
 class Constraint:

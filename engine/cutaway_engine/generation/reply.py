@@ -5,72 +5,72 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-import mlx.core as mx
-
 from ..cache.entry import CacheEntry
 from ..cache.planner import Plan, digest
+from ..cache.window import Window
 from ..events import CacheUse, Event, Eviction, Finished, FinishReason, Logprob, Stats, Token
-from ..jobs.scheduler import Job
+from ..jobs.job import Job
 from ..models.load import Model
+from ..models.resident import Focus
 from ..request import Message, Request, ToolCall
 from ..text.stream import Detokenizer, ReplyText
-from ..text.tool_calls import REQUIRED
-from .decode import Tally, decode, prefill
+from ..text.tool_calls import REQUIRED, CallFormat
+from .decode import Decoder
+from .prefill import CLOSING_TOKENS, Tally, checkpoints_for, prefill
 from .sampling import Choice, Sampler
 from .speculation import Drafter
 
 if TYPE_CHECKING:
     from llguidance import LLMatcher
 
-InFocus = tuple[mx.array, list[int], int, int]  # a token's logits, and the slice of ids that came before it
-_CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
+
+def _history_to_reread(entry: CacheEntry) -> int:
+    window = entry.window
+    has_history = len(window.spans) > 3  # the head, the question and the reply
+    missing = window.position(window.question) - len(entry.kv_cache)
+    return missing if has_history and missing > CLOSING_TOKENS else 0
 
 
-def checkpoints_for(entry: CacheEntry) -> list[int]:
-    """Just before the question, for an edit, and just before the reply's header, to regenerate."""
-    question = entry.window.position(entry.window.question)
-    if 0 < question - len(entry.kv_cache) <= _CLOSING_TOKENS:
-        question = len(entry.kv_cache)  # near enough, and it saves a pass
-    return [question, entry.window.position(entry.window.reply.message)]
+def _make_sorter(model: Model, window: Window, request: Request, calls: CallFormat | None) -> ReplyText:
+    # A reply's own tokens, if they are given, are replayed afterwards: a character or a marker may be half written.
+    known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
+    has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
+    stop = () if request.is_constrained else request.stop  # it would cut the JSON short
+    answering = has_answer or not model.template.exists
+    return ReplyText(model.template.reasoning, model.vocabulary.decode(known), answering, stop, calls)
 
 
 class Reply:
+    """Owns one reply's text, from its prefill to its figures."""
+
     def __init__(self, model: Model, entry: CacheEntry, plan: Plan, request: Request, job: Job[Finished]) -> None:
         self._model = model
         self._entry = entry
         self._request = request
         self._job = job
         self._dropped = plan.keep - plan.reusable
-        self._reread_reason = entry.follow(plan)
+        reason = entry.follow(plan)
         window = entry.window
         self._prompt_tokens = window.total
         self._reused = len(entry.kv_cache)
-        history = window.position(window.question)
-        lost = history - self._reused if len(window.spans) > 3 else 0
-        self._tally = Tally(reread_tokens=lost if lost > _CLOSING_TOKENS else 0)
-        if not self._tally.reread_tokens:
-            self._reread_reason = None
+        self._reused_from = entry.source if self._reused else None
+        self._tally = Tally(reread_tokens=_history_to_reread(entry))
+        self._reread_reason = reason if self._tally.reread_tokens else None
         self.sampler = Sampler(request.sampling, secrets.randbelow(2**31), request.top_logprobs)
-        markers = model.template.reasoning
         if request.next_token is not None:
             self.sampler.forced[len(window.reply.ids) - window.header] = request.next_token
-        # Given the reply's own tokens, replay them: a character or a marker may be half written.
-        known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
-        has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
         self._call_format = REQUIRED if request.must_call else model.template.calls
         calls = self._call_format if request.tools else None
-        stop = () if request.is_constrained else request.stop  # it would cut the JSON short
-        self._sorter = ReplyText(
-            markers, model.vocabulary.decode(known), has_answer or not model.template.exists, stop, calls
-        )
+        self._sorter = _make_sorter(model, window, request, calls)
         self._detokenizer = Detokenizer(model.vocabulary, model.vocabulary.encode("a"))
+        markers = model.template.reasoning
         self._markers = "".join([markers.opener, markers.closer, *markers.answer_openers])
         if calls:
             self._markers += f"{calls.opener}{calls.closer}<|constrain|>"
         self._calls: list[ToolCall] = []
         for token in request.written or ():
             self._sort(token)
-        self.in_focus: InFocus | None = None
+        self.focus: Focus | None = None
         self._text = ""
         self._reasoning = ""
         self._count = 0
@@ -107,7 +107,9 @@ class Reply:
             checkpoints_for(entry),
             patient=self._request.background,
         )
-        yield from decode(entry, logits, self.sampler, make_drafter(), self._request.max_tokens, self._tally)
+        yield from Decoder(entry, self.sampler, make_drafter(), self._request.max_tokens, self._tally).decode(
+            logits
+        )
 
     def events(self, make_drafter: Callable[[], Drafter]) -> Iterator[Event]:
         shown = 0.0
@@ -141,7 +143,7 @@ class Reply:
         self._first_at = self._first_at or self._last_at
         ids = self._entry.window.reply.ids
         ends = choice.id in vocabulary.end_tokens
-        self.in_focus = (choice.logits, ids, self._entry.window.header, len(ids) - 1)
+        self.focus = Focus(choice.logits, ids, self._entry.window.header, len(ids) - 1)
         if self.sampler.constraint:
             self.sampler.constraint.take(choice.id)
         reasoning, text = self._sort(choice.id)
@@ -190,7 +192,7 @@ class Reply:
             drafted_tokens=tally.drafted,
             accepted_tokens=tally.accepted,
             reused_tokens=self._reused,
-            reused_from=entry.source if self._reused else None,
+            reused_from=self._reused_from,
             reread_tokens=tally.reread_tokens,
             reread_reason=self._reread_reason or ("rotation" if tally.reread_tokens else None),
             rotation="shift" if self._model.layout.shifts else "reread",

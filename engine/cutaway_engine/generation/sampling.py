@@ -22,7 +22,8 @@ def top_k(scores: mx.array, k: int) -> mx.array:
     if scores.size < 4 * k * _BLOCK:
         return mx.argsort(-scores)[:k]
     # They all lie in the k blocks with the highest maxima, so most of the vocabulary is never sorted.
-    blocks = mx.pad(scores, (0, -scores.size % _BLOCK), constant_values=-mx.inf).reshape(-1, _BLOCK)
+    blocks = mx.pad(scores, (0, -scores.size % _BLOCK), constant_values=-mx.inf)
+    blocks = blocks.reshape(-1, _BLOCK)  # [vocabulary / block, block]
     best = mx.argpartition(-blocks.max(axis=1), k - 1)[:k]
     candidates = blocks[best].flatten()
     places = mx.argpartition(-candidates, k - 1)[:k]
@@ -56,7 +57,8 @@ def distribution(
 ) -> tuple[mx.array, mx.array]:
     """Candidate ids and their probabilities, which are 0 for those that were cut.
 
-    `written` holds the reply's tokens so far, which the penalties count.
+    logits: [vocabulary]. `written` holds the reply's tokens so far, which the penalties count: [written].
+    Both results are [candidates].
     """
     logits = _adjust(logits, sampling, written)
     if sampling.temperature < _GREEDY_BELOW:
@@ -91,6 +93,8 @@ def pick(ids: mx.array, probabilities: mx.array, chance: float) -> mx.array:
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """A drawn token, read back from the device."""
+
     id: int
     logits: mx.array
     logprob: float = 0.0
@@ -108,7 +112,7 @@ class Draw:
         if top is not None:
             ids = mx.concatenate([token, top_k(logits, top)]) if top else token
             # Ids are exact in f32, so all of it comes back in one read.
-            self._result = mx.stack([ids.astype(mx.float32), logits[ids] - _log_total(logits)])
+            self._result = mx.stack([ids.astype(mx.float32), logits[ids] - _log_total(logits)])  # [2, 1 + top]
         mx.async_eval(self._result)
 
     def read(self) -> Choice:
@@ -121,6 +125,8 @@ class Draw:
 
 
 class Sampler:
+    """Owns a reply's seed and controls, and draws each of its tokens."""
+
     def __init__(self, sampling: Sampling, seed: int, top_logprobs: int | None = None) -> None:
         """`seed` stands in while `sampling` has none."""
         self.sampling = sampling

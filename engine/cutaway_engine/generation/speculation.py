@@ -12,7 +12,7 @@ from ..cache.entry import CacheEntry
 from ..cache.kv_cache import KVCache
 from ..cache.window import common_prefix
 from ..events import Prefill
-from .decode import Tally, prefill
+from .prefill import Tally, prefill
 from .sampling import Sampler
 
 Proposal = Generator[Prefill, None, list[int]]

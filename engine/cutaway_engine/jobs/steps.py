@@ -1,48 +1,83 @@
-"""Wrappers for a job's steps."""
+"""A job's steps: what they may yield, and wrappers for waiting, stopping and failing."""
 
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from .. import device
 from ..errors import EngineError
 from ..events import Event
-from .scheduler import Job, Steps
+from .job import Job
 
 Item = TypeVar("Item")
+POLL_SECONDS = 0.02
 
 
-def on_own_thread(events: Iterator[Item | None], stopped: Callable[[], bool]) -> Generator[Item | None, None, None]:
-    """Relay work that waits on the network, with a None now and then, so that a stalled connection cannot delay Stop."""
-    relay: queue.SimpleQueue[Item | Exception | None] = queue.SimpleQueue()
+@dataclass(frozen=True, slots=True)
+class Until:
+    """A step that sets its job aside, so that others run, until a condition is met or the job is stopped."""
 
-    def work() -> None:
+    is_met: Callable[[], bool]
+
+
+Step = Event | Until | None  # None only gives other jobs a turn
+Steps = Generator[Step, None, None]
+
+
+class _Relay(Generic[Item]):
+    """Takes items from an iterator on a thread of its own, so that a stalled connection cannot delay Stop."""
+
+    def __init__(self, items: Iterator[Item], stopped: Callable[[], bool]) -> None:
+        self.arrivals: queue.SimpleQueue[list[Item] | Exception] = queue.SimpleQueue()  # [] marks the end
+        threading.Thread(target=self._run, args=(items, stopped), name="cutaway-network", daemon=True).start()
+
+    def _run(self, items: Iterator[Item], stopped: Callable[[], bool]) -> None:
         try:
-            for event in events:
+            for item in items:
                 if stopped():
                     break
-                if event is not None:
-                    relay.put(event)
-            relay.put(None)
+                self.arrivals.put([item])
+            self.arrivals.put([])
         except Exception as error:
-            relay.put(error)
+            self.arrivals.put(error)
 
-    threading.Thread(target=work, name="cutaway-network", daemon=True).start()
-    while True:
+    def take(self) -> list[Item] | None:
+        """The next item in a list, [] at the end, or None if none comes in a moment."""
         try:
-            item = relay.get(timeout=0.05)
+            arrival = self.arrivals.get(timeout=POLL_SECONDS)
         except queue.Empty:
-            yield None
-            continue
-        if isinstance(item, Exception):
-            raise item
-        if item is None:
+            return None
+        if isinstance(arrival, Exception):
+            raise arrival
+        return arrival
+
+
+def on_own_thread(events: Iterator[Event], job: Job[Any]) -> Steps:
+    """The events of work that waits on the network, as steps that hold up no other job."""
+    relay = _Relay(events, lambda: job.stopped)
+    while True:
+        yield Until(lambda: not relay.arrivals.empty())
+        if job.stopped or not (arrival := relay.take()):
             return
-        yield item
+        yield from arrival
 
 
-def until_stopped(steps: Iterator[Event | None], job: Job[Any]) -> Steps:
+def interruptible(items: Iterator[Item], stopped: Callable[[], bool]) -> Iterator[Item]:
+    """Relay items from an iterator that may block for long. Raises InterruptedError once `stopped`."""
+    relay = _Relay(items, stopped)
+    try:
+        while (arrival := relay.take()) != [] and not stopped():
+            yield from arrival or ()
+    except Exception:
+        if not stopped():
+            raise
+    if stopped():
+        raise InterruptedError
+
+
+def until_stopped(steps: Iterator[Step], job: Job[Any]) -> Steps:
     if not job.stopped:
         for step in steps:
             yield step
@@ -50,7 +85,7 @@ def until_stopped(steps: Iterator[Event | None], job: Job[Any]) -> Steps:
                 return
 
 
-def supervised(steps: Steps) -> Steps:
+def supervised(steps: Iterator[Step]) -> Steps:
     """Keep the machine awake for a job, and put what the machine can do to it into plain words."""
     try:
         with device.awake():

@@ -52,7 +52,7 @@ def _parameters(module: Any) -> int:
 
 def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = None) -> Description:
     """For a model that is still on the Hub, `folder` holds its small files, and `remote_bytes` is its size."""
-    machine = device.detect()
+    machine = device.detect_device()
     published = read_config(folder)
     load.vet(options.model, published)
     if remote_bytes is None and not any(folder.glob(WEIGHTS)):

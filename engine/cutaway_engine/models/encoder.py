@@ -46,6 +46,8 @@ def vet(model: str, folder: Path) -> None:
 
 
 class Encoder:
+    """Owns an embedding model's weights and tokenizer."""
+
     def __init__(self, model: str, folder: Path) -> None:
         vet(model, folder)
         self.folder = folder
@@ -129,7 +131,7 @@ class Encoder:
         vectors = np.empty((len(pieces), self._config["hidden_size"]), dtype=np.float32)
         waiting = sorted(range(len(pieces)), key=lambda place: -len(pieces[place]))  # so that little is padding
         while waiting:
-            size = max(_BATCH_TOKENS[device.detect().kind] // len(pieces[waiting[0]]), 1)
+            size = max(_BATCH_TOKENS[device.detect_device().kind] // len(pieces[waiting[0]]), 1)
             batch = waiting[:size]
             waiting = waiting[size:]
             vectors[batch] = self._encode([pieces[place] for place in batch])

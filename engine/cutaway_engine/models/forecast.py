@@ -1,30 +1,19 @@
-"""KVCache forecasts. MLX is lazy, so a model gives its arrays' shapes without reading or computing one."""
+"""Memory forecasts. MLX is lazy, so a model gives its arrays' shapes without reading or computing one."""
 
 from dataclasses import dataclass
 
 from ..errors import ModelTooLargeError
+from ..events import CacheSize
 from ..request import MIN_WINDOW
 from ..units import format_bytes
 
 _SMALLEST_USEFUL_WINDOW = 512
 
 
-def weight_bytes(parameters: int, bits: float, group_size: int | None = None) -> int:
-    """Each group of quantised weights adds a 16-bit scale and a 16-bit bias."""
-    return round(parameters * (bits + (32 / group_size if group_size else 0)) / 8)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CacheSize:
-    per_token: int  # full-attention layers
-    fixed: int = 0  # sliding and recurrent layers, with their checkpoints
-
-    def at(self, window: int) -> int:
-        return self.per_token * window + self.fixed
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Forecast:
+    """The bytes that a model needs: its weights, its cache, and room to work."""
+
     weights: int
     cache: CacheSize
 

@@ -1,32 +1,22 @@
 """One pass through an mlx-lm architecture."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_flatten
 
-
-class _LastRows(nn.Module):  # type: ignore[misc]
-    """Stands in for the final norm, so that the output layer sees only the positions that are wanted."""
-
-    def __init__(self, norm: nn.Module) -> None:
-        super().__init__()
-        self.norm = norm
-        self.rows = 0
-
-    def __call__(self, hidden: mx.array) -> Any:
-        return self.norm(hidden[:, -self.rows :] if hidden.ndim == 3 else hidden)
+from . import mlx_lm_compat
 
 
 class ForwardPass:
+    """Calls the model, and keeps track of what a token costs."""
+
     def __init__(self, module: nn.Module) -> None:
         self.module = module
-        backbones = [part for part in module.modules() if "layers" in part and "norm" in part]
-        self._last_rows = _LastRows(backbones[0].norm) if len(backbones) == 1 else None
-        if self._last_rows is not None:
-            backbones[0].norm = self._last_rows
+        self._last_rows = mlx_lm_compat.install_last_rows(module)
         self.seconds_per_token = 0.01  # prefill speed, as last seen
 
     @property
@@ -34,8 +24,12 @@ class ForwardPass:
         """Whether a long pass can give its last logits without computing them all."""
         return self._last_rows is not None
 
+    def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]:
+        return mlx_lm_compat.watching_rope(listen)
+
     def __call__(self, tokens: mx.array, caches: list[Any], rows: int) -> mx.array:
         """The logits after each of the last `rows` tokens, in f32. Lazy: unused logits cost nothing."""
+        # tokens: [count]; the result: [rows, vocabulary]
         if self._last_rows is None:
             logits: mx.array = self.module(tokens[None], cache=caches)
         else:

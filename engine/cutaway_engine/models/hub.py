@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .. import net
 from ..errors import ModelError, NetworkError
-from ..events import Downloading
+from ..events import Downloading, Found
 from ..units import format_bytes
 from .installed import WEIGHTS
 
@@ -41,6 +41,8 @@ _CARD = "README.md"  # for the licence
 
 @dataclass(frozen=True, slots=True)
 class RemoteFile:
+    """A file of a repository, with what is needed to verify it."""
+
     name: str
     size: int
     sha256: str | None
@@ -69,14 +71,13 @@ def _explained(model: str) -> Iterator[None]:
             ) from error
 
 
-def search(text: str) -> tuple[str, ...]:
+def search(text: str) -> Iterator[Found]:
     """MLX models, the most downloaded first."""
     with _explained(f"a search for “{text}”"):
         from huggingface_hub import HfApi
 
-        return tuple(
-            model.id for model in HfApi().list_models(search=text, filter="mlx", sort="downloads", limit=40)
-        )
+        models = HfApi().list_models(search=text, filter="mlx", sort="downloads", limit=40)
+        yield Found(models=tuple(model.id for model in models))
 
 
 def _list_files(model: str) -> tuple[str, list[RemoteFile]]:

@@ -23,6 +23,8 @@ Source = Literal["Cutaway", "Hub cache", "LM Studio"]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Installed:
+    """A model on this machine."""
+
     id: str
     source: Source
     folder: str
@@ -96,6 +98,8 @@ def _writes_text(folder: Path) -> bool:
 
 
 class Library:
+    """Owns the folder of models, and knows where other apps keep theirs."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
@@ -141,6 +145,12 @@ class Library:
             )
         place = self._find(model)
         return place[1] if place else None
+
+    def has(self, model: str) -> bool:
+        try:
+            return self.locate(model) is not None
+        except ModelError:
+            return False
 
     def installed(self) -> list[Installed]:
         """Each model once, under the id that loads it."""

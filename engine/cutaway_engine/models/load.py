@@ -14,12 +14,12 @@ from mlx_lm import utils
 
 from .. import device
 from ..cache.probe import Layout, inspect_layout, measure_cache
-from ..errors import EngineError, ModelError, RequestError
-from ..events import Loading
+from ..errors import EngineError, ModelError, ModelTooLargeError, RequestError
+from ..events import Loading, Prepared
 from ..request import ModelOptions, Sampling
 from ..text.prompt import Template
 from ..text.vocabulary import Vocabulary
-from . import quantize
+from . import mlx_lm_compat, quantize
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
 from .installed import WEIGHTS, Library, read_config
@@ -29,6 +29,8 @@ _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 32768, "cuda": 32768}
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
+    """A loaded model, with all that was learnt about it on the way."""
+
     folder: Path
     forward: ForwardPass
     layout: Layout
@@ -40,6 +42,7 @@ class Model:
     expanded: bool
     window: int
     max_window: int
+    logit_count: int
     fingerprint: str  # of all that decides the contents of a cache
 
 
@@ -64,7 +67,7 @@ def vet(model: str, config: dict[str, Any]) -> None:
     if "model_file" in config:
         raise ModelError(f"{model} needs its own Python code, which Cutaway never runs. Choose another model.")
     try:
-        utils._get_classes(config)
+        mlx_lm_compat.architecture_of(config)
     except (ValueError, AttributeError, TypeError):
         raise ModelError(
             f"{model} has the architecture “{config['model_type']}”, which mlx-lm does not support. "
@@ -104,28 +107,20 @@ def bits_of(config: dict[str, Any]) -> int | None:
 def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
     """The model with no weight read yet."""
     config = read_config(folder)
-    repairs = {}
-    # Newer configs nest what mlx-lm's older architectures look for at the top, and then default silently.
-    rope = config.get("rope_parameters")
-    if isinstance(rope, dict) and "rope_theta" in rope and "rope_theta" not in config:
-        repairs["rope_theta"] = rope["rope_theta"]
-        if rope.get("rope_type", "default") != "default" and not config.get("rope_scaling"):
-            repairs["rope_scaling"] = rope
+    repairs = mlx_lm_compat.config_repairs(config)
     with reading(folder):
         if any(folder.glob(WEIGHTS)):
             opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(folder, lazy=True, model_config=repairs)
             return opened
         # Not downloaded yet: the config alone gives every shape.
         config = utils.load_config(folder) | repairs
-        model_class, args_class = utils._get_classes(config)
+        model_class, args_class = mlx_lm_compat.architecture_of(config)
         module = model_class(args_class.from_dict(config))
-        module.set_dtype(
-            mx.float32 if "float32" in (config.get("torch_dtype"), config.get("dtype")) else mx.bfloat16
-        )
+        is_f32 = "float32" in (config.get("torch_dtype"), config.get("dtype"))
+        module.set_dtype(mx.float32 if is_f32 else mx.bfloat16)
         if is_quantised(config):
-            config["quantization"] = config.get("quantization") or {"bits": 4} | config.get(
-                "quantization_config", {}
-            )
+            publishers = {"bits": 4} | config.get("quantization_config", {})
+            config["quantization"] = config.get("quantization") or publishers
             quantize.pack_as_published(module, config["quantization"])
         return module.eval(), config
 
@@ -133,7 +128,8 @@ def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
 def read_vocabulary(folder: Path) -> Vocabulary:
     read_config(folder)
     with reading(folder):
-        return Vocabulary(folder, utils.load_config(folder))
+        tokenizer = mlx_lm_compat.load_tokenizer(folder)
+        return Vocabulary(tokenizer, mlx_lm_compat.end_tokens(folder, tokenizer))
 
 
 def forecast_of(module: nn.Module, options: ModelOptions) -> Forecast:
@@ -143,7 +139,7 @@ def forecast_of(module: nn.Module, options: ModelOptions) -> Forecast:
 def windows(forecast: Forecast, config: dict[str, Any], memory: int) -> tuple[int, int]:
     """The largest window that fits, and the default one."""
     largest = forecast.largest_window(memory, trained_length(config))
-    return largest, min(largest, _LARGEST_DEFAULT_WINDOW[device.detect().kind])
+    return largest, min(largest, _LARGEST_DEFAULT_WINDOW[device.detect_device().kind])
 
 
 def _packed(options: ModelOptions, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
@@ -177,6 +173,22 @@ def prepare(options: ModelOptions, folder: Path, library: Library, memory: int) 
         forecast_of(module, options).require(options.model, memory, options.window)
         yield from quantize.keep(module, config, folder, kept)
     return kept
+
+
+def quantise_beside(
+    options: ModelOptions, folder: Path, library: Library, taken: int
+) -> Iterator[Loading | Prepared]:
+    """`prepare`, while the model in use has `taken` some of the memory."""
+    try:
+        kept = yield from prepare(options, folder, library, device.detect_device().memory_bytes - taken)
+    except ModelTooLargeError:
+        if not taken:
+            raise
+        raise ModelTooLargeError(
+            f"{options.model} is downloaded, but there is no room to quantise it beside the model in use. "
+            "Unload that one and try again."
+        ) from None
+    yield Prepared(folder=str(kept))
 
 
 def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Loading, None, Model]:
@@ -219,6 +231,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         expanded=expanded,
         window=window,
         max_window=max(max_window, window),
+        logit_count=forward(mx.array([0]), [layer.cache for layer in layout.make_layers()], 1).shape[1],
         fingerprint=f"{quantize.fingerprint(*sources)}-{'f32' if expanded else 'packed'}-kv{options.kv_bits or 0}",
     )
 

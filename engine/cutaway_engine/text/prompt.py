@@ -27,7 +27,20 @@ def count_leading_system(messages: Sequence[Message]) -> int:
     return next(index for index, message in enumerate(messages) if message.role != "system")
 
 
+def _name_called(messages: Sequence[Message], result: int) -> str:
+    """The tool whose call a result answers. Calls are looked for back to the turn's question."""
+    for index in range(result, -1, -1):
+        for call in messages[index].tool_calls:
+            if call.id == messages[result].tool_call_id:
+                return call.name or "unknown"
+        if messages[index].role == "user":
+            break
+    return "unknown"
+
+
 class Template:
+    """Owns a model's chat template, and what was found of its habits."""
+
     def __init__(self, vocabulary: "Vocabulary") -> None:
         self._vocabulary = vocabulary
         self._tokenizer = vocabulary.tokenizer
@@ -101,7 +114,7 @@ class Template:
         if message.reasoning and not (message.tool_calls and message.content and self.calls is tool_calls.HARMONY):
             entry["reasoning_content"] = entry["thinking"] = escape(message.reasoning)
         functions = [
-            escape({"name": call.name or "unknown", "arguments": tool_calls.arguments_of(call)})
+            escape({"name": call.name or "unknown", "arguments": call.parsed_arguments()})
             for call in message.tool_calls
         ]
         if not self.has_tools:
@@ -114,13 +127,7 @@ class Template:
                 for call, function in zip(message.tool_calls, functions, strict=True)
             ]
         elif message.role == "tool":
-            names = (
-                call.name
-                for before in messages[index::-1]
-                for call in before.tool_calls
-                if call.id == message.tool_call_id
-            )
-            entry |= escape({"tool_call_id": message.tool_call_id, "name": next(names, "") or "unknown"})
+            entry |= escape({"tool_call_id": message.tool_call_id, "name": _name_called(messages, index)})
         return entry
 
     def _render(

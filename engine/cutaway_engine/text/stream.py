@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class ReasoningFormat:
+    """The markers with which a model sets its reasoning apart."""
+
     opener: str
     closer: str
     answer_openers: tuple[str, ...] = ()  # dropped from the start of the answer

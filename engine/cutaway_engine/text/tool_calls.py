@@ -19,6 +19,8 @@ def new_call_id() -> str:
 
 @dataclass(frozen=True, slots=True)
 class CallFormat:
+    """The markers around a model's tool call, and how to read what is between them."""
+
     opener: str  # empty where a header opens a call
     closer: str  # empty where the reply's end closes it
     parser: Callable[[str, Tools], Any]
@@ -53,6 +55,12 @@ PLAIN = CallFormat("<tool_call>", "</tool_call>", lambda text, _: json.loads(tex
 REQUIRED = CallFormat("", "", PLAIN.parser)  # the whole answer is one call, held to `schema_of`
 
 
+def read_call(name: str, arguments: str) -> ToolCall:
+    """A call from its name and its arguments as JSON. If they cannot be read, its `error` says why."""
+    [call] = PLAIN.parse(json.dumps({"name": name, "arguments": arguments or "{}"}), ())
+    return call
+
+
 def _moved(schema: Any, place: str) -> Any:
     """A schema whose references still hold once it is inside another."""
     if isinstance(schema, Mapping):
@@ -84,15 +92,6 @@ def own_format(tokenizer: Any, harmony: bool) -> CallFormat | None:
     if not tokenizer.has_tool_calling:
         return None
     return CallFormat(tokenizer.tool_call_start, tokenizer.tool_call_end, tokenizer.tool_parser)
-
-
-def arguments_of(call: ToolCall) -> dict[str, Any]:
-    """Templates want an object, even for a call that was malformed."""
-    try:
-        arguments = json.loads(call.arguments or "{}")
-    except (ValueError, RecursionError):
-        arguments = None
-    return arguments if isinstance(arguments, dict) and not call.error else {"unreadable": call.arguments}
 
 
 def plain_instructions(tools: Tools) -> str:

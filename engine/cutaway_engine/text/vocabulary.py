@@ -1,13 +1,10 @@
 """Text to tokens and back, keeping what people write apart from control tokens."""
 
 import functools
-import json
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from mlx_lm.utils import load_tokenizer
 from tokenizers import Tokenizer
 
 # Unicode sets these code points aside for a program's internal use.
@@ -17,23 +14,13 @@ _MARKUP = re.compile(r"[<\[].+[>\]]", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def _listed_end_tokens(folder: Path, config: dict[str, Any]) -> set[int]:
-    """mlx-lm lets generation_config.json replace config.json's list; either one ends a reply."""
-    published = json.loads((folder / "config.json").read_bytes())
-    ids: set[int] = set()
-    for part in (config, published, published.get("text_config") or {}):
-        listed = part.get("eos_token_id")
-        ids.update(listed if isinstance(listed, list) else [] if listed is None else [listed])
-    return ids
-
-
 class Vocabulary:
-    def __init__(self, folder: Path, config: dict[str, Any]) -> None:
-        # Without this flag the loader asks on stdin whether to run the repository's code.
-        self.tokenizer = load_tokenizer(folder, {"trust_remote_code": False})
-        ends = _listed_end_tokens(folder, config) | set(self.tokenizer.eos_token_ids)
-        # Harmony ends a tool call with this one, which early copies of gpt-oss do not list.
-        self.end_tokens = frozenset({*ends, self.tokenizer.get_added_vocab().get("<|call|>")} - {None})
+    """Owns a model's tokenizer, and knows which tokens are controls."""
+
+    def __init__(self, tokenizer: Any, end_tokens: frozenset[int]) -> None:
+        """`tokenizer` is mlx-lm's wrapper."""
+        self.tokenizer = tokenizer
+        self.end_tokens = end_tokens
         self._full: Tokenizer = self.tokenizer.backend_tokenizer
         self._full.no_truncation()
         self._full.no_padding()
@@ -78,6 +65,12 @@ class Vocabulary:
                 ids += self._encode(part, first and index == 0)
         return ids
 
+    def encode_each(self, pieces: Sequence[str]) -> list[list[int]]:
+        """`encode` for many pieces at once, none of them the first."""
+        plain = [piece for piece in pieces if not _ESCAPED.search(piece)]
+        known = dict(zip(plain, self._encode_all(plain, first=False), strict=True))
+        return [known[piece] if piece in known else self.encode(piece) for piece in pieces]
+
     def encode_text(self, text: str) -> list[int]:
         """Tokens of a whole text, as a base model would read it."""
         return self.encode(self.start_text + self.escape(text), first=True)
@@ -88,12 +81,14 @@ class Vocabulary:
         entries = self._full.get_added_tokens_decoder().values()
         return next((str(entry.content) for entry in entries if entry.special and not entry.rstrip), "")
 
-    def _encode(self, text: str, first: bool) -> list[int]:
+    def _encode_all(self, texts: Sequence[str], first: bool) -> list[list[int]]:
         anchor = "" if first else self._anchor
         # The batch call releases the GIL, so a long paste does not stall other threads.
-        [encoding] = self._full.encode_batch_fast([anchor + text], add_special_tokens=False)
-        ids: list[int] = encoding.ids
-        return ids[1:] if anchor else ids
+        encodings = self._full.encode_batch_fast([anchor + text for text in texts], add_special_tokens=False)
+        return [encoding.ids[1:] if anchor else encoding.ids for encoding in encodings]
+
+    def _encode(self, text: str, first: bool) -> list[int]:
+        return self._encode_all([text], first)[0]
 
     def _spell(self, text: str) -> list[int]:
         ids: list[int] = self._bare.encode(text, add_special_tokens=False).ids

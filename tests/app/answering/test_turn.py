@@ -11,7 +11,8 @@ from PySide6.QtGui import QDropEvent
 import loopback
 import samples
 from cutaway.answering import turn
-from cutaway.chats.transfer import exporting, formats
+from cutaway.chats.transfer import exporting
+from cutaway.chats.transfer.importing import chat_from
 from cutaway.documents import citations
 from cutaway.storage import network_log, paths
 from cutaway.tools import mcp_config
@@ -32,7 +33,7 @@ def drop(qtbot, window, *files):
 
 
 def seen(window, reply):
-    return citations.coverage(window.session.chat.given(reply), reply.info.get("unseen", ()))
+    return citations.coverage(window.session.chat.given(reply), reply.info.unseen)
 
 
 def prompt(window):
@@ -46,7 +47,7 @@ def call(name, /, **arguments):
 @pytest.fixture
 def window(open_window, tiny_model):
     window = open_window(tiny_model(template="json calls"))
-    window.preferences.read_ahead = False
+    window.session.preferences.read_ahead = False
     configure(window, max_tokens=400)
     return window
 
@@ -63,7 +64,7 @@ def test_a_file_that_fits_goes_in_whole_and_only_it_can_be_cited(qtbot, window, 
     assert "The code is 7431." in text and text.count("</documents>") == 1
     assert tokens.count(257) == text.count("<|close|>") - 1
     assert seen(window, reply) == "Saw the whole of memo.pdf."
-    assert reply.info["stats"]["reused_tokens"] >= first.info["stats"]["prompt_tokens"]
+    assert reply.info.stats.reused_tokens >= first.info.stats.prompt_tokens
     assert [source.title for _, _, source in window.transcript.rows.layout(3).citations] == ["memo.pdf, page 2"]
 
     qtbot.mouseClick(
@@ -73,14 +74,14 @@ def test_a_file_that_fits_goes_in_whole_and_only_it_can_be_cited(qtbot, window, 
     assert (sheet.title.text(), sheet.text.toPlainText()) == ("memo.pdf, page 2", pages[1])
     sheet.accept()
 
-    window.session.set_draft("And the code?")
-    window.session.send()
+    window.session.open_chat.set_draft("And the code?")
+    window.session.outbox.send()
     later = wait_for_reply(qtbot, window)
-    assert later.info["sources"] == [] and seen(window, later) == "Saw the whole of memo.pdf."
-    assert later.info["stats"]["prefill_tokens"] < 60
+    assert later.info.sources == () and seen(window, later) == "Saw the whole of memo.pdf."
+    assert later.info.stats.prefill_tokens < 60
 
     chat = window.session.chat
-    copy = formats.from_json(json.loads("".join(exporting.export(chat, "json"))))
+    copy = chat_from(json.loads("".join(exporting.export(chat, "json"))))
     assert copy.given(copy.path()[-1]) == chat.given(later)
     assert all("[2] memo.pdf, page 2" in "".join(exporting.export(chat, form)) for form in ("md", "html"))
 
@@ -93,12 +94,12 @@ def test_a_file_goes_in_whole_again_once_there_is_room_or_it_has_rotated_out(qtb
     assert "only excerpts" in seen(window, say(qtbot, window, "Summarise"))
     configure(window, window=1600)
     for _ in range(6):
-        window.session.set_draft("x" * 200)
-        window.session.send()
+        window.session.open_chat.set_draft("x" * 200)
+        window.session.outbox.send()
         reply = wait_for_reply(qtbot, window)
         assert seen(window, reply) == "Saw the whole of m.pdf."
         assert all(source.text in prompt(window) for source in window.session.chat.given(reply))
-    assert 2 < sum(bool(node.info.get("sources")) for node in window.session.chat.path()) < 6
+    assert 2 < sum(bool(node.info.sources) for node in window.session.chat.path()) < 6
 
 
 def test_passages_that_a_tools_round_pushes_out_cannot_be_cited(qtbot, window, script, tmp_path):
@@ -126,7 +127,7 @@ def test_excerpts_never_pass_for_the_whole(qtbot, window, tmp_path):
     drop(qtbot, window, samples.pdf(tmp_path / "book.pdf", pages))
     reply = say(qtbot, window, "Summarise")
     assert seen(window, reply).startswith(
-        f"Saw only excerpts of book.pdf, {len(reply.info['given'])} of 40 parts: page 1; "
+        f"Saw only excerpts of book.pdf, {len(reply.info.given)} of 40 parts: page 1; "
     )
     assert "page 21" in seen(window, reply) and "only excerpts are here" in prompt(window)
     for question in ("What of item7x?", "Tell me more", "Now item33x"):
@@ -151,11 +152,11 @@ def test_the_best_passages_go_at_the_ends_and_a_tiny_window_gets_a_part(qtbot, w
     window.show_chat()
     configure(window, collections=("Colours",))
     reply = say(qtbot, window, "red green blue pink")
-    assert [Path(source["path"]).stem for source in reply.info["sources"]] == ["second", "fourth", "third", "best"]
-    window.session.new_chat()
+    assert [Path(source.path).stem for source in reply.info.sources] == ["second", "fourth", "third", "best"]
+    window.session.open_chat.new()
     configure(window, collections=("Colours",), window=512)
     assert "1 of 1 part, shortened" in seen(window, say(qtbot, window, "lighthouse"))
-    window.session.new_chat()
+    window.session.open_chat.new()
     configure(window, collections=("Colours",))
     assert seen(window, say(qtbot, window, "zzzz")) == "Saw nothing of “Colours”."
 
@@ -165,12 +166,12 @@ def test_attachments_leave_no_trace(qtbot, window, tmp_path, home, private):
     def on_disk():
         return any(b"zanzibar" in file.read_bytes() for file in home.rglob("*") if file.is_file())
 
-    window.session.new_chat(private=private)
+    window.session.open_chat.new(private=private)
     configure(window)
     drop(qtbot, window, samples.write(tmp_path / "notes", secret="zanzibar"))
     assert seen(window, say(qtbot, window, "Where?")) == "Saw the whole of secret.txt."
     assert on_disk() != private
-    window.chats.delete(window.session.chat.id)
+    window.session.deletions.delete(window.session.chat.id)
     window.close()
     assert not on_disk() and not list(home.glob("documents/*"))
 
@@ -193,7 +194,7 @@ def test_tools_run_and_mistakes_go_back_to_the_model(qtbot, window, script, tmp_
         assert status == "failed" and cause in text and text in prompt(window)
     assert results[3] == ("done", "409.5")
     assert citations.cited(answer.content, window.session.chat.given(answer))[0].text == "pears"
-    stored = window.chats.saved.load(window.session.chat.id).path()
+    stored = window.session.chats.saved.load(window.session.chat.id).path()
     assert [(node.id, node.content) for node in stored] == [
         (node.id, node.content) for node in window.transcript.rows.nodes
     ]
@@ -204,7 +205,7 @@ def test_rounds_are_capped(qtbot, window, script, monkeypatch):
     script(window.session.engine, *[call("calculate", expression="1+1")] * 4, "Fine")
     reply = say(qtbot, window, "Loop")
     assert [node.content[:16] for node in window.session.chat.path() if node.call] == ["2", "2", "Error: The limit"]
-    assert reply.status == "failed" and "2 rounds" in reply.info["error"]
+    assert reply.status == "failed" and "2 rounds" in reply.info.error
     assert say(qtbot, window, "Stop that").content == "Fine"
 
 
@@ -231,16 +232,16 @@ def test_no_mcp_tool_runs_without_approval(qtbot, window, script, tmp_path):
     asked("Again")
     chat = window.session.chat
     chat.leaf = chat.path()[1].id
-    window.session.branch_changed.emit()
+    window.session.open_chat.branch_changed.emit()
     assert window.approval.allow.isHidden()  # its arguments are not on screen
     window.approval.visit.click()
     assert window.approval.allow.isVisible()
-    window.session.stop()
+    window.session.replies.stop()
     assert wait_for_reply(qtbot, window).status == "stopped" and not deleted.exists()
     asked("Once more")
     window.approval.always.click()
     asked()  # only for the other tool
-    assert deleted.read_text() == "again" and window.preferences.allowed_tools == ["notes/delete"]
+    assert deleted.read_text() == "again" and window.session.preferences.allowed_tools == ["notes/delete"]
     window.approval.allow.click()
     assert wait_for_reply(qtbot, window).content == "Done"
     card = len(window.transcript.rows.nodes) - 2
@@ -262,11 +263,11 @@ def test_a_web_search_is_shown_first_cited_logged_and_blocked_offline(qtbot, win
         *[call("search_web", query="tides & times"), "Six [1]"] * 2,
     )
     with loopback.answering(json.dumps({"results": results}).encode()) as server:
-        window.preferences.searxng = server.url
+        window.session.preferences.searxng = server.url
         say(qtbot, window, "Off by default")
         configure(window, max_tokens=400, web=True)
         for offline in (False, True):
-            window.preferences.offline = offline
+            window.session.preferences.offline = offline
             type_and_send(qtbot, window, "Tides?")
             qtbot.waitUntil(window.approval.isVisible, timeout=30_000)
             assert "“tides & times”" in window.approval.text.text() and window.approval.always.isHidden()

@@ -13,7 +13,8 @@ import loopback
 import tiny
 from crowd import KEY, crowd, served
 from cutaway.api import routes
-from cutaway.api.server import Host, Server, api_key
+from cutaway.api.host import Host
+from cutaway.api.server import Server, api_key
 from cutaway.errors import AppError
 from cutaway_engine import Finished, Token
 from driving import configure, say
@@ -208,7 +209,7 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
     assert window.serving.server is None
     configure(window)
     say(qtbot, window, "Warm this chat")
-    window.preferences.api_port = loopback.free_port()
+    window.session.preferences.api_port = loopback.free_port()
     dialog = window.show_settings("Servers")
     dialog.servers._set_api(True)
     assert window.serving.server.url in dialog.servers.status.text()
@@ -227,22 +228,22 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
 
     threading.Thread(target=use_api, daemon=True).start()
     qtbot.waitUntil(
-        lambda: "Serving the API" in window.panel.state.text() and bool(window.session.readings.speed),
+        lambda: "Serving the API" in window.panel.state.text() and bool(window.session.gauges.readings.speed),
         timeout=60_000,
     )
     reply = say(qtbot, window, "Me first")
-    assert (reply.status, reply.info["stats"]["reused_from"], reply.info["stats"]["reread_tokens"], ended) == (
+    assert (reply.status, reply.info.stats.reused_from, reply.info.stats.reread_tokens, ended) == (
         "length",
         "memory",
         0,
         [],
     )
-    window.model.unload()
-    qtbot.waitUntil(lambda: ended == [503] and window.session.serving is None)
+    window.session.model.unload()
+    qtbot.waitUntil(lambda: ended == [503] and window.session.gauges.serving is None)
     threading.Thread(
         target=lambda: ended.append(client.chat.completions.create(model="any", messages=HELLO, max_tokens=1)),
         daemon=True,
     ).start()
-    qtbot.waitUntil(lambda: len(ended) == 2 and window.model.phase == "ready", timeout=60_000)
+    qtbot.waitUntil(lambda: len(ended) == 2 and window.session.model.phase == "ready", timeout=60_000)
     window.close()
     assert len(list(home.glob("caches/*/*.safetensors"))) == 1  # the chat's, and none of the API's

@@ -13,7 +13,8 @@ import pytest
 
 import loopback
 import tiny
-from cutaway.api.server import Host, Server
+from cutaway.api.host import Host
+from cutaway.api.server import Server
 from cutaway.backends.remote import Remote
 from cutaway.errors import AppError
 from cutaway.settings import RemoteServer
@@ -86,22 +87,22 @@ def test_a_chat_with_mlx_lms_server(qtbot, open_window, tiny_model, start, ranks
         assert window.header.place.text() == "Leaves this machine" and address[7:] in window.welcome.text.text()
         reply = say(qtbot, window, "Hello")
         assert (reply.status, reply.content[:3], len(reply.content)) == ("length", expected, 40)
-        assert set(reply.info["stats"]) == {"ttft_s", "decode_tps", "prompt_tokens", "completion_tokens"}
-        assert reply.info["stats"]["completion_tokens"] == 40 and window.panel.local.isHidden()
-        assert say(qtbot, window, "More").info["stats"]["prompt_tokens"] > reply.info["stats"]["prompt_tokens"] + 40
+        assert set(reply.info.to_json()["stats"]) == {"ttft_s", "decode_tps", "prompt_tokens", "completion_tokens"}
+        assert reply.info.stats.completion_tokens == 40 and window.panel.local.isHidden()
+        assert say(qtbot, window, "More").info.stats.prompt_tokens > reply.info.stats.prompt_tokens + 40
         configure(window, sampling=sampling, max_tokens=100_000)
         type_and_send(qtbot, window, "Go on")
         qtbot.waitUntil(lambda: bool(window.session.turn.reply.content), timeout=30_000)
-        window.session.stop()
+        window.session.replies.stop()
         assert wait_for_reply(qtbot, window).status == "stopped"
-        window.preferences.offline = True
-        assert "offline" in say(qtbot, window, "Secret").info["error"]
+        window.session.preferences.offline = True
+        assert "offline" in say(qtbot, window, "Secret").info.error
     assert [entry.blocked for entry in network_log.entries()] == [False, False, False, True]
-    assert window.model.phase == "absent"
+    assert window.session.model.phase == "absent"
     configure(window, collections=("HR",), web=True)
-    window.session.presets.save("Mine", window.session.chat.settings)
-    window.session.presets.set_default("Mine")
-    window.session.new_chat()
+    window.session.open_chat.presets.save("Mine", window.session.chat.settings)
+    window.session.open_chat.presets.set_default("Mine")
+    window.session.open_chat.new()
     settings = window.session.chat.settings
     assert (settings.server, settings.collections, settings.web) == (
         "",

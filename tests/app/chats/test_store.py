@@ -1,17 +1,18 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cutaway.chats import database
-from cutaway.chats.recovery import open_store
+from cutaway.chats.schema import SCHEMA
 from cutaway.chats.store import Store
 from cutaway.errors import StorageError
-from cutaway.settings import Preferences
+from cutaway.storage import sqlite
 from cutaway.text import terms
+from damaging import filled
 from driving import chat_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -31,7 +32,7 @@ TEXTS = [
 @pytest.fixture(scope="module")
 def searchable():
     with closing(Store(None)) as store:
-        store.merge(chat_of("q", text, title=f"title{number}") for number, text in enumerate(TEXTS))
+        store.merge([chat_of("q", text, title=f"title{number}") for number, text in enumerate(TEXTS)])
         yield store
 
 
@@ -58,13 +59,6 @@ def test_find_gives_places_in_the_original_text():
     assert terms.find("Straße, STRASSE", "strasse") == [(0, 6), (8, 15)]
 
 
-def filled(file, count=60):
-    chats = [chat_of(f"question {n}", f"answer {n} " + "words " * 200) for n in range(count)]
-    with closing(Store(file)) as store:
-        store.merge(chats)
-    return chats
-
-
 def test_a_purged_chat_is_in_no_file(tmp_path):
     file = tmp_path / "chats.sqlite3"
     filled(file)
@@ -81,61 +75,26 @@ def test_a_purged_chat_is_in_no_file(tmp_path):
         assert len(window.search("answer")) == 60
 
 
-@pytest.mark.parametrize(
-    ("damage", "least"), [("header", 60), ("a page", 50), ("cut short", 25), ("not a database", 0)]
-)
-def test_a_damaged_database_is_set_aside_and_read(tmp_path, damage, least):
-    file = tmp_path / "chats.sqlite3"
-    chats = {chat.id: chat for chat in filled(file)}
-    data = bytearray(file.read_bytes())
-    start = 0 if damage == "header" else data.find(b"{}answer 30") // 4096 * 4096
-    data[start : start + 4096] = b"\xff" * 4096
-    data = {"cut short": data[:start], "not a database": b"junk" * 99}.get(damage, data)
-    file.write_bytes(data)
-    store, notice = open_store(file)
-    if notice is None:  # damage deep in the file is met only when it is read
-        with pytest.raises(StorageError, match="damaged"):
-            list(store.everything())
-        store.close()
-        store, notice = open_store(file)
-    with closing(store):
-        whole = [
-            chat
-            for chat in store.everything()
-            if [n.content for n in chat.path()] == [n.content for n in chats[chat.id].path()]
-        ]
-    [aside] = database.damaged_files(file)
-    assert (len(whole) >= least, aside.name in notice, aside.read_bytes() == data) == (True, True, True)
-
-
 def test_a_newer_database_is_left_untouched(tmp_path):
     with closing(sqlite3.connect(tmp_path / "chats")) as connection:
         connection.execute("PRAGMA user_version = 99")
     before = (tmp_path / "chats").read_bytes()
     with pytest.raises(StorageError, match="newer Cutaway"):
-        open_store(tmp_path / "chats")
+        Store(tmp_path / "chats").verify()
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
 
-@pytest.mark.parametrize("version", range(1, len(database.MIGRATIONS) + 1))
-@pytest.mark.parametrize("next_release", [[], ["ALTER TABLE chats ADD COLUMN colour;"]])
+@pytest.mark.parametrize("version", range(1, len(SCHEMA.migrations) + 1))
+@pytest.mark.parametrize("next_release", [(), ("ALTER TABLE chats ADD COLUMN colour;",)])
 def test_every_schema_version_opens_whole_and_is_backed_up_first(tmp_path, monkeypatch, version, next_release):
     file = tmp_path / "chats.sqlite3"
     with closing(sqlite3.connect(file)) as connection:
         connection.executescript((FIXTURES / f"schema-{version}.sql").read_text())
-    monkeypatch.setattr(database, "MIGRATIONS", database.MIGRATIONS + next_release)
+    migrations = SCHEMA.migrations + next_release
+    monkeypatch.setattr("cutaway.chats.store.SCHEMA", replace(SCHEMA, migrations=migrations))
     with closing(Store(file)) as store:
         chat = store.load("fixture")
         assert [node.content for node in chat.path()] == ["我想去北京旅行", "Take the train."]
         assert (len(chat.nodes), chat.settings.sampling.logit_bias, chat.draft) == (3, {7: -2.0}, "and back?")
         assert [hit.id for hit in store.search("北京")] == ["fixture"]
-    assert bool(database.backups(file)) == (version < len(database.MIGRATIONS))
-
-
-def test_damaged_preferences_fall_back_and_are_kept(home):
-    home.mkdir()
-    (home / "settings.json").write_text('{"zoom": "big", "offline": true}')
-    assert Preferences.load() == Preferences(offline=True)
-    (home / "settings.json").write_text("{")
-    assert Preferences.load() == Preferences()
-    assert (home / "settings.damaged.json").read_text() == "{"
+    assert bool(sqlite.backups(file)) == (version < len(migrations))

@@ -6,10 +6,11 @@ from html.parser import HTMLParser
 import pytest
 
 from cutaway.answering.request import build_request
+from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.chats.trace import Trace
-from cutaway.chats.transfer import exporting, formats, sources
-from cutaway.chats.transfer.importing import Report, import_paths
+from cutaway.chats.transfer import exporting, own_json, sources
+from cutaway.chats.transfer.importing import Report, chat_from, import_paths
 from cutaway.chats.tree import Node
 from cutaway.settings import ChatSettings
 from cutaway_engine import Sampling
@@ -86,7 +87,7 @@ def test_encodings_line_ends_and_any_chunk_boundary(store, bring, tmp_path, monk
         with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
             archive.writestr("conversations.json", data)
     assert bring(tmp_path / "export.zip" if zipped else data).summary() == "Imported 2 chats."
-    assert [shown(chat) for chat in store.everything()] == [shown(formats.from_json(chatgpt()))] * 2
+    assert [shown(chat) for chat in store.everything()] == [shown(chat_from(chatgpt()))] * 2
 
 
 def test_a_zip_of_parts_and_a_folder(bring, tmp_path):
@@ -103,9 +104,9 @@ def test_a_zip_of_parts_and_a_folder(bring, tmp_path):
 
 def test_importing_twice_adds_nothing_and_a_later_export_adds_what_is_new(store, bring):
     bring([chatgpt(), lm_studio()])
-    before = [formats.to_json(chat) for chat in store.everything()]
+    before = [own_json.write(chat) for chat in store.everything()]
     assert bring([chatgpt(), lm_studio()]).summary() == "Imported 0 chats, 2 already here."
-    assert [formats.to_json(chat) for chat in store.everything()] == before
+    assert [own_json.write(chat) for chat in store.everything()] == before
     later = chatgpt() | {"current_node": "more"}
     later["mapping"]["more"] = entry("a1", "user", "And back?")
     assert bring([later]).extended == 1
@@ -173,7 +174,7 @@ def rich_chat():
     settings = ChatSettings("Be <brief>.", Sampling(seed=4, logit_bias={7: -2.0}), 99, 512, thinking=False)
     chat = chat_of("<script>alert(1)</script>", "old", settings=settings, folder="Work", pinned=True, draft="and")
     answer = "![x](https://example.invalid/p.png) <img src=x> $a^2$ [bad](javascript:x)\n\n```python\nif a < b: pass\n```"
-    chat.add(Node("assistant", answer, chat.path()[0].id, "Hm.", "stopped", True, {"model": "org/model"}))
+    chat.add(Node("assistant", answer, chat.path()[0].id, "Hm.", "stopped", True, ReplyInfo(model="org/model")))
     chat.path()[-1].packed_trace = Trace().encode()
     return chat
 
@@ -181,7 +182,7 @@ def rich_chat():
 def test_our_json_comes_back_with_nothing_lost(store, bring):
     chats = [rich_chat(), chat_of("plain", "chat")]
     bring("".join(exporting.export(chats, "json")).encode())
-    assert [formats.to_json(chat) for chat in store.everything()] == [formats.to_json(chat) for chat in chats]
+    assert [own_json.write(chat) for chat in store.everything()] == [own_json.write(chat) for chat in chats]
     assert store.load(chats[0].id).settings == chats[0].settings
 
 
@@ -216,3 +217,27 @@ def test_the_commands(cutaway, tmp_path, home, monkeypatch):
     assert not any("café".encode() in file.read_bytes() for file in home.iterdir())
     assert "no chat with the id" in cutaway("chats", "export", found["id"], fails=True)
     assert "No such file" in cutaway("chats", "import", tmp_path / "missing.zip", fails=True)
+
+
+def test_an_import_turns_on_nothing_that_sends_text_away(store, bring):
+    settings = ChatSettings("Be brief.", server="Studio", web=True, collections=("Contracts",))
+    bring(own_json.write(chat_of("q", "a", settings=settings)))
+    [chat] = store.everything()
+    assert chat.settings == ChatSettings("Be brief.")
+
+
+def test_a_chat_written_while_the_clock_went_back_comes_back_the_same(store, bring):
+    chat = chat_of("first", "second")
+    chat.add(Node("user", "third", chat.leaf, id=min(chat.nodes) - 10**12, created=1e9))
+    with closing(Store(None)) as origin:
+        origin.merge([chat])
+        exported = own_json.write(origin.load(chat.id))
+    bring(exported)
+    assert shown(store.load(chat.id)) == shown(chat)
+    assert own_json.write(store.load(chat.id)) == exported
+
+
+def test_an_export_whose_messages_come_before_their_parents(store, bring):
+    tree = [{"role": "assistant", "content": "a", "parent": 1}, {"role": "user", "content": "q"}]
+    bring({"id": "old", "messages": [], "tree": tree, "leaf": 0})
+    assert shown(store.load("old")) == [("user", "q"), ("assistant", "a")]

@@ -65,7 +65,7 @@ def test_run_flushes_each_reply_and_keeps_its_cache_on_disk_if_asked(tiny_model)
 
 def test_score_matches_a_plain_pass_and_rotates_past_the_window(cutaway, smol, tmp_path):
     (tmp_path / "text").write_text(PROSE)
-    tokens = on_engine(smol, lambda runtime: runtime.model.vocabulary.encode_text(PROSE))
+    tokens = on_engine(smol, lambda loaded: loaded.model.vocabulary.encode_text(PROSE))
     expected = math.exp(-plain_logprobs(smol, tokens)[range(len(tokens) - 1), tokens[1:]].mean())
     assert smol.score(PROSE).result().perplexity == pytest.approx(expected, rel=1e-3)
     rotated = json.loads(cutaway("score", "--model", SMOL, "--window", 64, tmp_path / "text", "--json"))

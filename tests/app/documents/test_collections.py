@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import samples
-from cutaway.documents import indexing, reading
+from cutaway.documents import indexing
 from cutaway.documents.collections import Documents
+from cutaway.documents.readers import reading
 from cutaway.errors import AppError
 from support import ENCODER, SMOL
 

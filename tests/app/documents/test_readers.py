@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samples
-from cutaway.documents import passages, reading
-from cutaway.documents.readers import plain
+from cutaway.documents import passages
+from cutaway.documents.readers import plain, reading
 from cutaway.errors import AppError
 
 

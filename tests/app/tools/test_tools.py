@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 import loopback
 from cutaway.errors import AppError
-from cutaway.settings import ChatSettings, Preferences
+from cutaway.preferences import Preferences
+from cutaway.settings import ChatSettings
 from cutaway.storage import network_log, paths
 from cutaway.text import schemas
 from cutaway.tools import mcp_config, mcp_servers

@@ -78,11 +78,11 @@ def test_tints_hover_branch_and_the_stored_chart(qtbot, open_window):
     qtbot.mouseClick(popover, LEFT, pos=QPoint(60, 36 + 45))
     branch = wait_for_reply(qtbot, window)
     assert branch.content.startswith(reply.content[: reply.trace.ends_before(index)[0]] + second.piece)
-    assert (branch.parent, branch.info["stats"]["prefill_tokens"]) == (reply.parent, 1)
+    assert (branch.parent, branch.info.stats.prefill_tokens) == (reply.parent, 1)
     window.close()
 
     window = open_window(SMOL, wait=False)
-    window.model.cancel()
+    window.session.model.cancel()
     view = window.transcript
     view.setFocus()
     for key in (Qt.Key.Key_Up, Qt.Key.Key_Right, Qt.Key.Key_Right):

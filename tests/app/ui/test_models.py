@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog
 import tiny
 from cutaway import catalogue
 from cutaway.ui.models.compare import CompareDialog
-from cutaway_engine import Sampling, device
+from cutaway_engine import Sampling
 from driving import configure, say
 from support import PROSE, write_adapter
 
@@ -50,8 +50,12 @@ def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_m
     page.detail.main.click()
     wait_for_button(qtbot, page, "Use")
     page.detail.main.click()
-    qtbot.waitUntil(lambda: window.model.phase == "ready", timeout=60_000)
-    assert (window.model.info.bits, window.model.info.window, window.composer.isVisible()) == (6, 1024, True)
+    qtbot.waitUntil(lambda: window.session.model.phase == "ready", timeout=60_000)
+    assert (window.session.model.info.bits, window.session.model.info.window, window.composer.isVisible()) == (
+        6,
+        1024,
+        True,
+    )
     configure(window, sampling=Sampling(logit_bias=tiny.LETTERS, temperature=9), max_tokens=60)
     say(qtbot, window, "hello")
 
@@ -59,7 +63,7 @@ def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_m
     qtbot.waitUntil(lambda: facts(page)["Speed"].endswith("measured here"))
     page.detail.delete.click()
     next(dialog for dialog in window.findChildren(QDialog) if dialog.isVisible()).accept()
-    assert (window.model.phase, window.model.is_downloaded("org/Tiny-MLX")) == ("absent", False)
+    assert (window.session.model.phase, window.session.model.is_downloaded("org/Tiny-MLX")) == ("absent", False)
 
 
 def test_a_gguf_model_offers_a_search_for_its_mlx_version(qtbot, open_window, hub, tmp_path):
@@ -88,29 +92,29 @@ def test_an_adapter_changes_the_reply_and_compare_gives_the_model_back(qtbot, op
     assert [cell.text().rpartition(", ")[2] for cell in dialog.cells[0][1:]] == ["4-bit", "full"]
     assert dialog.cells[4][1].text() != dialog.cells[4][2].text()
     dialog.reject()
-    qtbot.waitUntil(lambda: window.model.phase == "ready")
-    assert window.model.info.bits == 4
+    qtbot.waitUntil(lambda: window.session.model.phase == "ready")
+    assert window.session.model.info.bits == 4
 
     page.detail.set_adapter(write_adapter(tmp_path / "lora"))
     page.detail.main.click()
     settings = window.session.chat.settings
-    window.session.new_chat()
-    window.session.set_settings(replace(settings))
+    window.session.open_chat.new()
+    window.session.open_chat.set_settings(replace(settings))
     assert say(qtbot, window, "hello").content != plain
 
 
 def test_an_idle_model_is_unloaded_and_the_next_message_loads_it(qtbot, open_window):
     window = open_window()
-    assert window.session.idle.interval() == 30 * 60_000
-    window.session.idle.start(0)
-    qtbot.waitUntil(lambda: window.model.phase == "absent")
+    assert window.session.idle.timer.interval() == 30 * 60_000
+    window.session.idle.timer.start(0)
+    qtbot.waitUntil(lambda: window.session.model.phase == "absent")
     configure(window)
     assert say(qtbot, window, "hello").status == "length"
 
 
 def test_the_catalogue_is_ranked_for_the_machine(monkeypatch):
-    monkeypatch.setattr(device, "expects_gpu", lambda: True)
-    monkeypatch.setattr(device, "expected_memory", lambda: 24 * 2**30)
+    monkeypatch.setattr(catalogue, "expects_gpu", lambda: True)
+    monkeypatch.setattr(catalogue, "installed_memory", lambda: 24 * 2**30)
     ranked = catalogue.ranked()
     assert [entry.name for entry in ranked[:2]] == ["Qwen3 4B", "gpt-oss 20B"]
     assert catalogue.standing(ranked[-1]) == "Needs 96 GB of memory"

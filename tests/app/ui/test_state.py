@@ -3,7 +3,6 @@
 import json
 import socket
 import time
-from contextlib import closing
 from datetime import date
 
 import psutil
@@ -11,26 +10,23 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QCheckBox
 
-from cutaway.chats.store import Store
-from cutaway.storage import paths
 from cutaway.ui.chat.transcript.boxes import Spot
 from cutaway_engine import Sampling
-from driving import answer_sheet, chat_of, click, configure, listed, say, type_and_send, wait_for_reply
+from driving import (
+    answer_sheet,
+    chat_of,
+    click,
+    configure,
+    contents,
+    files_holding,
+    listed,
+    say,
+    store_chats,
+    type_and_send,
+    wait_for_reply,
+)
 from histories import chatgpt
 from support import SMOL, resident
-
-
-def store_chats(*chats):
-    with closing(Store(paths.database_file())) as store:
-        store.merge(chats)
-
-
-def files_holding(home, text):
-    return [file.name for file in home.rglob("*") if file.is_file() and text.encode() in file.read_bytes()]
-
-
-def contents(window):
-    return [node.content for node in window.transcript.rows.nodes]
 
 
 def test_edits_and_second_tries_are_versions(qtbot, open_window, tiny_model):
@@ -40,9 +36,9 @@ def test_edits_and_second_tries_are_versions(qtbot, open_window, tiny_model):
     first = say(qtbot, window, "one")
     click(qtbot, view, 1, "regenerate")
     second = wait_for_reply(qtbot, window)
-    assert second.info["stats"]["seed"] != first.info["stats"]["seed"]
-    session.regenerate(second, model=str(tiny_model("qwen3")))
-    assert wait_for_reply(qtbot, window).info["model"] == str(tiny_model("qwen3"))
+    assert second.info.stats.seed != first.info.stats.seed
+    session.replies.regenerate(second, model=str(tiny_model("qwen3")))
+    assert wait_for_reply(qtbot, window).info.model == str(tiny_model("qwen3"))
     click(qtbot, view, 1, "previous")
     assert contents(window) == ["one", second.content]
     window.transcript_actions.edit(second)
@@ -55,7 +51,7 @@ def test_edits_and_second_tries_are_versions(qtbot, open_window, tiny_model):
     assert (contents(window)[0], len(contents(window))) == ("two", 2)
     click(qtbot, view, 0, "previous")
     assert contents(window)[:3] == ["one", "my own words", "go on"]
-    assert len(window.chats.saved.load(session.chat.id).nodes) == 9
+    assert len(window.session.chats.saved.load(session.chat.id).nodes) == 9
 
 
 def test_reading_other_chats_and_queueing_while_a_reply_streams(qtbot, open_window):
@@ -66,28 +62,28 @@ def test_reading_other_chats_and_queueing_while_a_reply_streams(qtbot, open_wind
     busy = window.session.chat
     configure(window)
     type_and_send(qtbot, window, "second")
-    assert window.chats.saved.load(busy.id).draft == "second"  # so a crash would not lose it
-    window.session.open(other.id)
+    assert window.session.chats.saved.load(busy.id).draft == "second"  # so a crash would not lose it
+    window.session.open_chat.open(other.id)
     qtbot.keyClicks(window.composer.editor, "its own draft")
     qtbot.waitUntil(lambda: len(busy.path()[1].content) > 30)
     assert contents(window) == ["other", "chat"]
-    window.session.stop()
+    window.session.replies.stop()
     wait_for_reply(qtbot, window)
-    window.session.open(busy.id)
+    window.session.open_chat.open(busy.id)
     assert (contents(window)[2], len(contents(window)[3]), window.composer.editor.text()) == ("second", 16, "")
-    assert window.chats.saved.load(busy.id).draft == ""
-    window.session.open(other.id)
+    assert window.session.chats.saved.load(busy.id).draft == ""
+    window.session.open_chat.open(other.id)
     assert window.composer.editor.text() == "its own draft"
 
 
 def test_a_title_is_written_without_touching_the_chats_cache(qtbot, open_window):
     window = open_window(SMOL)
-    window.preferences.auto_titles = True
+    window.session.preferences.auto_titles = True
     configure(window, sampling=Sampling(temperature=0), max_tokens=6)
     say(qtbot, window, "Could you please tell me how I should go about baking sourdough bread?")
     qtbot.waitUntil(lambda: window.session.chat.named, timeout=60_000)
     assert "bread" in listed(window)[1].lower()  # which the first words, its title until now, stop short of
-    assert say(qtbot, window, "Thanks").info["stats"]["prefill_tokens"] <= 16
+    assert say(qtbot, window, "Thanks").info.stats.prefill_tokens <= 16
 
 
 def test_groups_rename_and_delete_with_undo(qtbot, open_window):
@@ -96,8 +92,8 @@ def test_groups_rename_and_delete_with_undo(qtbot, open_window):
     chats = {name: chat_of(name, "reply", updated=time.time() - age) for name, age in ages.items()}
     store_chats(*chats.values())
     window = open_window(wait=False)
-    window.chats.change(chats["kept"].id, pinned=True)
-    window.chats.change(chats["filed"].id, folder="Work")
+    window.session.chats.change(chats["kept"].id, pinned=True)
+    window.session.chats.change(chats["filed"].id, folder="Work")
     window.sidebar.rename(chats["new"].id, "new")
     answer_sheet(window, "renamed")
     everything = ["Pinned", "kept", "Work", "filed", "Today", "renamed", "Last week", "old"]
@@ -134,12 +130,12 @@ def test_presets_and_the_date(qtbot, open_window, tiny_model):
     (tiny_model(seed=7) / "generation_config.json").write_text('{"temperature": 0.6, "top_k": 20}')
     window = open_window(tiny_model(seed=7))
     session = window.session
-    offered = session.presets.applied_to(session.chat.settings)
+    offered = session.open_chat.presets.applied_to(session.chat.settings)
     assert list(offered) == ["Precise", "Balanced", "Creative", "Model’s own"]
     assert offered["Model’s own"].sampling == Sampling(temperature=0.6, top_k=20)
     configure(window, system_prompt="Today is {date}. {other}")
     window.panel.controls.save_preset("Mine")
-    session.presets.set_default("Mine")
+    session.open_chat.presets.set_default("Mine")
     window.close()
     window = open_window()
     assert window.panel.controls.preset.text().startswith("Mine")
@@ -151,7 +147,7 @@ def test_code_is_copied_whole_and_only_safe_links_open(qtbot, open_window, monke
     code = "\n".join(f"line_{number} = {number}" for number in range(120))
     store_chats(chat := chat_of("question", f"```python\n{code}\n```"))
     window = open_window(wait=False)
-    window.session.open(chat.id)
+    window.session.open_chat.open(chat.id)
     window.transcript.verticalScrollBar().setValue(0)
     click(qtbot, window.transcript, 1, "copy code")
     assert QGuiApplication.clipboard().text() == code
@@ -168,7 +164,7 @@ def test_import_and_export_in_the_window(qtbot, open_window, tmp_path):
     window.transfer.import_files([tmp_path / "conversations.json"])
     qtbot.waitUntil(lambda: window.banner.text.text() == "Imported 1 chat, 1 skipped.")
     assert listed(window) == ["November 2023", "Trip to 北京"]
-    window.session.open(window.sidebar.rows.rows[1].id)
+    window.session.open_chat.open(window.sidebar.rows.rows[1].id)
     configure(window)
     assert say(qtbot, window, "go on").status == "length"
     window.transfer.export(None, "json", tmp_path / "all.json")
@@ -179,15 +175,15 @@ def test_import_and_export_in_the_window(qtbot, open_window, tmp_path):
 def test_a_private_chat_writes_nothing_and_a_deleted_one_leaves_nothing(qtbot, open_window, home):
     window = open_window()
     for text, private in (("zanzibar", True), ("timbuktu", False)):
-        window.session.new_chat(private=private)
+        window.session.open_chat.new(private=private)
         configure(window)
         say(qtbot, window, text)
     assert listed(window) == ["Private", "zanzibar", "Today", "timbuktu"]
     window.close()
     assert (files_holding(home, "zanzibar"), len(files_holding(home, "timbuktu"))) == ([], 2)
     window = open_window()
-    window.chats.delete(window.session.chat.id)
-    window.chats._purge_timer.start(0)
+    window.session.deletions.delete(window.session.chat.id)
+    window.session.deletions.timer.start(0)
     qtbot.waitUntil(lambda: not (files_holding(home, "timbuktu") or list(home.glob("caches/*/*"))))
 
 
@@ -198,7 +194,7 @@ def test_the_commands_work_while_the_window_is_open(qtbot, open_window, cutaway,
     [chat] = json.loads(cutaway("chats", "list", "--json"))
     cutaway("chats", "delete", chat["id"])
     assert files_holding(home, "timbuktu") == []
-    window.session.save()
+    window.session.open_chat.save()
     qtbot.waitUntil(lambda: listed(window) == [] and contents(window) == [])
     window.close()
     assert files_holding(home, "timbuktu") == []
@@ -212,7 +208,7 @@ def test_a_whole_chat_opens_no_connection(qtbot, open_window, smol, monkeypatch)
     before = set(psutil.Process().net_connections())  # this also sees sockets that Qt or Rust open
     window = open_window(SMOL)
     configure(window, sampling=Sampling(temperature=0), max_tokens=4)
-    window.session.edit(
+    window.session.replies.edit(
         say(qtbot, window, "hello"), '![x](http://127.0.0.1:9/p.png) <img src="http://127.0.0.1:9/q">'
     )
     window.grab()
@@ -226,41 +222,15 @@ def test_the_offline_switch_blocks_and_every_request_is_listed(qtbot, open_windo
     page = window.show_settings().privacy
     switch = page.findChild(QCheckBox)
     switch.click()
-    window.model.load()
-    qtbot.waitUntil(lambda: window.model.phase == "failed", timeout=60_000)
-    assert ("work offline" in window.model.status, hub.requests) == (True, [])
+    window.session.model.load()
+    qtbot.waitUntil(lambda: window.session.model.phase == "failed", timeout=60_000)
+    assert ("work offline" in window.session.model.status, hub.requests) == (True, [])
     switch.click()
-    window.model.load()
-    qtbot.waitUntil(lambda: window.model.phase == "ready", timeout=60_000)
+    window.session.model.load()
+    qtbot.waitUntil(lambda: window.session.model.phase == "ready", timeout=60_000)
     qtbot.waitUntil(lambda: page.requests.topLevelItemCount() == len(hub.requests) + 1)
     rows = [page.requests.topLevelItem(index).text(1) for index in reversed(range(len(hub.requests) + 1))]
     assert rows == [f"Blocked: GET {hub.url}{hub.requests[0]}", *(f"GET {hub.url}{path}" for path in hub.requests)]
-
-
-def test_a_full_disk_is_reported_and_the_reply_stays(qtbot, open_window):
-    window = open_window()
-    configure(window, max_tokens=600)
-    say(qtbot, window, "fits")
-    connection = window.chats.saved._connection
-    connection.execute("PRAGMA max_page_count = 1")  # SQLite then reports a full disk
-    window.session.set_draft("long question " * 100)
-    window.session.send()
-    window.session.set_draft("another " * 200)
-    window.session.send()
-    reply = wait_for_reply(qtbot, window)
-    assert ("disk is full" in window.banner.text.text(), len(contents(window)[-1])) == (True, 600)
-    connection.execute("PRAGMA max_page_count = 100000")
-    window.banner.button.click()
-    assert window.chats.saved.load(window.session.chat.id).path()[5].content == reply.content
-
-
-def test_a_damaged_database_is_reported_and_listed_for_removal(open_window):
-    paths.prepare(paths.database_file()).write_bytes(b"junk" * 99)
-    window = open_window(wait=False)
-    assert "damaged" in window.banner.text.text()
-    [remove] = window.show_settings().privacy.remove_buttons
-    remove.click()
-    assert files_holding(paths.data_dir(), "junk") == []
 
 
 def test_a_queued_message_survives_pinning_and_an_undone_deletion(qtbot, open_window):
@@ -269,16 +239,16 @@ def test_a_queued_message_survives_pinning_and_an_undone_deletion(qtbot, open_wi
     for text in ("first", "queued"):
         type_and_send(qtbot, window, text)
     chat = window.session.chat.id
-    window.chats.change(chat, pinned=True)
-    assert window.chats.saved.load(chat).draft == "queued"
-    window.chats.delete(chat)
-    window.chats.undo_delete()
+    window.session.chats.change(chat, pinned=True)
+    assert window.session.chats.saved.load(chat).draft == "queued"
+    window.session.deletions.delete(chat)
+    window.session.deletions.undo()
     wait_for_reply(qtbot, window)
-    window.session.open(chat)
+    window.session.open_chat.open(chat)
     assert window.composer.editor.text() == "queued"
 
 
 def test_the_old_model_does_not_answer_for_one_that_failed(qtbot, open_window, hub):
     window = open_window()
-    window.model.choose("org/missing")
+    window.session.model.choose("org/missing")
     assert say(qtbot, window, "hello").status == "failed"

@@ -16,7 +16,7 @@ from support import PROSE, SMOL, resident
 
 def test_type_send_watch_stop_and_find_the_chat_again(qtbot, open_window):
     window = open_window(SMOL, wait=False)
-    assert (window.windowTitle(), window.model.phase) == ("Cutaway", "absent")
+    assert (window.windowTitle(), window.session.model.phase) == ("Cutaway", "absent")
     assert window.focusWidget() is window.composer.editor
     configure(window, sampling=Sampling(temperature=0, logit_bias={2: -100}), max_tokens=2000)
     type_and_send(qtbot, window, "Tell me a long story about a lighthouse.")  # before the model has loaded
@@ -39,13 +39,13 @@ def test_type_send_watch_stop_and_find_the_chat_again(qtbot, open_window):
     again = open_window(SMOL)
     assert listed(again) == ["Today", "Tell me a long story about a lighthouse."]
     stored = again.transcript.rows.nodes[1]
-    assert (stored.content, stored.info["model"]) == (reply.content, SMOL)
-    assert stored.info["stats"]["ttft_s"] > 0
+    assert (stored.content, stored.info.model) == (reply.content, SMOL)
+    assert stored.info.stats.ttft_s > 0
     assert (again.composer.editor.text(), again.session.chat.settings.max_tokens) == ("half a thought", 2000)
     assert again.height() == 700
     configure(again, sampling=Sampling(temperature=0), max_tokens=4)
     qtbot.keyClick(again.composer.editor, Qt.Key.Key_Return)
-    assert wait_for_reply(qtbot, again).info["stats"]["reused_tokens"] > 40
+    assert wait_for_reply(qtbot, again).info.stats.reused_tokens > 40
 
 
 def test_first_run_downloads_on_a_click_and_can_be_cancelled(qtbot, open_window, hub, tiny_model):
@@ -57,22 +57,22 @@ def test_first_run_downloads_on_a_click_and_can_be_cancelled(qtbot, open_window,
     window.welcome.button.click()
     qtbot.waitUntil(lambda: " of " in window.welcome.text.text(), timeout=60_000)
     window.welcome.button.click()
-    assert window.model.phase == "absent"
+    assert window.session.model.phase == "absent"
     configure(window)
     type_and_send(qtbot, window, "typed meanwhile")
     assert "typed meanwhile" in window.queue_banner.text.text()
     hub.share, hub.stall = 1.0, False
     window.welcome.button.click()
-    qtbot.waitUntil(lambda: window.model.phase in ("ready", "failed"), timeout=60_000)
+    qtbot.waitUntil(lambda: window.session.model.phase in ("ready", "failed"), timeout=60_000)
     assert wait_for_reply(qtbot, window).status == "length"
 
 
 def test_a_model_that_fails_says_why_and_another_can_be_chosen(qtbot, open_window, tiny_model, tmp_path):
     window = open_window(tmp_path, wait=False)
-    qtbot.waitUntil(lambda: window.model.phase == "failed", timeout=60_000)
+    qtbot.waitUntil(lambda: window.session.model.phase == "failed", timeout=60_000)
     assert ("no config.json" in window.welcome.text.text(), window.welcome.button.text()) == (True, "Try Again")
-    window.model.choose(str(tiny_model(template="none")))
-    qtbot.waitUntil(lambda: window.model.phase == "ready", timeout=60_000)
+    window.session.model.choose(str(tiny_model(template="none")))
+    qtbot.waitUntil(lambda: window.session.model.phase == "ready", timeout=60_000)
     assert "Base model" in window.header.badge.text()
 
 
@@ -101,7 +101,7 @@ def test_the_transcript_marks_where_memory_begins_and_pins_outlive_it(qtbot, ope
     configure(window)
     window.composer.system.click()
     answer_sheet(window, "Be brief.")
-    window.session.toggle_pin(say(qtbot, window, "pinned question"))
+    window.session.pins.toggle(say(qtbot, window, "pinned question"))
     for turn in range(6):
         say(qtbot, window, f"question {turn}")
     text, rows = resident(window.session.engine)[1], window.transcript.rows
@@ -112,7 +112,7 @@ def test_the_transcript_marks_where_memory_begins_and_pins_outlive_it(qtbot, ope
     assert sum(setting.memory_begins for setting in settings) == 1
 
     for node in rows.nodes[2:8:2]:
-        window.session.toggle_pin(node)
+        window.session.pins.toggle(node)
         qtbot.wait(150)
     qtbot.waitUntil(lambda: "room for 144" in window.banner.text.text())
     assert [node.pinned for node in rows.nodes[2:8:2]] == [True, False, False]
@@ -130,9 +130,9 @@ def test_sliders_steer_the_running_reply_and_belong_to_their_chat(qtbot, open_wi
     window.composer.button.click()
     wait_for_reply(qtbot, window)
     first = window.session.chat.id
-    window.session.new_chat()
+    window.session.open_chat.new()
     assert controls.rows["frequency_penalty"].number.value() == 0
-    window.session.open(first)
+    window.session.open_chat.open(first)
     assert controls.rows["frequency_penalty"].number.value() == 2
     controls.rows["frequency_penalty"].reset_button.click()
     assert window.session.chat.settings.sampling.frequency_penalty == 0
@@ -152,12 +152,12 @@ def test_the_draft_is_read_while_it_is_typed_unless_that_is_off(qtbot, open_wind
     window = open_window()
     configure(window)
     for enabled in (True, False):
-        window.preferences.read_ahead = enabled
+        window.session.preferences.read_ahead = enabled
         window.composer.editor.setPlainText(PROSE[:400] if enabled else PROSE[400:800])
         qtbot.waitUntil(lambda: window.composer.count.text().startswith("400 tokens"))
         qtbot.wait(600)
         window.composer.button.click()
-        assert (wait_for_reply(qtbot, window).info["stats"]["prefill_tokens"] < 20) == enabled
+        assert (wait_for_reply(qtbot, window).info.stats.prefill_tokens < 20) == enabled
 
 
 def test_enter_commits_an_input_methods_text_and_shift_enter_breaks_the_line(qtbot, open_window):
@@ -225,9 +225,9 @@ def test_text_meets_wcag_aa(qapp, monkeypatch, scheme):
 def test_reasoning_folds_and_thinking_has_a_switch(qtbot, open_window, tiny_model, script):
     window = open_window(tiny_model(template="opens thinking"))
     script(window.session.engine, "let me see</think>Yes", "No")
-    window.session.set_settings(replace(window.session.chat.settings, max_tokens=64))
+    window.session.open_chat.set_settings(replace(window.session.chat.settings, max_tokens=64))
     reply = say(qtbot, window, "hello")
-    assert (reply.reasoning, reply.content, reply.info["reasoning_s"] > 0) == ("let me see", "Yes", True)
+    assert (reply.reasoning, reply.content, reply.info.reasoning_s > 0) == ("let me see", "Yes", True)
     layout = window.transcript.rows.layout(1)
     assert len(list(layout.texts())) == 1
     click(qtbot, window.transcript, 1, "fold")

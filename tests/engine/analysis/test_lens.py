@@ -19,7 +19,7 @@ def resumed(messages, written, **options):
     return Request(messages=(*messages, Message("assistant", "")), resume=True, written=tuple(written), **options)
 
 
-def plain_attention(runtime, tokens):
+def plain_attention(loaded, tokens):
     """Each attention layer's last row, from one pass with no cache, in NumPy."""
     rows, original = [], mx.fast.scaled_dot_product_attention
 
@@ -32,7 +32,7 @@ def plain_attention(runtime, tokens):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(mx.fast, "scaled_dot_product_attention", record)
-        runtime.model.forward.module(mx.array([tokens]))
+        loaded.model.forward.module(mx.array([tokens]))
     return rows
 
 
@@ -40,7 +40,7 @@ def inspect_last_reply(chat):
     asked = resumed(chat.messages[:-1], [token.id for token in chat.tokens[:5]], chat="one")
     found = chat.engine.inspect(asked).result()
     tokens = [token for piece in found.pieces for token in piece.ids]
-    return found, on_engine(chat.engine, lambda runtime: plain_attention(runtime, tokens))
+    return found, on_engine(chat.engine, lambda loaded: plain_attention(loaded, tokens))
 
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)

@@ -7,7 +7,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import tiny
-from cutaway_engine import Job, Message, Request, Sampling, TooLongError
+from cutaway_engine import Finished, Job, Message, Request, Sampling, TooLongError
+from cutaway_engine.generation.generate import generate
 from support import on_engine, resident, tokens_of
 
 WINDOW = 200
@@ -19,14 +20,14 @@ ACTIONS = st.tuples(
 
 
 def cool(engine):
-    on_engine(engine, lambda runtime: runtime.pool.warm.clear())
+    on_engine(engine, lambda loaded: loaded.pool.warm.clear())
 
 
 def stop_after(engine, request, steps):
-    def run(runtime):
-        job = Job()
-        for count, event in enumerate(runtime.generate(request, job)):
-            finished = event
+    def run(loaded):
+        job, finished = Job(), None
+        for count, event in enumerate(generate(loaded, request, job)):
+            finished = event if isinstance(event, Finished) else finished
             if count == steps:
                 job.stop()
         return finished
@@ -94,6 +95,6 @@ def test_any_sequence(start, tiny_model, architecture):
             except TooLongError:
                 assert any(message.pinned for message in asked)
                 continue
-            chats[current] = [*asked, Message("assistant", finished.text)]
+            chats[current] = [*asked, Message("assistant", finished.text if finished else "")]
 
     run()

@@ -35,9 +35,9 @@ def test_several_chats_stay_warm_and_share_their_opening(start, tiny_model, name
 def test_chats_over_the_budget_go_to_disk(start, tiny_model, tmp_path):
     engine = start(tiny_model(), cache_dir=tmp_path / "caches")
     first = begin(engine, "owls")
-    on_engine(engine, lambda runtime: setattr(runtime.store, "budget_bytes", runtime.pool.warm[0].nbytes))
+    on_engine(engine, lambda loaded: setattr(loaded.pool, "budget_bytes", loaded.pool.warm[0].nbytes))
     begin(engine, "rain")
-    assert on_engine(engine, lambda runtime: (runtime.disk.wait(), len(runtime.pool.warm))[1]) == 1
+    assert on_engine(engine, lambda loaded: (loaded.pool.disk.wait(), len(loaded.pool.warm))[1]) == 1
     stats = first.say("next").stats
     assert (stats.reused_from, stats.prefill_tokens) == ("disk", NEW_MESSAGE)
 
@@ -46,7 +46,7 @@ def test_memory_pressure_leaves_only_the_current_chat(start, tiny_model, monkeyp
     engine = start(tiny_model())
     chats = [begin(engine, topic) for topic in ("owls", "rain", "bread")]
     monkeypatch.setattr(device, "under_memory_pressure", lambda: True)
-    assert on_engine(engine, lambda runtime: (runtime.pool.tend(), len(runtime.pool.warm))[1]) == 1
+    assert on_engine(engine, lambda loaded: (loaded.pool.tend(), len(loaded.pool.warm))[1]) == 1
     assert chats[2].say("next").stats.reread_tokens == 0
     assert chats[0].say("next").stats.reread_tokens > 0
 
@@ -55,7 +55,7 @@ def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_
     engine = start(tiny_model(), cache_dir=tmp_path / "caches")
 
     def files_after_idling():
-        on_engine(engine, lambda runtime: (runtime.pool.tend(), runtime.disk.wait()))
+        on_engine(engine, lambda loaded: (loaded.pool.tend(), loaded.pool.disk.wait()))
         return list(tmp_path.glob("caches/*/*"))
 
     begin(engine, "owls", chat="owls")
@@ -68,7 +68,7 @@ def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_
     assert len(files_after_idling()) == 2
     engine.forget("owls").result()
     assert not file.exists()
-    assert on_engine(engine, lambda runtime: [context.name for context in runtime.pool.warm]) == ["rain", "secret"]
+    assert on_engine(engine, lambda loaded: [context.name for context in loaded.pool.warm]) == ["rain", "secret"]
 
 
 @pytest.mark.parametrize("architecture", [*tiny.CATALOGUE, "deepseek_v3"])
@@ -102,7 +102,7 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
     model = tiny_model(seed=1) if change in ("model", "moved") else tiny_model()
     chat.engine = start(model, caches, **options.get(change, {}))
     if change == "moved":
-        shutil.copytree(file.parent, on_engine(chat.engine, lambda runtime: runtime.disk._folder))
+        shutil.copytree(file.parent, on_engine(chat.engine, lambda loaded: loaded.pool.disk._folder))
     elif change in ("cut short", "emptied"):
         file.write_bytes(file.read_bytes()[: -9 if change == "cut short" else 0])
     stats = chat.say("next").stats
@@ -114,7 +114,7 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
 
 def test_the_disk_cap_removes_the_oldest(start, tiny_model, tmp_path):
     engine = start(tiny_model(), tmp_path / "caches")
-    on_engine(engine, lambda runtime: setattr(runtime.disk, "_cap_bytes", 1_200_000))
+    on_engine(engine, lambda loaded: setattr(loaded.pool.disk, "_cap_bytes", 1_200_000))
     for topic in ("owls", "rain", "snow", "wind"):
         begin(engine, topic, chat=topic)
     quit_engine(engine)
@@ -168,7 +168,7 @@ def test_a_save_that_fails_leaves_the_engine_working(start, tiny_model, tmp_path
     monkeypatch.setattr(disk.DiskCache, "write", fail)
     chat = begin(start(tiny_model(), tmp_path / "caches"), "owls")
     begin(chat.engine, "rain")
-    on_engine(chat.engine, lambda runtime: runtime.pool.tend())
+    on_engine(chat.engine, lambda loaded: loaded.pool.tend())
     assert chat.say("next").stats.prefill_tokens == NEW_MESSAGE
 
 

@@ -52,7 +52,7 @@ def test_a_follow_up_reads_only_its_own_message_before_and_after_the_window_fill
 
 
 def test_generated_ids_are_kept_though_their_text_tokenises_differently(smol):
-    [letter] = on_engine(smol, lambda runtime: runtime.model.vocabulary.encode("o"))
+    [letter] = on_engine(smol, lambda loaded: loaded.model.vocabulary.encode("o"))
     chat = Conversation(smol)
     chat.say("Hoot.", sampling=replace(GREEDY, logit_bias={letter: 100}), max_tokens=24)
     assert chat.say("Again.", max_tokens=1).stats.prefill_tokens <= 16
@@ -96,8 +96,8 @@ def test_the_current_question_is_always_kept(start, tiny_model):
 
 
 def test_the_key_shift_keeps_the_model_sane_far_past_its_trained_length(smol, monkeypatch):
-    def perplexity(runtime):
-        model = runtime.model
+    def perplexity(loaded):
+        model = loaded.model
         memory = KVCache(model.forward, model.layout, 96)
         tokens = model.vocabulary.encode_text(PROSE)
         # The pins, then 100,000 positions that have come and gone.
@@ -116,9 +116,9 @@ def test_the_key_shift_keeps_the_model_sane_far_past_its_trained_length(smol, mo
     assert on_engine(smol, perplexity) > 3 * shifted
 
 
-def rotate_often(runtime, rotations):
+def rotate_often(loaded, rotations):
     """The relative error of each layer's pinned keys, against the same tokens computed where they now stand."""
-    model = runtime.model
+    model = loaded.model
     memory, pins = KVCache(model.forward, model.layout, 64), list(range(10, 22))
     memory.feed(pins + list(range(30, 62)))
     for turn in range(rotations):
@@ -139,7 +139,7 @@ def rotate_often(runtime, rotations):
 
 @pytest.mark.parametrize("architecture", [*tiny.CATALOGUE, "llama3 rope", "gemma3"])
 def test_shifted_keys_equal_keys_computed_in_place(start, tiny_model, architecture):
-    errors = on_engine(start(tiny_model(architecture)), lambda runtime: rotate_often(runtime, 20))
+    errors = on_engine(start(tiny_model(architecture)), lambda loaded: rotate_often(loaded, 20))
     assert errors.max() < 1e-3
 
 
@@ -147,7 +147,7 @@ def test_shifted_keys_equal_keys_computed_in_place(start, tiny_model, architectu
 @pytest.mark.parametrize(("kv_bits", "bound"), [(8, 0.03), (4, 0.35)])
 def test_no_error_builds_up_over_200_rotations(start, tiny_model, architecture, kv_bits, bound):
     engine = start(tiny_model(architecture), kv_bits=kv_bits)
-    once, often = on_engine(engine, lambda runtime: (rotate_often(runtime, 4), rotate_often(runtime, 200)))
+    once, often = on_engine(engine, lambda loaded: (rotate_often(loaded, 4), rotate_often(loaded, 200)))
     assert often.max() < 1.15 * once.max()
     assert often[0] < bound
 

@@ -65,7 +65,7 @@ def test_schemas_as_people_write_them(smol, schema):
 @pytest.mark.parametrize("template", ["harmony", "opens thinking", "always thinks", "none"])
 def test_reasoning_stays_out_of_the_json(start, tiny_model, template):
     engine = start(tiny_model(template=template))
-    closer = on_engine(engine, lambda runtime: runtime.model.vocabulary.encode("</think>"))[0]
+    closer = on_engine(engine, lambda loaded: loaded.model.vocabulary.encode("</think>"))[0]
     sampling = Sampling(seed=1, logit_bias={closer: 3, 257: 9})  # it would end in mid-thought, were it let
     reply = engine.generate(request("Go", schema=PERSON, sampling=sampling, max_tokens=500, thinking=True)).result()
     jsonschema.validate(json.loads(reply.text), PERSON)
@@ -90,7 +90,7 @@ def test_a_required_call_always_fits_its_tool(start, tiny_model, template):
 
 def test_with_tools_and_a_schema_a_reply_is_a_call_or_fits(start, tiny_model):
     engine = start(tiny_model(template="json calls"))
-    opener = on_engine(engine, lambda runtime: runtime.model.vocabulary.encode("<tool_call>"))[0]
+    opener = on_engine(engine, lambda loaded: loaded.model.vocabulary.encode("<tool_call>"))[0]
     for bias in (-100, 100):
         sampling = Sampling(temperature=0, logit_bias={opener: bias, 257: 50})
         job = engine.generate(

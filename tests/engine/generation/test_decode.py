@@ -8,22 +8,23 @@ from mlx_lm.generate import generate_step
 from mlx_lm.utils import dequantize_model, load
 
 import tiny
-from support import PROSE, SMOL, ids_of, request, resident
+from cutaway_engine import Sampling
+from support import PROSE, SMOL, ids_of, request, resident, tokens_of
 
 QUESTION = "Why do the boats stay in the harbour? Answer as fully as you can, please."
+UNENDING = Sampling(temperature=0, logit_bias={2: -100, 257: -100})
 
 
-def reference(engine, text, count, *, packed=False):
-    """mlx-lm's prompt, and its greedy tokens with their log-probabilities."""
+def reference(engine, text, count):
+    """mlx-lm's prompt, and its greedy tokens."""
     model, tokenizer = load(engine.info.folder)
-    if not packed:
-        model.set_dtype(mx.float32)
-        if engine.info.model == SMOL:  # the same values; packed kernels would take minutes on a CPU
-            dequantize_model(model)
+    model.set_dtype(mx.float32)
+    if engine.info.model == SMOL:  # the same values; packed kernels would take minutes on a CPU
+        dequantize_model(model)
     prompt = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True)
     steps = []
-    for token, logprobs in generate_step(mx.array(prompt), model, max_tokens=count):
-        steps.append((token, logprobs))
+    for token, _ in generate_step(mx.array(prompt), model, max_tokens=count):
+        steps.append(token)
         if token in tokenizer.eos_token_ids:
             break
     return prompt, steps
@@ -33,16 +34,26 @@ def assert_identical(engine, text, count):
     ours = ids_of(engine.generate(request(text, max_tokens=count)))
     prompt, steps = reference(engine, text, count)
     assert resident(engine)[0][: len(prompt)] == prompt
-    assert ours == [token for token, _ in steps]
+    assert ours == steps
 
 
-def assert_agrees_but_for_near_ties(engine, text, count):
-    ours = ids_of(engine.generate(request(text, max_tokens=count)))
-    assert ours
-    for mine, (theirs, logprobs) in zip(ours, reference(engine, text, count, packed=True)[1], strict=True):
-        if mine != theirs:
-            assert (logprobs[theirs] - logprobs[mine]).item() < 0.15
-            break
+def assert_agrees_to_rounding(engine, text, count):
+    """bf16 can turn a near tie, so mlx-lm is made to follow our tokens, and every one of them is compared."""
+    ours = tokens_of(engine.generate(request(text, max_tokens=count, top_logprobs=5, sampling=UNENDING)))
+    assert len(ours) == count
+    model, tokenizer = load(engine.info.folder)
+    prompt = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True)
+    following = iter([*ours, ours[-1]])
+    steps = generate_step(
+        mx.array(prompt), model, max_tokens=count, sampler=lambda _: mx.array([next(following).id])
+    )
+    gaps = [
+        abs(entry.logprob - logprobs[entry.id].item())
+        for token, (_, logprobs) in zip(ours, steps, strict=True)
+        for entry in token.top_logprobs
+    ]
+    print("GAP", max(gaps), sum(gaps) / len(gaps))
+    assert sum(gaps) / len(gaps) < 0.04
 
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE | tiny.OTHERS)
@@ -55,7 +66,7 @@ def test_tiny_models_in_f32(start, tiny_model, architecture, bits):
 def test_tiny_models_packed_in_bf16(start, tiny_model, architecture):
     engine = start(tiny_model(architecture), packed=True)
     assert (engine.info.expanded, engine.info.rotation) == (False, "shift")
-    assert_agrees_but_for_near_ties(engine, QUESTION, 24)
+    assert_agrees_to_rounding(engine, QUESTION, 24)
 
 
 def test_smollm2_at_4_bits(smol):
@@ -70,4 +81,4 @@ def test_smollm2_in_full(start, models_dir):
 def test_smollm2_packed_in_bf16(start, models_dir):
     engine = start(SMOL, models_dir=models_dir, packed=True)
     assert engine.info.weight_bytes < 90e6
-    assert_agrees_but_for_near_ties(engine, "Hi", 6)
+    assert_agrees_to_rounding(engine, "Hi", 6)

@@ -7,7 +7,7 @@ import pytest
 
 import tiny
 from cutaway_engine import Engine, Message, ModelError, Prefill, Request, RequestError, Sampling, Token
-from cutaway_engine.generation import decode
+from cutaway_engine.generation import prefill
 from cutaway_engine.models.forward import ForwardPass
 from support import GREEDY, PROSE, Conversation, ids_of, plain_logprobs, request, resident, tokens_of
 
@@ -138,7 +138,7 @@ def test_a_base_model_completes_plain_text(start, tiny_model):
 
 
 def test_stop_during_prefill_ends_within_a_chunk(smol, monkeypatch, passes):
-    monkeypatch.setattr(decode, "chunk_size", lambda memory, remaining, seconds: min(remaining, 40))
+    monkeypatch.setattr(prefill, "chunk_size", lambda memory, remaining, seconds: min(remaining, 40))
     job = smol.generate(request(PROSE * 4))
     for event in job:
         if isinstance(event, Prefill) and event.done:
@@ -179,8 +179,8 @@ def test_a_seed_repeats_a_reply(start, tiny_model):
 
 def test_new_sampling_values_take_effect_on_the_next_token(start, tiny_model, monkeypatch):
     engine = start(tiny_model(), speculate=False)
-    jobs, submit = [], engine._scheduler.submit
-    monkeypatch.setattr(engine._scheduler, "submit", lambda task: submit(steer(task)))
+    jobs, submit = [], engine._jobs.scheduler.submit
+    monkeypatch.setattr(engine._jobs.scheduler, "submit", lambda task: submit(steer(task)))
 
     def steer(task):
         def steps(inner):

@@ -1,3 +1,6 @@
+import time
+from contextlib import nullcontext
+
 import pytest
 
 from cutaway_engine import EngineError, Eviction, Job
@@ -56,3 +59,40 @@ def test_a_failure_reaches_its_own_job_only():
     assert log == ["reply0", "reply1"]
     with pytest.raises(EngineError):
         job.result()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_every_call_of_result_gives_the_same(fails):
+    def steps():
+        yield Eviction(tokens=7)
+        if fails:
+            raise EngineError("no")
+
+    job = Job()
+    Task(job, steps(), Priority.PERSON).run_alone()
+    for _ in range(3):
+        with pytest.raises(EngineError) if fails else nullcontext():
+            assert job.result() == Eviction(tokens=7)
+
+
+def test_a_busy_queue_starves_neither_upkeep_nor_the_work_behind_guests(monkeypatch):
+    monkeypatch.setattr("cutaway_engine.jobs.scheduler.UPKEEP_SECONDS", 0.01)
+    monkeypatch.setattr("cutaway_engine.jobs.scheduler.PATIENCE_SECONDS", 0.01)
+    done = set()
+
+    def guest():  # never idle, until both have had their turn
+        deadline = time.monotonic() + 20
+        while len(done) < 2 and time.monotonic() < deadline:
+            yield None
+        seen.extend(done)
+        scheduler.close()
+
+    def title():
+        yield done.add("title")
+
+    seen = []
+    scheduler = Scheduler(lambda: done.add("upkeep"))
+    scheduler.submit(Task(Job(), guest(), Priority.GUEST))
+    scheduler.submit(Task(Job(), title(), Priority.BACKGROUND))
+    scheduler.run()
+    assert sorted(seen) == ["title", "upkeep"]

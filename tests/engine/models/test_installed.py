@@ -19,7 +19,7 @@ def real_sizes(engine, chat, turns):
     for turn in range(turns):
         stats = chat.say(f"Tell me about the number {turn}, please.").stats
     assert stats.evicted_tokens
-    return on_engine(engine, lambda runtime: weight_bytes(runtime.model.forward.module)), stats.cache_bytes
+    return on_engine(engine, lambda loaded: weight_bytes(loaded.model.forward.module)), stats.cache_bytes
 
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)

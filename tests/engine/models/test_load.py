@@ -3,6 +3,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from mlx_lm.models import llama
 import tiny
 from cutaway_engine import Downloading, Engine, ModelError, ModelOptions, ModelTooLargeError, NetworkError, device
 from cutaway_engine.cache.probe import measure_cache
-from cutaway_engine.models import forecast, quantize
-from support import on_engine, request
+from cutaway_engine.models import quantize
+from support import request
 
 
 def edit(folder, name, **changes):
@@ -34,14 +35,6 @@ def test_the_cache_of_a_mid_size_model_is_exactly_a_gibibyte():
     assert measure_cache(model, 8).at(8192) <= 0.57 * 2**30
 
 
-def test_weight_arithmetic():
-    assert (forecast.weight_bytes(70 * 10**9, 16), forecast.weight_bytes(70 * 10**9, 4)) == (
-        140 * 10**9,
-        35 * 10**9,
-    )
-    assert forecast.weight_bytes(64, 4, group_size=64) == 36
-
-
 def test_importing_the_engine_does_not_import_mlx():
     check = "import sys, cutaway_engine; sys.exit(bool({'mlx', 'huggingface_hub', 'PySide6'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
@@ -59,12 +52,12 @@ def test_a_model_is_quantised_once_and_again_if_it_changes(start, folder, monkey
 
 
 def test_a_model_too_large_is_refused_before_loading(start, folder, monkeypatch, tmp_path):
-    machine = device.detect()
+    machine = device.detect_device()
     monkeypatch.setattr(quantize, "materialise", None)
-    monkeypatch.setattr(device, "detect", lambda: replace(machine, memory_bytes=200_000_000))
+    monkeypatch.setattr(device, "detect_device", lambda: replace(machine, memory_bytes=200_000_000))
     with pytest.raises(ModelTooLargeError, match=r"needs 30\d MB.*can give 200 MB.*would fit"):
         start(folder)
-    monkeypatch.setattr(device, "detect", lambda: replace(machine, memory_bytes=301_000_000))
+    monkeypatch.setattr(device, "detect_device", lambda: replace(machine, memory_bytes=301_000_000))
     with pytest.raises(ModelTooLargeError, match=r"A window of \d+ tokens would fit"):
         start(folder, window=2048)
     assert not (tmp_path / "models").exists()
@@ -81,13 +74,6 @@ def test_a_repositorys_code_never_runs(start, folder, monkeypatch, tmp_path):
         start(folder)
     assert not (tmp_path / "ran").exists()
     assert sys.stdin.tell() == 0
-
-
-def test_a_nested_rope_theta_is_not_lost(start, folder):
-    config = tiny.CATALOGUE["llama"] | {"rope_parameters": {"rope_theta": 500000, "rope_type": "default"}}
-    del config["rope_theta"]
-    (folder / "config.json").write_text(json.dumps(config))
-    assert on_engine(start(folder), lambda runtime: runtime.model.layout.ropes[0].base) == 500000
 
 
 @pytest.mark.parametrize(
@@ -136,14 +122,15 @@ def test_an_interrupted_download_resumes(start, hub, folder, tmp_path, fault):
                 job.result()
         else:
             next(event for event in job if isinstance(event, Downloading))
-            while not hub.weight_bytes_sent:
-                pass
+            while not any(part.stat().st_size > size / 4 for part in tmp_path.rglob("*.part")):
+                time.sleep(0.01)
             job.stop()
             assert isinstance(job.result(), Downloading)
         assert not engine.is_downloaded("org/tiny")
+    [kept] = [part.stat().st_size for part in tmp_path.rglob("model.safetensors*.part")]
     hub.share, hub.stall, hub.weight_bytes_sent = 1.0, False, 0
     start("org/tiny")
-    assert fault == "cancelled" or hub.weight_bytes_sent <= 0.45 * size
+    assert 0 < hub.weight_bytes_sent <= size - kept < 0.75 * size
     assert not list(tmp_path.rglob("*.part"))
 
 

@@ -43,7 +43,7 @@ def test_a_call_is_parsed_and_its_result_is_all_that_is_read_next(start, tiny_mo
     assert answer.stats.reused_tokens >= calling.stats.prompt_tokens + calling.stats.completion_tokens - 1
     tokens, text = resident(engine)
     assert text.index("weather") < text.index("Weather?") < text.index("Oslo") < text.index("-4 <|close|> C")
-    close = engine._resident.model.vocabulary.encode("<|close|>")[0]
+    close = engine._jobs.models.resident.model.vocabulary.encode("<|close|>")[0]
     assert tokens.count(close) == text.count("<|close|>") - 1  # the result's is only text
 
 

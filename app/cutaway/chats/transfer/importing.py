@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ...errors import AppError, StorageError, explain
+from ...settings import ChatSettings
 from ..store import Store
-from ..tree import Chat
-from . import formats
+from ..tree import Chat, title_from
+from . import chatgpt, lm_studio, own_json
 from .sources import Source, conversations, open_sources
 
 _BATCH_SECONDS = 0.05  # a short transaction, so that an open window can save between them
@@ -17,6 +19,8 @@ _BATCH_SECONDS = 0.05  # a short transaction, so that an open window can save be
 
 @dataclass(slots=True)
 class Report:
+    """What came of an import."""
+
     added: int = 0
     extended: int = 0  # already here, and given the messages that they lacked
     known: int = 0
@@ -30,6 +34,23 @@ class Report:
         counts = {"updated": self.extended, "already here": self.known, "skipped": len(self.problems)}
         rest = "".join(f", {count:,} {name}" for name, count in counts.items() if count)
         return f"Imported {self.added:,} {'chat' if self.added == 1 else 'chats'}{rest}."
+
+
+def chat_from(data: Any) -> Chat:
+    """A conversation in any of the formats. Raises ValueError."""
+    if not isinstance(data, dict) or not ("mapping" in data or isinstance(data.get("messages"), list)):
+        raise ValueError("it is not a ChatGPT, LM Studio or Cutaway conversation")
+    if "mapping" in data:
+        chat = chatgpt.read(data)
+    elif "createdAt" in data or any(isinstance(entry, dict) and "versions" in entry for entry in data["messages"]):
+        chat = lm_studio.read(data)
+    else:
+        chat = own_json.read(data)
+    chat.named = bool(data.get("named", True))
+    chat.title = chat.title or next((title_from(node.content) for node in chat.nodes.values()), "")
+    # A file must never decide that a chat's text leaves this machine.
+    chat.settings = chat.settings.with_reach_of(ChatSettings())
+    return chat
 
 
 def _save(store: Store, batch: list[Chat], report: Report) -> None:
@@ -46,12 +67,11 @@ def _import_source(store: Store, source: Source, report: Report) -> Iterator[int
     try:
         for number, (data, position) in enumerate(conversations(source), start=1):
             try:
-                batch.append(formats.from_json(data))
-            except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+                batch.append(chat_from(data))
+            except ValueError as error:
                 title = isinstance(data, dict) and (data.get("title") or data.get("name"))
                 name = f"“{str(title)[:80]}”" if title else f"conversation {number:,}"
-                cause = str(error) if type(error) is ValueError else "parts of it are missing or malformed"
-                report.problems.append(f"{Path(source.name).name}: {name} was skipped: {cause}.")
+                report.problems.append(f"{Path(source.name).name}: {name} was skipped: {error}.")
             if len(batch) >= 50 or time.monotonic() - saved_at > _BATCH_SECONDS:
                 _save(store, batch, report)
                 yield position

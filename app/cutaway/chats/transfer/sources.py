@@ -25,6 +25,8 @@ _BETWEEN = re.compile(r"[\s,\ufeff]*")
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A file of conversations, on disk or inside a ZIP."""
+
     name: str
     size: int
     open: Callable[[], IO[bytes]]

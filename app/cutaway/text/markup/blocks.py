@@ -23,6 +23,8 @@ _parser = make_parser().disable("text_join")
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """Text in one style, and where in the source it came from."""
+
     text: str
     offset: int
     styles: frozenset[str] = frozenset()  # bold, italic, struck, code, math, display, or a colour's name
@@ -35,6 +37,8 @@ class Run:
 
 @dataclass(frozen=True, slots=True)
 class Block:
+    """A paragraph, heading, table or piece of code, with its place in any lists and quotes."""
+
     kind: Literal["text", "code", "table", "math", "rule"]
     start: int
     runs: tuple[Run, ...] = ()
@@ -51,6 +55,8 @@ class Block:
 
 
 class _Reader:
+    """Walks the parser's tokens, and collects blocks."""
+
     def __init__(self, source: str, shift: int) -> None:
         """`shift` is added to every offset."""
         self._source = source

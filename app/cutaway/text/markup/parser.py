@@ -55,6 +55,8 @@ def _block_math(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 class _Dialect(MarkdownIt):
+    """markdown-it, with our rule for which links are safe."""
+
     def validateLink(self, url: str) -> bool:
         return is_safe_link(url)
 

@@ -9,6 +9,8 @@ from ..widgets.parts import Button, column, label, row
 
 
 class ApprovalBar(QFrame):
+    """Shows the call that waits, and takes the answer."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.setObjectName("banner")
@@ -22,7 +24,7 @@ class ApprovalBar(QFrame):
         self.visit = Button("Show It", self._visit)
         buttons = row(None, self.deny, self.always, self.allow, self.visit)
         self.setLayout(column(self.text, buttons, margins=(14, 10, 10, 10)))
-        for signal in (session.status_changed, session.opened, session.branch_changed):
+        for signal in (session.status_changed, session.open_chat.opened, session.open_chat.branch_changed):
             signal.connect(self._show)
         self.hide()
 
@@ -33,11 +35,11 @@ class ApprovalBar(QFrame):
 
     def _visit(self) -> None:
         if self._session.turn and self._asked:
-            self._session.open(self._session.turn.chat.id, self._asked.call.id)
+            self._session.open_chat.open(self._session.turn.chat.id, self._asked.call.id)
 
     def _allow_for_good(self) -> None:
         if self._asked:
-            self._session.preferences.allowed_tools.append(self._asked.permission)
+            self._session.preferences.allowed_tools += (self._asked.permission,)
         self._answer(True)
 
     def _show(self) -> None:

@@ -6,15 +6,17 @@ from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
 
 from ...chats.tree import Node
 from ...errors import AppError, explain
+from ..state.notices import Notice
 from ..state.session import Session
 from ..widgets import dialogs
-from ..widgets.banner import Notice
 from ..widgets.parts import Chips, label
 
 
 class CaseSheet(dialogs.Sheet):
+    """Asks what a good answer must have, and which file takes the case."""
+
     def __init__(self, parent: QWidget, session: Session, reply: Node) -> None:
-        schema = reply.info.get("settings", {}).get("schema")
+        schema = reply.info.settings.schema if reply.info.settings else ""
         kinds = {"contains": "Contain", "exact": "Be", "pattern": "Match"} | ({"schema": "Fit"} if schema else {})
         self.kind = Chips(
             "A good answer must",
@@ -39,8 +41,8 @@ class CaseSheet(dialogs.Sheet):
         asked = max(place for place, node in enumerate(path) if node.role == "user")
         self._session = session
         # An evaluation has no tools, so their rounds are left out.
-        earlier = [node for node in path[: asked + 1] if not (node.call or node.info.get("calls_tools"))]
-        self._messages = session.request(earlier, path[asked + 1]).messages
+        earlier = [node for node in path[: asked + 1] if not (node.call or node.info.calls_tools)]
+        self._messages = session.open_chat.request(earlier, path[asked + 1]).messages
 
     def accept(self) -> None:
         picker = dialogs.pick(
@@ -59,5 +61,5 @@ class CaseSheet(dialogs.Sheet):
         except (AppError, OSError) as error:
             self.problem.setText(explain(error))
             return
-        self._session.notice.emit(Notice(f"Added the case to {file.name}.", is_error=False, seconds=6))
+        self._session.notices.tell(Notice(f"Added the case to {file.name}.", is_error=False, seconds=6))
         super().accept()

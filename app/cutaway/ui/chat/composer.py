@@ -27,6 +27,8 @@ def files_in(data: QMimeData) -> list[Path]:
 
 
 class Editor(QTextEdit):
+    """The message box. It grows with its text, and Return sends."""
+
     files_given = Signal(list)
     submitted = Signal()
     focus_changed = Signal(bool)
@@ -86,6 +88,8 @@ class Editor(QTextEdit):
 
 
 class Composer(QFrame):
+    """The message box with its chips, its count and its buttons."""
+
     def __init__(
         self, session: Session, documents: DocumentsState, show_tool_settings: Callable[[], object]
     ) -> None:
@@ -108,8 +112,8 @@ class Composer(QFrame):
         self.button.show_as("arrow-up-bold", "Send", "on_accent")
         self.button.setObjectName("send")
         self.button.setFixedSize(30, 30)
-        self.pause = IconButton("pause", "Pause", session.toggle_pause, size=16)
-        self.step = IconButton("skip-forward", "Write one token", session.step, size=16)
+        self.pause = IconButton("pause", "Pause", session.replies.toggle_pause, size=16)
+        self.step = IconButton("skip-forward", "Write one token", session.replies.step, size=16)
         tools = row(
             self.attachments.button,
             self.system,
@@ -125,18 +129,18 @@ class Composer(QFrame):
         self.setLayout(column(self.attachments, row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10)))
         self.setFocusProxy(self.editor)
 
-        self.editor.submitted.connect(session.send)
+        self.editor.submitted.connect(session.outbox.send)
         self.editor.files_given.connect(documents.attach)
         self.editor.textChanged.connect(self._typed)
         self.editor.focus_changed.connect(lambda focused: restyle(self, "focused", focused))
-        for signal in (session.opened, session.draft_restored):
+        for signal in (session.open_chat.opened, session.open_chat.draft_replaced):
             signal.connect(self._show_draft)
-        for signal in (session.status_changed, session.settings_changed, session.model.changed):
+        for signal in (session.status_changed, session.open_chat.settings_changed, session.model.changed):
             signal.connect(self._show)
         self._show()
 
     def _typed(self) -> None:
-        self._session.set_draft(self.editor.text())
+        self._session.open_chat.set_draft(self.editor.text())
         self._show()
 
     def _show_draft(self) -> None:
@@ -150,12 +154,12 @@ class Composer(QFrame):
 
     def _press(self) -> None:
         if self._stops:
-            self._session.stop()
+            self._session.replies.stop()
         else:
-            self._session.send()
+            self._session.outbox.send()
 
     def _toggle_thinking(self) -> None:
-        self._session.set_settings(replace(self._session.chat.settings, thinking=self.think.isChecked()))
+        self._session.open_chat.set_settings(replace(self._session.chat.settings, thinking=self.think.isChecked()))
 
     def edit_system_prompt(self) -> None:
         self._show()
@@ -167,7 +171,7 @@ class Composer(QFrame):
             hint,
             session.chat.settings.system_prompt,
             "Save",
-            lambda text: session.set_settings(replace(session.chat.settings, system_prompt=text)),
+            lambda text: session.open_chat.set_settings(replace(session.chat.settings, system_prompt=text)),
         )
 
     def show_room(self, room: Room | None) -> None:
@@ -180,14 +184,16 @@ class Composer(QFrame):
         chat = session.chat
         model = None if chat.settings.server else session.model.info
         verb = "Text to complete with" if model and not model.has_template else "Message"
-        if self.editor.placeholderText() != (hint := f"{verb} {session.answerer}"):
+        if self.editor.placeholderText() != (hint := f"{verb} {session.open_chat.answerer}"):
             self.editor.setPlaceholderText(hint)
         self.system.setChecked(bool(chat.settings.system_prompt.strip()))
         self.think.setVisible(bool(model and model.can_think))
         self.think.setChecked(chat.settings.thinking)
         paused = session.turn is not None and session.turn.job.paused
         self.pause.setVisible(
-            session.turn is not None and not session.gauges_remote and (paused or session.preferences.confidence)
+            session.turn is not None
+            and not session.gauges.are_remote
+            and (paused or session.preferences.confidence)
         )
         self.step.setVisible(paused)
         if self.pause.accessibleName() != ("Resume" if paused else "Pause"):

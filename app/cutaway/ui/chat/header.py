@@ -7,7 +7,7 @@ from functools import partial
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
-from cutaway_engine.units import format_bytes
+from cutaway_engine import format_bytes
 
 from ... import catalogue
 from ..state.session import Session
@@ -17,6 +17,8 @@ from .welcome import destination
 
 
 class Header(QFrame):
+    """Names what answers, offers the others, and says whether the chat leaves this machine."""
+
     library_asked = Signal()
     servers_asked = Signal()
 
@@ -52,9 +54,9 @@ class Header(QFrame):
         self.setLayout(row(*items, spacing=4, margins=(14, 0, 12, 0)))
         for signal in (
             session.model.changed,
-            session.opened,
-            session.branch_changed,
-            session.settings_changed,
+            session.open_chat.opened,
+            session.open_chat.branch_changed,
+            session.open_chat.settings_changed,
             theme.changed,
         ):
             signal.connect(self.refresh)
@@ -65,7 +67,7 @@ class Header(QFrame):
         turn = self._session.turn
         remote = session.chat.settings.server or (turn and turn.chat is session.chat and turn.settings.server)
         info = None if remote else session.model.info
-        name = self.model.fontMetrics().elidedText(session.answerer, Qt.TextElideMode.ElideMiddle, 200)
+        name = self.model.fontMetrics().elidedText(session.open_chat.answerer, Qt.TextElideMode.ElideMiddle, 200)
         self.model.setText(f"\u202a{mnemonic_safe(name)} \u202c")
         self.badge.setVisible(info is not None)
         if info:
@@ -92,12 +94,12 @@ class Header(QFrame):
                 text += f"  (download {format_bytes(entry.download_gb * 1e9)})" if entry else "  (download)"
             menu.add(
                 text,
-                partial(session.use_model, choice),
+                partial(session.open_chat.use_model, choice),
                 checked=choice == model.options.model and not settings.server,
             )
         menu.addSeparator()
         for name in sorted(session.preferences.servers):
-            use = partial(session.set_settings, replace(settings, server=name))
+            use = partial(session.open_chat.set_settings, replace(settings, server=name))
             menu.add(f"{name}  (leaves this machine)", use, checked=name == settings.server)
         menu.addSeparator()
         menu.add("Model Library…", self.library_asked.emit)

@@ -7,15 +7,17 @@ from PySide6.QtCore import QSize
 
 from ...errors import AppError
 from ...text import schemas
+from ..state.notices import Notice
 from ..state.session import Session
 from ..state.worker import Follower
 from ..widgets import dialogs
-from ..widgets.banner import Notice
 from ..widgets.parts import Button, Menu
 from ..widgets.theme import font
 
 
 class ToolChip(Button):
+    """Opens the menu of tools, and the schema's editor."""
+
     def __init__(self, session: Session, show_settings: Callable[[], object]) -> None:
         super().__init__("Tools", self._show_menu, "chip", "wrench")
         self._session = session
@@ -23,13 +25,13 @@ class ToolChip(Button):
         self.setCheckable(True)
         self.setFont(font(12, 500))
         self.setIconSize(QSize(14, 14))
-        for signal in (session.opened, session.settings_changed, session.model.changed):
+        for signal in (session.open_chat.opened, session.open_chat.settings_changed, session.model.changed):
             signal.connect(self._show)
         self._show()
 
     def _show(self) -> None:
         settings = self._session.chat.settings
-        self.setChecked(bool(settings.schema or self._session.tools(settings)))
+        self.setChecked(bool(settings.schema or self._session.open_chat.tools(settings)))
         self.setText(
             "JSON"
             if settings.schema
@@ -43,19 +45,19 @@ class ToolChip(Button):
         session = self._session
         settings = self._session.chat.settings
         menu = Menu(self)
-        on = settings.uses_tools(session.has_tools)
+        on = settings.uses_tools(session.open_chat.has_tools)
         web = settings.web and bool(session.preferences.searxng)
         free = not settings.schema
         menu.add(
             "Calculator, Date, Documents and MCP",
-            lambda: session.set_settings(replace(settings, tools=not on)),
+            lambda: session.open_chat.set_settings(replace(settings, tools=not on)),
             checked=on,
             enabled=free,
         )
         if session.preferences.searxng:
             menu.add(
                 "Web Search",
-                lambda: session.set_settings(replace(settings, web=not web)),
+                lambda: session.open_chat.set_settings(replace(settings, web=not web)),
                 checked=web and free,
                 enabled=free,
             )
@@ -75,9 +77,11 @@ class ToolChip(Button):
         chat = self._session.chat
 
         def checked(error: Exception | None) -> None:
-            session.notice.emit(Notice(str(error), ("Edit", lambda: self.edit_schema(text))) if error else None)
-            if not error and chat is session.chat:
-                session.set_settings(replace(chat.settings, schema=text.strip()))
+            if error:
+                session.notices.tell(Notice(str(error), ("Edit", lambda: self.edit_schema(text))))
+            elif chat is session.chat:
+                session.notices.clear()
+                session.open_chat.set_settings(replace(chat.settings, schema=text.strip()))
 
         if not text.strip():
             checked(None)

@@ -6,20 +6,20 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QPixmap
 from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
 
-from cutaway_engine.units import format_bytes
+from cutaway_engine import format_bytes
 
 from ... import catalogue
 from ..state.model import ModelState
+from ..state.notices import Notice
 from ..state.session import Session
 from ..widgets import icon
-from ..widgets.banner import Notice
 from ..widgets.parts import Button, centred, column, label, restyle, row
 
 
 def destination(session: Session) -> str:
     if not (name := session.chat.settings.server):
         return f"{session.model.name} runs on this machine. Nothing you type leaves it."
-    server = session.preferences.server(name)
+    server = session.preferences.servers.get(name)
     return f"All of this chat, with the passages of its files, is sent to {server.host if server else name}."
 
 
@@ -43,6 +43,8 @@ def model_notice(model: ModelState) -> Notice | None:
 
 
 class Welcome(QWidget):
+    """A title, a sentence and a button, which follow the model's state."""
+
     def __init__(self, session: Session, choose_model: Callable[[], None]) -> None:
         super().__init__()
         self._session = session
@@ -65,8 +67,8 @@ class Welcome(QWidget):
         )
         self.setLayout(centred(card, 420, (24, 0, 24, 24)))
         session.model.changed.connect(self._show)
-        session.opened.connect(self._show)
-        session.settings_changed.connect(self._show)
+        session.open_chat.opened.connect(self._show)
+        session.open_chat.settings_changed.connect(self._show)
         self._show()
 
     def _act(self) -> None:

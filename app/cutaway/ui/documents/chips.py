@@ -17,6 +17,8 @@ _CHIP_WIDTH = 210
 
 
 class Attachments(QWidget):
+    """A chip for each file and collection, and the button that adds one."""
+
     page_asked = Signal()
 
     def __init__(self, state: DocumentsState) -> None:
@@ -31,7 +33,7 @@ class Attachments(QWidget):
         self._row.setStretch(0, 1)
         self.setLayout(self._row)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        for signal in (state.changed, self._session.opened, self._session.settings_changed):
+        for signal in (state.changed, self._session.open_chat.opened, self._session.open_chat.settings_changed):
             signal.connect(self._show)
         state.progressed.connect(self._show_progress)
         self.hide()
@@ -41,7 +43,9 @@ class Attachments(QWidget):
 
     def toggle_collection(self, name: str) -> None:
         settings = self._session.chat.settings
-        self._session.set_settings(replace(settings, collections=tuple(sorted({*settings.collections} ^ {name}))))
+        self._session.open_chat.set_settings(
+            replace(settings, collections=tuple(sorted({*settings.collections} ^ {name})))
+        )
 
     def _show_menu(self) -> None:
         menu = Menu(self.button)

@@ -10,16 +10,19 @@ from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
 from cutaway_engine import model_id
 
 from ...errors import AppError
-from ...settings import DEFAULT_EMBEDDER
+from ...preferences import DEFAULT_EMBEDDER
 from ...text import wording
 from ..state.documents import DOWNLOAD, DocumentsState
+from ..state.notices import Notice
 from ..widgets import dialogs
-from ..widgets.banner import Banner, Notice
+from ..widgets.banner import Banner
 from ..widgets.parts import Button, ElidedLabel, centred, column, frame, label, plain_list, restyle, row
 from ..widgets.theme import font
 
 
 class DocumentsPage(QWidget):
+    """The list of collections, beside the selected one."""
+
     def __init__(self, state: DocumentsState, leave: Callable[[], None]) -> None:
         super().__init__()
         self._state = state
@@ -105,12 +108,12 @@ class DocumentsPage(QWidget):
     def _chat(self) -> None:
         session = self._state.session
         name = self._chosen
-        session.new_chat()
-        session.set_settings(replace(session.chat.settings, collections=(name,)))
+        session.open_chat.new()
+        session.open_chat.set_settings(replace(session.chat.settings, collections=(name,)))
         self._leave()
 
     def _remove_root(self) -> None:
-        with self._state.session.chats.guard():
+        with self._state.session.notices.guard():
             self._state.library.remove_root(self._chosen, Path(self.roots.currentItem().text()))
         self._state.refresh(self._chosen)
         self._show()
@@ -172,7 +175,10 @@ class DocumentsPage(QWidget):
         self._bar.setVisible(progress is not None)
         self._bar.setValue(round(1000 * progress.fraction) if progress else 0)
         model = state.session.preferences.embedder
-        download = (f"Download{' · 480 MB' * (model == DEFAULT_EMBEDDER)}", lambda: state.use_embedder(model))
+        download = (
+            "Download · 480 MB" if model == DEFAULT_EMBEDDER else "Download",
+            lambda: state.use_embedder(model),
+        )
         if fetching := state.progress.get(DOWNLOAD):
             notice = Notice(
                 fetching.text, ("Cancel", state.cancel_download), is_error=False, progress=fetching.fraction

@@ -14,6 +14,8 @@ from ..widgets.theme import BODY, font
 
 
 class SourcesSheet(QDialog):
+    """A list of passages, beside the selected one's text."""
+
     def __init__(self, parent: QWidget, sources: Sequence[Source], number: int) -> None:
         super().__init__(parent.window())
         self.setWindowTitle("Sources")

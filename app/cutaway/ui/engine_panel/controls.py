@@ -33,6 +33,8 @@ MORE = (
 
 
 class Controls(QWidget):
+    """The sliders and presets, which show and change the open chat's settings."""
+
     def __init__(self, session: Session, chart: QWidget) -> None:
         super().__init__()
         self._session = session
@@ -66,7 +68,7 @@ class Controls(QWidget):
         self.setLayout(
             column(heading, chart, *(self.rows[control.field] for control in MAIN), self.more, spacing=8)
         )
-        for signal in (session.opened, session.settings_changed, session.model.changed):
+        for signal in (session.open_chat.opened, session.open_chat.settings_changed, session.model.changed):
             signal.connect(self._show)
         self._show()
 
@@ -74,13 +76,13 @@ class Controls(QWidget):
         settings = self._session.chat.settings
         if not hasattr(settings, field):
             field, value = "sampling", replace(settings.sampling, **{field: value})
-        self._session.set_settings(replace(settings, **{field: value}))
+        self._session.open_chat.set_settings(replace(settings, **{field: value}))
 
     def _move(self, control: Control, value: float) -> None:
         self._set(control.field, round(value) if control.step >= 1 else round(value, 2))
 
     def _reset(self, field: str) -> None:
-        self._set(field, _value(self._session.presets.for_new_chat(), field))
+        self._set(field, _value(self._session.open_chat.presets.for_new_chat(), field))
 
     def _set_bias(self) -> None:
         problem = ""
@@ -106,16 +108,18 @@ class Controls(QWidget):
             self.bias.setText(
                 ", ".join(f"{token}:{bias:g}" for token, bias in settings.sampling.logit_bias.items())
             )
-        self.preset.setText(mnemonic_safe(self._session.presets.name_of(settings) or "Custom")[:18] + "  ▾")
+        self.preset.setText(
+            mnemonic_safe(self._session.open_chat.presets.name_of(settings) or "Custom")[:18] + "  ▾"
+        )
 
     def _show_presets(self) -> None:
         session = self._session
-        presets = self._session.presets
+        presets = self._session.open_chat.presets
         menu = Menu(self)
         current = presets.name_of(session.chat.settings)
         for name, settings in presets.applied_to(session.chat.settings).items():
             text = f"{name} (for new chats)" if name == presets.default else name
-            menu.add(text, partial(session.set_settings, settings), checked=name == current)
+            menu.add(text, partial(session.open_chat.set_settings, settings), checked=name == current)
         menu.addSeparator()
         menu.add("Save as Preset…", lambda: dialogs.ask_line(self, "Name this preset", "", self.save_preset))
         if current:
@@ -129,12 +133,12 @@ class Controls(QWidget):
         menu.show_at(self.preset)
 
     def save_preset(self, name: str) -> None:
-        self._session.presets.save(name, self._session.chat.settings)
-        self._session.settings_changed.emit()
+        self._session.open_chat.presets.save(name, self._session.chat.settings)
+        self._session.open_chat.settings_changed.emit()
 
     def _delete_preset(self, name: str) -> None:
-        self._session.presets.delete(name)
-        self._session.settings_changed.emit()
+        self._session.open_chat.presets.delete(name)
+        self._session.open_chat.settings_changed.emit()
 
 
 def _value(settings: ChatSettings, field: str) -> Any:

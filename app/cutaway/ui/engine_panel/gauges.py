@@ -15,8 +15,7 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from cutaway_engine import Loaded
-from cutaway_engine.units import format_bytes
+from cutaway_engine import Loaded, format_bytes
 
 from ...text import wording
 from ..state.readings import Readings
@@ -53,6 +52,8 @@ def _bar(painter: QPainter, rect: QRectF, segments: Sequence[Segment], slide: tu
 
 
 class Gauge(QWidget):
+    """A widget that paints itself in the theme's colours."""
+
     def __init__(self, name: str, height: int) -> None:
         super().__init__()
         self.setAccessibleName(name)
@@ -136,6 +137,8 @@ class SpeedGauge(Gauge):
 
 
 class BarGauge(Gauge):
+    """A heading, a bar in segments, and their legend."""
+
     def __init__(self, name: str, explanation: str) -> None:
         super().__init__(name, 56)
         self.setToolTip(tooltip(explanation))
@@ -183,6 +186,8 @@ class BarGauge(Gauge):
 
 
 class CacheGauge(BarGauge):
+    """What fills the window, in tokens."""
+
     def __init__(self) -> None:
         super().__init__(
             "Cache", "What the model remembers of this chat: when it is full, the oldest unpinned turns leave."
@@ -195,7 +200,7 @@ class CacheGauge(BarGauge):
         legend = [
             ("pinned", "Pinned"),
             ("accent", "Kept"),
-            ("track", "Free" if free is None else f"Free, {free:,} token" + "s" * (free != 1)),
+            ("track", "Free" if free is None else f"Free, {wording.count(free, 'token')}"),
         ]
         if use is None:
             self._evicted = None
@@ -211,6 +216,8 @@ class CacheGauge(BarGauge):
 
 
 class MemoryGauge(BarGauge):
+    """What fills the memory, in bytes."""
+
     def __init__(self) -> None:
         super().__init__(
             "Memory", "The model’s weights and its chats’ caches, against what this machine can give them."

@@ -19,18 +19,20 @@ def activity(session: Session) -> tuple[str, Tone]:
     phase = session.model.phase
     if session.turn and session.turn.activity:
         return session.turn.activity, "busy"
-    if phase in ("downloading", "loading") and not session.gauges_remote:
+    if phase in ("downloading", "loading") and not session.gauges.are_remote:
         return phase.capitalize(), "busy"
     if session.turn:
-        return "Paused" if session.turn.job.paused else session.readings.phase.capitalize(), "busy"
-    if session.serving:
+        return "Paused" if session.turn.job.paused else session.gauges.readings.phase.capitalize(), "busy"
+    if session.gauges.serving:
         return "Serving the API", "busy"
-    if session.gauges_remote:
+    if session.gauges.are_remote:
         return "Another server", "idle"
     return ("Ready", "ready") if phase == "ready" else ("No model", "idle")
 
 
 class Panel(QFrame):
+    """Arranges the gauges and the controls, and keeps them up to date."""
+
     def __init__(self, session: Session, chart: QWidget, fold: Callable[[], None]) -> None:
         super().__init__()
         self.setObjectName("panel")
@@ -82,7 +84,7 @@ class Panel(QFrame):
         self._clock = QTimer(self, interval=50)
         self._clock.timeout.connect(self._show)
         session.status_changed.connect(self._show)
-        session.settings_changed.connect(self._show)
+        session.open_chat.settings_changed.connect(self._show)
         session.model.changed.connect(self._show)
         self._show()
 
@@ -100,7 +102,7 @@ class Panel(QFrame):
 
     def _show(self) -> None:
         session = self._session
-        readings = session.readings
+        readings = session.gauges.readings
         model = session.model.info
         if session.turn and readings.ttft_s is None:
             self._clock.start()
@@ -115,8 +117,8 @@ class Panel(QFrame):
         )
         self.memory.show_readings(readings, model)
 
-        self.local.setVisible(not session.gauges_remote)
-        if session.gauges_remote:
+        self.local.setVisible(not session.gauges.are_remote)
+        if session.gauges.are_remote:
             self.drafts.setText("Measured from here, network included")
         elif readings.drafted:
             self.drafts.setText(
@@ -143,6 +145,6 @@ class Panel(QFrame):
             parts.append(f"First token {self.speed.figures[0]} s")
         if readings.speed:
             parts.append(f"{wording.speed(readings.speed)} tok/s")
-        if self.cache.total and not session.gauges_remote:
+        if self.cache.total and not session.gauges.are_remote:
             parts.append(f"Cache {self.cache.amount}{self.cache.total}")
         self.strip.setText("  ·  ".join(parts))

@@ -57,6 +57,8 @@ def shortlist(candidates: Sequence[Candidate], chosen: int, count: int) -> list[
 
 
 class _Chart(Gauge):
+    """Each candidate's probability, before and after the sampler."""
+
     def __init__(self) -> None:
         super().__init__("Candidates", 19 * (CHART_ROWS + 1))
         self.setToolTip(tooltip("The chance of each token after the sampling controls. Grey ones are cut."))
@@ -81,6 +83,8 @@ class _Chart(Gauge):
 
 
 class CandidateCard(QFrame):
+    """The chart, with its heading and the way to inspect the token."""
+
     def __init__(self, lens: Lens) -> None:
         super().__init__()
         self.setObjectName("card")
@@ -186,7 +190,7 @@ class Alternatives(Gauge):
             y = _HEAD + _ROW * place
             if place == self.current:
                 _pill(painter, 6, y, self.width() - 12, _ROW, "selected")
-            write(painter, 14, y + 19, "✓" * (entry.id == self._chosen), font(11), "accent")
+            write(painter, 14, y + 19, "✓" if entry.id == self._chosen else "", font(11), "accent")
             _name(painter, 32, y + 19, visible(entry.piece), entry.id == self._chosen, cut=not entry.sampled)
             _pill(painter, 116, y + 9, 80 * entry.model / longest, 5, "cut")
             if entry.sampled:

@@ -39,6 +39,8 @@ def _page(*items: Item) -> QWidget:
 
 
 class Inspector(QDialog):
+    """A window of tabs about one reply."""
+
     def __init__(self, parent: QWidget, lens: Lens) -> None:
         super().__init__(parent)
         self.setWindowTitle("Inspector")
@@ -80,8 +82,8 @@ class Inspector(QDialog):
         for signal in (
             self.tabs.currentChanged,
             self.sample.textChanged,
-            self._session.branch_changed,
-            self._session.opened,
+            self._session.open_chat.branch_changed,
+            self._session.open_chat.opened,
         ):
             signal.connect(lambda: self._soon.start())
         self.sample.textChanged.connect(self._session.model.wake)
@@ -111,7 +113,7 @@ class Inspector(QDialog):
         )
         if tab == "Timeline":
             self.timeline.show_reply(reply)
-            self.account.setText(wording.about_reply(reply.info) if reply else "")
+            self.account.setText(reply.info.account() if reply else "")
         elif tab == "Attention":
             self._show_attention()
         elif tab == "Tokenizer":
@@ -121,9 +123,9 @@ class Inspector(QDialog):
         else:
             before = session.chat.path(reply.parent) if reply and reply.parent and reply is self._reply else None
             request = (
-                session.request(before, reply)
+                session.open_chat.request(before, reply)
                 if before
-                else session.request([*path, Node("user", session.chat.draft)])
+                else session.open_chat.request([*path, Node("user", session.chat.draft)])
             )
             self._fill(self.prompt, session.engine.prompt(request), _states)
 

@@ -14,6 +14,8 @@ PAGE = 1500
 
 
 class PieceView(QWidget):
+    """Owns the tokens, and which page of them is shown."""
+
     def __init__(self, name: str, *, ids: bool = True) -> None:
         super().__init__()
         self._pieces: Sequence[Piece] = ()

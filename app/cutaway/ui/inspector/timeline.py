@@ -5,6 +5,8 @@ from itertools import pairwise
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPen, QPolygonF
 
+from cutaway_engine import Stats
+
 from ...chats.tree import Node
 from ...text import wording
 from ..engine_panel.gauges import Gauge, write
@@ -13,17 +15,17 @@ from ..widgets.theme import colour, font
 
 def phases(node: Node) -> list[tuple[str, str, float]]:
     """Each phase's name, colour and seconds. A continued reply shows its latest part."""
-    stats = node.info.get("stats")
-    marks = node.info.get("timeline")
-    if not (stats and marks and stats["ttft_s"] and node.trace and node.trace.steps):
+    stats = node.info.stats
+    marks = node.info.timeline
+    if not (stats and marks and stats.ttft_s and node.trace and node.trace.steps):
         return []
-    reading_from = min(marks["reading_from_s"], stats["ttft_s"])
-    loading = min(marks["loading_s"], reading_from)
+    reading_from = min(marks.reading_from_s, stats.ttft_s)
+    loading = min(marks.loading_s, reading_from)
     return [
         ("Loading", "weights", loading),
         ("Waiting", "cut", reading_from - loading),
-        ("Reading", "cache", stats["ttft_s"] - reading_from),
-        ("Writing", "accent", max(node.trace.steps[-1].at_s - stats["ttft_s"], 0)),
+        ("Reading", "cache", stats.ttft_s - reading_from),
+        ("Writing", "accent", max(node.trace.steps[-1].at_s - stats.ttft_s, 0)),
     ]
 
 
@@ -37,6 +39,8 @@ def pass_speeds(times: list[float]) -> list[tuple[float, float]]:
 
 
 class Timeline(Gauge):
+    """A reply's phases as a bar, and the speed of each pass as a line."""
+
     def __init__(self) -> None:
         super().__init__("Timeline", 290)
         self._node: Node | None = None
@@ -60,7 +64,7 @@ class Timeline(Gauge):
             painter.fillRect(QRectF(legend, 8, 8, 8), colour(tone))
             legend = write(painter, legend + 13, 16, f"{name} {seconds:.2f} s", font(12), "secondary") + 18
             x += seconds * scale
-        steps = node.trace.steps[-node.info["stats"]["completion_tokens"] :]
+        steps = node.trace.steps[-(node.info.stats or Stats()).completion_tokens :]
         speeds = pass_speeds([step.at_s for step in steps])
         top = max((speed for _, speed in speeds), default=1)
         write(painter, 0, 76, f"Speed of each pass, up to {wording.speed(top)} tok/s", font(12), "secondary")

@@ -50,6 +50,8 @@ def _index_at(node: Node, offset: int) -> int:
 
 
 class Legend(Gauge):
+    """Says what the tints mean."""
+
     def __init__(self) -> None:
         super().__init__("Probability: " + ", ".join(band[1] for band in BANDS), 24)
 
@@ -72,6 +74,8 @@ class Legend(Gauge):
 
 
 class Tints(QObject):
+    """Tints the transcript, and turns the pointer and the keys into a choice of token."""
+
     def __init__(self, view: Transcript, lens: Lens) -> None:
         super().__init__(view)
         self._view = view

@@ -21,6 +21,8 @@ _MOST_CHARACTERS = 200_000
 
 
 class CompareDialog(QDialog):
+    """Chooses two versions of a model, and shows how they compare."""
+
     def __init__(self, parent: QWidget, state: LibraryState) -> None:
         super().__init__(parent.window())
         self.setWindowTitle("Compare")
@@ -32,7 +34,8 @@ class CompareDialog(QDialog):
         widths = [4] if state.about and state.about.published_quantised else [4, 6, 8, None]
         name = catalogue.display_name(chosen.model)
         self._versions = {
-            name + f", {wording.bits(bits)}" * (len(widths) > 1): replace(chosen, bits=bits) for bits in widths
+            f"{name}, {wording.bits(bits)}" if len(widths) > 1 else name: replace(chosen, bits=bits)
+            for bits in widths
         }
         for other in state.installed.values():
             if not other.gguf and other.id != chosen.model:

@@ -6,8 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QGridLayout, QProgressBar, QWidget
 
-from cutaway_engine import Description
-from cutaway_engine.units import format_bytes
+from cutaway_engine import Description, format_bytes
 
 from ... import catalogue
 from ...text import wording
@@ -23,6 +22,8 @@ BITS = {4: "4-bit", 6: "6-bit", 8: "8-bit", None: "Full"}
 
 
 class ForecastGauge(BarGauge):
+    """What a model would take of the memory."""
+
     def __init__(self) -> None:
         super().__init__("Forecast", "The most memory this model will take, against what this machine can give.")
 
@@ -43,6 +44,8 @@ class ForecastGauge(BarGauge):
 
 
 class Detail(QWidget):
+    """The selected model's side of the library."""
+
     used = Signal()
     search_asked = Signal(str)
 

@@ -24,6 +24,8 @@ def _entry(model: Listing) -> QWidget:
 
 
 class LibraryPage(QWidget):
+    """Owns the search field and the list."""
+
     def __init__(self, session: Session, leave: Callable[[], None]) -> None:
         super().__init__()
         self.state = LibraryState(session)

@@ -1,7 +1,6 @@
 """The Servers page of Settings: the local API, and other servers that a chat can use."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QFormLayout, QLineEdit, QSpinBox, QWidget
@@ -12,7 +11,8 @@ from ...settings import RemoteServer, check_address
 from ..state.serving import Serving
 from ..state.session import Session
 from ..widgets import dialogs
-from ..widgets.parts import Button, column, frame, label, plain_list, restyle, row, switch
+from ..widgets.parts import Button, column, frame, label, plain_list, restyle, row
+from .controls import control
 
 
 def _number(name: str, value: int, low: int, high: int) -> QSpinBox:
@@ -24,6 +24,8 @@ def _number(name: str, value: int, low: int, high: int) -> QSpinBox:
 
 
 class ServerSheet(dialogs.Sheet):
+    """Asks for a server's address and key."""
+
     def __init__(
         self, parent: QWidget, name: str, server: RemoteServer, save: Callable[[str, RemoteServer], None]
     ) -> None:
@@ -63,12 +65,13 @@ class ServerSheet(dialogs.Sheet):
 
 
 class ServersPage(QWidget):
+    """The local API's switch and key, over the list of other servers."""
+
     def __init__(self, session: Session, serving: Serving) -> None:
         super().__init__()
         self._session = session
         self._serving = serving
         preferences = session.preferences
-        hint = "Lets programs on this machine use the model, through an OpenAI-compatible API. Your own chats go first."
         self.port = _number("Port", preferences.api_port, 1024, 65535)
         self.port.editingFinished.connect(self._set_port)
         self.status = label(size=12, tone="secondary", wrap=True)
@@ -80,7 +83,7 @@ class ServersPage(QWidget):
         others = "Choose one in a chat’s model menu. Such a chat leaves this machine, and is marked so."
         self.setLayout(
             column(
-                switch("Local API", hint, preferences.api, self._set_api),
+                control(preferences, "api"),
                 row(22, label("Port"), self.port, None, self._copy, self._renew),
                 row(22, self.status, spacing=0),
                 12,
@@ -95,33 +98,27 @@ class ServersPage(QWidget):
         self.names.currentRowChanged.connect(self._show)
         self._list()
 
-    def _set_api(self, on: bool) -> None:
-        self._session.preferences.api = on
-        self._serving.apply()
-
     def _set_port(self) -> None:
-        if self.port.value() != self._session.preferences.api_port:
-            self._session.preferences.api_port = self.port.value()
-            self._serving.apply()
+        self._session.preferences.api_port = self.port.value()
 
     def _renew_key(self) -> None:
         api_key(renew=True)
         self._serving.apply()
 
-    def edit(self, name: str) -> ServerSheet:
-        servers = self._session.preferences.servers
+    def _without(self, name: str) -> dict[str, RemoteServer]:
+        return {other: server for other, server in self._session.preferences.servers.items() if other != name}
 
+    def edit(self, name: str) -> ServerSheet:
         def save(new_name: str, server: RemoteServer) -> None:
-            servers.pop(name, None)
-            servers[new_name] = asdict(server)
+            self._session.preferences.servers = self._without(name) | {new_name: server}
             self._list()
 
-        sheet = ServerSheet(self, name, self._session.preferences.server(name) or RemoteServer(""), save)
+        sheet = ServerSheet(self, name, self._session.preferences.servers.get(name) or RemoteServer(""), save)
         sheet.open()
         return sheet
 
     def _forget(self) -> None:
-        del self._session.preferences.servers[self.names.currentItem().text()]
+        self._session.preferences.servers = self._without(self.names.currentItem().text())
         self._list()
 
     def _list(self) -> None:

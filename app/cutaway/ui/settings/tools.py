@@ -1,6 +1,7 @@
 """The Tools page of Settings: web search, MCP servers, and the tools that run without asking."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 
@@ -16,6 +17,8 @@ from ..widgets.theme import font
 
 
 class ToolsPage(QWidget):
+    """Edits the search address and mcp.json, and shows whether each server connects."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -86,9 +89,9 @@ class ToolsPage(QWidget):
             self._tell(explain(error), failed=True)
             return
         # Or another program that took a removed server's name would inherit its permissions.
-        session.preferences.allowed_tools = [
+        session.preferences.allowed_tools = tuple(
             name for name in session.preferences.allowed_tools if name.rpartition("/")[0] in configs
-        ]
+        )
 
         def connect() -> Iterator[str]:
             yield from self._toolbox.start(session.services.closing.is_set, retry=True)
@@ -96,11 +99,15 @@ class ToolsPage(QWidget):
         self._tell("Connecting…")
         Follower(self, connect(), on_end=lambda _: self._show_servers())
 
+    def _ask_again(self, tool: str) -> None:
+        preferences = self._session.preferences
+        preferences.allowed_tools = tuple(name for name in preferences.allowed_tools if name != tool)
+
     def _show_allowed(self) -> None:
         allowed = self._session.preferences.allowed_tools
         menu = Menu(self)
         for name in allowed:
-            menu.add(f"Ask Again Before {name}", lambda name=name: allowed.remove(name))  # type: ignore[misc]
+            menu.add(f"Ask Again Before {name}", partial(self._ask_again, name))
         if not allowed:
             menu.add("Every call is asked about", bool, enabled=False)
         menu.show_at(self._allowed)

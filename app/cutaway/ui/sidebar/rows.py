@@ -17,8 +17,12 @@ Row = str | Summary  # a heading, or a chat
 
 
 def group_of(chat: Summary, today: date) -> str:
-    if chat.pinned or chat.folder:
-        return "Pinned" if chat.pinned else chat.folder
+    if chat.unsaved:
+        return "Not saved yet"
+    if chat.pinned:
+        return "Pinned"
+    if chat.folder:
+        return chat.folder
     day = datetime.fromtimestamp(chat.updated).date()
     for days, name in ((0, "Today"), (1, "Yesterday"), (7, "Last week"), (30, "Last month")):
         if (today - day).days <= days:
@@ -34,12 +38,22 @@ def grouped(private: Sequence[Summary], saved: Sequence[Summary], searching: boo
     heading = None
     for chat in saved:
         if (group := group_of(chat, today)) != heading:
-            rows.append(heading := group)
+            heading = group
+            rows.append(heading)
         rows.append(chat)
     return rows
 
 
+def _mark(chat: Summary) -> tuple[str, str] | None:
+    """The glyph at the end of a row, and its colour."""
+    if chat.unsaved:
+        return "warning-circle", "error"
+    return ("push-pin", "dim") if chat.pinned else None
+
+
 class ChatRows(QAbstractListModel):
+    """The rows, as Qt's list view wants them."""
+
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[Row] = []
@@ -73,6 +87,8 @@ class ChatRows(QAbstractListModel):
 
 
 class RowPainter(QStyledItemDelegate):
+    """Draws a heading, or a chat with its mark."""
+
     def __init__(self, rows: ChatRows) -> None:
         super().__init__(rows)
         self._rows = rows
@@ -92,15 +108,16 @@ class RowPainter(QStyledItemDelegate):
             if option.state & QStyle.StateFlag.State_HasFocus:
                 painter.setPen(colour("accent", 0.6))
             painter.drawRoundedRect(rect.toRectF().adjusted(0.5, 0.5, -0.5, -1.5), 7, 7)
+        mark = chat and _mark(chat)
         busy = chat is not None and chat.id == self._rows.busy
         if busy:
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(colour("accent"))
             painter.drawEllipse(QPointF(rect.right() - 14, rect.center().y() + 0.5), 3.5, 3.5)
-        elif chat and chat.pinned:
-            icon("push-pin", "dim").paint(painter, QRect(rect.right() - 21, rect.center().y() - 6, 13, 13))
+        elif mark:
+            icon(*mark).paint(painter, QRect(rect.right() - 21, rect.center().y() - 6, 13, 13))
         face = font(13, 500 if selected else 400) if chat else font(11, 600)
-        area = rect.adjusted(10, 0 if chat else 12, -26 if busy or (chat and chat.pinned) else -8, -1)
+        area = rect.adjusted(10, 0 if chat else 12, -26 if busy or mark else -8, -1)
         painter.setFont(face)
         painter.setPen(colour("text" if chat else "dim"))
         text = QFontMetrics(face).elidedText(index.data(), Qt.TextElideMode.ElideRight, area.width())

@@ -20,6 +20,8 @@ PAGE = 100
 
 
 class _List(QListView):
+    """A list that reports Delete."""
+
     delete_pressed = Signal()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -30,6 +32,8 @@ class _List(QListView):
 
 
 class Sidebar(QFrame):
+    """Owns the search field, and loads more chats as the list is scrolled."""
+
     hit_opened = Signal(object, str)  # a message's id or None, and the query
     export_asked = Signal(str, str)  # a chat's id, and the format
 
@@ -46,7 +50,7 @@ class Sidebar(QFrame):
         self.search.setClearButtonEnabled(True)
         self._glass = self.search.addAction(icon("magnifying-glass"), QLineEdit.ActionPosition.LeadingPosition)
         self._glass.setText("Search")
-        self.new_chat = Button("  New chat", session.new_chat, "row", "note-pencil")
+        self.new_chat = Button("  New chat", session.open_chat.new, "row", "note-pencil")
         self.new_chat.setFont(font(13, 500))
         self.new_chat.setLayout(row(None, label(shortcut_text("Ctrl+N"), 11, tone="dim"), margins=(0, 0, 10, 0)))
         self.rows = ChatRows()
@@ -75,8 +79,8 @@ class Sidebar(QFrame):
         self.view.verticalScrollBar().valueChanged.connect(self._scrolled)
         self.view.delete_pressed.connect(self._delete)
         session.chats.changed.connect(self.refresh)
-        session.opened.connect(self._select_open_chat)
-        session.branch_changed.connect(self._mark_busy)
+        session.open_chat.opened.connect(self._select_open_chat)
+        session.open_chat.branch_changed.connect(self._mark_busy)
         theme.changed.connect(self._retint)
         self.refresh()
 
@@ -123,7 +127,7 @@ class Sidebar(QFrame):
             QTimer.singleShot(0, self, lambda: self._open(chat) if self.view.selectedIndexes() else None)
 
     def _open(self, chat: Summary) -> None:
-        self._session.open(chat.id, chat.message)
+        self._session.open_chat.open(chat.id, chat.message)
         if self.search.text().strip():
             self.hit_opened.emit(chat.message, self.search.text())
 
@@ -135,7 +139,7 @@ class Sidebar(QFrame):
     def _delete(self) -> None:
         for index in self.view.selectedIndexes():
             if chat := self.rows.chat_at(index):
-                self._session.chats.delete(chat.id)
+                self._session.deletions.delete(chat.id)
 
     def _rename_row(self, index: QModelIndex) -> None:
         if chat := self.rows.chat_at(index):
@@ -151,7 +155,7 @@ class Sidebar(QFrame):
         menu.add("Rename…", lambda: self.rename(chat.id, chat.title))
         menu.add("Unpin" if chat.pinned else "Pin", lambda: chats.change(chat.id, pinned=not chat.pinned))
         folders = menu.submenu("Move to Folder")
-        with chats.guard():
+        with self._session.notices.guard():
             for name in ["", *chats.saved.folders()]:
                 folders.add(
                     name or "None", partial(chats.change, chat.id, folder=name), checked=name == chat.folder
@@ -164,7 +168,7 @@ class Sidebar(QFrame):
         for name, form in FORMATS.items():
             exports.add(f"{name}…", partial(self.export_asked.emit, chat.id, form))
         menu.addSeparator()
-        menu.add("Delete", lambda: chats.delete(chat.id))
+        menu.add("Delete", lambda: self._session.deletions.delete(chat.id))
 
     def _show_menu(self, place: QPoint) -> None:
         if chat := self.rows.chat_at(self.view.indexAt(place)) or self.rows.chat_at(self.view.currentIndex()):

@@ -1,116 +1,131 @@
-"""All the chats, as the window sees them: saved ones, private ones, and deletions that can be undone."""
+"""All the chats, as the window sees them: saved ones, private ones, and those that the disk has not taken yet."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+import time
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Engine, EngineError, Job
-
-from ...chats.recovery import open_store
 from ...chats.store import Store, Summary
 from ...chats.tree import Chat, Node
-from ...documents.collections import Documents
-from ...errors import AppError, StorageError, explain
+from ...errors import StorageError
 from ...storage import paths
-from ..widgets.banner import Notice
+from .notices import Notices
 from .worker import Follower
 
-UNDO_SECONDS = 15
+RETRY_SECONDS = 2.0
 
 
 class ChatList(QObject):
+    """Owns the stores, and one object for each chat in use. A chat that cannot be saved is kept until it can."""
+
     changed = Signal()
-    gone = Signal(str)
-    notice = Signal(object)
+    deleted_outside = Signal(str)  # a command has erased this chat
 
-    def __init__(self, engine: Engine, documents: Documents) -> None:
-        super().__init__()
-        self._engine = engine
-        self._documents = documents
+    def __init__(self, parent: QObject, notices: Notices) -> None:
+        super().__init__(parent)
+        self._notices = notices
+        self.saved = Store(paths.database_file(), notices.warn)
         self.private = Store(None)
-        self.opening_notice: Notice | None = None
-        try:
-            self.saved, recovery = open_store(paths.database_file())
-            self.saved.close_interrupted()
-            self.opening_notice = Notice(recovery) if recovery else None
-        except StorageError as error:
-            self.saved = Store(None)
-            self.opening_notice = Notice(f"{error} Until then, chats last only while this window is open.")
-        self._open: WeakValueDictionary[str, Chat] = WeakValueDictionary()  # stored chats that are in use
-        self._used: set[str] = set()  # those for which the engine may hold a cache
-        self._unsaved: dict[str, Chat] = {}  # held in memory until a save succeeds
-        self._undoable: list[Chat] = []
-        self._revision = self.saved.revision()
-        self._purge_timer = QTimer(self, singleShot=True, interval=UNDO_SECONDS * 1000)
-        self._purge_timer.timeout.connect(self._purge_in_background)
-        self._purge_timer.start()  # for what a crash left half deleted
+        self.unsaved: dict[str, Chat] = {}
+        self.problem = ""  # why the database cannot be used just now
+        self._in_use: WeakValueDictionary[str, Chat] = WeakValueDictionary()
+        self._on_disk: set[str] = set()  # as far as this window knows
+        self._is_open = False
+        self._file_identity: int | None = None
+        self._revision: int | None = None
+        self._retry = QTimer(self, singleShot=True)
+        self._retry.timeout.connect(self.try_again)
         self._watch = QTimer(self, interval=1500)
-        self._watch.timeout.connect(self._look_for_outside_changes)
+        self._watch.timeout.connect(self.look_for_outside_changes)
         self._watch.start()
+        self.try_again()
 
-    @contextmanager
-    def guard(self) -> Iterator[None]:
-        try:
-            yield
-        except (AppError, EngineError) as error:
-            self.notice.emit(Notice(str(error)))
-
-    def report(self, error: Exception | None) -> None:
-        if error:
-            self.notice.emit(Notice(explain(error)))
+    # Reading
 
     def store_of(self, chat: Chat) -> Store:
         return self.private if chat.private else self.saved
 
+    def is_listed(self, chat: Chat) -> bool:
+        return chat.id in self._in_use
+
     def get(self, chat_id: str) -> Chat | None:
         """One object a chat, so that a reply which is being written shows wherever the chat is opened."""
-        chat = self._open.get(chat_id)
+        chat = self._in_use.get(chat_id)
         if chat is None:
-            with self.guard():
+            with self._notices.guard():
                 is_private = self.private.has(chat_id)
-                chat = self._open[chat_id] = (self.private if is_private else self.saved).load(chat_id)
+                chat = (self.private if is_private else self.saved).load(chat_id)
                 chat.private = is_private
-                self._used.add(chat_id)
+                self._follow_repair()
+                self._remember(chat)
+                self._notices.warn(chat.damage)
         return chat
 
     def summaries(self, query: str, limit: int) -> tuple[list[Summary], list[Summary]]:
-        """The private chats and the saved ones."""
-        with self.guard():
-            private, saved = (
-                store.search(query, limit) if query.strip() else store.summaries(limit)
-                for store in (self.private, self.saved)
-            )
-            listed = {summary.id for summary in saved}
-            stranded = [chat for chat in self._unsaved.values() if chat.id not in listed]
-            return private, [Summary(chat.id, chat.title, False, "", chat.updated) for chat in stranded] + saved
-        return [], []
+        """The private chats, and the others with the unsaved first."""
 
-    def save(self, chat: Chat, nodes: Iterable[Node] = ()) -> None:
-        retry = chat.id in self._unsaved
-        store = self.store_of(chat)
+        def listed(store: Store) -> list[Summary]:
+            return store.search(query, limit) if query.strip() else store.summaries(limit)
+
         try:
-            if chat.id in self._open and not retry and not store.has(chat.id):
-                return  # it was deleted
-            store.save(chat, chat.nodes.values() if retry else nodes)
-            self._unsaved.pop(chat.id, None)
+            saved = listed(self.saved)
         except StorageError as error:
-            self.failed_to_save(chat, error)
-        self._open[chat.id] = chat
-        self._used.add(chat.id)
+            self._fail(error)
+            saved = []
+        hits = {summary.id: summary for summary in saved}
+        unsaved = [
+            replace(hits.get(chat.id) or Summary(chat.id, updated=chat.updated), title=chat.title, unsaved=True)
+            for chat in self.unsaved.values()
+            if chat.id in hits or not query.strip()
+        ]
+        others = [summary for summary in saved if summary.id not in self.unsaved]
+        return listed(self.private), unsaved + others
+
+    # Saving
+
+    def _remember(self, chat: Chat) -> None:
+        self._in_use[chat.id] = chat
+        if not chat.private:
+            self._on_disk.add(chat.id)
+
+    def _verify_in_background(self) -> Iterator[None]:
+        with closing(self.saved.another()) as store:
+            store.verify()
+        yield
+
+    def _open_database(self) -> None:
+        """Once, as soon as the disk allows."""
+        if self._is_open:
+            return
+        if self.saved.database.is_small:
+            self.saved.verify()
+        self.saved.close_interrupted()
+        self._is_open = True
+        if not self.saved.database.is_small:
+            Follower(self, self._verify_in_background(), on_end=self._notices.report)
+
+    def _write(self, chat: Chat, nodes: Collection[Node]) -> None:
+        if not chat.private:
+            self._open_database()
+            if self._is_deleted_outside(chat.id):
+                return
+        is_behind = chat.id in self.unsaved
+        self.store_of(chat).save(chat, list(chat.nodes.values()) if is_behind else nodes)
+        self.unsaved.pop(chat.id, None)
+        self._remember(chat)
+
+    def save(self, chat: Chat, nodes: Collection[Node] = ()) -> None:
+        if chat.deleted:
+            return
+        self._in_use[chat.id] = chat
+        try:
+            self._write(chat, nodes)
+        except StorageError as error:
+            self.keep_unsaved(chat, error)
         self.changed.emit()
-
-    def failed_to_save(self, chat: Chat, error: StorageError) -> None:
-        self._unsaved[chat.id] = chat
-        self.notice.emit(Notice(str(error), ("Try Again", self._save_again)))
-
-    def _save_again(self) -> None:
-        for chat in list(self._unsaved.values()):
-            self.save(chat)
-
-    def is_stored(self, chat: Chat) -> bool:
-        return chat.id in self._open
 
     def change(self, chat_id: str, **fields: object) -> None:
         if chat := self.get(chat_id):
@@ -118,77 +133,88 @@ class ChatList(QObject):
                 setattr(chat, name, value)
             self.save(chat)
 
-    def delete(self, chat_id: str, *, quietly: bool = False) -> None:
-        if (chat := self.get(chat_id)) is None:
-            return
-        with self.guard():
-            self.store_of(chat).set_deleted(chat.id, True)
-            self._unsaved.pop(chat.id, None)
-            self._purge_timer.start()
-            if not quietly:
-                self._undoable.append(chat)
-                self.gone.emit(chat.id)
-                text = f"Deleted “{chat.title or 'New chat'}”."
-                self.notice.emit(Notice(text, ("Undo", self.undo_delete), is_error=False, seconds=UNDO_SECONDS))
+    def _fail(self, error: StorageError) -> None:
+        self.problem = str(error)
+        if not self._retry.isActive():
+            self._retry.start(round(RETRY_SECONDS * 1000))
+
+    def keep_unsaved(self, chat: Chat, error: StorageError) -> None:
+        if not chat.deleted:
+            self.unsaved[chat.id] = chat
+            self._fail(error)
             self.changed.emit()
 
-    def undo_delete(self) -> None:
-        if self._undoable:
-            chat = self._undoable.pop()
-            with self.guard():
-                self.store_of(chat).set_deleted(chat.id, False)
-            self.save(chat)
-            self.notice.emit(None)
-            self.changed.emit()
+    def try_again(self) -> None:
+        started = time.monotonic()
+        self.problem = ""
+        try:
+            self._open_database()
+            for chat in list(self.unsaved.values()):
+                self._write(chat, ())
+        except StorageError as error:
+            self.problem = str(error)
+            # A locked database makes each try wait, and the window with it.
+            self._retry.start(round(1000 * max(RETRY_SECONDS, 10 * (time.monotonic() - started))))
+        self.changed.emit()
 
-    def _purge(self, chats: list[str], caches: list[Job[None]]) -> Iterator[None]:
-        for job in caches:  # first, since until the rows go they record what is still to be erased
-            job.result()
-        if chats:
-            # On a connection of its own, so that the window can go on reading.
-            with closing(Store(self.saved.file)) as store:
-                store.purge(chats)
-        yield
+    # Deleting, and what other processes do
 
-    def _start_purge(self) -> Iterator[None]:
-        self._undoable.clear()
-        with self.guard():
-            private = self.private.deleted()
-            chats = self.saved.deleted()
-            self.private.purge(private)
-            for chat in private + chats:
-                self._documents.forget_chat(chat)
-            return self._purge(chats, [self._engine.forget(chat) for chat in private + chats])
-        return iter(())
+    def hide(self, chat: Chat) -> None:
+        """Take a chat off the list, to be erased later. Raises StorageError if the disk does not allow it."""
+        try:
+            self.store_of(chat).hide(chat.id)
+        except StorageError:
+            if chat.id in self._on_disk:
+                raise
+        self._drop(chat.id)
+        self.changed.emit()
 
-    def _purge_in_background(self) -> None:
-        Follower(self, self._start_purge(), on_end=self.report)
+    def bring_back(self, chat: Chat) -> None:
+        chat.deleted = False
+        self.save(chat, list(chat.nodes.values()))
 
-    def _look_for_outside_changes(self) -> None:
+    def _drop(self, chat_id: str) -> None:
+        self._on_disk.discard(chat_id)
+        self.unsaved.pop(chat_id, None)
+        if chat := self._in_use.pop(chat_id, None):
+            chat.deleted = True
+
+    def _follow_repair(self) -> None:
+        """A repaired file may lack what is still in memory: that is saved again, not taken for deleted."""
+        identity = self.saved.database.identity
+        if self._file_identity not in (None, identity):
+            self._on_disk.clear()
+            for chat in list(self._in_use.values()):
+                if not (chat.private or chat.deleted):
+                    self.unsaved[chat.id] = chat
+            self._retry.start(0)
+        self._file_identity = identity
+
+    def _is_deleted_outside(self, chat_id: str) -> bool:
+        is_there = self.saved.has(chat_id)
+        self._follow_repair()
+        if is_there or chat_id not in self._on_disk:
+            return False
+        self._drop(chat_id)
+        self.deleted_outside.emit(chat_id)
+        return True
+
+    def look_for_outside_changes(self) -> None:
         """The commands import and delete while the window is open."""
         try:
-            if (revision := self.saved.revision()) == self._revision:
+            revision = self.saved.revision()
+            self._follow_repair()
+            if revision == self._revision:
                 return
             self._revision = revision
-            for chat in self._used - self._unsaved.keys() - {chat.id for chat in self._undoable}:
-                if not (self.saved.has(chat) or self.private.has(chat)):
-                    self._used.remove(chat)
-                    self.gone.emit(chat)
-                    self._engine.forget(chat)
-                    self._documents.forget_chat(chat)
+            for chat_id in list(self._on_disk):
+                self._is_deleted_outside(chat_id)
         except StorageError:
             return  # the next save reports it
         self.changed.emit()
 
-    def finish_deletions(self) -> None:
-        """Before the engine closes, since their caches go too."""
-        self._look_for_outside_changes()
-        self._watch.stop()
-        self._purge_timer.stop()
-        with self.guard():
-            list(self._start_purge())
-
     def close(self) -> None:
-        self._save_again()
+        self.try_again()
+        self._retry.stop()
         self.saved.close()
         self.private.close()

@@ -10,12 +10,13 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from cutaway_engine import Job, Prepared
 
 from ...chats.tree import Chat
-from ...documents import indexing, reading
+from ...documents import indexing
 from ...documents.index import File, Index
 from ...documents.indexing import Progress
+from ...documents.readers import reading
 from ...errors import explain
 from ...text import wording
-from ..widgets.banner import Notice
+from .notices import Notice
 from .session import Session
 from .worker import Follower
 
@@ -24,6 +25,8 @@ DOWNLOAD = "download"  # the key of the embedder's progress; the others are ("ch
 
 
 class DocumentsState(QObject):
+    """Owns the indexing that is under way, with its progress and its problems."""
+
     changed = Signal()  # files came or went
     progressed = Signal()
 
@@ -41,7 +44,7 @@ class DocumentsState(QObject):
         self._look.timeout.connect(self.refresh_all)
         self._look.start()
         QTimer.singleShot(3000, self, self.refresh_all)
-        session.opened.connect(self._catch_up)
+        session.open_chat.opened.connect(self._catch_up)
 
     @property
     def has_embedder(self) -> bool:
@@ -79,14 +82,14 @@ class DocumentsState(QObject):
             yield from indexing.embed(index, self.session.engine, model, self._closing.is_set)
 
     def _embed_attachments(self, chat: Chat) -> None:
-        with self.session.chats.guard():
+        with self.session.notices.guard():
             if index := self.session.services.attachments(chat):
                 self._run(("chat", chat.id), partial(self._embed, index))
 
     def _catch_up(self) -> None:
         """Go on with what quitting cut short."""
         chat = self.session.chat
-        with self.session.chats.guard():
+        with self.session.notices.guard():
             index = self.session.services.attachments(chat)
             if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
                 self.attach([Path(root) for root in roots])
@@ -94,7 +97,7 @@ class DocumentsState(QObject):
                 self._embed_attachments(chat)
 
     def attached(self) -> list[File]:
-        with self.session.chats.guard():
+        with self.session.notices.guard():
             if index := self.session.services.attachments(self.session.chat):
                 return index.files()
         return []
@@ -123,14 +126,15 @@ class DocumentsState(QObject):
                     if not file.parts:
                         problems.append(file.note)
                         index.remove(file.path)
-                problems.extend([] if files else [f"{roots[0].name} holds no documents."])
+                if not files:
+                    problems.append(f"{roots[0].name} holds no documents.")
             finally:
                 self.library.reading[chat.id].discard(key)
 
         def done() -> None:
             if failed := list(filter(None, [self.problems.pop(key), *problems])):
-                more = f" And {len(failed) - 3:,} more could not be read." * (len(failed) > 3)
-                session.notice.emit(Notice(" ".join(failed[:3]) + more))
+                more = f" And {len(failed) - 3:,} more could not be read." if len(failed) > 3 else ""
+                session.notices.tell(Notice(" ".join(failed[:3]) + more))
             self._embed_attachments(chat)
 
         self.library.reading.setdefault(chat.id, set()).add(key)
@@ -174,7 +178,7 @@ class DocumentsState(QObject):
         return progress, next(filter(None, map(self.problems.get, keys)), "")
 
     def add(self, name: str, roots: Sequence[Path]) -> None:
-        with self.session.chats.guard():
+        with self.session.notices.guard():
             self.library.add_roots(name, roots)
             self.refresh(name)
         self.changed.emit()
@@ -187,12 +191,12 @@ class DocumentsState(QObject):
 
         def steps() -> Iterator[Progress]:
             for event in job:
-                if isinstance(event, Prepared):
-                    self.session.preferences.embedder = model
-                elif progress := wording.progress_of(event):
+                if progress := wording.progress_of(event):
                     yield Progress(progress[0], progress[1] or 0)
 
         def done() -> None:
+            if not (job.stopped or self.problems[DOWNLOAD]):
+                self.session.preferences.embedder = model
             self.refresh_all()
             self._embed_attachments(self.session.chat)
 

@@ -10,7 +10,7 @@ from ... import catalogue
 from ...answering.request import reply_before
 from ...chats.estimate import estimate
 from ...chats.tree import Node
-from ..widgets.banner import Notice
+from .notices import Notice
 from .session import Session
 from .worker import Follower
 
@@ -23,6 +23,8 @@ def holds(focus: Focus | None) -> bool:
 
 
 class Lens(QObject):
+    """Owns the token in focus. Its candidates are exact if the engine still has its logits, or else estimated."""
+
     changed = Signal()
 
     def __init__(self, session: Session) -> None:
@@ -39,9 +41,9 @@ class Lens(QObject):
         self._again = False
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self.refresh)
-        for signal in (session.status_changed, session.settings_changed):
+        for signal in (session.status_changed, session.open_chat.settings_changed):
             signal.connect(self._soon.start)
-        for signal in (session.opened, session.branch_changed, session.model.changed):
+        for signal in (session.open_chat.opened, session.open_chat.branch_changed, session.model.changed):
             signal.connect(self._reset)
 
     @property
@@ -105,7 +107,7 @@ class Lens(QObject):
         def answered(error: Exception | None) -> None:
             self._asking = None
             node = focus[0]
-            trace = focus[0].trace
+            trace = node.trace
             if not error and self.enabled and trace and job.result().position < len(trace.steps):
                 found = (node, job.result().position)
                 if self.selected in (None, found) and node in self.session.chat.path():
@@ -121,14 +123,14 @@ class Lens(QObject):
     def can_replay(self, node: Node) -> bool:
         """A token's id means something only to the model that wrote it, and only after all those before it."""
         session = self.session
-        author = node.info.get("model", "")
+        author = node.info.model
         if not node.trace or node.trace.start != (0, 0) or node.parent is None:
-            session.notice.emit(
+            session.notices.tell(
                 Notice("This reply’s opening was not recorded, so it cannot be replayed. Regenerate it.")
             )
         elif author != session.model.options.model:
             text = f"This reply was written by {catalogue.display_name(author)}, which is not the model in use."
-            session.notice.emit(
+            session.notices.tell(
                 Notice(text, ("Use That Model", lambda: session.model.choose(author)), is_error=False)
             )
         else:
@@ -141,13 +143,13 @@ class Lens(QObject):
         chat = self.session.chat
         partial = reply_before(*focus)
         partial.info = focus[0].info
-        request = self.session.request(chat.path(partial.parent), partial, resume=True)
+        request = self.session.open_chat.request(chat.path(partial.parent), partial, resume=True)
         return replace(request, written=tuple(step.id for step in partial.trace.steps) if partial.trace else ())
 
     def branch(self, focus: Focus, token: int) -> None:
         if self.can_replay(focus[0]):
             self.selected = None
-            self.session.branch(*focus, token)
+            self.session.replies.branch(*focus, token)
 
     def inspect(self) -> None:
         """Run the token's pass again, for its exact candidates and its attention."""
@@ -161,7 +163,7 @@ class Lens(QObject):
         def ended(error: Exception | None) -> None:
             if job is self.inspecting:
                 self.inspecting = None
-                self.session.chats.report(error)
+                self.session.notices.report(error)
                 if not error and not job.stopped:
                     self.inspected = (focus, job.result())
                     self._in_engine = focus

@@ -1,17 +1,16 @@
 """Which model answers, and how far along it is."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Downloading, Engine, Event, Job, Loaded, ModelOptions
+from cutaway_engine import Downloading, Engine, Event, Job, Loaded, ModelOptions, Stats
 
 from ... import catalogue
 from ...errors import explain
-from ...settings import Preferences
+from ...preferences import Bits, Preferences
 from ...text.wording import progress_of
 from .worker import Follower
 
@@ -20,18 +19,22 @@ Phase = Literal["absent", "downloading", "loading", "ready", "failed"]
 
 
 class ModelState(QObject):
+    """Owns the choice of model, and its download and load."""
+
     changed = Signal()
 
-    def __init__(self, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
-        super().__init__()
+    def __init__(self, parent: QObject, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
+        super().__init__(parent)
         self._engine = engine
         self._preferences = preferences
         self.options = options
         self.phase: Phase = "absent"
         self.info: Loaded | None = None
-        self.status = ""
-        self.fraction = 0.0  # progress, or the failure
+        self.status = ""  # progress, or the failure
+        self.fraction = 0.0
         self._job: Job[Loaded] | None = None
+        preferences.watch("kv_bits", self._reload)
+        preferences.watch("offline", self._stop_download_if_offline)
 
     @property
     def name(self) -> str:
@@ -73,6 +76,14 @@ class ModelState(QObject):
         Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
         self.changed.emit()
 
+    def _reload(self) -> None:
+        if self.takes_requests:
+            self.load()
+
+    def _stop_download_if_offline(self) -> None:
+        if self._preferences.offline and self.phase == "downloading":
+            self.cancel()
+
     def unload(self) -> None:
         """Give the memory back. The next message loads the model again."""
         self.cancel()
@@ -85,19 +96,20 @@ class ModelState(QObject):
         if self.phase == "absent" and self.is_downloaded(self.options.model):
             self.load()
 
-    def record_speed(self, stats: Mapping[str, Any]) -> None:
+    def record_speed(self, stats: Stats) -> None:
         """Passes a second, so that a reply which speculation sped up does not flatter the model."""
-        if self.info and stats.get("decode_passes", 0) >= _PASSES_TO_MEASURE:
-            speed = stats["decode_tps"] * stats["decode_passes"] / (stats["completion_tokens"] - 1)
-            self._preferences.speeds[catalogue.version_key(self.info.model, self.info.bits)] = round(speed, 1)
+        if self.info and stats.decode_passes >= _PASSES_TO_MEASURE:
+            speed = stats.decode_tps * stats.decode_passes / (stats.completion_tokens - 1)
+            version = catalogue.version_key(self.info.model, self.info.bits)
+            self._preferences.speeds = {**self._preferences.speeds, version: round(speed, 1)}
 
     def _remember(self, model: Loaded) -> None:
         preferences = self._preferences
         options = self.options
         # A relative folder would mean another one at the next launch.
         preferences.model = str(Path(model.model).absolute()) if Path(model.model).is_dir() else model.model
-        preferences.recent_models = list(dict.fromkeys([preferences.model, *preferences.recent_models]))[:8]
-        preferences.bits = options.bits or 0
+        preferences.recent_models = tuple(dict.fromkeys([preferences.model, *preferences.recent_models]))[:8]
+        preferences.bits = cast(Bits, options.bits or 0)
         preferences.window = options.window or 0
         preferences.adapter = str(options.adapter.absolute()) if options.adapter else ""
 

@@ -6,8 +6,17 @@ from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Description, EngineError, Event, Installed, Job, ModelOptions, Prepared, model_id
-from cutaway_engine.units import format_bytes
+from cutaway_engine import (
+    Description,
+    EngineError,
+    Event,
+    Installed,
+    Job,
+    ModelOptions,
+    Prepared,
+    format_bytes,
+    model_id,
+)
 
 from ... import catalogue
 from ...errors import explain
@@ -18,18 +27,24 @@ from .worker import Follower
 
 @dataclass(frozen=True, slots=True)
 class Listing:
+    """A model's row."""
+
     id: str
     note: str
 
 
 @dataclass(slots=True)
 class Fetch:
+    """A download in progress."""
+
     job: Job[Prepared]
     status: str = "Starting"
     fraction: float = 0.0
 
 
 class LibraryState(QObject):
+    """Owns the selected model, its forecast, and the downloads."""
+
     listed = Signal()
     changed = Signal()
 
@@ -53,7 +68,9 @@ class LibraryState(QObject):
         if fetch := self.fetches.get(model):
             return fetch.status
         if here := self.installed.get(model):
-            return " · ".join(filter(None, ("GGUF" * here.gguf, format_bytes(here.size_bytes), here.source)))
+            return " · ".join(
+                filter(None, ("GGUF" if here.gguf else "", format_bytes(here.size_bytes), here.source))
+            )
         if entry := catalogue.find(model):
             return f"{format_bytes(entry.download_gb * 1e9)} · {catalogue.standing(entry)}"
         return "Folder" if Path(model).is_absolute() else model.partition("/")[0]
@@ -85,9 +102,9 @@ class LibraryState(QObject):
             job = self._engine.search(text)
 
             def ended(error: Exception | None) -> None:
-                self.found, self.problem = (
-                    (None, explain(error)) if error else (list(job.result().models), self.problem)
-                )
+                self.found = None if error else list(job.result().models)
+                if error:
+                    self.problem = explain(error)
                 self.listed.emit()
                 self.changed.emit()
 
@@ -107,7 +124,8 @@ class LibraryState(QObject):
 
             def ended(error: Exception | None) -> None:
                 if job is self._asking:
-                    self.about, self.problem = (None, explain(error)) if error else (job.result(), "")
+                    self.about = None if error else job.result()
+                    self.problem = explain(error) if error else ""
                     self.changed.emit()
 
             Follower(self, job, on_end=ended)
@@ -150,7 +168,7 @@ class LibraryState(QObject):
             del self.fetches[model]
             self.refresh()
             if model != self.options.model:
-                self.session.chats.report(error)
+                self.session.notices.report(error)
             elif error:
                 self.problem = explain(error)
                 self.changed.emit()

@@ -12,16 +12,23 @@ PAUSE_MS = 250
 
 
 class ReadAhead(QObject):
+    """Owns the pause after typing, and the jobs that follow it."""
+
     measured = Signal(object)  # a Room, or None
 
     def __init__(self, session: Session) -> None:
-        super().__init__()
+        super().__init__(session)
         self._session = session
         self._reading: Job[None] | None = None
         self._latest: Job[Room] | None = None
         self._timer = QTimer(self, singleShot=True, interval=PAUSE_MS)
         self._timer.timeout.connect(self._start)
-        for signal in (session.opened, session.branch_changed, session.settings_changed, session.model.changed):
+        for signal in (
+            session.open_chat.opened,
+            session.open_chat.branch_changed,
+            session.open_chat.settings_changed,
+            session.model.changed,
+        ):
             signal.connect(self.schedule)
 
     def schedule(self) -> None:
@@ -39,7 +46,7 @@ class ReadAhead(QObject):
         if session.model.phase != "ready" or chat.settings.server:
             self.measured.emit(None)
             return
-        request = session.request([*chat.path(), Node("user", chat.draft)])
+        request = session.open_chat.request([*chat.path(), Node("user", chat.draft)])
         self._latest = job = session.engine.measure(request)
 
         def measured(error: Exception | None) -> None:
@@ -49,7 +56,7 @@ class ReadAhead(QObject):
         def advanced(events: list[Event]) -> None:
             uses = [event for event in events if isinstance(event, CacheUse)]
             if uses and session.chat is chat and session.turn is None:
-                session.readings.cache = uses[-1]
+                session.gauges.readings.cache = uses[-1]
                 session.status_changed.emit()
 
         Follower(self, job, on_end=measured)

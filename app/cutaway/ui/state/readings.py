@@ -4,9 +4,9 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from cutaway_engine import CacheUse, Event, Finished, Prefill, Token
+from cutaway_engine import CacheUse, Event, Finished, Prefill, Stats, Token
 
 from ...chats.tree import Node
 
@@ -16,6 +16,8 @@ _SAMPLE_SECONDS = 0.15
 
 @dataclass(slots=True)
 class Readings:
+    """One reply's figures, as far as it has come."""
+
     phase: Literal["idle", "waiting", "reading", "writing"] = "idle"
     sent_at: float = 0.0
     ttft_s: float | None = None
@@ -32,12 +34,12 @@ class Readings:
     @classmethod
     def of(cls, path: Sequence[Node]) -> Self:
         """The figures of a branch's last reply. Its cache may be gone, so that gauge is left to the engine."""
-        stats: dict[str, Any] = next((node.info["stats"] for node in reversed(path) if "stats" in node.info), {})
+        stats = next((node.info.stats for node in reversed(path) if node.info.stats), Stats())
         return cls(
-            ttft_s=stats.get("ttft_s") or None,
-            speed=stats.get("decode_tps") or None,
-            drafted=stats.get("drafted_tokens", 0),
-            accepted=stats.get("accepted_tokens", 0),
+            ttft_s=stats.ttft_s or None,
+            speed=stats.decode_tps or None,
+            drafted=stats.drafted_tokens,
+            accepted=stats.accepted_tokens,
         )
 
     def restarted(self, sent_at: float) -> "Readings":

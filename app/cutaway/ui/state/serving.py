@@ -7,13 +7,16 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from cutaway_engine import Event, Request
 
-from ...api.server import Host, Server
+from ...api.host import Host
+from ...api.server import Server
 from ...errors import AppError, explain
 from .readings import Readings
 from .session import Session
 
 
 class Serving(QObject):
+    """Owns the server, and shows its requests on the gauges."""
+
     changed = Signal()
     _needed = Signal(object)  # an event to set once the model is loaded or loading
 
@@ -27,6 +30,8 @@ class Serving(QObject):
         self._timer = QTimer(self, interval=200)
         self._timer.timeout.connect(self._show)
         self._needed.connect(self._load)
+        for name in ("api", "api_port"):
+            session.preferences.watch(name, self.apply)
 
     def apply(self) -> None:
         """Follow the preferences."""
@@ -75,11 +80,12 @@ class Serving(QObject):
         batch = [self._events.popleft() for _ in range(len(self._events))]
         for arrived, event in batch:
             if event is None:
-                session.serving = None if arrived == self._shown else session.serving
+                if arrived == self._shown:
+                    session.gauges.serving = None
                 continue
-            if session.serving is None or arrived != self._shown:
-                session.serving = Readings(phase="waiting", sent_at=arrived)
+            if session.gauges.serving is None or arrived != self._shown:
+                session.gauges.serving = Readings(phase="waiting", sent_at=arrived)
                 self._shown = arrived
-            session.serving.take(event)
+            session.gauges.serving.take(event)
         if batch:
-            session.status_changed.emit()
+            session.gauges.changed.emit()

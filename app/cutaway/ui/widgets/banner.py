@@ -1,24 +1,15 @@
-"""Things to tell the user: a sentence in place, with a button for the way out."""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+"""A notice, shown in place."""
 
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QProgressBar
 
+from ..state.notices import Notice
 from .parts import Button, IconButton, column, label, restyle, row
 
 
-@dataclass(frozen=True)
-class Notice:
-    text: str
-    action: tuple[str, Callable[[], object]] | None = None
-    is_error: bool = True
-    seconds: int = 0  # 0 stays until it is dismissed
-    progress: float | None = None
-
-
 class Banner(QFrame):
+    """Shows one notice, with its button and its progress."""
+
     def __init__(self, *, closable: bool = True) -> None:
         super().__init__()
         self.setObjectName("banner")

@@ -12,6 +12,8 @@ from .theme import BODY, font
 
 
 class Sheet(QDialog):
+    """A title, a body, and Cancel beside the button that accepts."""
+
     def __init__(self, parent: QWidget, title: str, *body: Item, accept: str = "OK", extra: Item = 0) -> None:
         super().__init__(parent.window())
         self.setWindowTitle(title)

@@ -114,6 +114,8 @@ def centred(widget: QWidget, width: int, margins: Margins = (0, 0, 0, 0)) -> QHB
 
 
 class Button(QPushButton):
+    """A push button whose text may be the user's, and whose glyph follows the theme."""
+
     def __init__(
         self, text: str, action: Callable[[], object] | None = None, kind: str = "", glyph: str = ""
     ) -> None:
@@ -134,6 +136,8 @@ class Button(QPushButton):
 
 
 class IconButton(QToolButton):
+    """A glyph with a name, for its tooltip and for screen readers."""
+
     def __init__(self, glyph: str, name: str, action: Callable[[], object] | None = None, size: int = 18) -> None:
         super().__init__()
         self.setIconSize(QSize(size, size))
@@ -222,6 +226,8 @@ class Chips(QWidget):
 
 
 class Switch(QAbstractButton):
+    """A labelled on-and-off switch."""
+
     def __init__(self, text: str) -> None:
         super().__init__(text=text, checkable=True)
         self.setAccessibleName(text)

@@ -15,6 +15,8 @@ _STEPS = 200
 
 @dataclass(frozen=True, slots=True)
 class Control:
+    """Which setting a slider moves, and over what range."""
+
     field: str
     name: str
     hint: str
@@ -25,16 +27,22 @@ class Control:
 
 
 class _Slider(QSlider):
+    """Lets the wheel scroll the panel instead."""
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # the panel scrolls instead
 
 
 class _Number(QDoubleSpinBox):
+    """Lets the wheel scroll the panel instead."""
+
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
 
 
 class SliderRow(QWidget):
+    """Keeps a slider and its number in step."""
+
     moved = Signal(float)
     reset = Signal()
 

@@ -1,6 +1,7 @@
 """Colours, fonts and icons. Light and dark come from one table of tokens."""
 
 import functools
+import sys
 from string import Template
 
 import qtawesome
@@ -9,10 +10,8 @@ from PySide6.QtGui import QColor, QFont, QFontDatabase, QGuiApplication, QIcon, 
 from PySide6.QtWidgets import QApplication
 
 import cutaway_resources
-from cutaway_engine import device
 
 BODY = 14
-ZOOM_RANGE = range(-3, 11)
 _TOKENS: dict[str, dict[str, str]] = cutaway_resources.read_json("colours.json")
 _PALETTE = {
     "Window": "canvas",
@@ -30,6 +29,8 @@ _PALETTE = {
 
 
 class Theme(QObject):
+    """Owns the colour scheme and the zoom."""
+
     changed = Signal()
 
     def __init__(self) -> None:
@@ -66,7 +67,7 @@ class Theme(QObject):
         self.changed.emit()
 
     def set_zoom(self, zoom: int) -> None:
-        self.zoom = min(max(zoom, ZOOM_RANGE[0]), ZOOM_RANGE[-1])
+        self.zoom = zoom
         self.changed.emit()
 
     def px(self, size: float) -> int:
@@ -91,7 +92,7 @@ def is_colour(name: str) -> bool:
 def _font(size: int, weight: int, mono: bool, tabular: bool) -> QFont:
     kind = QFontDatabase.SystemFont.FixedFont if mono else QFontDatabase.SystemFont.GeneralFont
     value = QFontDatabase.systemFont(kind)
-    if not device.is_mac():  # Linux has no one system font
+    if sys.platform != "darwin":  # Linux has no one system font
         value.setFamilies(["Noto Sans Mono" if mono else "Inter", value.family()])
         value.setHintingPreference(QFont.HintingPreference.PreferVerticalHinting)
         value.setStyleStrategy(QFont.StyleStrategy.NoSubpixelAntialias)

@@ -7,6 +7,8 @@ from PySide6.QtCore import QObject, QPoint, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QToolTip
 
+from cutaway_engine import Stats
+
 from .... import catalogue
 from ....chats.tree import Node, remembered_from
 from ....documents import citations
@@ -30,6 +32,8 @@ def _links(view: Transcript, node: Node) -> list[str]:
 
 
 class TranscriptActions(QObject):
+    """Stands between the view, which only draws, and the state."""
+
     inspector_asked = Signal(str, object)  # a tab, and a reply
 
     def __init__(self, view: Transcript, session: Session) -> None:
@@ -38,9 +42,9 @@ class TranscriptActions(QObject):
         self._session = session
         self._last_turn: object = None
         view.activated.connect(self._act)
-        session.opened.connect(lambda: self._show(to_end=True))
-        session.branch_changed.connect(self._show)
-        session.streamed.connect(self._advance)
+        session.open_chat.opened.connect(lambda: self._show(to_end=True))
+        session.open_chat.branch_changed.connect(self._show)
+        session.replies.streamed.connect(self._advance)
         session.model.changed.connect(self._advance)
 
     def _show(self, to_end: bool = False) -> None:
@@ -62,7 +66,7 @@ class TranscriptActions(QObject):
     def _update(self, path: list[Node]) -> None:
         session = self._session
         rows = self._view.rows
-        readings = session.readings
+        readings = session.gauges.readings
         turn = session.turn
         if turn and path and turn.reply is path[-1] and readings.cache and readings.phase != "waiting":
             rows.remembered_from = turn.remembered_from(readings.cache)
@@ -71,7 +75,7 @@ class TranscriptActions(QObject):
         progress = (
             wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
         )
-        figures = wording.figures({"ttft_s": readings.ttft_s, "decode_tps": readings.speed})
+        figures = wording.figures(Stats(ttft_s=readings.ttft_s or 0, decode_tps=readings.speed or 0))
         rows.live = (activity(session)[0], progress[0] if progress else figures)
 
     def _act(self, spot: Spot, node: Node, place: QPoint) -> None:
@@ -97,15 +101,15 @@ class TranscriptActions(QObject):
             view.settle()
         elif spot.action in ("previous", "next"):
             view.hold_place()
-            session.step_version(node, 1 if spot.action == "next" else -1)
+            session.open_chat.step_version(node, 1 if spot.action == "next" else -1)
         elif spot.action == "menu":
             self.menu_for(node).show_at(place)
         else:
-            methods = {"edit": self.edit, "pin": session.toggle_pin, "continue": session.resume}
-            methods.get(spot.action, session.regenerate)(node)
+            methods = {"edit": self.edit, "pin": session.pins.toggle, "continue": session.replies.resume}
+            methods.get(spot.action, session.replies.regenerate)(node)
 
     def _sources(self, node: Node) -> Sequence[citations.Source]:
-        return self._view.rows.given(node) or citations.sources_of(node.info)
+        return self._view.rows.given(node) or node.info.sources
 
     def show_sources(self, node: Node, number: int = 0) -> None:
         SourcesSheet(self._view, self._sources(node), number).open()
@@ -123,7 +127,7 @@ class TranscriptActions(QObject):
             hint,
             node.content,
             accept,
-            partial(self._session.edit, node),
+            partial(self._session.replies.edit, node),
         )
 
     def menu_for(self, node: Node) -> Menu:
@@ -150,23 +154,23 @@ class TranscriptActions(QObject):
             return menu
         menu.addSeparator()
         menu.add("Edit…", lambda: self.edit(node))
-        menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: session.toggle_pin(node))
+        menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: session.pins.toggle(node))
         if node.role == "assistant" and node.parent is not None:
             menu.addSeparator()
             menu.add(
                 "Continue",
-                lambda: session.resume(node),
+                lambda: session.replies.resume(node),
                 enabled=node.id == session.chat.leaf and node.status != "done",
             )
-            menu.add("Regenerate", lambda: session.regenerate(node))
+            menu.add("Regenerate", lambda: session.replies.regenerate(node))
             menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
             menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
             if any(earlier.role == "user" for earlier in view.rows.nodes[:index]):
                 menu.add("Save as Test Case…", lambda: CaseSheet(view, session, node).open())
             others = menu.submenu("Regenerate With")
-            for name, settings in session.presets.applied_to(session.chat.settings).items():
-                others.add(name, partial(session.regenerate, node, settings=settings))
+            for name, settings in session.open_chat.presets.applied_to(session.chat.settings).items():
+                others.add(name, partial(session.replies.regenerate, node, settings=settings))
             others.addSeparator()
             for model in filter(session.model.is_downloaded, session.model.choices()):
-                others.add(catalogue.display_name(model), partial(session.regenerate, node, model=model))
+                others.add(catalogue.display_name(model), partial(session.replies.regenerate, node, model=model))
         return menu

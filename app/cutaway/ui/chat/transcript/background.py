@@ -11,6 +11,8 @@ _MOST_KEPT = 4000
 
 
 class Background(QObject):
+    """Owns a thread for slow work, and its results."""
+
     ready = Signal()
 
     def __init__(self) -> None:

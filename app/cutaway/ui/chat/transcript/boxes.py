@@ -17,6 +17,8 @@ _HEADINGS = {1: 1.4, 2: 1.22, 3: 1.08}
 
 @dataclass(frozen=True, slots=True)
 class Spot:
+    """An area that does something when it is clicked."""
+
     rect: QRectF
     action: str  # none for a spot that only has a tooltip
     tip: str = ""
@@ -25,6 +27,8 @@ class Spot:
 
 @dataclass(slots=True, eq=False)
 class Box:
+    """What one block draws, relative to its own corner."""
+
     height: float = 0
     texts: list[Text] = field(default_factory=list)
     shapes: list[Callable[[QPainter], None]] = field(default_factory=list)

@@ -56,7 +56,7 @@ def tool_card(node: Node, width: float, unfolded: bool, activity: str) -> Box:
     box.caption(state, name.right() + 10, head / 2 + 1, tone, 500)
     box.height = head
     look = Look(theme.px(12), "secondary", mono=True)
-    sources = citations.sources_of(node.info)
+    sources = node.info.sources
     result = "\n".join(f"[{source.number}] {source.title}" for source in sources) or node.content
     folds = False
     for text, shade in ((_arguments(node.call.arguments), "secondary"), (result, "text")):
@@ -99,7 +99,7 @@ def sources_box(node: Node, given: Sequence[citations.Source], width: float) -> 
     top = box.height
     area = _paragraph(
         box,
-        citations.coverage(given, node.info.get("unseen", ())),
+        citations.coverage(given, node.info.unseen),
         Look(theme.px(12), "secondary"),
         inset,
         width - inset,

@@ -11,6 +11,8 @@ from .view import Transcript
 
 
 class FindBar(QFrame):
+    """Owns the query, and which of its matches is current."""
+
     def __init__(self, view: Transcript) -> None:
         super().__init__()
         self.setObjectName("bar")

@@ -10,6 +10,8 @@ from PySide6.QtSvg import QSvgRenderer
 
 @dataclass(slots=True)
 class Formula:
+    """A formula as a picture, with the measures that seat it on a line."""
+
     svg: bytes
     width: float
     ascent: float

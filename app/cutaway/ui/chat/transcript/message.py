@@ -70,6 +70,8 @@ class _Flow:
 
 
 class MessageLayout:
+    """Owns a message's boxes, and builds again only those that changed."""
+
     def __init__(self, node: Node) -> None:
         self.node = node
         self.answer = Document()
@@ -97,7 +99,7 @@ class MessageLayout:
 
     def update(self, setting: Setting, *, refresh: bool = False) -> None:
         node = self.node
-        state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned, len(node.info))
+        state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned, node.info)
         if state == self._state and not refresh:
             return
         before = self.boxes
@@ -164,17 +166,15 @@ class MessageLayout:
             self._caret()
         if node.status == "failed":
             problem = Box()
-            text = Text([Run(str(node.info.get("error", "")), 0)], replace(look, tone="error"), setting.width)
+            text = Text([Run(node.info.error, 0)], replace(look, tone="error"), setting.width)
             problem.height = text.height
             problem.shapes.append(text.draw)
             self._add(problem, 6 if node.content else 0)
         self.citations = [] if writing else list(citations.marks(node.content, setting.given))
-        if node.info.get("calls_tools") and not (
-            node.pinned or setting.version[1] > 1
-        ):  # the answer is still to come
+        if node.info.calls_tools and not (node.pinned or setting.version[1] > 1):  # the answer is still to come
             self.height += theme.px(8) * bool(self.boxes)
             return
-        if setting.given or node.info.get("unseen"):
+        if setting.given or node.info.unseen:
             self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
         self._add(self._footer(setting), 4)
         self.height += theme.px(12)
@@ -190,7 +190,7 @@ class MessageLayout:
     def _reasoning_head(self, setting: Setting) -> Box:
         box = Box(theme.px(28))
         node = self.node
-        seconds = node.info.get("reasoning_s")
+        seconds = node.info.reasoning_s
         title = f"Thought for {wording.duration(seconds)}" if seconds is not None else "Reasoning"
         if node.status == "writing" and not node.content:
             title = "Thinking…"
@@ -245,7 +245,7 @@ class MessageLayout:
             return box
         tools = [("copy", "copy", "Copy"), ("arrows-clockwise", "regenerate", "Regenerate")]
         right = self._pin_mark(box, self._stepper(box, self._tools(box, setting.width, tools), setting.version))
-        if ending := _ENDINGS.get(node.status, "Edited" if node.info.get("edited") else ""):
+        if ending := _ENDINGS.get(node.status, "Edited" if node.info.edited else ""):
             x = box.caption(ending, x, middle, "secondary", 500).right() + 14
         if setting.is_last and node.status != "done":
             word, action = (
@@ -254,9 +254,10 @@ class MessageLayout:
             button = box.caption(word, x, middle, "accent", 600)
             box.spots.append(Spot(button.adjusted(-6, 0, 6, 0), action))
             x = button.right() + 14
-        if about := wording.about_reply(node.info):
-            words = box.caption(wording.figures(node.info.get("stats", {})) or about, x, middle, most=right - x - 8)
-            box.spots.append(Spot(words, "timeline" if "timeline" in node.info else "", about))
+        if about := node.info.account():
+            figures = wording.figures(node.info.stats) if node.info.stats else ""
+            words = box.caption(figures or about, x, middle, most=right - x - 8)
+            box.spots.append(Spot(words, "timeline" if node.info.timeline else "", about))
         return box
 
     def texts(self) -> Iterator[tuple[QPointF, Text]]:

@@ -14,6 +14,8 @@ _MOST_BUILT = 120
 
 
 class Rows:
+    """Owns the shown branch's heights, and the layouts of the messages seen last."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._chat = Chat()
@@ -72,7 +74,7 @@ class Rows:
         return any(node.pinned for node in (self.nodes[index], *answers))
 
     def given(self, node: Node) -> tuple[Source, ...]:
-        key = (node.id, len(node.info.get("given", ())))
+        key = (node.id, len(node.info.given))
         if key not in self._given:
             self._given[key] = tuple(self._chat.given(node))
         return self._given[key]

@@ -41,7 +41,7 @@ def _parts(
 
 def _shown(runs: Sequence[Run], first: int, last: int) -> str:
     return "".join(
-        run.text * (first <= run.offset < last)
+        (run.text if first <= run.offset < last else "")
         if run.end
         else run.text[max(first - run.offset, 0) : max(last - run.offset, 0)]
         for run in runs

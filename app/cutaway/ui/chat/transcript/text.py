@@ -42,6 +42,8 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Look:
+    """The font, colour and alignment of a paragraph."""
+
     size: int
     tone: str = "text"
     weight: int = 400
@@ -62,6 +64,8 @@ def _units(text: str) -> int:
 
 
 class Text:
+    """Owns a paragraph's lines."""
+
     def __init__(self, runs: Sequence[Run], look: Look, width: float) -> None:
         self.look = look
         self.origin = QPointF()

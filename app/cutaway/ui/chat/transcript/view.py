@@ -32,6 +32,8 @@ COLUMN = 760
 
 
 class Transcript(QAbstractScrollArea):
+    """Draws the rows in sight, and owns the selection."""
+
     activated = Signal(object, object, QPoint)  # a Spot, its message, and where on the screen
 
     def __init__(self) -> None:

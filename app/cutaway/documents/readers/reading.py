@@ -11,16 +11,16 @@ from pathlib import Path
 
 import psutil
 
-from ..errors import AppError
-from ..text import textfile
-from .passages import Block, Passage, passages
-from .readers import plain
+from ...errors import AppError
+from ...text import textfile
+from ..passages import Block, Passage, passages
+from . import html, mail, plain
 
 MAX_FILE_BYTES = 200_000_000
 MAX_FILES = 100_000
 MAX_SECONDS = 180
 MAX_MEMORY_BYTES = 2 * 10**9
-OFFICE_READER = ["-P", "-m", "cutaway.documents.readers.office"]
+ISOLATED_READER = ["-P", "-m", "cutaway.documents.readers.isolated"]
 
 _OFFICE = {".pdf", ".docx", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _CONVERT_FIRST = {".doc", ".rtf", ".odt", ".pages", ".numbers", ".key", ".ppt", ".pptx", ".msg", ".epub"}
@@ -50,7 +50,7 @@ def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator
 
 
 def _run_reader(file: Path, stopped: Callable[[], bool]) -> bytes:
-    command = [sys.executable, *OFFICE_READER, str(file.absolute())]
+    command = [sys.executable, *ISOLATED_READER, str(file.absolute())]
     deadline = time.monotonic() + MAX_SECONDS
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
@@ -98,11 +98,11 @@ def _blocks(file: Path, stopped: Callable[[], bool]) -> tuple[Iterable[Block], s
             data = source.read()
             if b"\0" in data[:200]:  # saved as UTF-16
                 data = textfile.decode(data, file.name).encode()
-            return (plain.message if kind == ".eml" else plain.mailbox)(data, file.name), ""
+            return (mail.message if kind == ".eml" else mail.mailbox)(data, file.name), ""
         text = textfile.read(source, file.name)
     if kind in (".csv", ".tsv"):
         return plain.csv(text, file.name), ""
-    return plain.html(text) if kind in (".html", ".htm", ".xhtml") else plain.lines(text), ""
+    return html.read(text) if kind in (".html", ".htm", ".xhtml") else plain.lines(text), ""
 
 
 def read(file: Path, stopped: Callable[[], bool] = bool) -> tuple[list[Passage], str]:

@@ -1,0 +1,19 @@
+"""The one way to erase a chat."""
+
+from collections.abc import Collection
+
+from cutaway_engine import Engine
+
+from ..chats.store import Store
+from ..documents.collections import Documents
+
+
+def erase_chats(chats: Collection[str], store: Store, documents: Documents, engine: Engine) -> None:
+    """Their caches, their attachments' indexes, then their messages and traces. It waits for the engine.
+
+    The rows go last, since until then they record what is still to be erased if this is cut off.
+    """
+    for chat in chats:
+        engine.forget(chat).result()
+        documents.forget_chat(chat)
+    store.purge(chats)

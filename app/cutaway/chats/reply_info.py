@@ -1,0 +1,86 @@
+"""What a message records beside its text: for a reply, its model, settings, sources and figures."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
+
+from cutaway_engine import Stats, ToolCall
+
+from .. import catalogue
+from ..documents.citations import Source
+from ..settings import ChatSettings
+from ..text import wording
+
+_MEASURED_FROM_AFAR = ("ttft_s", "decode_tps", "prompt_tokens", "completion_tokens")
+
+
+class CacheRecord(BaseModel):
+    """What the window held when a reply ended. For a local reply, the engine's `CacheUse` rides along."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    remembered_from: NonNegativeInt  # the place in the branch from which the model had every message
+
+
+class Timeline(BaseModel):
+    """Seconds from Send."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    reading_from_s: float
+    loading_s: float
+
+
+class ReplyInfo(BaseModel):
+    """A message's details. Only those that were set are stored, and `a | b` is `a` with those of `b`."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    model: str = ""
+    settings: ChatSettings | None = None  # without the system prompt
+    stats: Stats | None = None
+    cache: CacheRecord | None = None
+    timeline: Timeline | None = None
+    reasoning_s: NonNegativeFloat | None = None
+    sources: tuple[Source, ...] = ()  # the passages that this message brought into the chat
+    given: tuple[int, ...] = ()  # the numbers of all that the model had
+    unseen: tuple[str, ...] = ()  # files and collections of which it had nothing
+    call: ToolCall | None = None  # what a tool's message answers
+    calls_tools: bool = False
+    steered: bool = False  # a slider moved while it was written
+    edited: bool = False
+    error: str = ""
+
+    def __or__(self, changes: "ReplyInfo") -> "ReplyInfo":
+        return self.model_copy(update={name: getattr(changes, name) for name in changes.model_fields_set})
+
+    def only(self, *names: str) -> "ReplyInfo":
+        return ReplyInfo(**{name: getattr(self, name) for name in names if name in self.model_fields_set})
+
+    @property
+    def grounds(self) -> "ReplyInfo":
+        """What a reply was given of the user's documents, which another version of it takes over."""
+        return self.only("sources", "given", "unseen")
+
+    @property
+    def server(self) -> str:
+        return self.settings.server if self.settings else ""
+
+    def to_json(self) -> dict[str, Any]:
+        record = self.model_dump(exclude_unset=True, exclude={"settings": {"system_prompt"}})
+        if self.server and self.stats:
+            record["stats"] = {name: record["stats"][name] for name in _MEASURED_FROM_AFAR}
+        return record
+
+    def account(self) -> str:
+        """Which model wrote a reply, how, and at what cost."""
+        name = catalogue.display_name(self.model)
+        if not (self.stats and self.settings):
+            return name
+        if self.server:
+            return f"Written by another server, “{self.server}”."
+        heading = f"{name}, temperature {self.settings.sampling.temperature:g}, seed {self.stats.seed}."
+        return "\n".join([heading, *wording.account(self.stats)])
+
+
+NO_INFO = ReplyInfo()

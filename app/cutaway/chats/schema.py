@@ -1,0 +1,111 @@
+"""The chat database's tables, and its rows as chats and messages."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from ..records import Moment, salvaged
+from ..settings import ChatSettings
+from ..storage.sqlite import Schema
+from .reply_info import NO_INFO, ReplyInfo
+from .tree import Chat, Node, Role, Status
+
+_VERSION_1 = """
+    CREATE TABLE chats (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        title TEXT NOT NULL,
+        named INTEGER NOT NULL,
+        pinned INTEGER NOT NULL,
+        folder TEXT NOT NULL,
+        created REAL NOT NULL,
+        updated REAL NOT NULL,
+        deleted REAL,
+        leaf INTEGER,
+        settings TEXT NOT NULL,
+        draft TEXT NOT NULL
+    );
+    CREATE INDEX chats_listed ON chats (pinned DESC, folder = '', folder, updated DESC) WHERE deleted IS NULL;
+    CREATE INDEX chats_deleted ON chats (deleted) WHERE deleted IS NOT NULL;
+    CREATE TABLE messages (
+        id INTEGER PRIMARY KEY,
+        chat TEXT NOT NULL,
+        parent INTEGER,
+        role TEXT NOT NULL,
+        status TEXT NOT NULL,
+        pinned INTEGER NOT NULL,
+        created REAL NOT NULL,
+        info TEXT NOT NULL,
+        reasoning TEXT NOT NULL,
+        content TEXT NOT NULL,
+        trace BLOB NOT NULL
+    );
+    CREATE INDEX messages_by_chat ON messages (chat);
+    CREATE INDEX messages_unfinished ON messages (id) WHERE status = 'writing';
+    -- A row's id is a message's id, or minus a chat's number for its title.
+    CREATE VIRTUAL TABLE search USING fts5 (terms, tokenize = 'ascii', columnsize = 0);
+    """
+SCHEMA = Schema(
+    name="The chat database",
+    migrations=(_VERSION_1,),
+    tables=("chats", "messages"),
+    keeps_damaged=True,
+    busy_seconds=5,
+)
+_LOST_MOMENT = 1.0  # what stands in for a time that cannot be read
+
+
+class ChatRow(BaseModel):
+    """A row of `chats`. Damage to any column but the id costs only that column."""
+
+    id: str
+    title: str = ""
+    named: bool = False
+    pinned: bool = False
+    folder: str = ""
+    created: Moment = _LOST_MOMENT
+    updated: Moment = _LOST_MOMENT
+    deleted: Annotated[Moment, Field(gt=1e9)] | None = None  # a flipped bit must not pass for a deletion
+    leaf: int | None = None
+    settings: ChatSettings = ChatSettings()
+    draft: str = ""
+
+
+class MessageRow(BaseModel):
+    """A row of `messages`. Damage to any column but the id costs only that column."""
+
+    id: int
+    chat: str = ""
+    parent: int | None = None
+    role: Role = "assistant"
+    status: Status = "done"
+    pinned: bool = False
+    created: Moment = _LOST_MOMENT
+    info: ReplyInfo = NO_INFO
+    reasoning: str = ""
+    content: str = ""
+    trace: bytes = b""
+
+
+def _with_json(row: Mapping[str, Any], column: str) -> dict[str, Any]:
+    """What is not JSON is left as it is, to fail its check."""
+    try:
+        return {**row, column: json.loads(row[column])}
+    except (ValueError, TypeError, LookupError, RecursionError):
+        return dict(row)
+
+
+def chat_from(row: Mapping[str, Any]) -> tuple[Chat, bool]:
+    """A chat with no messages yet, and whether it is deleted. Raises RecordError if even its id is lost."""
+    record, lost = salvaged(ChatRow, _with_json(row, "settings"))
+    fields = {name: value for name, value in record if name != "deleted"}
+    return Chat(**fields, unreadable=int(bool(lost))), record.deleted is not None
+
+
+def node_from(row: Mapping[str, Any]) -> tuple[Node, bool]:
+    """A message, and whether all of it could be read. Raises RecordError if even its id is lost."""
+    record, lost = salvaged(MessageRow, _with_json(row, "info"))
+    fields = {name: value for name, value in record if name not in ("chat", "trace")}
+    return Node(**fields, packed_trace=record.trace), not lost

@@ -1,0 +1,22 @@
+"""A chat's shown branch as Markdown."""
+
+from collections.abc import Iterator
+
+from ..tree import Chat
+from .captions import SPEAKERS, notes_of
+from .fields import fenced
+
+
+def write(chat: Chat) -> Iterator[str]:
+    yield f"# {' '.join(chat.title.split())}\n\n"
+    if chat.settings.system_prompt:
+        yield f"## System\n\n{chat.settings.system_prompt}\n\n"
+    for node in chat.path():
+        yield f"## {SPEAKERS[node.role]}\n\n"
+        if node.reasoning:
+            yield from (f"> {line}\n" for line in ["**Reasoning**", "", *node.reasoning.strip().splitlines()])
+            yield "\n"
+        if node.call:
+            yield fenced("\n".join([*notes_of(chat, node), node.content])) + "\n\n"
+        else:
+            yield from (f"{text}\n\n" for text in (node.content, *notes_of(chat, node)))

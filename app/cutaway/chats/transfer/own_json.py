@@ -1,0 +1,138 @@
+"""Cutaway's own JSON, which gives a chat back whole. docs/data.md describes it."""
+
+import re
+import time
+from base64 import b64decode, b64encode
+from typing import Any
+
+from pydantic import NonNegativeInt
+
+from ...records import Record, Truthy, checked
+from ...settings import ChatSettings
+from ..reply_info import NO_INFO, ReplyInfo
+from ..tree import Chat, Node, Role, Status
+from .fields import Time, stable_id
+
+VERSION = 1
+_CHAT_FIELDS = ("id", "title", "named", "pinned", "folder", "created", "updated", "draft")
+_MESSAGE_FIELDS = ("role", "content", "reasoning", "status", "pinned", "created")
+
+
+def write(chat: Chat) -> dict[str, Any]:
+    """`messages` is the shown branch, for other programs. `tree` is every message, for `read`."""
+    places = {node: place for place, node in enumerate(chat.nodes)}
+    system = [{"role": "system", "content": chat.settings.system_prompt}] if chat.settings.system_prompt else []
+    return {
+        "format": "cutaway",
+        "version": VERSION,
+        **{name: getattr(chat, name) for name in _CHAT_FIELDS},
+        "settings": chat.settings.to_json(),
+        "messages": system + [{"role": node.role, "content": node.content} for node in chat.path()],
+        "leaf": places.get(chat.leaf or 0),
+        "tree": [
+            {
+                "parent": places.get(node.parent or 0),
+                "trace": b64encode(node.packed_trace).decode(),
+                **{name: getattr(node, name) for name in _MESSAGE_FIELDS},
+                "info": node.info.to_json(),
+            }
+            for node in chat.nodes.values()
+        ],
+    }
+
+
+class _Message(Record):
+    """An entry of `tree`, or of `messages`."""
+
+    role: Role
+    content: str = ""
+    parent: NonNegativeInt | None = None  # a place in the tree, which may be a later one
+    reasoning: str = ""
+    status: Status = "done"
+    pinned: Truthy = False
+    created: Time = None
+    info: ReplyInfo = NO_INFO
+    trace: str = ""
+
+    def node(self, chat: Chat) -> Node:
+        return Node(
+            self.role,
+            self.content,
+            reasoning=self.reasoning,
+            status="interrupted" if self.status == "writing" else self.status,
+            pinned=self.pinned,
+            info=self.info,
+            created=self.created or chat.created,
+            packed_trace=b64decode(self.trace),
+        )
+
+
+class _Version(Record):
+    """Read first, since a newer file may not fit the rest."""
+
+    version: float = VERSION
+
+
+class _Conversation(Record):
+    """A chat. Without a `tree`, its `messages` are all there is."""
+
+    id: Any = ""
+    title: str = ""
+    folder: str = ""
+    draft: str = ""
+    pinned: Truthy = False
+    created: Time = None
+    updated: Time = None
+    settings: ChatSettings = ChatSettings()
+    messages: tuple[dict[str, Any], ...]
+    tree: tuple[_Message, ...] | None = None
+    leaf: int | None = None
+
+
+def _add_tree(chat: Chat, tree: tuple[_Message, ...], leaf: int | None) -> None:
+    nodes = [message.node(chat) for message in tree]
+    for node, message in zip(nodes, tree, strict=True):
+        if message.parent is not None:
+            if message.parent >= len(nodes):
+                raise ValueError("a message follows one that is not there")
+            node.parent = nodes[message.parent].id
+    if leaf is not None and 0 <= leaf < len(nodes):
+        chat.leaf = nodes[leaf].id
+    chat.restore(nodes)
+
+
+def _add_messages(chat: Chat, messages: tuple[dict[str, Any], ...]) -> None:
+    """A plain list, as other programs write one."""
+    for place, entry in enumerate(messages):
+        if "content" not in entry:
+            raise ValueError("a message has no content")
+        node = checked(_Message, entry).node(chat)
+        if place == 0 and node.role == "system":
+            chat.settings = ChatSettings(system_prompt=node.content)
+        else:
+            node.parent = chat.leaf
+            chat.add(node)
+
+
+def read(data: dict[str, Any]) -> Chat:
+    """Raises ValueError."""
+    if checked(_Version, data).version > VERSION:
+        raise ValueError("it was exported by a newer Cutaway")
+    conversation = checked(_Conversation, data)
+    created = conversation.created or time.time()
+    has_usable_id = re.fullmatch(r"[\w-]{1,64}", str(conversation.id))
+    chat = Chat(
+        conversation.title,
+        conversation.settings,
+        conversation.draft,
+        folder=conversation.folder,
+        pinned=conversation.pinned,
+        created=created,
+        updated=conversation.updated or created,
+        id=str(conversation.id) if has_usable_id else stable_id(data),
+    )
+    if conversation.tree is None:
+        _add_messages(chat, conversation.messages)
+    else:
+        _add_tree(chat, conversation.tree, conversation.leaf)
+    return chat

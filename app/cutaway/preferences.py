@@ -1,0 +1,167 @@
+"""The app's preferences. One declaration gives each its type, its default, its control, its signal and its saving."""
+
+import json
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, StrictBool
+
+from cutaway_engine import MIN_WINDOW
+
+from .records import salvaged
+from .settings import DEFAULT_PRESET, ChatSettings, RemoteServer
+from .storage import paths
+
+DEFAULT_PORT = 8765
+DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+ZOOM_RANGE = range(-3, 11)
+Bits = Literal[0, 4, 6, 8]  # 0 is full
+_WEEK_MINUTES = 7 * 24 * 60
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shown:
+    """How Settings shows a preference: as a switch, or as a row of `choices`."""
+
+    title: str
+    hint: str = ""
+    choices: Mapping[Any, str] | None = None
+
+
+def _parse(data: bytes) -> tuple[dict[str, Any], bool]:
+    """What can be made of the file, and whether that is all of it."""
+    try:
+        stored = json.loads(data)
+        is_whole = True
+    except (ValueError, RecursionError):
+        import json_repair
+
+        stored = json_repair.loads(data[:1_000_000].decode("utf-8-sig", "replace"))
+        is_whole = False
+    return (stored, is_whole) if isinstance(stored, dict) else ({}, False)
+
+
+class Preferences(BaseModel):
+    """What settings.json holds. Change one by assigning to it, which tells whoever watches it."""
+
+    model_config = ConfigDict(validate_assignment=True, allow_inf_nan=False)
+
+    model: str = ""
+    bits: Bits = 4
+    adapter: str = ""
+    window: Literal[0] | Annotated[int, Field(ge=MIN_WINDOW, lt=2**31)] = 0  # 0 is the model's default
+    unload_minutes: Annotated[
+        int,
+        Field(ge=0, le=_WEEK_MINUTES),
+        Shown("Unload an idle model", choices={5: "5 min", 30: "30 min", 0: "Never"}),
+    ] = 30
+    speeds: Mapping[str, float] = {}  # tokens a second, by model and bits
+    recent_models: tuple[str, ...] = ()
+    appearance: Annotated[
+        Literal["system", "light", "dark"],
+        Shown("Appearance", choices={"system": "System", "light": "Light", "dark": "Dark"}),
+    ] = "system"
+    zoom: Annotated[int, Field(ge=ZOOM_RANGE[0], le=ZOOM_RANGE[-1])] = 0
+    read_ahead: Annotated[
+        bool,
+        Shown(
+            "Read ahead",
+            "The engine reads the chat and your draft while you type, so replies start sooner. "
+            "It rests in Low Power Mode.",
+        ),
+    ] = True
+    confidence: bool = False
+    auto_titles: Annotated[
+        bool,
+        Shown("Name chats automatically", "The model writes a title when it has nothing else to do."),
+    ] = True
+    kv_bits: Annotated[
+        Literal[0, 4, 8],
+        Shown(
+            "Cache",
+            "An 8-bit cache takes about half the memory and loses little. A 4-bit one loses more.",
+            {0: "Full", 8: "8-bit", 4: "4-bit"},
+        ),
+    ] = 0
+    offline: Annotated[
+        StrictBool,
+        Shown(
+            "Work offline",
+            "Blocks every request. Cutaway reaches only the Hub and the servers that you name, and has no telemetry.",
+        ),
+    ] = False
+    embedder: str = DEFAULT_EMBEDDER
+    searxng: str = ""  # its address; web search is off without one
+    allowed_tools: tuple[str, ...] = ()  # "server/tool", which run without asking
+    servers: Mapping[str, RemoteServer] = {}
+    api: Annotated[
+        StrictBool,
+        Shown(
+            "Local API",
+            "Lets programs on this machine use the model, through an OpenAI-compatible API. Your own chats go first.",
+        ),
+    ] = False
+    api_port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT
+    default_preset: str = DEFAULT_PRESET
+    presets: Mapping[str, ChatSettings] = {}
+    geometry: str = ""
+    sidebar_shown: bool = True
+    panel_shown: bool = True
+    open_chat: str = ""
+
+    _watchers: list[tuple[str | None, Callable[[], object]]] = PrivateAttr(default_factory=list)
+    _problem: str = ""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        before = getattr(self, name)
+        super().__setattr__(name, value)
+        if name in type(self).model_fields and getattr(self, name) != before:
+            for watched, tell in self._watchers:
+                if watched in (name, None):
+                    tell()
+
+    def watch(self, name: str | None, tell: Callable[[], object]) -> None:
+        """Call `tell` after a preference changes; for None, after any does."""
+        self._watchers.append((name, tell))
+
+    @classmethod
+    def shown(cls, name: str) -> Shown:
+        return next(entry for entry in cls.model_fields[name].metadata if isinstance(entry, Shown))
+
+    @property
+    def problem(self) -> str:
+        """What was wrong with the file, if anything was."""
+        return self._problem
+
+    @classmethod
+    def load(cls) -> Self:
+        """A bad setting costs that setting alone. The file is only read."""
+        try:
+            stored, is_whole = _parse(paths.settings_file().read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return cls()
+        except (OSError, ValueError, RecursionError):
+            stored = {}
+            is_whole = False
+        preferences, lost = salvaged(cls, stored)
+        if not is_whole:
+            preferences._problem = "settings.json is damaged, and was read as far as it could be."
+        elif lost:
+            preferences._problem = (
+                f"settings.json has values that are not valid, and were left out: {', '.join(lost)}."
+            )
+        # Privacy fails closed: only a file that plainly says so lets anything out.
+        if "offline" in lost or not (is_whole or "offline" in stored):
+            preferences.offline = True
+            preferences._problem += " To be safe, Cutaway works offline until you change that in Settings, Privacy."
+        return preferences
+
+    def save(self) -> None:
+        """A file that had a problem is first kept as settings.damaged.json."""
+        file = paths.settings_file()
+        if self._problem and file.exists():
+            shutil.copyfile(file, paths.prepare(file.with_name("settings.damaged.json")))
+        paths.write_atomically(file, [json.dumps(self.model_dump(), indent=1)])
+        self._problem = ""

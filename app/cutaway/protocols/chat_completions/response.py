@@ -1,0 +1,91 @@
+"""The engine's events as a completion, whole or in chunks."""
+
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from cutaway_engine import Event, Finished, Logprob, Token
+
+
+def _logprob(entry: Logprob) -> dict[str, Any]:
+    whole = "\ufffd" not in entry.piece
+    piece_bytes = list(entry.piece.encode()) if whole else None
+    return {"token": entry.piece, "id": entry.id, "logprob": entry.logprob, "bytes": piece_bytes}
+
+
+def _logprobs(tokens: Sequence[Token]) -> dict[str, Any] | None:
+    entries = [
+        _logprob(token.logprob) | {"top_logprobs": list(map(_logprob, token.top_logprobs))}
+        for token in tokens
+        if token.logprob
+    ]
+    return {"content": entries} if entries else None
+
+
+def _head(model: str, kind: str) -> dict[str, Any]:
+    return {"id": f"chatcmpl-{uuid.uuid4().hex}", "object": kind, "created": int(time.time()), "model": model}
+
+
+def _figures(finished: Finished) -> dict[str, Any]:
+    stats = asdict(finished.stats)
+    usage = {name: stats.pop(name) for name in ("prompt_tokens", "completion_tokens")}
+    usage["total_tokens"] = sum(usage.values())
+    usage["prompt_tokens_details"] = {"cached_tokens": finished.stats.reused_tokens}
+    return {"usage": usage, "stats": stats}
+
+
+def _ending(finished: Finished) -> tuple[list[dict[str, Any]], str, str]:
+    """The calls, the finish reason, and the text of any malformed calls, for which this API has no other place."""
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in finished.tool_calls
+        if not call.error
+    ]
+    reason = "length" if finished.reason == "length" else "tool_calls" if calls else "stop"
+    return calls, reason, "".join(call.arguments for call in finished.tool_calls if call.error)
+
+
+def completion(model: str, finished: Finished, tokens: Sequence[Token]) -> dict[str, Any]:
+    calls, reason, unread = _ending(finished)
+    message: dict[str, Any] = {"role": "assistant", "content": finished.text + unread}
+    if finished.reasoning:
+        message["reasoning_content"] = finished.reasoning
+    if calls:
+        message |= {"tool_calls": calls, "content": message["content"] or None}
+    choice = {"index": 0, "message": message, "logprobs": _logprobs(tokens), "finish_reason": reason}
+    return _head(model, "chat.completion") | {"choices": [choice]} | _figures(finished)
+
+
+class Chunks:
+    """One streamed completion."""
+
+    def __init__(self, model: str, *, with_usage: bool) -> None:
+        self._head = _head(model, "chat.completion.chunk")
+        self._with_usage = with_usage
+        self._opened = False
+
+    def _chunk(
+        self, delta: dict[str, Any], tokens: Sequence[Token] = (), reason: str | None = None
+    ) -> dict[str, Any]:
+        return self._head | {
+            "choices": [{"index": 0, "delta": delta, "logprobs": _logprobs(tokens), "finish_reason": reason}]
+        }
+
+    def of(self, event: Event) -> Iterator[dict[str, Any]]:
+        if not self._opened:
+            self._opened = True
+            yield self._chunk({"role": "assistant", "content": ""})
+        if isinstance(event, Token) and (event.text or event.reasoning or event.logprob):
+            thought = {"reasoning_content": event.reasoning} if event.reasoning else {}
+            yield self._chunk({"content": event.text} | thought, [event])
+        elif isinstance(event, Finished):
+            calls, reason, unread = _ending(event)
+            if unread:
+                yield self._chunk({"content": unread})
+            for index, call in enumerate(calls):
+                yield self._chunk({"tool_calls": [{"index": index} | call]})
+            yield self._chunk({}, reason=reason)
+            if self._with_usage:
+                yield self._head | {"choices": []} | _figures(event)

@@ -1,0 +1,52 @@
+"""OpenAI's embeddings."""
+
+import base64
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from cutaway_engine import Embedded, RequestError
+
+from ..records import Record, RecordError, checked
+
+MOST_INPUTS = 2048
+_WAYS_OUT = {
+    "input": f"input must be a string, or a list of 1 to {MOST_INPUTS:,} strings. Token ids are not read.",
+    "encoding_format": "encoding_format must be float or base64.",
+}
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+class Body(Record):
+    """A request as a client sends it."""
+
+    input: Annotated[list[str], Field(min_length=1, max_length=MOST_INPUTS), BeforeValidator(_as_list)]
+    model: Annotated[str, BeforeValidator(str)] = ""
+    encoding_format: Literal["float", "base64", ""] = "float"
+    dimensions: int | None = None
+
+
+def read(body: object) -> Body:
+    try:
+        return checked(Body, body)
+    except RecordError as error:
+        raise RequestError(_WAYS_OUT.get(str(error.place[0]), f"{error}.")) from None
+
+
+def response(body: Body, model: str, embedded: Embedded) -> dict[str, Any]:
+    data = []
+    for place in range(len(body.input)):
+        vector = embedded.whole(place).astype("<f4")
+        if body.dimensions not in (None, len(vector)):
+            raise RequestError(
+                f"{model} gives {len(vector)} dimensions, and no other number. Leave dimensions out."
+            )
+        written = (
+            base64.b64encode(vector.tobytes()).decode() if body.encoding_format == "base64" else vector.tolist()
+        )
+        data.append({"object": "embedding", "index": place, "embedding": written})
+    usage = {"prompt_tokens": embedded.tokens, "total_tokens": embedded.tokens}
+    return {"object": "list", "model": model, "data": data, "usage": usage}

@@ -1,0 +1,20 @@
+"""A preference's control, made from its declaration."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QBoxLayout
+
+from ...preferences import Preferences
+from ..widgets.parts import Chips, column, label, switch
+
+
+def control(preferences: Preferences, name: str) -> QBoxLayout:
+    """It only assigns. Whatever follows from the change is up to those who watch the preference."""
+    shown = preferences.shown(name)
+    assign = partial(setattr, preferences, name)
+    if shown.choices is None:
+        return switch(shown.title, shown.hint, getattr(preferences, name), assign)
+    chips = Chips(shown.title, shown.choices, assign)
+    chips.choose(getattr(preferences, name))
+    hints = [label(shown.hint, 12, tone="dim", wrap=True)] if shown.hint else []
+    return column(chips, *hints, spacing=6)

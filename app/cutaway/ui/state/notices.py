@@ -1,0 +1,65 @@
+"""Things to tell the person."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from PySide6.QtCore import QObject, Signal
+
+from cutaway_engine import EngineError
+
+from ...errors import AppError, explain
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A sentence, with a button for the way out."""
+
+    text: str
+    action: tuple[str, Callable[[], object]] | None = None
+    is_error: bool = True
+    seconds: int = 0  # 0 stays until it is dismissed
+    progress: float | None = None
+
+
+class Notices(QObject):
+    """Carries notices to the banner, from any thread. Each takes the place of the last."""
+
+    told = Signal(object)  # a Notice, or None to clear it
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._at_launch: list[Notice] | None = []
+
+    def tell(self, notice: Notice) -> None:
+        if self._at_launch is None:
+            self.told.emit(notice)
+        else:
+            self._at_launch.append(notice)
+
+    def warn(self, text: str) -> None:
+        if text:
+            self.tell(Notice(text))
+
+    def report(self, error: Exception | None) -> None:
+        if error:
+            self.warn(explain(error))
+
+    def clear(self) -> None:
+        self.told.emit(None)
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Tell of an expected failure, and go on."""
+        try:
+            yield
+        except (AppError, EngineError) as error:
+            self.report(error)
+
+    def end_launch(self) -> None:
+        """Tell all that came up before there was a banner, together, so that none hides another."""
+        notices = self._at_launch or []
+        self._at_launch = None
+        if notices:
+            text = "\n".join(dict.fromkeys(notice.text for notice in notices))
+            self.tell(replace(notices[-1], text=text))

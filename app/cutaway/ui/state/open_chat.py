@@ -1,0 +1,158 @@
+"""The chat that is shown: its draft, its settings and its branch."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from cutaway_engine import Request
+
+from ...answering.request import build_request
+from ...answering.services import Services
+from ...chats.tree import Chat, Node
+from ...settings import ChatSettings
+from ...tools.tool import Tool
+from .chat_list import ChatList
+from .deletions import Deletions
+from .model import ModelState
+from .notices import Notice, Notices
+from .presets import Presets
+
+
+class OpenChat(QObject):
+    """Owns which chat is shown, and saves it shortly after each change."""
+
+    opened = Signal()  # another chat is shown
+    branch_changed = Signal()  # messages came, went or changed
+    version_shown = Signal()  # another version of a message took its place
+    settings_changed = Signal()
+    typed = Signal()
+    draft_replaced = Signal()  # by anything but typing
+
+    def __init__(
+        self,
+        parent: QObject,
+        services: Services,
+        model: ModelState,
+        chats: ChatList,
+        deletions: Deletions,
+        notices: Notices,
+    ) -> None:
+        super().__init__(parent)
+        self._services = services
+        self._model = model
+        self._chats = chats
+        self._deletions = deletions
+        self._notices = notices
+        self.presets = Presets(services.preferences, model)
+        self.chat = Chat(settings=self.presets.for_new_chat())
+        self._edited = QTimer(self, singleShot=True, interval=500)
+        self._edited.timeout.connect(self.save)
+        deletions.deleted.connect(self._leave)
+        chats.deleted_outside.connect(self._leave_with_draft)
+
+    # Which chat
+
+    def _is_empty(self, chat: Chat) -> bool:
+        if chat.nodes or chat.unsent:
+            return False
+        with self._notices.guard():
+            return self._services.attachments(chat) is None
+        return False
+
+    def _show(self, chat: Chat) -> None:
+        if self._edited.isActive():
+            self.save()
+        left = self.chat
+        if left is not chat and self._chats.is_listed(left) and self._is_empty(left):
+            self._deletions.delete(left.id, quietly=True)
+        self.chat = chat
+        self.opened.emit()
+
+    def new(self, *, private: bool = False) -> None:
+        self._show(Chat(settings=self.presets.for_new_chat(), private=private))
+
+    def open(self, chat_id: str, message: int | None = None) -> None:
+        if chat := self._chats.get(chat_id):
+            if message in chat.nodes:
+                chat.show(chat.nodes[message])
+            self._show(chat)
+
+    def _leave(self, chat_id: str) -> None:
+        if self.chat.id == chat_id:
+            self.new()
+
+    def _leave_with_draft(self, chat_id: str) -> None:
+        left = self.chat
+        if left.id == chat_id:
+            self.new()
+            self.restore_draft(self.chat, left.unsent)
+            kept = " What you had typed is still in the message box." if left.unsent else ""
+            self._notices.tell(Notice(f"A command has deleted “{left.title}”.{kept}", is_error=False))
+
+    def is_still_there(self) -> bool:
+        """False if a command has just deleted the chat, and a new one has taken its place."""
+        chat = self.chat
+        self._chats.look_for_outside_changes()
+        return chat is self.chat
+
+    # Changing it
+
+    def save(self, *nodes: Node, chat: Chat | None = None) -> None:
+        chat = chat or self.chat
+        if chat is self.chat:
+            self._edited.stop()
+        if chat.nodes or chat.unsent or self._chats.is_listed(chat):
+            self._chats.save(chat, nodes)
+
+    def set_draft(self, text: str) -> None:
+        if text != self.chat.draft:
+            self.chat.draft = text
+            self._edited.start()
+            self.typed.emit()
+
+    def restore_draft(self, chat: Chat, text: str) -> None:
+        """Put back text that could not be sent, ahead of whatever was typed since."""
+        chat.draft = "\n\n".join(filter(None, [text, chat.draft]))
+        self.save(chat=chat)
+        self.draft_replaced.emit()
+
+    def set_settings(self, settings: ChatSettings) -> None:
+        self.chat.settings = settings
+        self._edited.start()
+        self.settings_changed.emit()
+
+    def use_model(self, model: str) -> None:
+        self.set_settings(replace(self.chat.settings, server=""))
+        self._model.choose(model)
+
+    def step_version(self, node: Node, step: int) -> None:
+        versions = self.chat.children()[node.parent]
+        place = versions.index(node) + step
+        if 0 <= place < len(versions):
+            self.chat.show(versions[place])
+            self.save()
+            self.branch_changed.emit()
+            self.version_shown.emit()
+
+    # What would answer it
+
+    @property
+    def answerer(self) -> str:
+        return self.chat.settings.server or self._model.name
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self._model.info and self._model.info.has_tools and not self.chat.settings.server)
+
+    def tools(self, settings: ChatSettings) -> list[Tool]:
+        return self._services.tools(self.chat, settings, self.has_tools)
+
+    def settings_for(self, reply: Node) -> ChatSettings:
+        """The chat's, with the thinking switch that the reply's tokens followed."""
+        return replace(self.chat.settings, thinking=(reply.info.settings or ChatSettings()).thinking)
+
+    def request(self, nodes: Sequence[Node], reply: Node | None = None, *, resume: bool = False) -> Request:
+        """As a turn would make it, or as it did make `reply`."""
+        settings = self.settings_for(reply) if reply else self.chat.settings
+        return build_request(self.chat, nodes, settings, self.tools(settings), reply=reply, resume=resume)

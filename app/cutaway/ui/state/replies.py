@@ -1,0 +1,222 @@
+"""The reply that is being written, and every way to start one."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from cutaway_engine import Event, TooLongError
+
+from ...answering.request import reply_before
+from ...answering.services import Services
+from ...answering.turn import Changed, Turn
+from ...chats.reply_info import ReplyInfo
+from ...chats.tree import Chat, Node, title_from
+from ...settings import ChatSettings
+from .chat_list import ChatList
+from .model import ModelState
+from .notices import Notice, Notices
+from .open_chat import OpenChat
+from .worker import CPU_FRAME_MS, FRAME_MS, Follower
+
+
+class Replies(QObject):
+    """Owns the running turn. There is one at a time, in whichever chat."""
+
+    started = Signal(object)  # the turn
+    advanced = Signal(object)  # its latest events
+    streamed = Signal()  # the open chat's reply grew
+    paused_or_resumed = Signal()
+    ended = Signal(object)  # the turn
+    idle = Signal()  # the next may start
+    window_too_small = Signal(str)
+
+    def __init__(
+        self,
+        parent: QObject,
+        services: Services,
+        model: ModelState,
+        chats: ChatList,
+        open_chat: OpenChat,
+        notices: Notices,
+    ) -> None:
+        super().__init__(parent)
+        self._services = services
+        self._model = model
+        self._chats = chats
+        self._open = open_chat
+        self._notices = notices
+        self.turn: Turn | None = None
+        self._afterwards: Callable[[], object] = bool  # what waits for the running reply to stop
+        model.changed.connect(self._note_loading)
+        open_chat.settings_changed.connect(self._steer)
+        self._sampling = open_chat.chat.settings.sampling  # the running chat's, when it was last looked at
+
+    # Starting
+
+    def _can_start(self) -> bool:
+        if self.turn:
+            notice = Notice("A reply is still being written.", ("Stop It", self.stop), is_error=False, seconds=6)
+            self._notices.tell(notice)
+        elif not (self._model.takes_requests or self._open.chat.settings.server):
+            self._model.load()
+        return self.turn is None
+
+    def _discard(self, chat: Chat, leaf: Node) -> None:
+        chat.remove_leaf(leaf)
+        with self._notices.guard():
+            self._chats.store_of(chat).remove_node(leaf)
+
+    def ask(self, chat: Chat, text: str, parent: int | None) -> None:
+        shown = chat.leaf
+        question = chat.add(Node("user", text, parent))
+        if not (chat.title and (chat.named or len(chat.nodes) > 1)):
+            chat.title = title_from(text)
+
+        def take_back() -> None:
+            self._discard(chat, chat.path()[-1])
+            self._discard(chat, question)
+            chat.leaf = shown
+            if not chat.nodes:
+                chat.title = ""
+            self._open.restore_draft(chat, text)
+
+        self._start(chat, chat.add(Node("assistant", parent=question.id)), chat.settings, refused=take_back)
+
+    def regenerate(self, reply: Node, *, model: str | None = None, settings: ChatSettings | None = None) -> None:
+        if not self._open.is_still_there():
+            return
+        if self.turn is None and model:
+            self._open.use_model(model)
+        if reply.parent is None or not self._can_start():
+            return
+        chat = self._open.chat
+        if not (reply.content or reply.reasoning or reply.id in chat.children()):
+            self._discard(chat, reply)
+        self._start(chat, chat.add(Node("assistant", parent=reply.parent)), settings or chat.settings)
+
+    def resume(self, reply: Node) -> None:
+        """Continue a reply that was cut."""
+        chat = self._open.chat
+        if reply.id == chat.leaf and reply.parent is not None and self._open.is_still_there() and self._can_start():
+            self._start(chat, reply, chat.settings)
+
+    def branch(self, reply: Node, index: int, token: int) -> None:
+        """A new version of a reply, which takes another token at `index` and goes on from there."""
+        chat = self._open.chat
+        if reply.id not in chat.nodes:
+            return
+        if self.turn and self.turn.reply is reply:
+            self._afterwards = partial(self.branch, reply, index, token)
+            self.stop()
+        elif self._open.is_still_there() and self._can_start():
+            settings = replace(self._open.settings_for(reply), server="")
+            self._start(chat, chat.add(reply_before(reply, index)), settings, next_token=token)
+
+    def edit(self, node: Node, text: str) -> None:
+        """An edit is a new version beside the old one. An edited question is answered."""
+        if not text.strip():
+            return
+        chat = self._open.chat
+        if not (self._open.is_still_there() and node.id in chat.nodes):
+            self._open.restore_draft(self._open.chat, text)
+            self._notices.warn("That message’s chat has been deleted. Your edit is in the message box.")
+        elif node.role != "user":
+            info = node.info.grounds | ReplyInfo(edited=True)
+            self._open.save(chat.add(Node(node.role, text, node.parent, node.reasoning, info=info)))
+            self._open.branch_changed.emit()
+        elif self._can_start():
+            self.ask(chat, text, node.parent)
+        else:
+            self._open.restore_draft(chat, text)
+
+    # Running
+
+    def _start(
+        self,
+        chat: Chat,
+        reply: Node,
+        settings: ChatSettings,
+        *,
+        refused: Callable[[], None] | None = None,
+        next_token: int | None = None,
+    ) -> None:
+        """`refused` undoes the start, should the window prove too small for it."""
+        chat.updated = time.time()
+        reply.status = "writing"
+        self._open.save(*chat.path()[-2:], chat=chat)
+        model = settings.server or self._model.options.model
+        store = self._chats.store_of(chat)
+        self.turn = turn = Turn(self._services, store, chat, reply, model, settings, next_token=next_token)
+        self._sampling = chat.settings.sampling
+        is_on_cpu = self._model.info and self._model.info.device == "cpu"
+        frame_ms = CPU_FRAME_MS if is_on_cpu else FRAME_MS
+        Follower(self, turn.events(), partial(self._advance, turn), partial(self._end, turn, refused), frame_ms)
+        self.started.emit(turn)
+        self._open.branch_changed.emit()
+
+    def _note_failed_save(self, turn: Turn) -> None:
+        if error := turn.save_error:
+            turn.save_error = None
+            self._chats.keep_unsaved(turn.chat, error)
+
+    def _advance(self, turn: Turn, events: list[Event | Changed]) -> None:
+        self.advanced.emit(events)
+        self._note_failed_save(turn)
+        for event in events:
+            if isinstance(event, Changed):
+                self._notices.warn(event.warning)
+                self._open.branch_changed.emit()
+        if turn.chat is self._open.chat:
+            self.streamed.emit()
+
+    def _end(self, turn: Turn, refused: Callable[[], None] | None, error: Exception | None) -> None:
+        self.turn = None
+        self._note_failed_save(turn)
+        info = turn.reply.info
+        if info.stats and info.model == self._model.options.model:
+            self._model.record_speed(info.stats)
+        if isinstance(error, TooLongError):
+            if refused and turn.chat.leaf == turn.first.id:
+                refused()
+            self.window_too_small.emit(str(error))
+        self.ended.emit(turn)
+        self._open.branch_changed.emit()
+        afterwards = self._afterwards
+        self._afterwards = bool
+        afterwards()
+        self.idle.emit()
+
+    def _note_loading(self) -> None:
+        if self.turn and self._model.phase == "ready" and not self.turn.recording.loading_s:
+            self.turn.recording.loading_s = time.perf_counter() - self.turn.arrived
+
+    # Steering
+
+    def _steer(self) -> None:
+        if self.turn and self.turn.chat.settings.sampling != self._sampling:
+            self._sampling = self.turn.chat.settings.sampling
+            self.turn.set_sampling(self._sampling)
+
+    def stop(self) -> None:
+        if self.turn:
+            self.turn.stop()
+
+    def stop_in(self, chat_id: str) -> None:
+        if self.turn and self.turn.chat.id == chat_id:
+            self.stop()
+
+    def toggle_pause(self) -> None:
+        if self.turn:
+            if self.turn.job.paused:
+                self.turn.job.resume()
+            else:
+                self.turn.job.pause()
+            self.paused_or_resumed.emit()
+            self.streamed.emit()
+
+    def step(self) -> None:
+        if self.turn:
+            self.turn.job.step()

@@ -1,0 +1,37 @@
+"""Naming a chat after its first reply."""
+
+from PySide6.QtCore import QObject
+
+from ...answering.request import title_of, title_request
+from ...answering.services import Services
+from ...answering.turn import Turn
+from .chat_list import ChatList
+from .model import ModelState
+from .worker import Follower
+
+
+class Titles(QObject):
+    """Has the model write a title when it has nothing else to do."""
+
+    def __init__(self, parent: QObject, services: Services, model: ModelState, chats: ChatList) -> None:
+        super().__init__(parent)
+        self._services = services
+        self._model = model
+        self._chats = chats
+
+    def name_after(self, turn: Turn) -> None:
+        chat = turn.chat
+        is_due = not (chat.named or turn.settings.server) and turn.reply.status in ("done", "length")
+        if not (is_due and self._services.preferences.auto_titles and self._model.info):
+            return
+        if (request := title_request(chat, self._model.info)) is None:
+            return
+        job = self._services.engine.generate(request)
+
+        def named(error: Exception | None) -> None:
+            if not error and not chat.named and job.result().reason != "cancelled":
+                chat.title = title_of(job.result()) or chat.title
+                chat.named = True
+                self._chats.save(chat)
+
+        Follower(self, job, on_end=named)

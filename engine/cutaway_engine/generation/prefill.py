@@ -1,0 +1,88 @@
+"""Prefill: reading a prompt into the cache, in chunks short enough for Stop to be heard."""
+
+import time
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import mlx.core as mx
+
+from ..cache.entry import CacheEntry
+from ..cache.kv_cache import KVCache
+from ..events import Prefill
+
+CHUNK_SECONDS = 0.5  # Stop is heard between chunks
+_PATIENT_SHARE = 0.3  # work that nobody is waiting for takes shorter steps, to give way sooner
+CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
+_LARGEST_CHUNK = 2048  # bounds prefill's scratch memory
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a reply has cost so far."""
+
+    prefill_tokens: int = 0
+    prefill_seconds: float = 0.0
+    reread_tokens: int = 0
+    passes: int = 0
+    drafted: int = 0
+    accepted: int = 0
+
+
+def chunk_size(kv_cache: KVCache, remaining: int, seconds: float = CHUNK_SECONDS) -> int:
+    """As many tokens as take about half a second, evened out so that no short pass is left over."""
+    size = min(max(seconds / kv_cache.forward.seconds_per_token, 1), _LARGEST_CHUNK)
+    passes = max(-(-remaining // _LARGEST_CHUNK), int(remaining / size + 0.7), 1)
+    return -(-remaining // passes)
+
+
+def read_chunk(kv_cache: KVCache, tokens: Sequence[int], rows: int = 0) -> tuple[mx.array, float]:
+    """One pass, and the seconds it took. With no `rows` the logits are never computed."""
+    started = time.perf_counter()
+    logits = kv_cache.feed(tokens, max(rows, 1))
+    mx.eval(kv_cache.arrays(), [logits] if rows else [])
+    seconds = time.perf_counter() - started
+    forward = kv_cache.forward
+    # A short pass is mostly overhead, and says little about a long one.
+    if seconds > CHUNK_SECONDS / 2 or seconds / len(tokens) < forward.seconds_per_token:
+        forward.seconds_per_token = seconds / len(tokens)
+    return logits, seconds
+
+
+def prefill(
+    kv_cache: KVCache,
+    tokens: Sequence[int],
+    tally: Tally,
+    checkpoints: Sequence[int] = (),
+    *,
+    answer: bool = True,
+    patient: bool = False,
+) -> Generator[Prefill, None, mx.array]:
+    """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy."""
+    base = len(kv_cache)
+    done = 0
+    stops = [point - base for point in checkpoints if kv_cache.needs_checkpoints]
+    breaks = [*stops, len(tokens)]
+    if answer and not kv_cache.forward.skips_logits:
+        breaks.append(len(tokens) - 1)
+    while True:
+        left = (len(tokens) - done) * kv_cache.forward.seconds_per_token
+        yield Prefill(done=done, total=len(tokens), seconds_left=left)
+        if done in stops:
+            kv_cache.checkpoint()
+        next_break = min(point for point in breaks if point > done)
+        count = chunk_size(kv_cache, next_break - done, CHUNK_SECONDS * (_PATIENT_SHARE if patient else 1))
+        last = done + count == len(tokens)
+        logits, seconds = read_chunk(kv_cache, tokens[done : done + count], rows=int(last and answer))
+        done += count
+        tally.prefill_tokens += count
+        tally.prefill_seconds += seconds
+        if last:
+            return logits[-1]  # [vocabulary]
+
+
+def checkpoints_for(entry: CacheEntry) -> list[int]:
+    """Just before the question, for an edit, and just before the reply's header, to regenerate."""
+    question = entry.window.position(entry.window.question)
+    if 0 < question - len(entry.kv_cache) <= CLOSING_TOKENS:
+        question = len(entry.kv_cache)  # near enough, and it saves a pass
+    return [question, entry.window.position(entry.window.reply.message)]

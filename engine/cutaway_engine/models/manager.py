@@ -1,0 +1,167 @@
+"""Which models are in memory, and switching between them. Importing this module does not import MLX."""
+
+import functools
+import gc
+import time
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import device, net
+from ..cache.names import delete_chat_files
+from ..errors import ModelError
+from ..events import Loading
+from ..jobs.job import Job
+from ..jobs.scheduler import Scheduler
+from ..jobs.steps import Step, Steps, Until, until_stopped
+from ..request import ModelOptions
+from .installed import Library
+
+if TYPE_CHECKING:
+    from .encoder import Encoder
+    from .load import Model
+    from .resident import ResidentModel
+
+_ENCODER_IDLE_SECONDS = 600
+Fetch = Callable[[ModelOptions], Generator[Step, None, Path]]  # finds a model's folder, downloading if need be
+
+
+@functools.cache
+def _import_mlx() -> None:
+    net.silence_telemetry()
+    device.detect_device()
+    # These imports make a great many objects, and collecting among them stalls every other thread.
+    gc.disable()
+    try:
+        from . import resident  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+class ModelManager:
+    """Owns the one chat model and the one encoder in memory.
+
+    Loads and unloads are switches, numbered as they are asked for. A job names the latest, and waits until it has
+    ended. The jobs that name an earlier one end before the model goes, so that two are never in memory.
+    """
+
+    def __init__(self, library: Library, scheduler: Scheduler, cache_dir: Path | None, disk_bytes: int) -> None:
+        self._library = library
+        self._scheduler = scheduler
+        self._cache_dir = cache_dir
+        self._disk_bytes = disk_bytes
+        self.resident: ResidentModel | None = None
+        self._encoder: Encoder | None = None
+        self._uses_mlx = False
+        self.latest_switch = 0
+        self._unfinished: set[int] = set()
+
+    def start_mlx(self) -> None:
+        _import_mlx()
+        self._uses_mlx = True
+
+    def ready(self) -> "ResidentModel":
+        if self.resident is None:
+            raise ModelError("No model is loaded. Choose one first.")
+        return self.resident
+
+    def after(self, switch: int) -> Steps:
+        """Wait for a switch, and for all before it."""
+
+        def has_ended() -> bool:
+            return all(other > switch for other in self._unfinished.copy())
+
+        if not has_ended():
+            yield Until(has_ended)
+
+    def begin_switch(self) -> int:
+        self.latest_switch += 1
+        self._unfinished.add(self.latest_switch)
+        return self.latest_switch
+
+    def switch(self, number: int, options: ModelOptions | None, fetch: Fetch, job: Job[Any]) -> Steps:
+        """Load a model in place of the current one; with None, only unload."""
+        try:
+            yield from until_stopped(self.after(number - 1), job)
+            steps = self._load(number, options, fetch) if options else self._evict(number)
+            yield from until_stopped(steps, job)
+        finally:
+            self._unfinished.remove(number)
+
+    def _evict(self, switch: int) -> Steps:
+        self._scheduler.stop(lambda task: task.model is not None and task.model < switch)
+        yield None  # in which those jobs end, and let go of the model
+        self._unload()
+
+    def _unload(self) -> None:
+        if self.resident:
+            self.resident.pool.close()
+            self.resident = None
+            gc.collect()
+            device.release_memory()
+
+    def _load(self, switch: int, options: ModelOptions, fetch: Fetch) -> Steps:
+        yield Loading(stage="starting")
+        self._library.locate(options.model)  # a bad name fails before the slow imports
+        self.start_mlx()
+        from .load import load
+        from .resident import ResidentModel
+
+        wanted = [options]
+        if options.draft_model and options.speculate:
+            wanted.append(replace(options, model=options.draft_model, adapter=None, window=None))
+        folders = []
+        for part in wanted:
+            folders.append((yield from fetch(part)))
+        yield from self._evict(switch)
+        models: list[Model] = []
+        memory = device.detect_device().memory_bytes
+        for part, folder in zip(wanted, folders, strict=True):
+            model = yield from load(part, folder, self._library, memory)
+            models.append(model)
+            memory -= model.forecast.weights + model.forecast.cache.at(models[0].window) // 2
+        self.resident = ResidentModel(options, models, self._cache_dir, self._disk_bytes)
+        yield self.resident.info
+
+    def quantise(self, options: ModelOptions, folder: Path) -> Steps:
+        self.start_mlx()
+        from .load import quantise_beside
+
+        taken = self.resident.info.weight_bytes if self.resident else 0
+        yield from quantise_beside(options, folder, self._library, taken)
+
+    def embed(self, model: str, texts: Sequence[str], query: bool) -> Steps:
+        if (folder := self._library.locate(model)) is None:
+            raise ModelError(f"The embedding model {model} is not downloaded. Download it first.")
+        self.start_mlx()
+        from .encoder import Encoder
+
+        if self._encoder is None or self._encoder.folder != folder:
+            self._encoder = None  # first, so that the two are never in memory together
+            self._encoder = Encoder(model, folder)
+        yield from self._encoder.embed(texts, query)
+
+    def forget(self, chat: str) -> Steps:
+        if self.resident:
+            self.resident.pool.forget(chat)
+        if self._cache_dir:
+            delete_chat_files(self._cache_dir, chat)
+        yield None
+
+    def tend(self) -> None:
+        if self.resident:
+            self.resident.pool.tend()
+        if self._encoder and time.monotonic() - self._encoder.used_at > _ENCODER_IDLE_SECONDS:
+            self._encoder = None
+
+    def close(self) -> None:
+        """Save the warm caches and free the models, on the thread that used them."""
+        self._encoder = None
+        self._unload()
+        if self._uses_mlx:
+            import mlx.core as mx
+
+            # Left to the thread's exit, MLX's clean-up would race the interpreter's, and abort.
+            mx.clear_streams()
