@@ -69,7 +69,7 @@ def test_the_window_shows_all_of_it(released, open_window):
 def test_its_calibration_is_applied(cutaway, smol):
     arguments = ["decide", "--model", SMOL, "--question", "Fruit or tool?", "--choice", "fruit", "--choice", "tool"]
     decided = cutaway(*arguments, "--calibration", RELEASED / "calibration.json", "--json", "banana")
-    assert json.loads(decided)["probabilities"]["fruit"] == pytest.approx(FRUIT, abs=0.02)
+    assert json.loads(decided)["probabilities"]["fruit"] == pytest.approx(0.967, abs=0.02)
 
 
 @pytest.mark.parametrize(("name", "parameters"), json.loads((RELEASED / "api.json").read_text()).items())

@@ -241,7 +241,7 @@ def test_no_mcp_tool_runs_without_approval(qtbot, window, script, tmp_path):
     asked("Once more")
     window.approval.always.click()
     asked()  # only for the other tool
-    assert deleted.read_text() == "again" and window.session.preferences.allowed_tools == ["notes/delete"]
+    assert deleted.read_text() == "again" and window.session.preferences.allowed_tools == ("notes/delete",)
     window.approval.allow.click()
     assert wait_for_reply(qtbot, window).content == "Done"
     card = len(window.transcript.rows.nodes) - 2

@@ -8,6 +8,7 @@ import numpy as np
 import openai
 import pydantic
 import pytest
+from PySide6.QtWidgets import QCheckBox
 
 import loopback
 import tiny
@@ -16,7 +17,8 @@ from cutaway.api import routes
 from cutaway.api.host import Host
 from cutaway.api.server import Server, api_key
 from cutaway.errors import AppError
-from cutaway_engine import Finished, Token
+from cutaway.protocols import chat_completions
+from cutaway_engine import Finished, RequestError, Token
 from driving import configure, say
 from support import ENCODER, SMOL
 
@@ -211,7 +213,7 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
     say(qtbot, window, "Warm this chat")
     window.session.preferences.api_port = loopback.free_port()
     dialog = window.show_settings("Servers")
-    dialog.servers._set_api(True)
+    dialog.servers.findChild(QCheckBox).click()
     assert window.serving.server.url in dialog.servers.status.text()
     dialog.accept()
     client, ended = openai.OpenAI(base_url=window.serving.server.url, api_key=api_key(), max_retries=0), []
@@ -247,3 +249,9 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
     qtbot.waitUntil(lambda: len(ended) == 2 and window.session.model.phase == "ready", timeout=60_000)
     window.close()
     assert len(list(home.glob("caches/*/*.safetensors"))) == 1  # the chat's, and none of the API's
+
+
+def test_a_request_of_a_hundred_thousand_turns_is_refused_before_any_work():
+    turns = [{"role": "user", "content": ""}, {"role": "assistant"}] * 100_000
+    with pytest.raises(RequestError, match="50,000 messages"):
+        chat_completions.read({"messages": turns})
