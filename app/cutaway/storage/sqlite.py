@@ -262,6 +262,8 @@ class Database:
         """Raise DamagedError if the file is damaged. It changes nothing, and has a connection of its own."""
         if self.file is None or not self.file.exists():
             return
+        with self._lock, self._explained():
+            self._follow_file(self.file)  # so that what is found is held against this file, and not a repaired one
         try:
             with closing(self._open()) as connection:
                 detail = self._find_damage(connection, thorough)
