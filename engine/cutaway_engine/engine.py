@@ -22,6 +22,7 @@ from .events import (
     Prepared,
     Room,
     Scored,
+    Token,
     Tokenized,
     Weighed,
 )
@@ -162,6 +163,16 @@ class Engine:
             from .analysis.choices import weigh
 
             return weigh(resident, request, choices, job)
+
+        return self._jobs.on_model(work, priority_of(request))
+
+    def replay(self, request: Request) -> Job[Token]:
+        """The tokens of the reply that a request would `resume`, with their probabilities. No cache is changed."""
+
+        def work(resident: "ResidentModel", job: Job[Token]) -> Steps:
+            from .analysis.replay import replay
+
+            return replay(resident, request, job)
 
         return self._jobs.on_model(work, priority_of(request))
 

@@ -13,7 +13,7 @@ from ..jobs.job import Job
 from ..models.load import Model
 from ..models.resident import Focus
 from ..request import Message, Request, ToolCall
-from ..text.stream import Detokenizer, ReplyText
+from ..text.reader import ReplyReader
 from ..text.tool_calls import REQUIRED, CallFormat
 from .decode import Decoder
 from .prefill import CLOSING_TOKENS, Tally, checkpoints_for, prefill
@@ -31,13 +31,15 @@ def _history_to_reread(entry: CacheEntry) -> int:
     return missing if has_history and missing > CLOSING_TOKENS else 0
 
 
-def _make_sorter(model: Model, window: Window, request: Request, calls: CallFormat | None) -> ReplyText:
+def _make_reader(model: Model, window: Window, request: Request, calls: CallFormat | None) -> ReplyReader:
     # A reply's own tokens, if they are given, are replayed afterwards: a character or a marker may be half written.
     known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
     has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
     stop = () if request.is_constrained else request.stop  # it would cut the JSON short
-    answering = has_answer or not model.template.exists
-    return ReplyText(model.template.reasoning, model.vocabulary.decode(known), answering, stop, calls)
+    reader = ReplyReader(model.vocabulary, model.template, known, answering=has_answer, stop=stop, calls=calls)
+    for token in request.written or ():
+        reader.add(token)
+    return reader
 
 
 class Reply:
@@ -60,16 +62,9 @@ class Reply:
         if request.next_token is not None:
             self.sampler.forced[len(window.reply.ids) - window.header] = request.next_token
         self._call_format = REQUIRED if request.must_call else model.template.calls
-        calls = self._call_format if request.tools else None
-        self._sorter = _make_sorter(model, window, request, calls)
-        self._detokenizer = Detokenizer(model.vocabulary, model.vocabulary.encode("a"))
-        markers = model.template.reasoning
-        self._markers = "".join([markers.opener, markers.closer, *markers.answer_openers])
-        if calls:
-            self._markers += f"{calls.opener}{calls.closer}<|constrain|>"
+        self._reader = _make_reader(model, window, request, self._call_format if request.tools else None)
+        self._sorter = self._reader.sorter
         self._calls: list[ToolCall] = []
-        for token in request.written or ():
-            self._sort(token)
         self.focus: Focus | None = None
         self._text = ""
         self._reasoning = ""
@@ -130,12 +125,6 @@ class Reply:
     def _logprob(self, token: int, value: float) -> Logprob:
         return Logprob(id=token, piece=self._model.vocabulary.piece(token), logprob=value)
 
-    def _sort(self, token: int) -> tuple[str, str]:
-        vocabulary = self._model.vocabulary
-        spelt = self._sorter.in_call or vocabulary.special.get(token, "") in self._markers
-        silent = token in vocabulary.end_tokens or not spelt
-        return self._sorter.add("" if silent else self._detokenizer.add(token))
-
     def _token(self, choice: Choice) -> Token:
         vocabulary = self._model.vocabulary
         self._count += 1
@@ -146,7 +135,7 @@ class Reply:
         self.focus = Focus(choice.logits, ids, self._entry.window.header, len(ids) - 1)
         if self.sampler.constraint:
             self.sampler.constraint.take(choice.id)
-        reasoning, text = self._sort(choice.id)
+        reasoning, text = self._reader.add(choice.id)
         if ends or self._sorter.stopped:
             self._reason = "stop"
         elif self._count == self._request.max_tokens:

@@ -157,3 +157,21 @@ def test_the_tokens_command(cutaway):
 
 def test_tokens_of_one_pass_share_its_time():
     assert pass_speeds([1, 1.5, 2, 2, 2]) == [(1.5, 2), (2, 6)]
+
+
+def test_a_damaged_trace_is_worked_out_again(qtbot, open_window):
+    window = open_window()
+    configure(window)
+    reply = say(qtbot, window, "hello")
+    recorded = reply.trace
+    reply.trace, reply.packed_trace = None, reply.packed_trace[:-9]
+    assert reply.trace is None
+    window.header.confidence.click()
+    qtbot.waitUntil(lambda: reply.trace is not None, timeout=20_000)
+    assert [(step.id, step.text_end) for step in reply.trace.steps] == [
+        (step.id, step.text_end) for step in recorded.steps
+    ]
+    assert [step.logprob for step in reply.trace.steps] == pytest.approx(
+        [step.logprob for step in recorded.steps], abs=1e-3
+    )
+    assert window.session.chats.saved.load(window.session.chat.id).nodes[reply.id].trace

@@ -37,7 +37,7 @@ def assert_identical(engine, text, count):
     assert ours == steps
 
 
-def assert_agrees_to_rounding(engine, text, count):
+def assert_agrees_to_rounding(engine, text, count, rounding=0.02):
     """bf16 can turn a near tie, so mlx-lm is made to follow our tokens, and every one of them is compared."""
     ours = tokens_of(engine.generate(request(text, max_tokens=count, top_logprobs=5, sampling=UNENDING)))
     assert len(ours) == count
@@ -52,8 +52,7 @@ def assert_agrees_to_rounding(engine, text, count):
         for token, (_, logprobs) in zip(ours, steps, strict=True)
         for entry in token.top_logprobs
     ]
-    print("GAP", max(gaps), sum(gaps) / len(gaps))
-    assert sum(gaps) / len(gaps) < 0.04
+    assert sum(gaps) / len(gaps) < rounding
 
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE | tiny.OTHERS)
@@ -81,4 +80,4 @@ def test_smollm2_in_full(start, models_dir):
 def test_smollm2_packed_in_bf16(start, models_dir):
     engine = start(SMOL, models_dir=models_dir, packed=True)
     assert engine.info.weight_bytes < 90e6
-    assert_agrees_to_rounding(engine, "Hi", 6)
+    assert_agrees_to_rounding(engine, "Hi", 6, rounding=0.05)  # 30 layers round more than 2 do

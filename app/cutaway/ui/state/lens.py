@@ -10,6 +10,7 @@ from ... import catalogue
 from ...answering.request import reply_before
 from ...chats.estimate import estimate
 from ...chats.tree import Node
+from .lost_traces import LostTraces
 from .notices import Notice
 from .session import Session
 from .worker import Follower
@@ -39,6 +40,7 @@ class Lens(QObject):
         self._in_engine: Focus | None = None  # whose logits the engine holds, outside a reply
         self._asking: Job[Candidates] | None = None
         self._again = False
+        self._lost_traces = LostTraces(session)
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self.refresh)
         for signal in (session.status_changed, session.open_chat.settings_changed):
