@@ -75,6 +75,14 @@ def long_chats():
             print(f"{name}: TTFT {median(times[name] for times in rounds):.3f} s, {ratio:.2f}x")
 
 
+def cold_histories():
+    with running(window=256) as engine:
+        for count in (2_000, 20_000, 50_000):
+            stats = ask(engine, [*history(count // 2), Message("user", "Go on.")], chat=str(count)).stats
+            reading = stats.prefill_tokens / stats.prefill_tps
+            print(f"{count:,} messages: TTFT {stats.ttft_s:.2f} s, of which {reading:.2f} s read the window")
+
+
 def rotation():
     with running(window=512) as shifting, running(window=512, reread=True) as rereading:
         chats, pairs = (history(20), history(20)), []
@@ -185,7 +193,7 @@ def recording():
                     print(f"{len(trace.steps)} tokens: {len(trace.encode()) / len(trace.steps):.0f} bytes each")
 
 
-SECTIONS = (recording, long_chats, rotation, head_starts, perplexity, packed_caches, speculation)
+SECTIONS = (recording, long_chats, cold_histories, rotation, head_starts, perplexity, packed_caches, speculation)
 for section in SECTIONS:
     if section.__name__ in sys.argv[2:] or not sys.argv[2:]:
         print(f"# {section.__name__}")
