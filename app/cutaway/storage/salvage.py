@@ -18,6 +18,10 @@ def lenient_text(data: bytes) -> str:
     return data.decode(errors="replace")
 
 
+def _columns(connection: sqlite3.Connection, table: str) -> list[str]:
+    return [name for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+
+
 def _neighbour(connection: sqlite3.Connection, table: str, start: int, direction: int) -> int | None:
     comparison, order = (">=", "ASC") if direction > 0 else ("<=", "DESC")
     query = f"SELECT rowid FROM {table} NOT INDEXED WHERE rowid {comparison} ? ORDER BY rowid {order} LIMIT 1"
@@ -50,13 +54,28 @@ def _reachable_ids(connection: sqlite3.Connection, table: str) -> set[int]:
     return ids
 
 
+def _row(connection: sqlite3.Connection, table: str, number: int) -> tuple[Any, ...] | None:
+    """One value whose length is garbled fails the whole row, so then each column is read alone."""
+    with suppress(*UNREADABLE):
+        whole: tuple[Any, ...] = connection.execute(f"SELECT * FROM {table} WHERE rowid = ?", (number,)).fetchone()
+        return whole
+    values = []
+    with suppress(*UNREADABLE):
+        for column in _columns(connection, table):
+            values.append(None)
+            with suppress(*UNREADABLE, TypeError):
+                query = f'SELECT "{column}" FROM {table} WHERE rowid = ?'
+                values[-1] = connection.execute(query, (number,)).fetchone()[0]
+    return tuple(values)
+
+
 def _rows(connection: sqlite3.Connection, table: str) -> Iterator[tuple[Any, ...]]:
     with suppress(*UNREADABLE):
         yield from connection.execute(f"SELECT * FROM {table} NOT INDEXED")
         return
-    for number in sorted(_reachable_ids(connection, table)):
-        with suppress(*UNREADABLE):
-            yield from connection.execute(f"SELECT * FROM {table} WHERE rowid = ?", (number,))
+    yield from filter(
+        None, (_row(connection, table, number) for number in sorted(_reachable_ids(connection, table)))
+    )
 
 
 def _read(file: Path, tables: Sequence[str]) -> dict[str, list[tuple[Any, ...]]]:
@@ -84,7 +103,7 @@ def salvage(damaged: Path, healthy: Path, tables: Sequence[str]) -> Rows:
     rows: Rows = {}
     with closing(sqlite3.connect(healthy)) as connection:
         for table in tables:
-            columns = [name for (name,) in connection.execute("SELECT name FROM pragma_table_info(?)", (table,))]
+            columns = _columns(connection, table)
             distinct = dict.fromkeys(mended[table] + as_found[table])
             rows[table] = [dict(zip(columns, row, strict=False)) for row in distinct]
     return rows

@@ -111,3 +111,11 @@ def test_a_repair_that_fails_is_tried_again(file):
         opened(file)
     assert file.read_bytes() == data
     assert len(opened(file)[0]) == 60
+
+
+def test_a_garbled_length_costs_only_its_own_column(file):
+    [chat] = filled(file, 1)
+    data = bytearray(file.read_bytes())
+    data[data.index(f"{chat.id}userdone".encode()) - 1] ^= 16  # the record's last type byte, which is the trace's
+    file.write_bytes(data)
+    assert texts(opened(file)[0][chat.id]) == texts(chat)
