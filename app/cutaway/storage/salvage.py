@@ -59,7 +59,7 @@ def _row(connection: sqlite3.Connection, table: str, number: int) -> tuple[Any, 
     with suppress(*UNREADABLE):
         whole: tuple[Any, ...] = connection.execute(f"SELECT * FROM {table} WHERE rowid = ?", (number,)).fetchone()
         return whole
-    values = []
+    values: list[Any] = []
     with suppress(*UNREADABLE):
         for column in _columns(connection, table):
             values.append(None)
