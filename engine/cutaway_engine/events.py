@@ -50,6 +50,8 @@ class Loaded:
     rotation: Literal["shift", "reread"]
     recommended: Sampling | None  # the publisher's, from generation_config.json
     speculation: str  # "lookup", "draft model", or "off" and why
+    thinks_by_default: bool = False  # where `can_think`, what the template does until it is told
+    reasoning_efforts: tuple[str, ...] = ()  # those that its template takes, lowest first
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

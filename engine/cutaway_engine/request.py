@@ -14,6 +14,7 @@ from .errors import RequestError
 MIN_WINDOW = 32
 MAX_TOP_LOGPROBS = 20
 ROLES = ("system", "user", "assistant", "tool")
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 Owner = Literal["person", "guest", "background"]
 
 
@@ -116,6 +117,7 @@ class Request:
     window: int | None = None
     top_logprobs: int | None = None
     thinking: bool | None = None
+    reasoning_effort: str | None = None
     resume: bool = False
     written: tuple[int, ...] | None = None
     next_token: int | None = None
@@ -143,6 +145,10 @@ class Request:
             raise RequestError("A tool call cannot be required without tools. Give some.")
         if not isinstance(self.schema, Mapping | None):
             raise RequestError('A JSON Schema must be an object, such as {"type": "object"}.')
+        if self.reasoning_effort not in (None, *EFFORTS):
+            raise RequestError(
+                f"reasoning_effort must be one of {', '.join(EFFORTS)}, not {self.reasoning_effort!r}."
+            )
         _check("max_tokens", self.max_tokens, 1, whole=True)
         if self.window is not None:
             _check("window", self.window, MIN_WINDOW, whole=True)

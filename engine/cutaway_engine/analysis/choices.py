@@ -53,7 +53,7 @@ def _weigh(model: Model, entry: CacheEntry, choices: Sequence[str]) -> Iterator[
     spelt = [tuple(vocabulary.encode(vocabulary.escape(choice))) for choice in choices]
     if not spelt or not all(spelt) or len(set(spelt)) < len(spelt):
         raise RequestError("The choices must all differ, and none may be empty.")
-    reply.ids += vocabulary.encode(model.template.reasoning.lead_in(vocabulary.decode(reply.ids)))
+    reply.ids += vocabulary.encode(model.template.habits.reasoning.lead_in(vocabulary.decode(reply.ids)))
     if (longest := max(map(len, spelt))) > (room := entry.window.size - entry.window.used):
         raise TooLongError(
             f"A choice is {longest:,} tokens long, and the window has room for {room:,}. Choose a larger window."

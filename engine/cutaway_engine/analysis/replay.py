@@ -51,7 +51,7 @@ def replay(resident: ResidentModel, request: Request, job: Job[Token]) -> Steps:
             raise TooLongError(
                 "This reply is longer than the window, so it cannot be replayed. Choose a larger one."
             )
-        reader = ReplyReader(vocabulary, resident.model.template, reply.ids[: entry.window.header])
+        reader = ReplyReader(vocabulary, resident.model.template, request, reply.ids[: entry.window.header], False)
 
         def named(token: int, logprob: float) -> Logprob:
             return Logprob(id=token, piece=vocabulary.piece(token), logprob=logprob)

@@ -74,15 +74,19 @@ class KVCache:
         """Like `feed`, for a token that is still on the device. Append it to `tokens` once it is read."""
         return self.forward(token, [layer.cache for layer in self.layers], 1)
 
-    def checkpoint(self) -> None:
-        """Remember this point, for the layers that could not come back to it."""
+    def checkpoint(self, keeping: Sequence[int] = ()) -> None:
+        """Remember this point, for the layers that could not come back to it.
+
+        The oldest checkpoint makes way, but for those that lead back to the points in `keeping`.
+        """
         if not self.needs_checkpoints or not self.tokens or len(self) in self._checkpoints:
             return
         snapshots = [None if isinstance(layer, FullLayer) else layer.snapshot() for layer in self.layers]
         mx.async_eval(arrays_in(snapshots))
         self._checkpoints[len(self)] = snapshots
-        for length in sorted(self._checkpoints)[:-MAX_CHECKPOINTS]:
-            del self._checkpoints[length]
+        kept = {max((point for point in self._checkpoints if point <= goal), default=0) for goal in keeping}
+        if len(self._checkpoints) > MAX_CHECKPOINTS:
+            del self._checkpoints[min(self._checkpoints.keys() - kept)]
 
     def rewind(self, length: int) -> None:
         """Go back to `length` tokens, or to the latest point before it that every layer can reach."""

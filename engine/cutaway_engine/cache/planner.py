@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from ..errors import RequestError, TooLongError
 from ..events import RereadReason
 from ..request import Message, Request
-from ..text.prompt import HEAD, Template, count_leading_system
+from ..text.entries import HEAD, count_leading_system, opens_turn
+from ..text.prompt import Template
 from .window import Range, Span, Window, add_range, common_prefix, first_turn_after, reply_reserve, turns_to_drop
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Planner:
         self._turns: list[int] = []
         for index, message in enumerate(self._messages):
             self.digests.append(digest(self.digests[-1] if index else "", message))
-            opens = message.role == "user" or index <= self._lead
+            opens = index <= self._lead or opens_turn(self._messages, index)
             self._turns.append(index if opens else self._turns[-1])
         if self._lead == len(self._messages):
             raise RequestError("There is no question before the reply that is to be continued.")
@@ -72,8 +73,7 @@ class Planner:
         return [range(start, end) for start, end in pairwise(starts)]
 
     def _split(self, chosen: Sequence[int]) -> dict[int, str]:
-        thinking = False if self.request.is_constrained else self.request.thinking
-        return self._template.split(self._messages, chosen, thinking, self.request.tools)
+        return self._template.split(self.request, self._messages, chosen)
 
     def _count(self, block: range) -> dict[int, list[int]]:
         if block not in self._counted:
@@ -247,12 +247,14 @@ class Planner:
             if partner is None or partner.message != span.message or span.message > shared:
                 mismatch = "restored" if span.message < shared else "edited"
                 break
-            same = common_prefix(span.resident, partner.resident)
-            keep += same
-            if same < max(span.size, partner.size):
+            if span.resident != partner.resident:
+                # The same tokens may be shared out between spans in another way.
+                same = common_prefix(old.tokens()[keep:], new.tokens()[new.position(span.message) :])
+                keep += same
                 if same < span.size - 1:  # a reply's end token often differs from the template's
                     mismatch = "template" if span.message < shared else "edited"
                 break
+            keep += span.size
         plan = Plan(window=new, keep=keep, drop=drop[::-1], mismatch=mismatch if shared else "cold")
         # The last token is always read, for its logits.
         return replace(plan, keep=keep - 1) if plan.reusable == new.used else plan

@@ -88,6 +88,10 @@ def measure_cache(module: nn.Module, kv_bits: int | None) -> CacheSize:
             size = sum(array.nbytes for array in layer.arrays()) // layer.capacity
             fixed += size * (layer.limit + MAX_CHECKPOINTS * layer.max_size)
             continue
+        if type(layer.cache) is native.ChunkedKVCache:  # it forgets all but its last chunk
+            size = sum(array.nbytes for array in layer.arrays()) // 256
+            fixed += size * (layer.cache.chunk_size + 256) * (1 + MAX_CHECKPOINTS)
+            continue
         for array in layer.arrays():
             # Buffers of keys and values are allocated 256 tokens at a time; any other array is a state.
             if array.ndim == 4 and array.shape[2] == 256 and type(layer.cache) is not native.ArraysCache:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..text.prompt import HEAD
+from ..text.entries import HEAD
 
 Range = tuple[int, int]
 

@@ -10,7 +10,7 @@ from llguidance import LLMatcher, LLTokenizer
 from ..errors import RequestError
 from ..models.load import Model
 from ..request import Request
-from ..text.stream import ReplyText
+from ..text.sorter import Sorter
 from ..text.tool_calls import schema_of
 from ..text.vocabulary import Vocabulary
 from .grammar import grammar_of, unsupported
@@ -40,7 +40,7 @@ class Constraint:
     """Which tokens may come next. Reasoning that the template opens, and tool calls, run free."""
 
     def __init__(
-        self, matcher: LLMatcher, text: ReplyText, ends: frozenset[int], lead: Sequence[int], call: Sequence[int]
+        self, matcher: LLMatcher, text: Sorter, ends: frozenset[int], lead: Sequence[int], call: Sequence[int]
     ) -> None:
         """`lead` must come before the answer; `call`, which opens a tool call, may come in its place."""
         if matcher.is_error():

@@ -68,7 +68,7 @@ def prefill(
         left = (len(tokens) - done) * kv_cache.forward.seconds_per_token
         yield Prefill(done=done, total=len(tokens), seconds_left=left)
         if done in stops:
-            kv_cache.checkpoint()
+            kv_cache.checkpoint(keeping=checkpoints)
         next_break = min(point for point in breaks if point > done)
         count = chunk_size(kv_cache, next_break - done, CHUNK_SECONDS * (_PATIENT_SHARE if patient else 1))
         last = done + count == len(tokens)
@@ -81,8 +81,12 @@ def prefill(
 
 
 def checkpoints_for(entry: CacheEntry) -> list[int]:
-    """Just before the question, for an edit, and just before the reply's header, to regenerate."""
-    question = entry.window.position(entry.window.question)
+    """Just before the question, for an edit, and just before the reply's header, to regenerate.
+
+    Also just after the question: templates drop the reasoning of all its rounds of calls once the next one comes.
+    """
+    window = entry.window
+    question = window.position(window.question)
     if 0 < question - len(entry.kv_cache) <= CLOSING_TOKENS:
         question = len(entry.kv_cache)  # near enough, and it saves a pass
-    return [question, entry.window.position(entry.window.reply.message)]
+    return [question, window.position(window.question + 1), window.position(window.reply.message)]

@@ -14,7 +14,6 @@ from ..models.load import Model
 from ..models.resident import Focus
 from ..request import Message, Request, ToolCall
 from ..text.reader import ReplyReader
-from ..text.tool_calls import REQUIRED, CallFormat
 from .decode import Decoder
 from .prefill import CLOSING_TOKENS, Tally, checkpoints_for, prefill
 from .sampling import Choice, Sampler
@@ -31,12 +30,11 @@ def _history_to_reread(entry: CacheEntry) -> int:
     return missing if has_history and missing > CLOSING_TOKENS else 0
 
 
-def _make_reader(model: Model, window: Window, request: Request, calls: CallFormat | None) -> ReplyReader:
+def _make_reader(model: Model, window: Window, request: Request) -> ReplyReader:
     # A reply's own tokens, if they are given, are replayed afterwards: a character or a marker may be half written.
     known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
     has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
-    stop = () if request.is_constrained else request.stop  # it would cut the JSON short
-    reader = ReplyReader(model.vocabulary, model.template, known, answering=has_answer, stop=stop, calls=calls)
+    reader = ReplyReader(model.vocabulary, model.template, request, known, has_answer)
     for token in request.written or ():
         reader.add(token)
     return reader
@@ -61,8 +59,7 @@ class Reply:
         self.sampler = Sampler(request.sampling, secrets.randbelow(2**31), request.top_logprobs)
         if request.next_token is not None:
             self.sampler.forced[len(window.reply.ids) - window.header] = request.next_token
-        self._call_format = REQUIRED if request.must_call else model.template.calls
-        self._reader = _make_reader(model, window, request, self._call_format if request.tools else None)
+        self._reader = _make_reader(model, window, request)
         self._sorter = self._reader.sorter
         self._calls: list[ToolCall] = []
         self.focus: Focus | None = None
@@ -77,13 +74,13 @@ class Reply:
         from .constraints import Constraint
 
         vocabulary = self._model.vocabulary
-        template = self._model.template
+        habits = self._model.template.habits
         request = self._request
-        self._sorter.takes_calls &= bool(self._call_format.opener)
+        self._sorter.takes_calls &= bool(self._reader.call_format.opener)
         # An open block of reasoning is left to run; only a format with headers has to be led to its answer.
         begun = len(self._entry.window.reply.ids) > self._entry.window.header
-        lead = vocabulary.encode(template.reasoning.lead_in("")) if not begun else []
-        call = vocabulary.encode(template.calls.opener) if self._sorter.takes_calls else []
+        lead = vocabulary.encode(habits.reasoning.lead_in("")) if not begun else []
+        call = vocabulary.encode(habits.calls.opener) if self._sorter.takes_calls else []
         self.sampler.constraint = Constraint(matcher, self._sorter, vocabulary.end_tokens, lead, call)
         if request.resume and (answer := request.messages[-1].content):
             self.sampler.constraint.take_answer(vocabulary.encode(vocabulary.escape(answer)))
@@ -144,9 +141,7 @@ class Reply:
             held_reasoning, held_text = self._sorter.finish(cut=self._reason == "length")
             reasoning = reasoning + held_reasoning
             text = text + held_text
-            parse = self._call_format.parse
-            tools = self._request.tools
-            self._calls = [call for written in self._sorter.calls for call in parse(written, tools)]
+            self._calls = self._reader.calls()
             if self._calls and self._reason == "stop":
                 self._reason = "tool_calls"
         self._reasoning += reasoning

@@ -224,7 +224,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         forward=forward,
         layout=layout,
         vocabulary=vocabulary,
-        template=Template(vocabulary),
+        template=Template(vocabulary, mlx_lm_compat.chat_template(vocabulary.tokenizer)),
         forecast=forecast,
         active_bytes=active_total(module, experts_per_token(config), weight_bytes),
         bits=bits_of(config),

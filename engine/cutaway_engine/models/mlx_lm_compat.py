@@ -38,6 +38,19 @@ def load_tokenizer(folder: Path) -> Any:
     return utils.load_tokenizer(folder, {"trust_remote_code": False})
 
 
+def chat_template(tokenizer: Any) -> Callable[..., str] | None:
+    """mlx-lm's wrapper turns thinking on unless it is told otherwise, whatever the template's own default is."""
+    if not tokenizer.has_chat_template:
+        return None
+
+    def apply(entries: list[dict[str, Any]], **variables: Any) -> str:
+        is_unset = "enable_thinking" not in variables and tokenizer._chat_template is None
+        renderer = tokenizer._tokenizer if is_unset else tokenizer
+        return str(renderer.apply_chat_template(entries, tokenize=False, add_generation_prompt=True, **variables))
+
+    return apply
+
+
 def end_tokens(folder: Path, tokenizer: Any) -> frozenset[int]:
     """mlx-lm lets generation_config.json replace config.json's list; either one ends a reply."""
     published = json.loads((folder / "config.json").read_bytes())

@@ -65,6 +65,7 @@ class ResidentModel:
         self.pool = _make_pool(models, DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None)
         device.wire(sum(part.forecast.total(model.window) for part in models))
         machine = device.detect_device()
+        habits = model.template.habits
         self.info = Loaded(
             model=options.model,
             folder=str(model.folder),
@@ -76,8 +77,10 @@ class ResidentModel:
             window=model.window,
             max_window=model.max_window,
             has_template=model.template.exists,
-            can_think=model.template.can_think,
-            has_tools=model.template.has_tools,
+            can_think=habits.can_think,
+            thinks_by_default=habits.thinks_by_default,
+            reasoning_efforts=habits.efforts,
+            has_tools=habits.has_tools,
             rotation="shift" if model.layout.shifts else "reread",
             recommended=recommended_sampling(model.folder),
             speculation=_speculation(options, models),

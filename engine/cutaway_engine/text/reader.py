@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..request import Request, ToolCall
 from .prompt import Template
-from .stream import Detokenizer, ReplyText
-from .tool_calls import CallFormat
+from .sorter import Sorter
+from .stream import Detokenizer
+from .tool_calls import REQUIRED
 
 if TYPE_CHECKING:
     from .vocabulary import Vocabulary
@@ -15,27 +17,38 @@ class ReplyReader:
     """Owns a reply's detokenizer and its sorter. Control tokens that are no marker of theirs are silent."""
 
     def __init__(
-        self,
-        vocabulary: "Vocabulary",
-        template: Template,
-        known: Sequence[int],
-        *,
-        answering: bool = False,
-        stop: Sequence[str] = (),
-        calls: CallFormat | None = None,
+        self, vocabulary: "Vocabulary", template: Template, request: Request, known: Sequence[int], answering: bool
     ) -> None:
         """`known` is what the reply holds so far, header included; `answering` if that is past its reasoning."""
         self._vocabulary = vocabulary
         self._detokenizer = Detokenizer(vocabulary, vocabulary.encode("a"))
-        markers = template.reasoning
-        self.sorter = ReplyText(markers, vocabulary.decode(known), answering or not template.exists, stop, calls)
-        self._markers = "".join([markers.opener, markers.closer, *markers.answer_openers])
-        if calls:
-            self._markers += f"{calls.opener}{calls.closer}<|constrain|>"
+        self._tools = request.tools
+        habits = template.habits
+        self.call_format = calls = REQUIRED if request.must_call else habits.calls
+        markers = [habits.reasoning.opener, habits.reasoning.closer, *habits.reasoning.answer_openers]
+        markers += [calls.opener, calls.closer] if request.tools else []
+        spelt = set(vocabulary.control.findall("".join(markers)))
+        special = set(vocabulary.special.values())
+        self._silent = (special | habits.turn_markers) - spelt
+        self.sorter = Sorter(
+            habits.reasoning,
+            vocabulary.decode(known),
+            answering=answering or not template.exists,
+            stop=() if request.is_constrained else request.stop,  # it would cut the JSON short
+            calls=calls,
+            tools=request.tools,
+            reserved=spelt & special,
+        )
 
     def add(self, token: int) -> tuple[str, str]:
         """The reasoning and the answer that this token releases."""
         vocabulary = self._vocabulary
-        spelt = self.sorter.in_call or vocabulary.special.get(token, "") in self._markers
-        silent = token in vocabulary.end_tokens or not spelt
-        return self.sorter.add("" if silent else self._detokenizer.add(token))
+        name = vocabulary.controls.get(token)
+        if token in vocabulary.end_tokens:
+            return self.sorter.add("")
+        if name in self._silent and not self.sorter.in_call:
+            return self.sorter.add(" " if self.sorter.in_header else "")  # it parts a header's words
+        return self.sorter.add(self._detokenizer.add(token))
+
+    def calls(self) -> list[ToolCall]:
+        return [call for written in self.sorter.calls for call in self.call_format.parse(written, self._tools)]

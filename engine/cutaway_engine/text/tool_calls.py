@@ -1,58 +1,93 @@
 """Tool calls as each model spells them, and a spelling of our own for models that have none."""
 
 import json
-import re
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ..request import ToolCall
+from . import call_syntax
+from .arguments import typed
+from .call_syntax import Found
 
 Tools = Sequence[Mapping[str, Any]]
-RECIPIENT = re.compile(r"\bto=(?:functions\.)?([\w.-]+)")  # in a Harmony header
 
 
 def new_call_id() -> str:
     return secrets.token_hex(5)[:9]  # Mistral's templates take nine letters or digits, and nothing else
 
 
+def _schemas(tools: Tools) -> dict[str, Mapping[str, Any]]:
+    return {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in tools}
+
+
+def _call(name: Any, arguments: Any, tools: Tools, is_bare: bool) -> ToolCall:
+    if not isinstance(name, str) or not name:
+        raise ValueError("it names no tool")
+    arguments = json.loads(arguments) if isinstance(arguments, str) and arguments else arguments or {}
+    if not isinstance(arguments, dict):
+        raise ValueError("its arguments are not an object")
+    schema = _schemas(tools).get(name, {})
+    arguments = typed(arguments, schema, schema, is_bare=is_bare)
+    return ToolCall(new_call_id(), name, json.dumps(arguments, ensure_ascii=False, allow_nan=False))
+
+
+def _as_text(tools: Tools) -> Tools:
+    """mlx-lm's parsers guess at types, and lose "007" doing so. Told that all is text, they leave that to us."""
+    return [
+        {"function": {"name": name, "parameters": {"properties": {key: {"type": "string"} for key in keys}}}}
+        for name, schema in _schemas(tools).items()
+        for keys in [schema.get("properties") or ()]
+    ]
+
+
 @dataclass(frozen=True, slots=True)
 class CallFormat:
     """The markers around a model's tool call, and how to read what is between them."""
 
-    opener: str  # empty where a header opens a call
+    opener: str  # empty where a header opens a call, or nothing does
     closer: str  # empty where the reply's end closes it
-    parser: Callable[[str, Tools], Any]
+    is_unmarked: bool = False  # a call is JSON in the answer, known only by the tool that it names
+    parser: Callable[[str, Tools], Any] | None = None  # mlx-lm's, for a syntax that is not one of ours
+
+    def beginnings(self, tools: Tools) -> list[str]:
+        """How an unmarked call may begin."""
+        heads = ('{"name": ', '{"name":', '{"type": "function", "name": ') if self.is_unmarked else ()
+        return [head + json.dumps(name) for name in _schemas(tools) for head in heads]
+
+    def _readings(self, text: str, tools: Tools) -> Iterator[tuple[Callable[[], Found], bool]]:
+        """Each way to read a call, and whether its values come as bare text."""
+        yield partial(call_syntax.json_objects, text), False
+        yield partial(call_syntax.xml_functions, text), True
+        yield partial(call_syntax.gemma_calls, text), False
+        if parser := self.parser:
+            yield lambda: call_syntax.named_all(parser(text, _as_text(tools))), True
+        if not text.startswith(("{", "<function=", "call:")):
+            yield partial(call_syntax.name_then_json, text), False
 
     def parse(self, text: str, tools: Tools) -> list[ToolCall]:
-        """A call that cannot be read comes back with its `error` set."""
-        try:
-            found = self.parser(text.strip(), tools)
-            return [_call(entry) for entry in (found if isinstance(found, list) and found else [found])]
-        except Exception as error:  # mlx-lm's parsers raise many kinds
-            return [ToolCall(new_call_id(), "", text.strip(), error=str(error)[:200] or type(error).__name__)]
+        """The first reading that names the offered tools, or else any. With none, a call with its `error` set."""
+        text = text.strip()
+        readings = []
+        errors = []
+        for read, is_bare in self._readings(text, tools):
+            try:
+                calls = [_call(name, arguments, tools, is_bare) for name, arguments in read()]
+            except Exception as error:  # mlx-lm's parsers raise many kinds
+                errors.append(str(error)[:200] or type(error).__name__)
+                continue
+            if calls and all(call.name in _schemas(tools) for call in calls):
+                return calls
+            readings += [calls] if calls else []
+        cause = errors[0] if text.startswith(("{", "[")) else errors[-1]
+        return readings[0] if readings else [ToolCall(new_call_id(), "", text, error=cause)]
 
 
-def _call(entry: Any) -> ToolCall:
-    if not isinstance(entry, dict) or not isinstance(entry.get("name"), str) or not entry["name"]:
-        raise ValueError("it names no tool")
-    arguments = entry.get("arguments", entry.get("parameters")) or {}
-    arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-    if not isinstance(arguments, dict):
-        raise ValueError("its arguments are not an object")
-    return ToolCall(new_call_id(), entry["name"], json.dumps(arguments, ensure_ascii=False, allow_nan=False))
-
-
-def _parse_harmony(text: str, _: Tools) -> dict[str, Any]:
-    header, arguments = text.partition("<|message|>")[::2]
-    recipient = RECIPIENT.search(header)
-    return {"name": recipient and recipient[1], "arguments": arguments.strip()}
-
-
-HARMONY = CallFormat("", "", _parse_harmony)
-PLAIN = CallFormat("<tool_call>", "</tool_call>", lambda text, _: json.loads(text))
-REQUIRED = CallFormat("", "", PLAIN.parser)  # the whole answer is one call, held to `schema_of`
+HARMONY = CallFormat("", "")
+PLAIN = CallFormat("<tool_call>", "</tool_call>")
+REQUIRED = CallFormat("", "")  # the whole answer is one call, held to `schema_of`
 
 
 def read_call(name: str, arguments: str) -> ToolCall:
@@ -84,14 +119,6 @@ def schema_of(tools: Tools) -> dict[str, Any]:
             {"type": "object", "properties": parts, "required": list(parts), "additionalProperties": False}
         )
     return {"anyOf": calls}
-
-
-def own_format(tokenizer: Any, harmony: bool) -> CallFormat | None:
-    if harmony:
-        return HARMONY
-    if not tokenizer.has_tool_calling:
-        return None
-    return CallFormat(tokenizer.tool_call_start, tokenizer.tool_call_end, tokenizer.tool_parser)
 
 
 def plain_instructions(tools: Tools) -> str:

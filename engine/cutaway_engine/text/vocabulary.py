@@ -30,17 +30,17 @@ class Vocabulary:
                 setattr(self._bare, stage, value)
         added = self._full.get_added_tokens_decoder()
         self.special = {token: entry.content for token, entry in added.items() if entry.special}
-        self._controls = {
+        self.controls = {
             token: entry.content
             for token, entry in added.items()
             if entry.special or _MARKUP.fullmatch(entry.content)
         }
-        names = "|".join(map(re.escape, sorted(self._controls.values(), key=len, reverse=True)))
+        names = "|".join(map(re.escape, sorted(self.controls.values(), key=len, reverse=True)))
         self.control = re.compile(names or "(?!)")
         self._needs_escape = re.compile(f"{self.control.pattern}|[{RESERVED}]")
         self._pieces: dict[int, str] = {}
         opening = self._full.encode("a").ids
-        self.start_text = self.special.get(opening[0], "")
+        self.start_text: str = self.special.get(opening[0], "")
 
     def escape(self, text: str) -> str:
         """Hide control tokens' names from templates and from `encode`, which restores them as text."""
@@ -92,7 +92,7 @@ class Vocabulary:
 
     def _spell(self, text: str) -> list[int]:
         ids: list[int] = self._bare.encode(text, add_special_tokens=False).ids
-        if self._controls.keys().isdisjoint(ids) and self.decode(ids) == text:
+        if self.controls.keys().isdisjoint(ids) and self.decode(ids) == text:
             return ids
         return [token for character in text for token in self._encode(character, first=False)]
 
