@@ -8,7 +8,6 @@ from cutaway_engine import Engine, ModelOptions, device, net
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ["MLX_ENABLE_TF32"] = "0"
-device.prefers_f32 = lambda: True  # exact comparisons need f32 on a GPU too; `packed` tests cover bf16
 net.silence_telemetry()
 device.detect_device()  # before any test module imports MLX, so that they all get the fast BLAS
 
@@ -28,6 +27,7 @@ def home(tmp_path, models_dir, monkeypatch):
     monkeypatch.setenv("CUTAWAY_MODELS", str(models_dir))
     yield tmp_path / "home"
     net.watch_network(None)  # a window's offline switch must not outlive its test
+    net.use_hub_token(str)
 
 
 @pytest.fixture(scope="session")
@@ -36,8 +36,9 @@ def tiny_model(tmp_path_factory):
 
     built = {}
 
-    def folder(architecture="llama", template="chatml", seed=0):
-        key = (architecture, template, seed)
+    def folder(architecture="llama", template="chatml", seed=0, bf16=False):
+        """In f32, so that results compare exactly on any device; or in `bf16`, as real models are."""
+        key = (architecture, template, seed, bf16)
         if key not in built:
             built[key] = tiny.build(tmp_path_factory.mktemp("tiny"), *key)
         return built[key]
@@ -111,6 +112,7 @@ def hub(monkeypatch, tmp_path):
 
     from hub_server import Hub
 
+    monkeypatch.setattr("cutaway_engine.models.hub.RETRY_SECONDS", (0,))
     server = Hub()
     monkeypatch.setenv("HF_ENDPOINT", server.url)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))

@@ -41,7 +41,7 @@ class Handler(BaseHTTPRequestHandler):
                 for name, data in hub.repos[repo].items()
             ]
             return self.send_json({"id": repo, "sha": "a" * 40, "siblings": siblings})
-        if repo in hub.gated:
+        if repo in hub.gated and self.headers.get("Authorization") != "Bearer hf_good":
             return self.reply(403, b"", {"X-Error-Code": "GatedRepo"})
         return self.send_file(hub.repos[repo][name], name.endswith(".safetensors"))
 
@@ -50,6 +50,8 @@ class Handler(BaseHTTPRequestHandler):
         start = int(re.search(r"\d+", self.headers.get("Range", "0"))[0])
         self.reply(206 if start else 200, data[start:])
         end = int(len(data) * hub.share) if weights else len(data)
+        if weights and hub.drops_after:
+            end = min(start + hub.drops_after, end)
         self.wfile.write((data[::-1] if weights and hub.corrupt else data)[start:end])
         self.wfile.flush()
         hub.weight_bytes_sent += (end - start) * weights
@@ -66,6 +68,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.gated, self.requests = {}, set(), []
         self.share, self.stall, self.corrupt, self.weight_bytes_sent = 1.0, False, False, 0
+        self.drops_after = 0  # bytes
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def publish(self, name, folder):

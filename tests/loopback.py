@@ -1,5 +1,6 @@
 """A server on this machine that gives one answer, and notes what it was asked."""
 
+import json
 import socket
 import threading
 import time
@@ -9,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def answering(body, status=200):
+    """`body` may be a function of the request's JSON, which gives the status and the body."""
+
     class Handler(BaseHTTPRequestHandler):
         def log_message(self, *_):
             pass
@@ -16,9 +19,10 @@ def answering(body, status=200):
         def do_GET(self):
             server.asked.append(self.path)
             server.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            self.send_response(status)
+            code, answer = body(json.loads(server.body)) if callable(body) else (status, body)
+            self.send_response(code)
             self.end_headers()
-            self.wfile.write(body)
+            self.wfile.write(answer)
 
         do_POST = do_GET
 

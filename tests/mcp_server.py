@@ -29,7 +29,14 @@ async def hang() -> str:
 
 @server.tool()
 def die() -> str:
+    print("The disk is gone", file=sys.stderr, flush=True)
     os._exit(1)
+
+
+@server.tool()
+def learn() -> str:
+    server.add_tool(lambda: "new", name="learnt")
+    return "Learnt"
 
 
 @server.tool()

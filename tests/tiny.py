@@ -57,7 +57,75 @@ TEMPLATES = {
         '{{ name }}:<|"|>{{ value }}<|"|>{% endfor %}}<tool_call|>'
     ),
 }
-_CALL_TOKENS = {
+_OFFER = "{% if tools %}<|open|>tools\n{{ tools | tojson }}<|close|>\n{% endif %}"
+_AFTER_LAST_QUESTION = (
+    "{% set last = namespace(at=0) %}"
+    "{% for m in messages %}{% if m.role == 'user' %}{% set last.at = loop.index %}{% endif %}{% endfor %}"
+)
+HABITS = {
+    "system first": "{% for m in messages[1:] if m.role == 'system' %}{{ raise_exception('Late') }}{% endfor %}"
+    + CHATML,
+    "drops later system": (
+        "{% set messages = messages[:1] + messages[1:] | rejectattr('role', 'eq', 'system') | list %}" + CHATML
+    ),
+    "system in question": (
+        "{% set rules = messages[0].content ~ '\n\n' if messages[0].role == 'system' else '' %}"
+        "{% for m in messages if m.role != 'system' %}<|open|>{{ m.role }}\n{{ rules if loop.first }}{{ m.content }}"
+        "<|close|>\n{% endfor %}<|open|>assistant\n"
+    ),
+    "thinks when asked": CHATML + "{% if enable_thinking %}<think>{% endif %}",
+    "any effort": "Effort: {{ reasoning_effort | default('medium') }}" + CHATML,
+    "some efforts": (
+        "{% set effort = reasoning_effort | default('xhigh') %}"
+        "{% if effort not in ('low', 'medium', 'xhigh') %}{{ raise_exception('Unknown') }}{% endif %}"
+        "Effort: {{ effort }}" + CHATML
+    ),
+    "bracket thoughts": CHATML,
+    "channel thoughts": CHATML,
+    "unmarked calls": (
+        "{% for m in messages if m.tool_calls and m.tool_calls[1:] %}{{ raise_exception('One call') }}{% endfor %}"
+        + _with_calls('{"name": "{{ tool_call.name }}", "parameters": {{ tool_call.arguments | tojson }}}')
+    ),
+    "calls with ids": _with_calls(
+        "{% if entry.id | length != 9 %}{{ raise_exception('Nine') }}{% endif %}"
+        "[TOOL_CALLS]{{ tool_call.name }}[CALL_ID]{{ entry.id }}[ARGS]{{ tool_call.arguments | tojson }}"
+    ),
+    "own tags": _with_calls(
+        "<my:call><function={{ tool_call.name }}>{% for name, value in tool_call.arguments | items %}"
+        "<parameter={{ name }}>{{ value }}</parameter>{% endfor %}</function></my:call>"
+    ),
+    "arguments as text": _with_calls("<calls>{{ tool_call.name + '<sep>' + tool_call.arguments }}</calls>"),
+    "described calls": _OFFER + "{% if tools %}Begin a call with <|call list|>.{% endif %}" + CHATML,
+    "walks schemas": (
+        "{% for tool in tools or [] %}{% for name, spec in tool.function.parameters.properties | items %}"
+        "{{ name }}: {{ spec.type }} {{ spec.description }}{% if spec.enum %}{{ ' = ' + spec.default }}{% endif %};"
+        "{% endfor %}{% endfor %}" + TEMPLATES["json calls"]
+    ),
+    "text after results": (
+        _OFFER
+        + "{% for m in messages if m.role != 'tool' %}<|open|>{{ m.role }}\n{% for call in m.tool_calls or [] %}"
+        "<|tool_call>call:{{ call.function.name }}{}<tool_call|>"
+        "{{ messages | selectattr('tool_call_id', 'eq', call.id) | map(attribute='content') | join }}{% endfor %}"
+        "{{ m.content }}{% if m.content %}<|close|>{% endif %}{% endfor %}"
+    ),
+    # Results are wrapped inside a user's turn, and reasoning is kept only since the last question.
+    "agent": (
+        _OFFER + _AFTER_LAST_QUESTION + "{% for m in messages %}"
+        "{% if m.role == 'tool' %}<|open|>user\n<result>{{ m.content }}</result>{% else %}<|open|>{{ m.role }}\n"
+        "{% if m.reasoning_content and loop.index > last.at %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+        "{{ m.content }}{% for entry in m.tool_calls or [] %}{% set tool_call = entry.function %}"
+        '<tool_call>{"name": "{{ tool_call.name }}", "arguments": {{ tool_call.arguments | tojson }}}</tool_call>'
+        "{% endfor %}{% endif %}<|close|>\n{% endfor %}<|open|>assistant\n"
+    ),
+}
+_OWN_TOKENS = {
+    "bracket thoughts": ["[THINK]", "[/THINK]"],
+    "channel thoughts": ["<|channel>", "<channel|>"],
+    "calls with ids": ["[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"],
+    "arguments as text": ["<calls>", "<sep>", "</calls>"],
+    "described calls": ["<|call list|>"],
+    "text after results": ["<|tool_call>", "<tool_call|>"],
+    "agent": ["<tool_call>", "</tool_call>", "<result>", "</result>"],
     "json calls": ["<tool_call>", "</tool_call>"],
     "gemma calls": ["<|tool_call>", "<tool_call|>", '<|"|>'],
 }
@@ -191,24 +259,28 @@ def _write_tokenizer(folder, template):
         tokenizer.add_special_tokens(
             ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>", "<|constrain|>"]
         )
-    else:
+    elif not template.endswith("thoughts"):
         tokenizer.add_tokens([AddedToken(name, normalized=False) for name in ("<think>", "</think>")])
-    tokenizer.add_special_tokens(_CALL_TOKENS.get(template, []))
+    tokenizer.add_special_tokens(_OWN_TOKENS.get(template, []))
     tokenizer.save(str(folder / "tokenizer.json"))
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": "<|close|>"}
-    (folder / "tokenizer_config.json").write_text(json.dumps(config | {"chat_template": TEMPLATES[template]}))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps(config | {"chat_template": (TEMPLATES | HABITS)[template]})
+    )
 
 
-def build(folder, architecture="llama", template="chatml", seed=0):
+def build(folder, architecture="llama", template="chatml", seed=0, bf16=False):
     config = (CATALOGUE | OTHERS)[architecture]
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "config.json").write_text(json.dumps(config | {"dtype": "bfloat16" if bf16 else "float32"}))
     model_class, args_class = _get_classes(config)
     mx.random.seed(seed)
     model = model_class(args_class.from_dict(json.loads(json.dumps(config))))
     # Larger matrices than the default make attention sharp, so a misplaced key changes the logits.
     gain = 1 if "gemma" in architecture else 2
-    weights = tree_map(lambda a: (a * gain if a.ndim > 1 else a).astype(mx.bfloat16), model.parameters())
+    weights = tree_map(
+        lambda a: (a * gain if a.ndim > 1 else a).astype(mx.bfloat16 if bf16 else mx.float32), model.parameters()
+    )
     mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(weights)))
     _write_tokenizer(folder, template)
     return folder

@@ -26,7 +26,11 @@ jobs:
   release:
     if: startsWith(github.ref, 'refs/tags/v')
     needs: test
-    runs-on: macos-15
+    strategy:
+      max-parallel: 1 # the first makes the release
+      matrix:
+        os: [macos-14, macos-15, macos-26] # each gets MLX's wheel for that macOS
+    runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     permissions:
       contents: write
@@ -38,4 +42,4 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           gh release view "$GITHUB_REF_NAME" || gh release create "$GITHUB_REF_NAME" --generate-notes
-          gh release upload "$GITHUB_REF_NAME" dist/Cutaway.dmg --clobber
+          gh release upload "$GITHUB_REF_NAME" dist/*.dmg --clobber

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
@@ -17,6 +17,7 @@ from .text import schemas
 
 DATE_PLACEHOLDER = "{date}"
 DEFAULT_PRESET = "Balanced"
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 @functools.cache
@@ -38,7 +39,8 @@ class ChatSettings:
     sampling: Annotated[Sampling, SELF_CHECKING] = field(default_factory=lambda: built_in_presets()[DEFAULT_PRESET])
     max_tokens: Annotated[int, Field(gt=0, lt=2**31)] = 4096
     window: Annotated[int, Field(ge=MIN_WINDOW, lt=2**31)] | None = None  # None is the model's default
-    thinking: bool = True
+    thinking: bool | None = None  # None is the template's default
+    reasoning_effort: Effort | None = None
     collections: tuple[str, ...] = ()
     tools: bool | None = None  # None is on for a model whose template has them
     web: bool = False

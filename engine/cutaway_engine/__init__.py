@@ -3,14 +3,24 @@
 Importing it does not import MLX: that happens on the engine's thread, with the first model.
 """
 
-from .device import Device, detect_device, expects_gpu, installed_memory
+from .device import Device, detect_device, expects_gpu, installed_memory, unfit_python
 from .engine import Engine
-from .errors import EngineError, ModelError, ModelTooLargeError, NetworkError, RequestError, TooLongError
+from .errors import (
+    EngineError,
+    GatedModelError,
+    ModelError,
+    ModelTooLargeError,
+    NetworkError,
+    RequestError,
+    TooLongError,
+)
 from .events import (
     Benchmark,
+    CacheSize,
     CacheUse,
     Candidate,
     Candidates,
+    Check,
     Description,
     Downloading,
     Embedded,
@@ -38,7 +48,7 @@ from .events import (
 from .jobs.job import Job
 from .jobs.steps import interruptible
 from .models.installed import Installed, Library, model_id
-from .net import HangUp, connect, connect_async, watch_network
+from .net import HangUp, connect, connect_async, use_hub_token, watch_network
 from .request import MIN_WINDOW, Message, ModelOptions, Request, Sampling, ToolCall
 from .text.tool_calls import read_call
 from .units import format_bytes
@@ -46,9 +56,11 @@ from .units import format_bytes
 __all__ = [
     "MIN_WINDOW",
     "Benchmark",
+    "CacheSize",
     "CacheUse",
     "Candidate",
     "Candidates",
+    "Check",
     "Description",
     "Device",
     "Downloading",
@@ -60,6 +72,7 @@ __all__ = [
     "FinishReason",
     "Finished",
     "Found",
+    "GatedModelError",
     "HangUp",
     "Inspected",
     "Installed",
@@ -98,5 +111,7 @@ __all__ = [
     "interruptible",
     "model_id",
     "read_call",
+    "unfit_python",
+    "use_hub_token",
     "watch_network",
 ]

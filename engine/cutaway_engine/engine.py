@@ -13,6 +13,7 @@ from .dispatch import Dispatcher, priority_of, priority_of_embedding
 from .events import (
     Benchmark,
     Candidates,
+    Check,
     Description,
     Embedded,
     Finished,
@@ -225,6 +226,16 @@ class Engine:
             yield tokenize(vocabulary, text)
 
         return self._jobs.on_vocabulary(work, model)
+
+    def self_test(self) -> Job[Check]:
+        """Check the engine on the loaded model, a `Check` for each part. It empties the warm caches."""
+
+        def work(resident: "ResidentModel", _: Job[Check]) -> Steps:
+            from .analysis.self_test import self_test
+
+            yield from self_test(resident)
+
+        return self._jobs.on_model(work, Priority.PERSON)
 
     def bench(self, prompt_tokens: int = 512, reply_tokens: int = 48, rounds: int = 5) -> Job[Benchmark]:
         """Time the loaded model beside mlx-lm. It empties the warm caches."""

@@ -21,5 +21,9 @@ class ModelTooLargeError(ModelError):
     """The model does not fit in this machine's memory."""
 
 
+class GatedModelError(ModelError):
+    """The model's publisher asks for an account that has accepted its terms."""
+
+
 class NetworkError(EngineError):
     """A download failed or was not allowed."""

@@ -32,6 +32,17 @@ class Loading:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CacheSize:
+    """What a cache weighs: so much a token, and a part that does not grow."""
+
+    per_token: int  # full-attention layers
+    fixed: int = 0  # sliding and recurrent layers, with their checkpoints
+
+    def at(self, window: int) -> int:
+        return self.per_token * window + self.fixed
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Loaded:
     """The model that now answers."""
 
@@ -52,6 +63,8 @@ class Loaded:
     speculation: str  # "lookup", "draft model", or "off" and why
     thinks_by_default: bool = False  # where `can_think`, what the template does until it is told
     reasoning_efforts: tuple[str, ...] = ()  # those that its template takes, lowest first
+    cache_size: CacheSize = CacheSize(per_token=0)
+    active_bytes: int = 0  # of the weights, those that each token reads
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -142,6 +155,7 @@ class Finished:
     reasoning: str
     stats: Stats
     tool_calls: tuple[ToolCall, ...] = ()
+    unapplied: tuple[str, ...] = ()  # the settings that another server refused
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -217,17 +231,6 @@ class Benchmark:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class CacheSize:
-    """What a cache weighs: so much a token, and a part that does not grow."""
-
-    per_token: int  # full-attention layers
-    fixed: int = 0  # sliding and recurrent layers, with their checkpoints
-
-    def at(self, window: int) -> int:
-        return self.per_token * window + self.fixed
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Description:
     """A model's facts, and a forecast of its memory on this machine."""
 
@@ -247,6 +250,7 @@ class Description:
     memory_bytes: int
     default_window: int
     estimated_tps: float | None  # from memory bandwidth; None for packed weights on a CPU
+    active_bytes: int = 0  # of the weights, those that each token reads
 
     def cache_bytes(self, window: int, kv_bits: int | None = None) -> int:
         return self.cache_sizes[kv_bits].at(window)
@@ -319,6 +323,15 @@ class Candidates:
     top: tuple[Candidate, ...]
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Check:
+    """One part of the self-test. It holds figures, and no text of the model's or of anyone's."""
+
+    name: str
+    passed: bool | None  # None if it does not apply to this model
+    detail: str
+
+
 Event = (
     Downloading
     | Loading
@@ -339,4 +352,5 @@ Event = (
     | Tokenized
     | Inspected
     | Candidates
+    | Check
 )

@@ -1,5 +1,6 @@
 """The one door to the network."""
 
+import ipaddress
 import os
 import socket
 from collections.abc import Callable, Iterator
@@ -15,12 +16,23 @@ if TYPE_CHECKING:
 TIMEOUT_SECONDS = 30
 
 _watcher: Callable[[str, str], bool] | None = None
+_hub_token: Callable[[], str] = str
 
 
 def watch_network(allow: Callable[[str, str], bool] | None) -> None:
     """Show every request's method and URL to `allow`, on the thread that makes it. False blocks it."""
     global _watcher
     _watcher = allow
+
+
+def use_hub_token(token: Callable[[], str]) -> None:
+    """Ask `token` for the Hub's access token. While it gives none, HF_TOKEN or that of “hf auth login” serves."""
+    global _hub_token
+    _hub_token = token
+
+
+def hub_token() -> str | None:
+    return _hub_token() or None
 
 
 def _check(request: "httpx2.Request") -> None:
@@ -33,12 +45,27 @@ def _check(request: "httpx2.Request") -> None:
         )
 
 
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.rstrip(".").rpartition(".")[2] == "localhost"
+
+
 def _client_options(url: str) -> dict[str, Any]:
     # A proxy could not reach this machine's own ports, and has no business seeing what goes to them.
-    return {
-        "trust_env": urlsplit(url).hostname not in ("localhost", "127.0.0.1", "::1"),
-        "timeout": TIMEOUT_SECONDS,
-    }
+    return {"trust_env": not _is_loopback(urlsplit(url).hostname or ""), "timeout": TIMEOUT_SECONDS}
+
+
+@contextmanager
+def _proxy_explained() -> Iterator[None]:
+    """Making a client reads the proxies that the environment names."""
+    try:
+        yield
+    except ValueError:
+        raise NetworkError(
+            "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used. "
+            "Its address must start with http://, https://, socks5:// or socks5h://."
+        ) from None
 
 
 @contextmanager
@@ -47,7 +74,9 @@ def connect(url: str) -> Iterator["httpx2.Client"]:
     import httpx2
 
     try:
-        with httpx2.Client(event_hooks={"request": [_check]}, **_client_options(url)) as client:
+        with _proxy_explained():
+            client = httpx2.Client(event_hooks={"request": [_check]}, **_client_options(url))
+        with client:
             yield client
     except (httpx2.RequestError, httpx2.InvalidURL) as error:
         raise NetworkError(
@@ -81,7 +110,8 @@ def connect_async(url: str, headers: dict[str, str]) -> "httpx2.AsyncClient":
 
     options = _client_options(url)
     options["timeout"] = None
-    return httpx2.AsyncClient(headers=headers, event_hooks={"request": [check]}, **options)
+    with _proxy_explained():
+        return httpx2.AsyncClient(headers=headers, event_hooks={"request": [check]}, **options)
 
 
 def silence_telemetry() -> None:
@@ -97,7 +127,8 @@ def hub() -> Iterator["httpx2.Client"]:
     from huggingface_hub import constants, errors, get_session
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    client = get_session()
+    with _proxy_explained():
+        client = get_session()
     if _check not in client.event_hooks["request"]:  # the hook runs for redirects too
         client.event_hooks["request"].append(_check)
     try:

@@ -58,6 +58,8 @@ class Recording:
             timeline = Timeline(reading_from_s=self._reading_from_s or 0.0, loading_s=self.loading_s)
             self._at_the_end |= ReplyInfo(timeline=timeline)
         self.reply.info |= self._at_the_end | ReplyInfo(stats=finished.stats)
+        if finished.unapplied:
+            self.reply.info |= ReplyInfo(unapplied=finished.unapplied)
         self.reply.status = _STATUS[finished.reason]
 
     def take(self, event: Event, arrived: float) -> None:

@@ -65,6 +65,7 @@ def build_request(
         max_tokens=settings.max_tokens,
         window=settings.window,
         thinking=settings.thinking,
+        reasoning_effort=settings.reasoning_effort,
         resume=resume,
         tools=tuple(tool.definition for tool in tools),
         schema=settings.parsed_schema(),
@@ -93,7 +94,7 @@ def title_request(chat: Chat, model: Loaded) -> Request | None:
         sampling=Sampling(temperature=0),
         max_tokens=16,
         stop=('"', "\n"),
-        thinking=False,
+        reasoning_effort="none",
         resume=True,
         background=True,
     )

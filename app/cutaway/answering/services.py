@@ -13,7 +13,7 @@ from ..documents.collections import Documents
 from ..documents.index import Index
 from ..errors import AppError
 from ..preferences import Preferences
-from ..settings import ChatSettings
+from ..settings import ChatSettings, RemoteServer
 from ..tools.tool import Tool
 from ..tools.toolbox import Toolbox
 from .grounding import MOST_EXCERPTS
@@ -29,12 +29,13 @@ class Services:
         self.documents = Documents(engine, tell)
         self.toolbox = Toolbox(preferences)
         self.closing = threading.Event()
+        self._remotes: dict[RemoteServer, Remote] = {}  # each remembers what its server refuses
 
     def backend(self, settings: ChatSettings) -> Backend:
         if not settings.server:
             return self.engine
         if server := self.preferences.servers.get(settings.server):
-            return Remote(server)
+            return self._remotes.setdefault(server, Remote(server))
         raise AppError(
             f"This chat's server, “{settings.server}”, is not set up. Choose a model, or add it in Settings."
         )

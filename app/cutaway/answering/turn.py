@@ -82,6 +82,7 @@ class Turn:
         self._resume = bool(reply.content or reply.reasoning) or next_token is not None
         self._stopped = threading.Event()
         self._loading: Job[Loaded] = Job()
+        self._has_tools = False  # the model was trained on them
         self._tools: list[Tool] = []
         self._places = [0]  # for each message of the request, its place in the branch
         self.recording = Recording(reply, model, settings, self.remembered_from)
@@ -129,14 +130,13 @@ class Turn:
         services = self._services
         chat = self.chat
         settings = self.settings
-        has_tools = False
         if not settings.server:
             self._loading = services.engine.loaded()
             self._check_stopped()
-            has_tools = self._loading.result().has_tools
-        if settings.uses_tools(has_tools):
+            self._has_tools = self._loading.result().has_tools
+        if settings.uses_tools(self._has_tools):
             yield from map(Changed, services.toolbox.start(self._stopped.is_set))
-        self._tools = services.tools(chat, settings, has_tools)
+        self._tools = services.tools(chat, settings, self._has_tools)
         path = chat.path(self.reply.id)[:-1]
         if self._resume:
             return
@@ -262,6 +262,7 @@ class Turn:
             reply = Node("assistant", parent=last.id, info=grounding.inherited(self.chat.path(last.id)))
             self.recording = Recording(reply, self._model, self.settings, self.remembered_from)
             self._resume = False
+            self._tools = self._services.tools(self.chat, self.settings, self._has_tools)  # a call may change them
             self.arrived = time.perf_counter()
             self._save(self.chat.extend(reply), new=True)
             yield Changed(next_round=True)

@@ -3,7 +3,8 @@
 import json
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -28,11 +29,11 @@ from cutaway_engine import (
 from ..errors import AppError
 from ..settings import RemoteServer
 from ..text import schemas
+from .dialect import Dialect, is_too_long
 
 _CONNECT_SECONDS = 30
 _SILENCE_SECONDS = 600  # a large model may take minutes to load, or to read a prompt
 _BYTES_A_TOKEN = 3  # on the safe side, since the server's tokenizer is not here
-_EXTRAS_OFF = {"top_k": 0, "min_p": 0, "repetition_penalty": 1}  # not OpenAI's, so sent only when in use
 
 
 class _Relayed(Job[Any]):
@@ -59,42 +60,11 @@ class _Relayed(Job[Any]):
         """Nor stepped."""
 
 
-def _entry(message: Message) -> dict[str, Any]:
-    entry: dict[str, Any] = {"role": message.role, "content": message.content}
-    if message.tool_calls:
-        entry["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name or "unknown", "arguments": json.dumps(call.parsed_arguments())},
-            }
-            for call in message.tool_calls
-        ]
-    return entry | ({"tool_call_id": message.tool_call_id} if message.tool_call_id else {})
-
-
-def _body(server: RemoteServer, request: Request) -> dict[str, Any]:
-    sampling = asdict(request.sampling)
-    body = {name: value for name, value in sampling.items() if value not in (None, {}, _EXTRAS_OFF.get(name))}
-    body |= {"messages": list(map(_entry, request.messages)), "max_tokens": request.max_tokens}
-    if server.model:
-        body["model"] = server.model
-    if request.tools:
-        body["tools"] = request.tools
-    if request.schema is not None:
-        body["response_format"] = {
-            "type": "json_schema",
-            "json_schema": {"name": "reply", "schema": request.schema},
-        }
-    return body | {"stream": True, "stream_options": {"include_usage": True}}
-
-
 def _complaint(text: str) -> str:
-    try:
-        error = json.loads(text)["error"]
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        body = json.loads(text)
+        error = body.get("error") or body.get("detail") or body
         text = error["message"] if isinstance(error, dict) else error
-    except (ValueError, LookupError, TypeError):
-        pass
     return " ".join(str(text).split())[:300].rstrip(".") or "no reason given"
 
 
@@ -122,23 +92,33 @@ def _within(request: Request, window: int) -> tuple[Request, int]:
     return replace(request, messages=(*kept, *messages[starts[-1] :])), first
 
 
-def _chunks(server: RemoteServer, request: Request, hang_up: HangUp) -> Iterator[dict[str, Any]]:
+class _Refusal(Exception):
+    """A server would not take a request."""
+
+    def __init__(self, status: int, text: str) -> None:
+        self.status = status
+        self.text = text
+
+
+def _post(server: RemoteServer, body: dict[str, Any], hang_up: HangUp) -> Iterator[dict[str, Any]]:
     url = f"{server.url}/chat/completions"
     headers = {"Authorization": f"Bearer {server.key}"} if server.key else {}
     timeout = (_CONNECT_SECONDS, _SILENCE_SECONDS, _CONNECT_SECONDS, _CONNECT_SECONDS)
-    content = json.dumps(_body(server, request))
     headers["Content-Type"] = "application/json"
+    has_begun = False
     with (
         connect(url) as client,
         client.stream(
-            "POST", url, content=content, headers=headers, timeout=timeout, extensions={"trace": hang_up.note}
+            "POST",
+            url,
+            content=json.dumps(body),
+            headers=headers,
+            timeout=timeout,
+            extensions={"trace": hang_up.note},
         ) as reply,
     ):
         if reply.status_code != 200:
-            reason = _complaint(next(reply.iter_text(4096), ""))
-            raise AppError(
-                f"{server.host} answered with HTTP {reply.status_code}: {reason}. Check it under Settings, Servers."
-            )
+            raise _Refusal(reply.status_code, next(reply.iter_text(4096), ""))
         rest = b""
         for block in reply.iter_bytes():  # iter_lines would also break at separators that JSON leaves unescaped
             *lines, rest = (rest + block).split(b"\n")
@@ -147,9 +127,69 @@ def _chunks(server: RemoteServer, request: Request, hang_up: HangUp) -> Iterator
                 if data == b"[DONE]":
                     return
                 chunk = json.loads(data or "{}")
-                if "error" in chunk:
+                if chunk.get("error") and not has_begun and is_too_long(data.decode()):  # LM Studio's way
+                    raise _Refusal(400, data.decode())
+                if chunk.get("error"):
                     raise AppError(f"{server.host} broke off: {_complaint(data.decode())}. Try again.")
+                has_begun |= bool(chunk.get("choices"))
                 yield chunk
+
+
+def _memory_from(first: int) -> CacheUse:
+    return CacheUse(
+        window=0, pinned=0, turns=(), evicted=0, first_kept=first, cache_bytes=0, full_bytes=0, other_bytes=0
+    )
+
+
+def _chunks(dialect: Dialect, request: Request, hang_up: HangUp) -> Iterator[CacheUse | dict[str, Any]]:
+    """The reply's chunks. What the server refuses is left out, or made to fit, and the request is sent again."""
+    is_limited = True
+    kept, first = _within(request, dialect.window)
+    while True:
+        yield _memory_from(first)
+        try:
+            yield from _post(dialect.server, dialect.body(_nudged(kept), limited=is_limited), hang_up)
+            return
+        except _Refusal as refusal:
+            failure = AppError(
+                f"{dialect.server.host} answered with HTTP {refusal.status}: {_complaint(refusal.text)}. "
+                "Check it under Settings, Servers."
+            )
+            if refusal.status not in (400, 413, 422):
+                raise failure from None
+            if not is_too_long(refusal.text):
+                if not dialect.learn_fields(request, _complaint(refusal.text), limited=is_limited):
+                    raise failure from None
+            elif is_limited:
+                is_limited = False
+            else:
+                before = dialect.window
+                dialect.learn_window(refusal.text, sum(map(_size, kept.messages)))
+                shorter, first = _within(request, dialect.window)
+                if len(shorter.messages) == len(kept.messages):
+                    dialect.window = before  # one long message says nothing of the next
+                    raise failure from None
+                kept = shorter
+
+
+def _nudged(request: Request) -> Request:
+    """The API has no way to go on from half a reply."""
+    if not request.resume:
+        return request
+    nudge = Message("user", "Go on from exactly where you stopped, repeating nothing.")
+    return replace(request, messages=(*request.messages, nudge), resume=False, written=None)
+
+
+def _gather_call(calls: list[dict[str, Any]], part: dict[str, Any]) -> None:
+    """Parts of one call share its index. Some servers give every call the index 0, with an id of its own."""
+    index = part.get("index")
+    call_id = str(part.get("id") or "")
+    call = next((call for call in reversed(calls) if index in (call["index"], None)), None)
+    if call is None or (call_id and call["id"] and call_id != call["id"]):
+        calls.append(call := {"index": index, "id": "", "name": "", "arguments": ""})
+    call["id"] = call["id"] or call_id
+    for name in ("name", "arguments"):
+        call[name] += (part.get("function") or {}).get(name) or ""
 
 
 def _call(parts: dict[str, str]) -> ToolCall:
@@ -162,13 +202,14 @@ class Remote:
 
     def __init__(self, server: RemoteServer) -> None:
         self.server = server
+        self._dialect = Dialect(server, server.window)
 
     def measure(self, request: Request) -> Job[Room]:
         sizes = list(map(_size, request.messages))
         pinned = sum(
             size for size, message in zip(sizes, request.messages, strict=True) if message.role == "system"
         )
-        window = self.server.window
+        window = self._dialect.window
         job = _Relayed()
         job.source = iter([Room(window=window, pinned=pinned, question=sizes[-1], left=window - sum(sizes))])
         return job
@@ -179,20 +220,16 @@ class Remote:
         return job
 
     def _events(self, request: Request, job: Job[Finished]) -> Iterator[Event]:
-        request, first = _within(request, self.server.window)
-        yield CacheUse(
-            window=0, pinned=0, turns=(), evicted=0, first_kept=first, cache_bytes=0, full_bytes=0, other_bytes=0
-        )
         hang_up = HangUp()
-        if request.resume:  # the API has no way to go on from half a reply
-            nudge = Message("user", "Go on from exactly where you stopped, repeating nothing.")
-            request = replace(request, messages=(*request.messages, nudge), resume=False, written=None)
         tokens: list[Token] = []
-        calls: dict[int, dict[str, str]] = {}
+        calls: list[dict[str, Any]] = []
         usage: dict[str, Any] = {}
         reason: FinishReason | None = None
         try:
-            for chunk in interruptible(_chunks(self.server, request, hang_up), lambda: job.stopped):
+            for chunk in interruptible(_chunks(self._dialect, request, hang_up), lambda: job.stopped):
+                if isinstance(chunk, CacheUse):
+                    yield chunk
+                    continue
                 usage = chunk.get("usage") or usage
                 choice = (chunk.get("choices") or [{}])[0]
                 delta = choice.get("delta") or {}
@@ -204,10 +241,7 @@ class Remote:
                     )
                     yield tokens[-1]
                 for part in delta.get("tool_calls") or ():
-                    call = calls.setdefault(part.get("index", len(calls)), {"id": "", "name": "", "arguments": ""})
-                    call["id"] = call["id"] or str(part.get("id") or "")
-                    for name in ("name", "arguments"):
-                        call[name] += (part.get("function") or {}).get(name) or ""
+                    _gather_call(calls, part)
                 if ending := choice.get("finish_reason"):
                     reason = "length" if ending == "length" else "tool_calls" if calls else "stop"
             counts = [int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens")]
@@ -234,5 +268,12 @@ class Remote:
         thought = "".join(token.reasoning for token in tokens)
         if request.schema is not None and reason == "stop" and (fault := schemas.fault(text, request.schema)):
             raise AppError(f"{self.server.host} did not keep to the schema: {fault}. Use a local model for it.")
-        made = tuple(map(_call, calls.values())) if reason == "tool_calls" else ()
-        yield Finished(reason=reason, text=text, reasoning=thought, stats=stats, tool_calls=made)
+        made = tuple(map(_call, calls)) if reason == "tool_calls" else ()
+        yield Finished(
+            reason=reason,
+            text=text,
+            reasoning=thought,
+            stats=stats,
+            tool_calls=made,
+            unapplied=self._dialect.unapplied(request),
+        )

@@ -49,6 +49,7 @@ class ReplyInfo(BaseModel):
     calls_tools: bool = False
     steered: bool = False  # a slider moved while it was written
     edited: bool = False
+    unapplied: tuple[str, ...] = ()  # the settings that another server refused
     error: str = ""
 
     def __or__(self, changes: "ReplyInfo") -> "ReplyInfo":

@@ -51,7 +51,7 @@ SCHEMA = Schema(
     name="The chat database",
     migrations=(_VERSION_1,),
     tables=("chats", "messages"),
-    keeps_damaged=True,
+    is_original=True,
     busy_seconds=5,
 )
 _LOST_MOMENT = 1.0  # what stands in for a time that cannot be read

@@ -20,7 +20,7 @@ from ..documents import citations, indexing
 from ..documents.readers import reading
 from ..errors import AppError
 from ..preferences import Preferences
-from ..settings import ChatSettings, parse_bias
+from ..settings import ChatSettings, Effort, parse_bias
 from ..text import textfile, wording
 from .options import EngineFlags, takes_engine_flags
 from .progress import finish, follow, report_problems, warn, with_progress
@@ -84,7 +84,10 @@ def ask(
     logit_bias: Annotated[str, Option(help="Token ids and their biases, such as 42:-100,7:2.")] = "",
     seed: int | None = None,
     stop: Annotated[list[str] | None, Option(help="End at this text. May be repeated.")] = None,
-    think: Annotated[bool, Option(help="For models with a thinking switch.")] = True,
+    think: Annotated[bool | None, Option(help="For models with a switch. Default: the model's own.")] = None,
+    reasoning_effort: Annotated[
+        Effort | None, Option(help="For models that take one; each gets its nearest.")
+    ] = None,
     stats: Annotated[bool, Option("--stats", help="Print the reply's figures on stderr.")] = False,
 ) -> None:
     """Stream one reply. Reasoning and sources go to stderr."""
@@ -106,7 +109,12 @@ def ask(
     settings = ChatSettings(system_prompt=system, tools=False)
     sampling = replace(settings.sampling, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
     settings = replace(
-        settings, sampling=sampling, max_tokens=max_tokens, thinking=think, collections=tuple(collection or ())
+        settings,
+        sampling=sampling,
+        max_tokens=max_tokens,
+        thinking=think,
+        reasoning_effort=reasoning_effort,
+        collections=tuple(collection or ()),
     )
     chat = Chat(settings=settings, private=True)
     question = chat.add(Node("user", text))

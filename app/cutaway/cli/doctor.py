@@ -7,23 +7,31 @@ import sys
 from collections.abc import Iterator
 from contextlib import closing
 from importlib import import_module, metadata
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
 
 import typer
+from typer import Option
 
-from cutaway_engine import Engine, detect_device, format_bytes
+from cutaway_engine import Check, Engine, detect_device, format_bytes, unfit_python
 
 from ..chats.store import Store
 from ..documents.collections import damaged_indexes
-from ..errors import DamagedError, StorageError
+from ..errors import AppError, DamagedError, StorageError
 from ..preferences import Preferences
 from ..storage import paths, sqlite
-from .options import EngineFlags
-from .progress import printable
+from ..text import wording
+from .options import EngineFlags, takes_engine_flags
+from .progress import finish, printable
 
-Finding = tuple[str, str, str]  # "ok", "note", "missing" or "damaged"; what; the detail
+Finding = tuple[str, str, str]  # "ok", "note", "missing", "damaged" or "failed"; what; the detail
 
 
 def _engine() -> Iterator[Finding]:
+    if problem := unfit_python():
+        yield "missing", "MLX", problem
+        return
     try:
         machine = detect_device()
     except ImportError as error:
@@ -94,16 +102,38 @@ def _data() -> Iterator[Finding]:
         yield "damaged", "Settings", problem
 
 
-def doctor() -> None:
+def _self_test(flags: EngineFlags) -> Iterator[Finding]:
+    options = flags.options()
+    with flags.idle_engine() as engine:
+        if not engine.is_downloaded(options.model):
+            raise AppError(
+                "The self-test needs a model on this machine. Get one with “cutaway models get”, or name one."
+            )
+        model = finish(engine.load(options))
+        name = Path(model.model).name if Path(model.model).is_dir() else model.model
+        weights = f"{wording.bits(model.bits)}{', expanded' * model.expanded}"
+        yield "ok", "Model", f"{name}; {weights}, {format_bytes(model.weight_bytes)}; window {model.window:,}"
+        for check in engine.self_test():
+            if isinstance(check, Check):
+                state = {True: "ok", False: "failed", None: "note"}[check.passed]
+                yield state, "Test", f"{check.name}: {check.detail}"
+
+
+@takes_engine_flags
+def doctor(
+    flags: EngineFlags,
+    self_test: Annotated[
+        bool, Option("--self-test", help="Check the engine on the installed model, and print a report to paste.")
+    ] = False,
+) -> None:
     """Show what this machine has, and what is missing or damaged."""
     system = f"{platform.platform(terse=True)} on {platform.machine()}, Python {platform.python_version()}"
-    findings = [
-        ("ok", "Cutaway", f"{metadata.version('cutaway')}; {system}"),
-        *_engine(),
-        *_window(),
-        *_storage(),
-        *_data(),
-    ]
-    for state, name, detail in findings:
-        print(f"{state:<8}{name:<9}{printable(detail)}")
-    raise typer.Exit(any(state in ("missing", "damaged") for state, _, _ in findings))
+    version = [("ok", "Cutaway", f"{metadata.version('cutaway')}; {system}")]
+    # A report to paste leaves out whatever names a folder or a chat.
+    others = _self_test(flags) if self_test else chain(_window(), _storage(), _data())
+    has_failed = False
+    for state, name, detail in chain(version, _engine(), others):
+        detail = detail.replace(str(Path.home()), "~") if self_test else detail
+        print(f"{state:<8}{name:<9}{printable(detail)}", flush=True)
+        has_failed |= state in ("missing", "damaged", "failed")
+    raise typer.Exit(has_failed)

@@ -2,38 +2,81 @@
 
 import plistlib
 import re
-import shlex
+import shutil
+import site
+import subprocess
 import sys
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
 import platformdirs
+import psutil
 
 import cutaway_resources
 
 from ..errors import AppError
 
 BUNDLE_ID = "app.cutaway.launcher"
+# Finder gives no arguments, and Python with none runs its standard input.
+_CUSTOMISE = """import os
+os.dup2(os.open(os.path.join(os.path.dirname(__file__), "start.py"), os.O_RDONLY), 0)
+"""
+_START = """import site, sys
+sys.executable = {executable!r}
+sys.prefix = sys.exec_prefix = {prefix!r}
+for folder in {packages!r}:
+    site.addsitedir(folder)
+sys.argv = ["cutaway"]
+from cutaway.cli import main
+main()
+"""
 
 
 def _command() -> list[str]:
     return [sys.executable] if getattr(sys, "frozen", False) else [sys.executable, "-P", "-m", "cutaway"]
 
 
+def _oldest_macos() -> str:
+    """MLX has a wheel for each macOS, which does not run on earlier ones."""
+    with suppress(metadata.PackageNotFoundError):
+        if tag := re.search(r"macosx_(\d+)_(\d+)", metadata.distribution("mlx-metal").read_text("WHEEL") or ""):
+            return f"{tag[1]}.{tag[2]}"
+    return "14.0"
+
+
 def info_plist() -> dict[str, object]:
     """What the launcher and the self-contained bundle both tell macOS."""
+    places = ("DesktopFolder", "DocumentsFolder", "DownloadsFolder", "NetworkVolumes", "RemovableVolumes")
     return {
         "CFBundleName": "Cutaway",
         "CFBundlePackageType": "APPL",
         "CFBundleShortVersionString": metadata.version("cutaway"),
         "LSApplicationCategoryType": "public.app-category.productivity",
-        "LSMinimumSystemVersion": "14.0",
-        # A script has no architecture of its own, and would otherwise start under Rosetta.
-        "LSArchitecturePriority": ["arm64"],
+        "LSMinimumSystemVersion": _oldest_macos(),
+        "LSArchitecturePriority": ["arm64"],  # a universal Python must not start under Rosetta
         "LSRequiresNativeExecution": True,
         "NSHighResolutionCapable": True,
         "NSPrincipalClass": "NSApplication",
+        "NSLocalNetworkUsageDescription": "Cutaway reaches the model, search and tool servers that you have set up.",
+        **{f"NS{place}UsageDescription": "Cutaway reads the files and models that you choose." for place in places},
     }
+
+
+def _write_interpreter(contents: Path) -> None:
+    """A copy of Python that starts Cutaway. macOS asks for folder and network access only for a real executable."""
+    executable = contents / "MacOS" / "Cutaway"
+    resources = contents / "Resources"
+    executable.unlink(missing_ok=True)
+    shutil.copy(psutil.Process().exe(), executable)  # in a framework build, sys.executable only starts this one
+    for library in Path(sys.base_prefix, "lib").glob("libpython*.dylib"):  # some builds look for it in ../lib
+        (contents / "lib").mkdir(exist_ok=True)
+        shutil.copyfile(library, contents / "lib" / library.name)
+    standard = [path for path in sys.path if Path(path).is_relative_to(sys.base_prefix) and "-packages" not in path]
+    executable.with_name("Cutaway._pth").write_text("\n".join(["../Resources", *standard, "import site", ""]))
+    (resources / "sitecustomize.py").write_text(_CUSTOMISE)
+    facts = {"executable": sys.executable, "prefix": sys.prefix, "packages": site.getsitepackages()}
+    (resources / "start.py").write_text(_START.format(**facts))
 
 
 def write_mac_app(applications: Path) -> Path:
@@ -52,9 +95,15 @@ def write_mac_app(applications: Path) -> Path:
     }
     plist.write_bytes(plistlib.dumps(facts))
     (plist.parent / "Resources" / "Cutaway.icns").write_bytes(icns())
-    script = plist.parent / "MacOS" / "Cutaway"
-    script.write_text(f'#!/bin/sh\nexec {shlex.join(_command())} "$@"\n')
-    script.chmod(0o755)
+    _write_interpreter(plist.parent)
+    if sys.platform == "darwin":  # the copy's own signature names another app
+        signing = subprocess.run(
+            ["/usr/bin/codesign", "--force", "--deep", "--sign", "-", bundle], capture_output=True
+        )
+        if signing.returncode:
+            raise AppError(
+                f"{bundle} could not be signed: {signing.stderr.decode().strip()}. Use scripts/bundle instead."
+            )
     return bundle
 
 
@@ -78,6 +127,8 @@ def write_desktop_entry(data: Path) -> Path:
 def install_launcher() -> None:
     """Make Cutaway a double-click app."""
     on_mac = sys.platform == "darwin"
+    if on_mac and getattr(sys, "frozen", False):
+        raise AppError("This copy is an app already. Drag it to Applications.")
     print(
         write_mac_app(Path.home() / "Applications")
         if on_mac

@@ -96,6 +96,7 @@ def fit(flags: EngineFlags, name: Annotated[str, Argument(metavar="MODEL")], as_
     measured = Preferences.load().speeds.get(catalogue.version_key(about.model, about.bits))
     _print_columns([list(fact) for fact in wording.model_facts(about, measured)])
     print(f"At a window of {window:,} tokens: {wording.verdict(total, about.memory_bytes)}")
+    print(wording.window_cost(about.cache_sizes[options.kv_bits], window, about.active_bytes))
 
 
 @app.command("compare")

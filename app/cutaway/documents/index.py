@@ -45,7 +45,7 @@ SCHEMA = Schema(
     name="A document index",
     migrations=(_VERSION_1,),
     tables=("facts", "files", "passages"),
-    keeps_damaged=False,  # it can be made again, and a kept copy would outlive its chat
+    is_original=False,  # it can be made again, and a kept copy would outlive its chat
     busy_seconds=30,
 )
 _BATCH = 100  # passages in a transaction, so that a large file does not hold up a search

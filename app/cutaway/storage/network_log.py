@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cutaway_engine import watch_network
+from cutaway_engine import use_hub_token, watch_network
 
 from ..records import Moment, checked
-from . import paths
+from . import hub_token, paths
 
 ROTATE_AT_BYTES = 250_000
 
@@ -31,6 +31,8 @@ def _files() -> tuple[Path, Path]:
 
 
 def start(is_offline: Callable[[], bool]) -> None:
+    """Stand at the engine's door to the network."""
+
     def allow(method: str, url: str) -> bool:
         entry = Entry(time.time(), method, url, blocked=is_offline())
         older, newer = _files()
@@ -42,6 +44,7 @@ def start(is_offline: Callable[[], bool]) -> None:
         return not entry.blocked
 
     watch_network(allow)
+    use_hub_token(hub_token.read)
 
 
 def entries() -> list[Entry]:

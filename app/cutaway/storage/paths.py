@@ -1,7 +1,9 @@
 """Where the app keeps things. Its folders are readable only by the user."""
 
+import fcntl
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -51,13 +53,21 @@ def prepare(file: Path) -> Path:
     return file
 
 
+def _sync(descriptor: int) -> None:
+    """On a Mac, fsync stops at the drive's own cache."""
+    os.fsync(descriptor)
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # not every file system has it
+            fcntl.fcntl(descriptor, full_sync)
+
+
 def write_atomically(file: Path, pieces: Iterable[str]) -> None:
     partial = prepare(file.with_name(f".{file.name}.{os.getpid()}"))
     try:
         with partial.open("w", encoding="utf-8", errors="replace", newline="") as out:
             out.writelines(pieces)
             out.flush()
-            os.fsync(out.fileno())  # or a power cut could leave the new name on an empty file
+            _sync(out.fileno())  # or a power cut could leave the new name on an empty file
         partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)

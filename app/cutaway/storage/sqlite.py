@@ -22,9 +22,10 @@ SMALL_BYTES = 4_000_000  # up to this size, a whole check takes no time that any
 REPAIR_AGAIN_SECONDS = 10.0
 _SUFFIXES = ("-wal", "-shm", "")
 # Secure deletion zeroes freed pages, and temporary tables never reach the disk.
+# On a Mac, fsync stops at the drive's own cache.
 _PRAGMAS = """
     PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = NORMAL;
+    PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
 """
@@ -39,7 +40,7 @@ class Schema:
     # newer version from a flipped bit, and a released one never changes.
     migrations: tuple[str, ...]
     tables: tuple[str, ...]  # those that a repair reads
-    keeps_damaged: bool  # whether the damaged file is set aside, or deleted
+    is_original: bool  # it cannot be made again: so each commit reaches the disk, and a damaged file is kept
     busy_seconds: float
 
 
@@ -160,6 +161,7 @@ class Database:
             try:
                 version = self._checked_version(connection)
                 connection.executescript(_PRAGMAS)
+                connection.execute(f"PRAGMA synchronous = {'FULL' if self._schema.is_original else 'NORMAL'}")
                 if version < len(self._schema.migrations):
                     self._migrate(connection, version)
             except BaseException:
@@ -291,7 +293,7 @@ class Database:
             raise
         stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 1000}"
         aside = file.with_name(f"{file.stem}.damaged-{stamp}{file.suffix}")
-        if self._schema.keeps_damaged:
+        if self._schema.is_original:
             report += f" The damaged file is kept as {aside.name}."
         else:
             aside = rebuilt.with_name("damaged")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cutaway_engine import Description, Downloading, Event, Loading, Piece, Prefill, Stats, format_bytes
+from cutaway_engine import CacheSize, Description, Downloading, Event, Loading, Piece, Prefill, Stats, format_bytes
 
 _STAGES = {
     "starting": "Starting the engine",
@@ -121,3 +121,16 @@ def token_count(pieces: Sequence[Piece]) -> str:
     tokens = sum(len(piece.ids) for piece in pieces)
     characters = sum(len(piece.text) for piece in pieces)
     return f"{tokens:,} tokens for {characters:,} characters: {characters / max(tokens, 1):.2f} characters a token."
+
+
+def unapplied(settings: Sequence[str]) -> str:
+    names = {"max_tokens": "the reply limit", "top_k": "top-k", "top_p": "top-p", "min_p": "min-p"}
+    listed = ", ".join(names.get(name, name.replace("_", " ")) for name in settings)
+    return f"Not applied, since the server refuses {'it' if len(settings) == 1 else 'them'}: {listed}."
+
+
+def window_cost(cache: CacheSize, window: int, active_bytes: int) -> str:
+    """Decode is bound by the bytes that a token reads: the active weights, and all of the window."""
+    read = cache.per_token * window
+    loss = read / (active_bytes + read)
+    return f"When full, it takes {format_bytes(cache.at(window))} and writes about {loss:.0%} slower."

@@ -4,13 +4,14 @@ import asyncio
 import json
 import logging
 import os
+import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator
 from concurrent.futures import Future, wait
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from cutaway_engine import (
     NetworkError,
@@ -20,6 +21,7 @@ from cutaway_engine import (
 from ..errors import AppError
 from ..waiting import POLL_SECONDS, Stopped
 from .mcp_config import ServerConfig
+from .shell_path import shell_path
 from .tool import Arguments
 
 if TYPE_CHECKING:
@@ -28,13 +30,13 @@ if TYPE_CHECKING:
 
 START_SECONDS = 30.0
 CALL_SECONDS = 60.0
-# An app that is opened from Finder has none of these on its PATH, and they are where npx and uvx are.
-_USUAL_FOLDERS = ("/opt/homebrew/bin", "/usr/local/bin", "~/.local/bin")
+LIST_SECONDS = 5.0
+_LAST_WORDS = 600  # bytes of a failed server's stderr
 Result = TypeVar("Result")
 
 
 @asynccontextmanager
-async def _connected(config: ServerConfig) -> AsyncIterator["Client"]:
+async def _connected(config: ServerConfig, stderr: TextIO) -> AsyncIterator["Client"]:
     from mcp import Client, StdioServerParameters
     from mcp.client.sse import sse_client
     from mcp.client.stdio import stdio_client
@@ -43,14 +45,16 @@ async def _connected(config: ServerConfig) -> AsyncIterator["Client"]:
     logging.getLogger("mcp").addHandler(logging.NullHandler())  # its warnings can quote a call
     async with AsyncExitStack() as stack:
         if config.command:
-            path = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(os.path.expanduser, _USUAL_FOLDERS)])
+            path = await asyncio.to_thread(shell_path)
             parameters = StdioServerParameters(
                 command=str(Path(config.command).expanduser()) if config.command[0] == "~" else config.command,
                 args=list(config.args),
                 env={"PATH": path} | config.env,
-                cwd=config.cwd or None,
+                cwd=Path(config.cwd or "~").expanduser()
+                if config.cwd or Path.cwd() == Path("/")
+                else None,  # Finder's is /
             )
-            transport = stdio_client(parameters, errlog=stack.enter_context(Path(os.devnull).open("w")))  # noqa: SIM115
+            transport = stdio_client(parameters, errlog=stderr)
         elif config.type == "sse":
             transport = sse_client(
                 config.url, httpx_client_factory=lambda *_, **__: connect_async(config.url, config.headers)
@@ -86,9 +90,17 @@ class Server:
         self._ready: Future[tuple[Client, asyncio.AbstractEventLoop]] | None = None
         self._ending = threading.Event()
         self._threads: list[threading.Thread] = []
+        # A file with no name, so that a call which it quotes is never left on the disk.
+        self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115
+
+    def _last_words(self) -> str:
+        descriptor = self._stderr.fileno()
+        tail = os.pread(descriptor, _LAST_WORDS, max(os.fstat(descriptor).st_size - _LAST_WORDS, 0))
+        lines = [line.strip() for line in tail.decode(errors="replace").splitlines() if line.strip()]
+        return " It said:\n" + "\n".join(lines[-4:]) if lines else ""
 
     async def _list(self, client: "Client") -> None:
-        page = await client.list_tools()
+        page = await client.list_tools(cache_mode="refresh")
         tools = list(page.tools)
         while page.next_cursor:
             tools += (page := await client.list_tools(cursor=page.next_cursor)).tools
@@ -99,7 +111,8 @@ class Server:
         self, ready: "Future[tuple[Client, asyncio.AbstractEventLoop]]", ending: threading.Event
     ) -> None:
         async def hold() -> None:
-            async with _connected(self.config) as client:
+            self._stderr.truncate(0)
+            async with _connected(self.config, self._stderr) as client:
                 await self._list(client)
                 ready.set_result((client, asyncio.get_running_loop()))
                 await asyncio.Event().wait()
@@ -143,7 +156,16 @@ class Server:
         except (AppError, TimeoutError) as error:
             self.end()
             self.problem = f"The MCP server “{self.name}” did not start: {error}. Check it under Settings, Tools."
+            self.problem += self._last_words()
             raise AppError(self.problem) from None
+
+    def list_again(self, stopped: Stopped) -> None:
+        """A running server may change its tools. Asking needs no notification, which not every server sends."""
+        ready = self._ready
+        if ready and ready.done() and not (self._ending.is_set() or ready.exception()):
+            client, loop = ready.result()
+            with suppress(Exception):  # the last list stands, and a call will tell what is wrong
+                self._await(asyncio.run_coroutine_threadsafe(self._list(client), loop), LIST_SECONDS, stopped)
 
     def call(self, tool: str, arguments: Arguments, stopped: Stopped) -> str:
         client, loop = self.connect(stopped)
@@ -155,8 +177,9 @@ class Server:
             if isinstance(error, InterruptedError):
                 raise
             raise AppError(
-                f"The MCP server “{self.name}” failed: {_cause(error)}. The next call restarts it."
+                f"The MCP server “{self.name}” failed: {_cause(error)}. The next call restarts it.{self._last_words()}"
             ) from None
+        self.list_again(stopped)
         if result.is_error:
             raise AppError(_text(result))
         return _text(result)
@@ -169,3 +192,4 @@ class Server:
         for thread in self._threads:
             with suppress(RuntimeError):
                 thread.join(10)
+        self._stderr.close()

@@ -82,6 +82,8 @@ class Toolbox:
     def start(self, stopped: Stopped = bool, *, retry: bool = False) -> list[str]:
         """List the servers' tools, and return any problems. One that failed before is tried, but not waited for."""
         problem = self._configure()
+        for server in self.servers.values():
+            server.list_again(stopped)
         unlisted = [server for server in self.servers.values() if not server.tools]
         waiting = [server for server in unlisted if retry or not server.problem]
         for server in unlisted:

@@ -34,12 +34,13 @@ def _search(address: str, query: str) -> Iterator[Source]:
             if len(body := body + block) > _MOST_BYTES:
                 raise AppError(f"The search's answer is larger than {_MOST_BYTES // 10**6} MB. Check the address.")
     try:
-        results = [
-            (str(entry.get("url")), entry.get("title"), entry.get("content"))
-            for entry in json.loads(body)["results"]
-        ]
+        answer = json.loads(body)
+        results = [(str(entry.get("url")), entry.get("title"), entry.get("content")) for entry in answer["results"]]
+        failed = [f"{name} ({cause})" for name, cause, *_ in answer.get("unresponsive_engines") or ()]
     except (ValueError, LookupError, TypeError, AttributeError):
         raise AppError("That address did not answer as SearXNG does. Check it under Settings, Tools.") from None
+    if failed and not results:
+        raise AppError(f"The search failed, since SearXNG's engines did: {', '.join(failed[:6])}. Try again later.")
     for page, title, snippet in results:
         try:
             check_address(page)

@@ -3,9 +3,10 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
 from types import TracebackType
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QEvent, QTimer
 from PySide6.QtGui import QIcon, QPixmap
 from PySide6.QtWidgets import QApplication
 
@@ -20,12 +21,25 @@ from .window import Window
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
 
-def make_application() -> QApplication:
+class Application(QApplication):
+    """Passes the system's request to quit, from the Dock or on logging out, to whoever may refuse it."""
+
+    may_quit: Callable[[], bool] = staticmethod(lambda: True)
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Quit and not self.may_quit():
+            event.ignore()
+            return True
+        return super().event(event)
+
+
+def make_application() -> Application:
     if sys.platform == "linux" and not any(map(os.environ.get, _DISPLAYS)):
         raise AppError("There is no display to open the window on. Run it from a desktop, or use “cutaway ask”.")
     # The window needs the GIL many times a frame, and would wait 5 ms for it each time the engine has it.
     sys.setswitchinterval(0.0005)
-    app = QApplication(["Cutaway"])
+    app = Application(["Cutaway"])
+    app.setQuitOnLastWindowClosed(False)  # the window says when
     app.setApplicationName("Cutaway")
     app.setDesktopFileName("cutaway")
     app.setWindowIcon(QIcon(QPixmap.fromImage(icon.image(256))))
@@ -42,6 +56,8 @@ def run_window(options: ModelOptions, *, chosen: bool) -> int:
     instance.summoned.connect(window.come_forward)
     window.closing.connect(instance.stop_answering)
     window.closed.connect(app.exit)
+    app.may_quit = window.ask_to_quit
+    app.applicationStateChanged.connect(window.follow_application)
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         window.banner.tell(Notice(explain(error)))

@@ -36,7 +36,7 @@ def _about(window: Workspace) -> None:
     QMessageBox.about(window, "About Cutaway", text)
 
 
-def build_menus(window: Workspace) -> None:
+def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     session = window.session
     bar = window.menuBar()
 
@@ -57,7 +57,7 @@ def build_menus(window: Workspace) -> None:
     menu.addSeparator()
     _add(menu, "Settings…", window.show_settings, "Ctrl+,", role=Role.PreferencesRole)
     _add(menu, "Close Window", window.close, "Ctrl+W")
-    _add(menu, "Quit Cutaway", window.close, "Ctrl+Q", role=Role.QuitRole)
+    _add(menu, "Quit Cutaway", ask_to_quit, "Ctrl+Q", role=Role.QuitRole)
 
     menu = bar.addMenu("Edit")
     _add(menu, "Undo", _on_focused("undo", session.deletions.undo), "Ctrl+Z")
@@ -108,5 +108,11 @@ def build_menus(window: Workspace) -> None:
     _add(menu, "Zoom In", lambda: window.zoom(theme.zoom + 1), "Ctrl++", "Ctrl+=")
     _add(menu, "Zoom Out", lambda: window.zoom(theme.zoom - 1), "Ctrl+-")
     _add(menu, "Actual Size", lambda: window.zoom(0), "Ctrl+0")
+
+    menu = bar.addMenu("Window")
+    _add(menu, "Minimise", window.showMinimized, "Ctrl+M")
+    _add(menu, "Zoom", lambda: window.showNormal() if window.isMaximized() else window.showMaximized())
+    menu.addSeparator()
+    _add(menu, "Cutaway", window.come_forward)
 
     _add(bar.addMenu("Help"), "About Cutaway", lambda: _about(window), role=Role.AboutRole)

@@ -1,7 +1,9 @@
 """The main window's life: opening as it was left, and closing without losing anything."""
 
-from PySide6.QtCore import QByteArray, QTimer, Signal
-from PySide6.QtGui import QCloseEvent
+import sys
+
+from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
+from PySide6.QtGui import QCloseEvent, QShowEvent
 
 from cutaway_engine import ModelOptions
 
@@ -27,6 +29,7 @@ class Window(Workspace):
 
     closing = Signal()
     closed = Signal()
+    outlives_closing = sys.platform == "darwin"  # there, an app stays when its window is closed
 
     def __init__(self, options: ModelOptions, *, chosen: bool = False) -> None:
         """A model that was not `chosen` by name is downloaded only when the user says so."""
@@ -35,8 +38,10 @@ class Window(Workspace):
         super().__init__(session)
         session.setParent(self)
         self._is_shut_down = False
+        self._is_closed = False
         self.setWindowTitle("Cutaway")
-        build_menus(self)
+        build_menus(self, self.ask_to_quit)
+        session.open_chat.opened.connect(self._reopen_for_chat)
         self.resize(1360, 860)
         self.restoreGeometry(QByteArray.fromBase64(session.preferences.geometry.encode(errors="replace")))
         self._remembering = QTimer(self, interval=2000)
@@ -60,12 +65,33 @@ class Window(Workspace):
         self.session.preferences.geometry = bytes(self.saveGeometry().toBase64().data()).decode()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        if not self._is_shut_down and (unsaved := self.session.save_everything()):
+        if self.outlives_closing and not self._is_shut_down:
+            self.session.save_everything()
+            self._is_closed = True
+        elif not self.ask_to_quit():
             event.ignore()
+
+    def _reopen_for_chat(self) -> None:
+        if self._is_closed and not self._is_shut_down:
+            self.come_forward()
+
+    def follow_application(self, state: Qt.ApplicationState) -> None:
+        """A click on the Dock's icon comes as this, even while the app is already in front."""
+        if state == Qt.ApplicationState.ApplicationActive:
+            self._reopen_for_chat()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._is_closed = False
+
+    def ask_to_quit(self) -> bool:
+        """Quit, unless a chat would be lost by it: then ask."""
+        if not self._is_shut_down and (unsaved := self.session.save_everything()):
+            self.come_forward()
             if not any(sheet.isVisible() for sheet in self.findChildren(QuitSheet)):
                 QuitSheet(self, unsaved, self.session.chats.problem, self.quit_now).open()
-        else:
-            self._shut_down()
+            return False
+        self._shut_down()
+        return True
 
     def quit_now(self) -> None:
         """Close without asking."""

@@ -22,6 +22,7 @@ from .inspector.inspector import Inspector
 from .inspector.tints import Legend, Tints
 from .models.page import LibraryPage
 from .settings.dialog import SettingsDialog
+from .settings.models import TokenSheet
 from .sidebar import sidebar
 from .sidebar.transfer import Transfer
 from .sidebar.unsaved import storage_notice
@@ -115,6 +116,7 @@ class Workspace(QMainWindow):
         ):
             signal.connect(self._show_state)
         session.replies.window_too_small.connect(self._offer_larger_window)
+        session.model.token_asked.connect(lambda: TokenSheet(self, session.model.load).open())
         session.pins.refused.connect(self._offer_larger_window)
         session.open_chat.opened.connect(self._opened)
         session.open_chat.branch_changed.connect(self.find_bar.refresh)
@@ -249,6 +251,7 @@ class Workspace(QMainWindow):
 
     def come_forward(self) -> None:
         self.setWindowState(self.windowState() & ~Qt.WindowState.WindowMinimized)
+        self.show()
         self.raise_()
         self.activateWindow()
 

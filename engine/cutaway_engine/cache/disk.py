@@ -13,6 +13,7 @@ from typing import Any
 
 import mlx.core as mx
 
+from .. import device
 from ..request import Owner
 from .entry import CacheEntry
 from .names import chat_file_stem
@@ -91,6 +92,7 @@ class DiskCache:
         partial = self._path(f"{stem}.{os.getpid()}.partial")
         try:
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            device.leave_out_of_backups(self._root)
             self._folder.mkdir(mode=0o700, exist_ok=True)
             partial.touch(mode=0o600)
             mx.save_safetensors(str(partial), arrays, {"cutaway": json.dumps(facts)})

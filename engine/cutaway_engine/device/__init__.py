@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import psutil
@@ -41,6 +42,29 @@ class Device:
 def expects_gpu() -> bool:
     """A guess that is instant, for choosing a default model before MLX is imported."""
     return _MAC and platform.machine() == "arm64"
+
+
+def unfit_python() -> str:
+    """Why MLX cannot run in this Python, if it is an Intel build on a Mac."""
+    if not _MAC or platform.machine() == "arm64":
+        return ""
+    chip = subprocess.run(["/usr/sbin/sysctl", "-n", "hw.optional.arm64"], capture_output=True, text=True).stdout
+    if chip.strip() != "1":
+        return "This Mac has an Intel processor, and MLX runs only on Apple Silicon."
+    return "This Python is an Intel build, run by Rosetta, and MLX needs an arm64 one. Delete .venv and run scripts/run."
+
+
+def leave_out_of_backups(folder: Path) -> None:
+    """For a folder that can be made again. Time Machine's mark goes with the folder, and needs no privilege."""
+    tag = folder / "CACHEDIR.TAG"  # other backup programs' mark
+    if tag.exists():
+        return
+    with suppress(OSError, subprocess.SubprocessError):
+        if _MAC:
+            subprocess.run(
+                ["/usr/bin/tmutil", "addexclusion", str(folder)], capture_output=True, timeout=60, check=True
+            )
+        tag.write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
 
 
 def installed_memory() -> int:

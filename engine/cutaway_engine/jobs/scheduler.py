@@ -101,6 +101,10 @@ class Scheduler:
             for task in filter(chosen, self._tasks):
                 task.job.stop()
 
+    def has(self, chosen: Callable[[Task], bool]) -> bool:
+        with self._changed:
+            return any(map(chosen, self._tasks))
+
     def close(self) -> None:
         """Stop every job; `run` returns once they have wound up."""
         with self._changed:

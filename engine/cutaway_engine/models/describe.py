@@ -63,6 +63,7 @@ def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = Non
     _, window = load.windows(forecast, config, machine.memory_bytes)
     share = (_CPU if expanded else 0) if machine.kind == "cpu" else _EXPERTS if experts else _DENSE
     bandwidth = device.rated_bandwidth() or measured_bandwidth()
+    active_bytes = active_total(module, experts, weight_bytes)
     return Description(
         model=options.model,
         downloaded=remote_bytes is None,
@@ -79,5 +80,6 @@ def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = Non
         cache_sizes={bits: measure_cache(module, bits) for bits in (None, 8, 4)},
         memory_bytes=machine.memory_bytes,
         default_window=window or 512,
-        estimated_tps=share * bandwidth / active_total(module, experts, weight_bytes) or None,
+        estimated_tps=share * bandwidth / active_bytes or None,
+        active_bytes=active_bytes,
     )

@@ -8,6 +8,7 @@ from ..request import MIN_WINDOW
 from ..units import format_bytes
 
 _SMALLEST_USEFUL_WINDOW = 512
+_CACHE_SHARE = 0.6  # of the weights. Each token reads both
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +32,13 @@ class Forecast:
         if spare >= self.cache.per_token * ceiling:
             return ceiling
         return spare // self.cache.per_token // MIN_WINDOW * MIN_WINDOW if spare > 0 else 0
+
+    def moderate_window(self, memory: int, ceiling: int) -> int:
+        """A default that leaves the system room, and that does not make a full window much slower than an empty one."""
+        half_of_spare = self.largest_window((memory + self.total(0)) // 2, ceiling)
+        quick = int(self.weights * _CACHE_SHARE) // max(self.cache.per_token, 1)
+        window = max(min(half_of_spare, max(quick, 4096)) // 1024 * 1024, 2048)
+        return self.largest_window(memory, min(window, ceiling))
 
     def require(self, model: str, memory: int, window: int | None) -> None:
         """Refuse a model that does not fit at `window`, or at any useful window if that is None."""

@@ -10,7 +10,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from .. import net
-from ..errors import ModelError, NetworkError
+from ..errors import GatedModelError, ModelError, NetworkError
 from ..events import Downloading, Found
 from ..units import format_bytes
 from .installed import WEIGHTS
@@ -37,6 +37,7 @@ _ENCODER_FILES = (
 )
 _INDEX = "model.safetensors.index.json"
 _CARD = "README.md"  # for the licence
+RETRY_SECONDS: tuple[float, ...] = (0.5, 2, 5, 15, 30, 60)  # the waits, for as long as nothing more arrives
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +57,14 @@ def _explained(model: str) -> Iterator[None]:
         try:
             yield
         except errors.GatedRepoError:
-            raise ModelError(
-                f"{model} is gated. Accept its terms on huggingface.co, run “hf auth login”, and try again."
+            raise GatedModelError(
+                f"{model} is gated. Accept its terms on huggingface.co, then give Cutaway an access token of that "
+                "account: under Settings, Models, or in HF_TOKEN."
             ) from None
         except (errors.RepositoryNotFoundError, errors.HFValidationError):
             raise ModelError(
                 f"There is no folder or Hub model called {model}. Check the spelling; "
-                "for a private model, run “hf auth login”."
+                "a private model needs an access token, under Settings, Models, or in HF_TOKEN."
             ) from None
         except errors.HfHubHTTPError as error:
             raise NetworkError(
@@ -76,14 +78,14 @@ def search(text: str) -> Iterator[Found]:
     with _explained(f"a search for “{text}”"):
         from huggingface_hub import HfApi
 
-        models = HfApi().list_models(search=text, filter="mlx", sort="downloads", limit=40)
+        models = HfApi(token=net.hub_token()).list_models(search=text, filter="mlx", sort="downloads", limit=40)
         yield Found(models=tuple(model.id for model in models))
 
 
 def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
     from huggingface_hub import HfApi
 
-    info = HfApi().model_info(model, files_metadata=True, timeout=net.TIMEOUT_SECONDS)
+    info = HfApi(token=net.hub_token()).model_info(model, files_metadata=True, timeout=net.TIMEOUT_SECONDS)
     top = [file for file in info.siblings or () if "/" not in file.rfilename or file.rfilename in _ENCODER_FILES]
     if not any(fnmatch(file.rfilename, WEIGHTS) for file in top):
         gguf = any(file.rfilename.endswith(".gguf") for file in info.siblings or ())
@@ -100,29 +102,62 @@ def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
     return info.sha or "main", sorted(files, key=lambda file: fnmatch(file.name, WEIGHTS))
 
 
-def _fetch(model: str, revision: str, file: RemoteFile, target: Path) -> Iterator[int]:
+def _receive(url: str, part: Path) -> Iterator[int]:
     """Yield the bytes held so far. The Hub client would restart a cut file, so the Range request is ours."""
-    from huggingface_hub import hf_hub_url
+    from huggingface_hub import get_session
     from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+
+    headers = build_hf_headers(token=net.hub_token())
+    if held := part.stat().st_size:
+        headers |= {"Range": f"bytes={held}-", "Accept-Encoding": "identity"}
+    with get_session().stream("GET", url, headers=headers, timeout=net.TIMEOUT_SECONDS) as reply:
+        if reply.is_error:
+            reply.read()
+            hf_raise_for_status(reply)
+        with part.open("ab" if reply.status_code == 206 else "wb") as out:
+            for block in reply.iter_bytes():
+                out.write(block)
+                yield out.tell()
+
+
+def _receive_patiently(url: str, part: Path) -> Iterator[int]:
+    """Go on from where a dropped connection, or a busy server, left off."""
+    import httpx2
+    from huggingface_hub.errors import HfHubHTTPError
+
+    waits = iter(RETRY_SECONDS)
+    most = part.stat().st_size
+    while True:
+        try:
+            yield from _receive(url, part)
+            return
+        except (httpx2.TransportError, HfHubHTTPError) as error:
+            if (held := part.stat().st_size) > most:
+                most = held
+                waits = iter(RETRY_SECONDS)
+            is_final = isinstance(error, HfHubHTTPError) and error.response.status_code not in (
+                429,
+                500,
+                502,
+                503,
+                504,
+            )
+            if is_final or (wait := next(waits, None)) is None:
+                raise
+        resume_at = time.monotonic() + wait
+        while (left := resume_at - time.monotonic()) > 0:
+            yield held  # so that Cancel is heard
+            time.sleep(min(left, 0.2))
+
+
+def _fetch(model: str, revision: str, file: RemoteFile, target: Path) -> Iterator[int]:
+    from huggingface_hub import hf_hub_url
 
     part = target.with_name(f"{target.name}.part")
     part.parent.mkdir(exist_ok=True)
     part.touch()
-    held = part.stat().st_size
-    if held < file.size or not file.size:
-        headers = build_hf_headers() | ({"Range": f"bytes={held}-", "Accept-Encoding": "identity"} if held else {})
-        url = hf_hub_url(model, file.name, revision=revision)
-        with (
-            net.hub() as client,
-            client.stream("GET", url, headers=headers, timeout=net.TIMEOUT_SECONDS) as reply,
-        ):
-            if reply.is_error:
-                reply.read()
-                hf_raise_for_status(reply)
-            with part.open("ab" if reply.status_code == 206 else "wb") as out:
-                for block in reply.iter_bytes():
-                    out.write(block)
-                    yield out.tell()
+    if part.stat().st_size < file.size or not file.size:
+        yield from _receive_patiently(hf_hub_url(model, file.name, revision=revision), part)
     with part.open("rb") as written:
         intact = file.sha256 in (None, hashlib.file_digest(written, "sha256").hexdigest())
     if not intact or (file.size and part.stat().st_size != file.size):

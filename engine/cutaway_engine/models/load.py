@@ -24,7 +24,7 @@ from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
 from .installed import WEIGHTS, Library, read_config
 
-_LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 32768, "cuda": 32768}
+_LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 16384, "cuda": 16384}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +139,9 @@ def forecast_of(module: nn.Module, options: ModelOptions) -> Forecast:
 def windows(forecast: Forecast, config: dict[str, Any], memory: int) -> tuple[int, int]:
     """The largest window that fits, and the default one."""
     largest = forecast.largest_window(memory, trained_length(config))
-    return largest, min(largest, _LARGEST_DEFAULT_WINDOW[device.detect_device().kind])
+    return largest, forecast.moderate_window(
+        memory, min(largest, _LARGEST_DEFAULT_WINDOW[device.detect_device().kind])
+    )
 
 
 def _packed(options: ModelOptions, folder: Path) -> tuple[nn.Module, dict[str, Any]]:

@@ -24,12 +24,15 @@ if TYPE_CHECKING:
     from .resident import ResidentModel
 
 _ENCODER_IDLE_SECONDS = 600
+UNWIRE_AFTER_SECONDS = 20.0
 Fetch = Callable[[ModelOptions], Generator[Step, None, Path]]  # finds a model's folder, downloading if need be
 
 
 @functools.cache
 def _import_mlx() -> None:
     net.silence_telemetry()
+    if problem := device.unfit_python():
+        raise ModelError(problem)
     device.detect_device()
     # These imports make a great many objects, and collecting among them stalls every other thread.
     gc.disable()
@@ -55,6 +58,7 @@ class ModelManager:
         self.resident: ResidentModel | None = None
         self._encoder: Encoder | None = None
         self._uses_mlx = False
+        self._wired_at: float | None = None  # when the model was last in use, if its memory is wired
         self.latest_switch = 0
         self._unfinished: set[int] = set()
 
@@ -65,6 +69,9 @@ class ModelManager:
     def ready(self) -> "ResidentModel":
         if self.resident is None:
             raise ModelError("No model is loaded. Choose one first.")
+        if self._wired_at is None:
+            device.wire(self.resident.resident_bytes)
+        self._wired_at = time.monotonic()
         return self.resident
 
     def after(self, switch: int) -> Steps:
@@ -99,6 +106,7 @@ class ModelManager:
         if self.resident:
             self.resident.pool.close()
             self.resident = None
+            self._wired_at = None
             gc.collect()
             device.release_memory()
 
@@ -150,9 +158,20 @@ class ModelManager:
             delete_chat_files(self._cache_dir, chat)
         yield None
 
+    def _unwire_if_idle(self) -> None:
+        """Wired memory cannot be compressed or paged out, so other apps would go without it."""
+        if self._wired_at is None:
+            return
+        if self._scheduler.has(lambda task: task.model is not None and not task.job.paused):
+            self._wired_at = time.monotonic()
+        elif time.monotonic() - self._wired_at > UNWIRE_AFTER_SECONDS:
+            self._wired_at = None
+            device.release_memory()
+
     def tend(self) -> None:
         if self.resident:
             self.resident.pool.tend()
+            self._unwire_if_idle()
         if self._encoder and time.monotonic() - self._encoder.used_at > _ENCODER_IDLE_SECONDS:
             self._encoder = None
 

@@ -63,7 +63,7 @@ class ResidentModel:
         self.written: Focus | None = None  # the token that the person's reply got last
         self.inspected: Focus | None = None
         self.pool = _make_pool(models, DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None)
-        device.wire(sum(part.forecast.total(model.window) for part in models))
+        self.resident_bytes = sum(part.forecast.weights + part.forecast.cache.at(model.window) for part in models)
         machine = device.detect_device()
         habits = model.template.habits
         self.info = Loaded(
@@ -84,6 +84,8 @@ class ResidentModel:
             rotation="shift" if model.layout.shifts else "reread",
             recommended=recommended_sampling(model.folder),
             speculation=_speculation(options, models),
+            cache_size=model.forecast.cache,
+            active_bytes=model.active_bytes,
         )
 
     def planner(self, request: Request) -> Planner:

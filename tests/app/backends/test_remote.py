@@ -171,3 +171,71 @@ def test_a_servers_failure_is_named(status, body, cause):
         Remote(RemoteServer(server.url)).generate(request("Hi", schema={"type": "object"})).result()
     with pytest.raises(NetworkError, match=r"Could not reach 127\.0\.0\.1"):
         Remote(RemoteServer(server.url)).generate(request("Hi")).result()
+
+
+HELLO = b'data: {"error": null, "choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}\n'
+
+
+def refusal(text):
+    return 400, json.dumps({"error": {"message": text}}).encode()
+
+
+def like_openai(body):
+    if unknown := [name for name in ("top_k", "min_p") if name in body]:
+        return refusal(f"Unknown parameter: '{unknown[0]}'.")
+    if "max_tokens" in body:
+        return refusal("Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens' instead.")
+    return 200, HELLO
+
+
+def test_refused_settings_are_left_out_and_named(qtbot, open_window):
+    window = open_window("no/model", wait=False, chosen=False)
+    with loopback.answering(like_openai) as server:
+        use_server(window, server.url)
+        configure(window, sampling=Sampling(top_k=40, min_p=0.1))
+        reply = say(qtbot, window, "Hello")
+        asked = len(server.asked)
+        assert say(qtbot, window, "Again").info.unapplied == reply.info.unapplied == ("top_k", "min_p")
+    assert (reply.content, json.loads(server.body)["max_completion_tokens"]) == ("Hi", 16)
+    assert len(server.asked) == asked + 1
+
+
+@pytest.mark.parametrize("turns", [1, 41])
+def test_a_server_with_a_smaller_window_still_answers(turns):
+    def like_vllm(body):
+        needed = sum(len(message["content"]) // 2 for message in body["messages"]) + body.get("max_tokens", 1)
+        text = f"This model's maximum context length is 1024 tokens. However, you requested {needed} tokens."
+        return refusal(text) if needed > 1024 else (200, HELLO)
+
+    with loopback.answering(like_vllm) as server:
+        job = Remote(RemoteServer(server.url)).generate(request(*["word " * 40] * turns, max_tokens=4096))
+        *_, use, _, finished = job
+    assert (finished.text, finished.unapplied, use.first_kept > 0) == ("Hi", (), turns > 1)
+
+
+def test_each_servers_spelling_is_sent():
+    with loopback.answering(HELLO) as server:
+        asked = request("Hi", sampling=Sampling(repetition_penalty=1.2), thinking=False)
+        Remote(RemoteServer(server.url)).generate(asked).result()
+    body = json.loads(server.body)
+    assert body["repeat_penalty"] == body["repetition_penalty"] == 1.2
+    assert (body["chat_template_kwargs"], body["reasoning_effort"]) == ({"enable_thinking": False}, "none")
+
+
+def test_calls_that_all_have_the_first_index_stay_apart():
+    parts = [{"index": 0, "id": name, "function": {"name": name, "arguments": "{}"}} for name in "ab"]
+    chunk = {"choices": [{"delta": {"tool_calls": parts}, "finish_reason": "stop"}]}
+    with loopback.answering(f"data: {json.dumps(chunk)}\n".encode()) as server:
+        calls = Remote(RemoteServer(server.url)).generate(request("Hi")).result().tool_calls
+    assert [call.name for call in calls] == ["a", "b"]
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks4"])
+def test_a_socks_proxy_works_or_is_explained_and_loopback_goes_around_it(monkeypatch, scheme):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{loopback.free_port()}")
+    with loopback.answering(HELLO) as server:
+        assert Remote(RemoteServer(server.url)).generate(request("Hi")).result().text == "Hi"
+    with pytest.raises(NetworkError, match="Could not reach" if scheme == "socks5" else "ALL_PROXY"):
+        Remote(RemoteServer("http://server.invalid/v1")).generate(request("Hi")).result()

@@ -110,10 +110,13 @@ def test_a_binary_file_is_refused():
 def test_the_mac_launcher_runs_this_cutaway(qapp, tmp_path):
     bundle = launcher.write_mac_app(tmp_path / "My Applications")
     facts = plistlib.loads((bundle / "Contents/Info.plist").read_bytes())
-    ran = subprocess.run(
-        [bundle / "Contents/MacOS" / facts["CFBundleExecutable"], "--version"], capture_output=True, text=True
-    )
-    assert ran.stdout.strip() == facts["CFBundleShortVersionString"]
+    executable = bundle / "Contents/MacOS" / facts["CFBundleExecutable"]
+    assert not executable.read_bytes().startswith(b"#!")
+    assert "NSLocalNetworkUsageDescription" in facts
+    # As Finder starts it: no arguments, and a bare environment. This platform does not exist, which ends it in Qt.
+    bare = {"QT_QPA_PLATFORM": "no-such-platform"}
+    ran = subprocess.run([executable], capture_output=True, text=True, env=bare, cwd="/", stdin=subprocess.DEVNULL)
+    assert "no-such-platform" in ran.stderr
     icon = (bundle / "Contents/Resources" / f"{facts['CFBundleIconFile']}.icns").read_bytes()
     assert (icon[:4], int.from_bytes(icon[4:8]), icon[17:20]) == (b"icns", len(icon), b"PNG")
     assert launcher.write_mac_app(bundle.parent) == bundle
@@ -135,3 +138,14 @@ def test_bench_reports_both_engines(cutaway, tiny_model):
     for name in ("prefill_tps", "mlx_lm_prefill_tps", "decode_tps", "mlx_lm_decode_tps", "decode_ratio"):
         assert 0 < report[name]["low"] <= report[name]["median"] <= report[name]["high"]
     assert report["bandwidth_share"] > 0
+
+
+def test_the_self_test_prints_a_report_that_names_no_folder(cutaway, smol):
+    report = cutaway("doctor", "--self-test", "--model", SMOL)
+    verdicts = {
+        line.split("Test", 1)[1].split(":")[0].strip(): line.split()[0] for line in report.splitlines()[-5:]
+    }
+    assert verdicts == dict.fromkeys(
+        ("greedy text", "rotation", "quantised cache", "speculation", "tool call"), "ok"
+    )
+    assert " /" not in report

@@ -18,6 +18,8 @@ from cutaway.storage import network_log, paths
 from cutaway.text import schemas
 from cutaway.tools import mcp_config, mcp_servers
 from cutaway.tools.calculator import calculate
+from cutaway.tools.mcp_servers import Server
+from cutaway.tools.shell_path import shell_path
 from cutaway.tools.tool import Tool, resolve
 from cutaway.tools.toolbox import CLOCK, Toolbox
 from cutaway.tools.web import web_search
@@ -164,3 +166,30 @@ def test_a_bad_configuration_says_so(text):
 def test_a_failed_search_says_why(status, body, cause):
     with loopback.answering(body, status) as server, pytest.raises(AppError, match=cause):
         web_search(server.url).run({"query": "x"}, bool)
+
+
+def test_engines_that_failed_are_not_taken_for_no_results():
+    answer = json.dumps({"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}).encode()
+    with loopback.answering(answer) as server, pytest.raises(AppError, match=r"google \(CAPTCHA\)"):
+        web_search(server.url).run({"query": "a"}, bool)
+
+
+def test_a_server_starts_from_finder_changes_its_tools_and_shows_its_stderr(monkeypatch, tmp_path):
+    program = tmp_path / "notes-server"
+    program.write_text(f"#!/bin/sh\nexec {sys.executable} {Path(__file__).parents[2] / 'mcp_server.py'}\n")
+    program.chmod(0o755)
+    (tmp_path / ".bash_profile").write_text(f"echo Welcome; PATH={tmp_path}:$PATH")
+    for name, value in {"HOME": tmp_path, "SHELL": "/bin/bash", "PATH": "/usr/bin:/bin"}.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.delenv("TERM", raising=False)
+    shell_path.cache_clear()
+    server = Server("notes", mcp_config.ServerConfig(command="notes-server"))
+    try:
+        server.call("learn", {}, bool)
+        assert "learnt" in [tool.name for tool in server.tools]
+        with pytest.raises(AppError, match="The disk is gone"):
+            server.call("die", {}, bool)
+    finally:
+        server.end()
+        server.join()
+        shell_path.cache_clear()

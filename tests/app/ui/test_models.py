@@ -8,7 +8,7 @@ import tiny
 from cutaway import catalogue
 from cutaway.ui.models.compare import CompareDialog
 from cutaway_engine import Sampling
-from driving import configure, say
+from driving import answer_sheet, configure, say
 from support import PROSE, write_adapter
 
 
@@ -133,3 +133,13 @@ def test_the_commands(cutaway, hub, tiny_model, tmp_path):
     assert small["disk_bytes"] < large["disk_bytes"]
     assert "Freed" in cutaway("models", "remove", "org/tiny")
     assert "not on this machine" in cutaway("models", "remove", "org/tiny", fails=True)
+
+
+def test_a_gated_model_asks_for_a_token(qtbot, open_window, hub, tiny_model):
+    hub.publish("org/gated", tiny_model())
+    hub.gated.add("org/gated")
+    window = open_window("org/gated", wait=False)
+    qtbot.waitUntil(lambda: window.welcome.button.text() == "Enter Token…", timeout=30_000)
+    window.welcome.button.click()
+    answer_sheet(window, " hf_good\n")
+    qtbot.waitUntil(lambda: window.session.model.phase == "ready", timeout=30_000)

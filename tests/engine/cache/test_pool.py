@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 import tiny
-from cutaway_engine import Message, Request, device
+from cutaway_engine import Engine, Message, ModelOptions, Request, device
 from cutaway_engine.cache import disk, pool
-from support import GREEDY, Conversation, on_engine, resident, write_adapter
+from support import GREEDY, Conversation, on_engine, request, resident, write_adapter
 
 LETTERS = replace(GREEDY, logit_bias=tiny.LETTERS)
 NEW_MESSAGE = len("next") + 22  # one token a byte, and the template's own
@@ -184,3 +184,10 @@ def test_a_chat_can_be_measured_and_forgotten_in_mid_reply(start, tiny_model, tm
     engine.forget("owls").result()
     quit_engine(engine)
     assert list(tmp_path.glob("caches/*/*")) == []
+
+
+def test_caches_on_disk_are_marked_for_backups_to_skip(tiny_model, tmp_path):
+    with Engine(tmp_path / "models", cache_dir=tmp_path / "caches") as engine:
+        engine.load(ModelOptions(model=str(tiny_model()))).result()
+        engine.generate(request("q")).result()
+    assert (tmp_path / "caches/CACHEDIR.TAG").read_text().startswith("Signature: 8a477f59")

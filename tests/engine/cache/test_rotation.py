@@ -28,7 +28,7 @@ def fill(chat, turns):
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)
 @pytest.mark.parametrize("kv_bits", [None, 8, 4])
 def test_a_chat_ten_times_the_window(start, tiny_model, architecture, kv_bits):
-    engine = start(tiny_model(architecture), window=160, kv_bits=kv_bits, packed=kv_bits == 8)
+    engine = start(tiny_model(architecture, bf16=kv_bits == 8), window=160, kv_bits=kv_bits, packed=kv_bits == 8)
     stats = fill(chat_with(engine), 42)
     assert stats[-1].prompt_tokens > 1600
     assert resident(engine)[1].startswith("<|open|>system\nBe brief.<|close|>\n<|open|>user\nquestion")

@@ -31,6 +31,9 @@ def reference(engine, text, count):
 
 
 def assert_identical(engine, text, count):
+    if engine.info.model == SMOL and not engine.info.expanded:  # on a GPU, where it stays in bf16
+        assert_agrees_to_rounding(engine, text, count, rounding=0.05)
+        return
     ours = ids_of(engine.generate(request(text, max_tokens=count)))
     prompt, steps = reference(engine, text, count)
     assert resident(engine)[0][: len(prompt)] == prompt
@@ -63,7 +66,7 @@ def test_tiny_models_in_f32(start, tiny_model, architecture, bits):
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)
 def test_tiny_models_packed_in_bf16(start, tiny_model, architecture):
-    engine = start(tiny_model(architecture), packed=True)
+    engine = start(tiny_model(architecture, bf16=True), packed=True)
     assert (engine.info.expanded, engine.info.rotation) == (False, "shift")
     assert_agrees_to_rounding(engine, QUESTION, 24)
 

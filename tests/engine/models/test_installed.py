@@ -25,12 +25,13 @@ def real_sizes(engine, chat, turns):
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)
 @pytest.mark.parametrize(("packed", "kv_bits"), [(False, None), (True, None), (True, 8)])
 def test_a_forecast_from_the_config_alone_matches_the_arrays(start, hub, tiny_model, architecture, packed, kv_bits):
-    hub.publish("org/source", tiny_model(architecture))
-    engine = start(tiny_model(architecture), packed=packed, kv_bits=kv_bits, window=512)
+    source = tiny_model(architecture, bf16=True)
+    hub.publish("org/source", source)
+    engine = start(source, packed=packed, kv_bits=kv_bits, window=512)
     hub.publish("org/quantised", Path(engine.info.folder))
     chat = Conversation(engine, {"sampling": replace(GREEDY, logit_bias=tiny.LETTERS)})
     weights, cache = real_sizes(engine, chat, 11)
-    for model in ("org/source", "org/quantised", str(tiny_model(architecture))):
+    for model in ("org/source", "org/quantised", str(source)):
         about = engine.describe(ModelOptions(model=model, packed=packed)).result()
         assert about.weight_bytes == pytest.approx(weights, rel=0.05)
         assert about.cache_bytes(512, kv_bits) == pytest.approx(cache, rel=0.05)
@@ -163,3 +164,10 @@ def test_folders_of_one_name_keep_their_own_quantised_copies(start, tiny_model, 
     library = start(second).library
     library.remove(first)
     assert (len(library.own_folders(first)), len(library.own_folders(second))) == (0, 1)
+
+
+def test_a_download_outlives_dropped_connections(start, hub, tiny_model):
+    size = len(hub.publish("org/tiny", tiny_model())["model.safetensors"])
+    hub.drops_after = size // 5
+    start("org/tiny")
+    assert hub.weight_bytes_sent == size

@@ -14,7 +14,7 @@ from mlx_lm.models import llama
 import tiny
 from cutaway_engine import Downloading, Engine, ModelError, ModelOptions, ModelTooLargeError, NetworkError, device
 from cutaway_engine.cache.probe import measure_cache
-from cutaway_engine.models import quantize
+from cutaway_engine.models import mlx_lm_compat, quantize
 from support import request
 
 
@@ -154,3 +154,24 @@ def test_each_kind_of_unusable_repository_gets_its_own_message(start, hub, folde
     with pytest.raises(ModelError, match=message):
         start(name)
     assert hub.weight_bytes_sent == 0
+
+
+def test_chunked_attention_weighs_the_same_at_any_length():
+    text = tiny.CATALOGUE["llama"] | {
+        "model_type": "llama4_text",
+        "num_hidden_layers": 4,
+        "attention_bias": False,
+        "attention_chunk_size": 512,
+        "interleave_moe_layer_step": 1,
+        "intermediate_size_mlp": 64,
+        "num_experts_per_tok": 1,
+        "num_local_experts": 2,
+        "rope_scaling": None,
+        "use_qk_norm": True,
+    }
+    config = {"model_type": "llama4", "text_config": text}
+    model_class, arguments = mlx_lm_compat.architecture_of(config)
+    size = measure_cache(model_class(arguments.from_dict(config)), None)
+    layer = 2 * 2 * 64 * 4  # keys and values, heads, width, f32
+    assert size.per_token == layer
+    assert size.fixed >= 3 * 512 * layer

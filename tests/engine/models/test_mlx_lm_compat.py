@@ -10,6 +10,7 @@ import pytest
 from mlx_lm import utils
 
 import tiny
+from cutaway_engine.models import mlx_lm_compat
 from cutaway_engine.models import mlx_lm_compat as compat
 from support import on_engine
 
@@ -74,3 +75,10 @@ def test_rotation_attention_and_experts_can_be_watched(architecture):
     assert (heard.count("enter"), len(heard)) == (len(model.layers), count)
     assert {"rope", "attend"} <= set(heard)
     assert ("route" in heard) == architecture.endswith(("moe", "oss"))
+
+
+def test_the_wrapper_still_turns_thinking_on_by_itself(tiny_model):
+    tokenizer = mlx_lm_compat.load_tokenizer(tiny_model(template="thinks when asked"))
+    question = [{"role": "user", "content": "a"}]
+    assert tokenizer.apply_chat_template(question, tokenize=False).endswith("<think>")
+    assert not mlx_lm_compat.chat_template(tokenizer)(question).endswith("<think>")

@@ -129,6 +129,7 @@ class Body(Record):
     window: StrictInt | None = None
     stop: str | tuple[str, ...] = ()
     thinking: Truthy | None = None
+    reasoning_effort: str | None = None
     logprobs: Truthy = False
     top_logprobs: StrictInt | None = None
     temperature: StrictFloat | None = None
@@ -168,6 +169,7 @@ class Body(Record):
             sampling=Sampling(**sampling),
             stop=(self.stop,) if isinstance(self.stop, str) else self.stop,
             thinking=self.thinking,
+            reasoning_effort=self.reasoning_effort,
             schema=self.response_format.required_schema(),
             tools=self._offered_tools(),
             must_call=self.tool_choice not in ("auto", "none"),

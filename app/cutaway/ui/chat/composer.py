@@ -17,6 +17,7 @@ from ..state.session import Session
 from ..widgets import dialogs
 from ..widgets.parts import Button, ElidedLabel, IconButton, column, restyle, row
 from ..widgets.theme import BODY, font, theme
+from .think_chip import ThinkChip
 from .tool_chip import ToolChip
 
 _MOST_LINES = 10
@@ -101,11 +102,11 @@ class Composer(QFrame):
         self.attachments = Attachments(documents)
         self.tools = ToolChip(session, show_tool_settings)
         self.system = Button("System prompt", self.edit_system_prompt, "chip", "note-pencil")
-        self.think = Button("Think", self._toggle_thinking, "chip", "lightbulb")
-        for chip in (self.system, self.think):
-            chip.setCheckable(True)
-            chip.setFont(font(12, 500))
-            chip.setIconSize(QSize(14, 14))
+        self.system.setCheckable(True)
+        self.system.setFont(font(12, 500))
+        self.system.setIconSize(QSize(14, 14))
+        self.think = ThinkChip(session)
+        self.think.hide()
         self.count = ElidedLabel()
         self.count.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.button = IconButton("arrow-up-bold", "Send", self._press, size=16)
@@ -158,9 +159,6 @@ class Composer(QFrame):
         else:
             self._session.outbox.send()
 
-    def _toggle_thinking(self) -> None:
-        self._session.open_chat.set_settings(replace(self._session.chat.settings, thinking=self.think.isChecked()))
-
     def edit_system_prompt(self) -> None:
         self._show()
         session = self._session
@@ -187,8 +185,6 @@ class Composer(QFrame):
         if self.editor.placeholderText() != (hint := f"{verb} {session.open_chat.answerer}"):
             self.editor.setPlaceholderText(hint)
         self.system.setChecked(bool(chat.settings.system_prompt.strip()))
-        self.think.setVisible(bool(model and model.can_think))
-        self.think.setChecked(chat.settings.thinking)
         paused = session.turn is not None and session.turn.job.paused
         self.pause.setVisible(
             session.turn is not None

@@ -28,7 +28,9 @@ def model_notice(model: ModelState) -> Notice | None:
     if model.phase == "ready":
         return None
     if model.phase == "failed":
-        return Notice(model.status, ("Try Again", model.load))
+        return Notice(
+            model.status, ("Enter Token…", model.token_asked.emit) if model.is_gated else ("Try Again", model.load)
+        )
     if model.phase != "absent":
         return Notice(model.status, ("Cancel", model.cancel), is_error=False, progress=model.fraction)
     if model.is_downloaded(model.options.model):

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 from cutaway_engine import RequestError
 
 from ...settings import ChatSettings, parse_bias
+from ...text import wording
 from ..state.session import Session
 from ..widgets import dialogs
 from ..widgets.parts import Button, Menu, column, label, mnemonic_safe, restyle, row
@@ -52,6 +53,7 @@ class Controls(QWidget):
         self.bias.setAccessibleName("Logit bias")
         self.bias.editingFinished.connect(self._set_bias)
         self._bias_error = label(size=11, tone="error", wrap=True)
+        self.window_cost = label(size=11, tone="dim", wrap=True)
         self.more = QWidget()
         self.more.setVisible(False)
         self.more.setLayout(
@@ -66,7 +68,14 @@ class Controls(QWidget):
         )
         heading = row(label("Sampling", 14, 600), None, self.preset)
         self.setLayout(
-            column(heading, chart, *(self.rows[control.field] for control in MAIN), self.more, spacing=8)
+            column(
+                heading,
+                chart,
+                *(self.rows[control.field] for control in MAIN),
+                self.window_cost,
+                self.more,
+                spacing=8,
+            )
         )
         for signal in (session.open_chat.opened, session.open_chat.settings_changed, session.model.changed):
             signal.connect(self._show)
@@ -100,6 +109,9 @@ class Controls(QWidget):
         self.rows["window"].setVisible(not settings.server)
         if model:
             self.rows["window"].set_highest(model.max_window)
+            window = min(settings.window or model.window, model.max_window)
+            self.window_cost.setText(wording.window_cost(model.cache_size, window, model.active_bytes))
+        self.window_cost.setVisible(model is not None and not settings.server)
         for field, slider in self.rows.items():
             value = _value(settings, field)
             slider.show_value((model.window if model else 4096) if value is None else value)

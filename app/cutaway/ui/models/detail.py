@@ -11,6 +11,7 @@ from cutaway_engine import Description, format_bytes
 from ... import catalogue
 from ...text import wording
 from ..engine_panel.gauges import BarGauge
+from ..settings.models import TokenSheet
 from ..state.model_library import LibraryState
 from ..widgets import dialogs
 from ..widgets.parts import Button, Chips, ElidedLabel, column, frame, label, restyle, row
@@ -69,12 +70,13 @@ class Detail(QWidget):
         self.window_size = SliderRow(
             Control("window", "Window", "How much it remembers", 128, 32768, 32, logarithmic=True)
         )
+        self.cost = label(size=11, tone="dim", wrap=True)
         self.window_size.moved.connect(lambda size: self._set_window(round(size)))
         self.window_size.reset.connect(lambda: self._set_window(0))
         self.cache_bits = Chips("Cache", {0: "Full", 8: "8-bit", 4: "4-bit"}, lambda _: self._show())
         self.cache_bits.choose(state.session.preferences.kv_bits)
         self.bits = Chips("Weights", BITS, lambda bits: state.describe(replace(state.options, bits=bits)))
-        parts = (self.forecast, self.verdict, self.window_size, self.cache_bits, self.bits)
+        parts = (self.forecast, self.verdict, self.window_size, self.cost, self.cache_bits, self.bits)
         self._forecast = frame("card", column(*parts, spacing=10, margins=(14, 14, 14, 12)))
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
@@ -102,6 +104,8 @@ class Detail(QWidget):
             return "Search for Its MLX Version"
         if state.options.model in state.fetches:
             return "Cancel"
+        if state.is_gated:
+            return "Enter Token…"
         if about is None:
             return "Try Again" if state.problem else ""
         if not about.downloaded:
@@ -115,6 +119,8 @@ class Detail(QWidget):
             self.search_asked.emit(state.mlx_query)
         elif state.options.model in state.fetches:
             state.cancel()
+        elif state.is_gated:
+            TokenSheet(self, lambda: state.describe(state.options)).open()
         elif state.about is None:
             state.describe(state.options)
         elif not state.is_ready:
@@ -154,6 +160,7 @@ class Detail(QWidget):
         kv_bits = self.cache_bits.value or None
         self.window_size.set_highest(about.context_length)
         self.window_size.show_value(window)
+        self.cost.setText(wording.window_cost(about.cache_sizes[kv_bits], window, about.active_bytes))
         self.forecast.show_forecast(about, window, kv_bits)
         total = about.total_bytes(window, kv_bits)
         self.verdict.setText(wording.verdict(total, about.memory_bytes))

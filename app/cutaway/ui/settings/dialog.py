@@ -7,11 +7,12 @@ from ..state.serving import Serving
 from ..state.session import Session
 from ..widgets.parts import Button, column, row
 from .controls import control
+from .models import ModelsPage
 from .privacy import PrivacyPage
 from .servers import ServersPage
 from .tools import ToolsPage
 
-_GENERAL = ("appearance", "kv_bits", "unload_minutes", "read_ahead", "auto_titles")
+_GENERAL = ("appearance", "read_ahead", "auto_titles")
 
 
 class SettingsDialog(QDialog):
@@ -26,10 +27,17 @@ class SettingsDialog(QDialog):
         general.setLayout(column(*controls, None, spacing=14, margins=(4, 24, 4, 0)))
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
+        self.models = ModelsPage(session)
         self.tools = ToolsPage(session)
         self.servers = ServersPage(session, serving)
         self.privacy = PrivacyPage(session)
-        pages = {"General": general, "Tools": self.tools, "Servers": self.servers, "Privacy": self.privacy}
+        pages = {
+            "General": general,
+            "Models": self.models,
+            "Tools": self.tools,
+            "Servers": self.servers,
+            "Privacy": self.privacy,
+        }
         for name, widget in pages.items():
             self.tabs.addTab(widget, name)
         self.tabs.setCurrentWidget(pages[page])

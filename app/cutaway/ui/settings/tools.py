@@ -78,7 +78,7 @@ class ToolsPage(QWidget):
         lines = [
             server.problem or f"{server.name}: {wording.count(len(server.tools), 'tool')}." for server in servers
         ]
-        self._tell(" ".join(lines), failed=any(server.problem for server in servers))
+        self._tell("\n".join(lines), failed=any(server.problem for server in servers))
 
     def _save(self) -> None:
         session = self._session

@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Downloading, Engine, Event, Job, Loaded, ModelOptions, Stats
+from cutaway_engine import Downloading, Engine, Event, GatedModelError, Job, Loaded, ModelOptions, Stats
 
 from ... import catalogue
 from ...errors import explain
@@ -22,6 +22,7 @@ class ModelState(QObject):
     """Owns the choice of model, and its download and load."""
 
     changed = Signal()
+    token_asked = Signal()
 
     def __init__(self, parent: QObject, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
         super().__init__(parent)
@@ -32,6 +33,7 @@ class ModelState(QObject):
         self.info: Loaded | None = None
         self.status = ""  # progress, or the failure
         self.fraction = 0.0
+        self.is_gated = False  # that is why it failed
         self._job: Job[Loaded] | None = None
         preferences.watch("kv_bits", self._reload)
         preferences.watch("offline", self._stop_download_if_offline)
@@ -141,4 +143,5 @@ class ModelState(QObject):
             self._job = None
             self.phase = "failed"
             self.status = explain(error)
+            self.is_gated = isinstance(error, GatedModelError)
             self.changed.emit()

@@ -10,6 +10,7 @@ from cutaway_engine import (
     Description,
     EngineError,
     Event,
+    GatedModelError,
     Installed,
     Job,
     ModelOptions,
@@ -58,11 +59,16 @@ class LibraryState(QObject):
         self.options = replace(session.model.options)  # of the selected model
         self.about: Description | None = None
         self.problem = ""
+        self.is_gated = False  # that is the problem
         self._asking: object = None
 
     def refresh(self) -> None:
         self.installed = {model.id: model for model in self._engine.library.installed()}
         self.listed.emit()
+
+    def _note_problem(self, error: Exception | None) -> None:
+        self.problem = explain(error) if error else ""
+        self.is_gated = isinstance(error, GatedModelError)
 
     def _note(self, model: str) -> str:
         if fetch := self.fetches.get(model):
@@ -117,7 +123,7 @@ class LibraryState(QObject):
     def describe(self, options: ModelOptions) -> None:
         self.options = options
         self.about = None
-        self.problem = ""
+        self._note_problem(None)
         self._asking = None
         if not self.is_gguf:
             self._asking = job = self._engine.describe(replace(options, window=None, adapter=None))
@@ -125,7 +131,7 @@ class LibraryState(QObject):
             def ended(error: Exception | None) -> None:
                 if job is self._asking:
                     self.about = None if error else job.result()
-                    self.problem = explain(error) if error else ""
+                    self._note_problem(error)
                     self.changed.emit()
 
             Follower(self, job, on_end=ended)
@@ -170,7 +176,7 @@ class LibraryState(QObject):
             if model != self.options.model:
                 self.session.notices.report(error)
             elif error:
-                self.problem = explain(error)
+                self._note_problem(error)
                 self.changed.emit()
             else:
                 self.describe(self.options)

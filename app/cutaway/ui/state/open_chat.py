@@ -150,7 +150,8 @@ class OpenChat(QObject):
 
     def settings_for(self, reply: Node) -> ChatSettings:
         """The chat's, with the thinking switch that the reply's tokens followed."""
-        return replace(self.chat.settings, thinking=(reply.info.settings or ChatSettings()).thinking)
+        then = reply.info.settings or ChatSettings()
+        return replace(self.chat.settings, thinking=then.thinking, reasoning_effort=then.reasoning_effort)
 
     def request(self, nodes: Sequence[Node], reply: Node | None = None, *, resume: bool = False) -> Request:
         """As a turn would make it, or as it did make `reply`."""

@@ -79,6 +79,15 @@ def tool_card(node: Node, width: float, unfolded: bool, activity: str) -> Box:
     return box
 
 
+def note(text: str, glyph: str, width: float) -> Box:
+    """A small line under a reply."""
+    box = Box()
+    inset = theme.px(20)
+    _paragraph(box, text, Look(theme.px(12), "secondary"), inset, width - inset)
+    box.glyph(glyph, QPointF(theme.px(7), theme.px(9)), size=13)
+    return box
+
+
 def sources_box(node: Node, given: Sequence[citations.Source], width: float) -> Box:
     box = Box()
     x = 0.0

@@ -176,6 +176,8 @@ class MessageLayout:
             return
         if setting.given or node.info.unseen:
             self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
+        if node.info.unapplied:
+            self._add(cards.note(wording.unapplied(node.info.unapplied), "info", setting.width), 8)
         self._add(self._footer(setting), 4)
         self.height += theme.px(12)
 

@@ -1,0 +1,28 @@
+"""The access token for gated and private models."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from ..errors import AppError
+from . import paths
+
+
+def _file() -> Path:
+    return paths.data_dir() / "hub-token"
+
+
+def read() -> str:
+    with suppress(OSError):
+        return _file().read_text(encoding="ascii", errors="ignore").strip()
+    return ""
+
+
+def save(token: str) -> None:
+    """An empty one is forgotten."""
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()) or " " in token:
+        raise AppError("A token is one word of plain letters and digits, such as hf_…. Paste it again.")
+    if token:
+        paths.write_atomically(_file(), [token])
+    else:
+        _file().unlink(missing_ok=True)

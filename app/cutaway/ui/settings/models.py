@@ -1,0 +1,56 @@
+"""The Models page of Settings."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from ...errors import AppError, explain
+from ...storage import hub_token
+from ..state.session import Session
+from ..widgets import dialogs
+from ..widgets.parts import Button, column, label, row
+from .controls import control
+
+_TOKEN_HINT = (
+    "Gated and private models need an access token from huggingface.co/settings/tokens. "
+    "It is kept on this machine, and sent only to the Hub."
+)
+
+
+class TokenSheet(dialogs.Sheet):
+    """Asks for the Hub's access token."""
+
+    def __init__(self, parent: QWidget, then: Callable[[], object] = bool) -> None:
+        self.field = QLineEdit(hub_token.read(), placeholderText="hf_…", echoMode=QLineEdit.EchoMode.Password)
+        self.field.setAccessibleName("Access token")
+        self.problem = label(size=12, tone="error", wrap=True)
+        hint = label(_TOKEN_HINT, 12, tone="secondary", wrap=True)
+        super().__init__(parent, "Access token", hint, self.field, self.problem, accept="Save")
+        self._then = then
+        self.field.setFocus()
+
+    def accept(self) -> None:
+        try:
+            hub_token.save(self.field.text())
+        except (AppError, OSError) as error:
+            self.problem.setText(explain(error))
+            return
+        super().accept()
+        self._then()
+
+
+class ModelsPage(QWidget):
+    """How models use the memory, and the token for fetching them."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        token = row(label("Access token", 13, 500), None, Button("Enter Token…", lambda: TokenSheet(self).open()))
+        self.setLayout(
+            column(
+                *(control(session.preferences, name) for name in ("kv_bits", "unload_minutes")),
+                column(token, label(_TOKEN_HINT, 12, tone="dim", wrap=True), spacing=6),
+                None,
+                spacing=14,
+                margins=(4, 24, 4, 0),
+            )
+        )
