@@ -26,7 +26,8 @@ def served(*options):
             yield line.split(" at ")[1].split(". ")[0], process
         finally:
             process.send_signal(signal.SIGTERM)
-            assert process.stderr.read() == "" and process.wait(20) == 0
+            complaints = process.stderr.read()
+            assert (complaints, process.wait(20)) == ("", 0), (complaints, process.returncode)
 
 
 def crowd(url, seconds, **options):

@@ -71,7 +71,7 @@ HABITS = {
     "system in question": (
         "{% set rules = messages[0].content ~ '\n\n' if messages[0].role == 'system' else '' %}"
         "{% for m in messages if m.role != 'system' %}<|open|>{{ m.role }}\n{{ rules if loop.first }}{{ m.content }}"
-        "<|close|>\n{% endfor %}<|open|>assistant\n"
+        "<|close|>\n{% endfor %}<|open|>assistant{{ '\\n' }}"
     ),
     "thinks when asked": CHATML + "{% if enable_thinking %}<think>{% endif %}",
     "any effort": "Effort: {{ reasoning_effort | default('medium') }}" + CHATML,
@@ -115,7 +115,7 @@ HABITS = {
         "{% if m.reasoning_content and loop.index > last.at %}<think>{{ m.reasoning_content }}</think>{% endif %}"
         "{{ m.content }}{% for entry in m.tool_calls or [] %}{% set tool_call = entry.function %}"
         '<tool_call>{"name": "{{ tool_call.name }}", "arguments": {{ tool_call.arguments | tojson }}}</tool_call>'
-        "{% endfor %}{% endif %}<|close|>\n{% endfor %}<|open|>assistant\n"
+        "{% endfor %}{% endif %}<|close|>\n{% endfor %}<|open|>assistant{{ '\\n' }}"
     ),
 }
 _OWN_TOKENS = {

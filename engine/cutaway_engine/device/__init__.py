@@ -14,7 +14,7 @@ from typing import Literal
 
 import psutil
 
-from . import blas
+from . import cpu
 
 GIB = 2**30
 _BUFFER_CACHE_BYTES = GIB // 2
@@ -37,6 +37,7 @@ class Device:
     name: str
     memory_bytes: int  # what a model may use
     blas: str | None  # the fast BLAS, where the CPU needs one and has it
+    has_kernels: bool = False  # ours, for a CPU
 
 
 def expects_gpu() -> bool:
@@ -64,6 +65,7 @@ def leave_out_of_backups(folder: Path) -> None:
             subprocess.run(
                 ["/usr/bin/tmutil", "addexclusion", str(folder)], capture_output=True, timeout=60, check=True
             )
+        tag.touch(mode=0o600)
         tag.write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
 
 
@@ -75,14 +77,17 @@ def installed_memory() -> int:
 @functools.cache
 def detect_device() -> Device:
     """Import MLX, which must not have been imported before, and describe the device it runs on."""
-    fast_blas = None if _MAC else blas.load()
+    fast_blas, has_kernels = (None, False) if _MAC else cpu.load()
     import mlx.core as mx
 
     mx.set_cache_limit(_BUFFER_CACHE_BYTES)
     info = mx.device_info()
     name = str(info.get("device_name", platform.machine()))
     if mx.default_device() == mx.Device(mx.cpu):
-        return Device(kind="cpu", name=name, memory_bytes=installed_memory() * 3 // 4, blas=fast_blas)
+        if has_kernels:
+            mx.disable_compile()  # a fused function would be built with scalar code, and go around them
+        memory = installed_memory() * 3 // 4
+        return Device(kind="cpu", name=name, memory_bytes=memory, blas=fast_blas, has_kernels=has_kernels)
     if mx.metal.is_available():
         memory = int(info["max_recommended_working_set_size"])
         return Device(kind="metal", name=name, memory_bytes=memory, blas=None)
@@ -90,7 +95,7 @@ def detect_device() -> Device:
 
 
 def prefers_f32() -> bool:
-    """MLX's CPU kernels for packed weights are slow."""
+    """A CPU is slow in bf16."""
     return detect_device().kind == "cpu"
 
 

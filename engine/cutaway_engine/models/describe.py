@@ -61,7 +61,7 @@ def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = Non
     experts = load.experts_per_token(config)
     forecast = load.forecast_of(module, options)
     _, window = load.windows(forecast, config, machine.memory_bytes)
-    share = (_CPU if expanded else 0) if machine.kind == "cpu" else _EXPERTS if experts else _DENSE
+    share = (0 if options.packed else _CPU) if machine.kind == "cpu" else _EXPERTS if experts else _DENSE
     bandwidth = device.rated_bandwidth() or measured_bandwidth()
     active_bytes = active_total(module, experts, weight_bytes)
     return Description(

@@ -10,6 +10,7 @@ from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
+from mlx.utils import tree_flatten
 from mlx_lm import utils
 
 from .. import device
@@ -155,9 +156,9 @@ def outline(options: ModelOptions, folder: Path, memory: int) -> tuple[nn.Module
     """The model as it would sit in memory, with nothing read or computed, and whether that is expanded to f32."""
     if device.prefers_f32() and not options.packed:
         module, config = _packed(options, folder)
-        quantize.expand(module)
+        expanded = quantize.fit_to_cpu(module)
         if forecast_of(module, options).total(options.window or 2048) <= memory:
-            return module, config, True
+            return module, config, expanded
     return *_packed(options, folder), False
 
 
@@ -234,8 +235,15 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         window=window,
         max_window=max(max_window, window),
         logit_count=forward(mx.array([0]), [layer.cache for layer in layout.make_layers()], 1).shape[1],
-        fingerprint=f"{quantize.fingerprint(*sources)}-{'f32' if expanded else 'packed'}-kv{options.kv_bits or 0}",
+        fingerprint=f"{quantize.fingerprint(*sources)}-{_precision(module)}-kv{options.kv_bits or 0}",
     )
+
+
+def _precision(module: nn.Module) -> str:
+    kinds = {
+        array.dtype for _, array in tree_flatten(module.parameters()) if mx.issubdtype(array.dtype, mx.floating)
+    }
+    return "f32" if kinds == {mx.float32} else "packed"
 
 
 def recommended_sampling(folder: Path) -> Sampling | None:

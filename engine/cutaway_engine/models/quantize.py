@@ -13,6 +13,7 @@ from filelock import FileLock
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.utils import dequantize_model, get_total_parameters, save_config, save_model
 
+from .. import device
 from ..events import Loading
 from .hub import SUPPORT_FILES
 from .installed import WEIGHTS
@@ -99,12 +100,21 @@ def keep(module: nn.Module, config: dict[str, Any], source: Path, target: Path) 
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def expand(module: nn.Module) -> None:
-    """Make every weight f32, lazily. The values stay those of the quantised model."""
+def _has_fast_kernel(part: nn.Module) -> bool:
+    is_dense = isinstance(part, nn.QuantizedLinear | nn.QuantizedEmbedding) and part.mode == "affine"
+    return is_dense and part.bits in (4, 8) and part.weight.shape[-1] * 32 // part.bits % 64 == 0
+
+
+def fit_to_cpu(module: nn.Module) -> bool:
+    """Compute in f32, lazily. Returns whether the weights are expanded too, for want of a kernel that reads them."""
     module.set_dtype(mx.float32)  # first, so that scales multiply in f32
-    dequantize_model(module)
+    packed = [part for part in module.modules() if "scales" in part]
+    if packed and device.detect_device().has_kernels and all(map(_has_fast_kernel, packed)):
+        return False
+    dequantize_model(module)  # the values stay those of the quantised model
     module.update(tree_map(_as_f32, module.parameters()))
     module.eval()
+    return True
 
 
 def _as_f32(array: mx.array) -> mx.array:

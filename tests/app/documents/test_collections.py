@@ -104,7 +104,7 @@ def test_an_unplugged_drive_keeps_its_files_and_a_folder_taken_out_leaves_no_ter
     assert names(documents, "apples") == []
 
 
-def test_names_are_text_and_a_newer_or_damaged_index_is_left_alone(documents, tmp_path, home):
+def test_names_are_text_a_newer_index_is_left_alone_and_a_damaged_one_is_rebuilt(documents, tmp_path, home):
     folder = samples.write(tmp_path / "notes", a="apples")
     for name in ("../up", "Verträge 100%", "a.b"):
         documents.add_roots(name, [folder])
@@ -117,11 +117,11 @@ def test_names_are_text_and_a_newer_or_damaged_index_is_left_alone(documents, tm
     with closing(sqlite3.connect(newer)) as connection:
         connection.execute("PRAGMA user_version = 99")
     damaged.write_bytes(b"x" * 9000)
-    for name, file, cause in (("a.b", newer, "newer Cutaway"), ("../up", damaged, "damaged")):
-        before = file.read_bytes()
-        with pytest.raises(AppError, match=cause):
-            documents.collection(name)
-        assert file.read_bytes() == before
+    before = newer.read_bytes()
+    with pytest.raises(AppError, match="newer Cutaway"):
+        documents.collection("a.b")
+    assert newer.read_bytes() == before
+    assert documents.collection("../up").files() == []
     documents.remove_collection("../up")
     assert not damaged.exists()
 

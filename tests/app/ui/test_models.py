@@ -121,7 +121,7 @@ def test_the_catalogue_is_ranked_for_the_machine(monkeypatch):
 
 
 def test_the_commands(cutaway, hub, tiny_model, tmp_path):
-    hub.publish("org/tiny", tiny_model())
+    hub.publish("org/tiny", tiny_model(bf16=True))
     assert json.loads(cutaway("models", "search", "tin", "--json")) == [{"id": "org/tiny"}]
     fit = json.loads(cutaway("models", "fit", "org/tiny", "--window", 1000, "--packed", "--json"))
     assert (fit["cache_bytes"], fit["fits"], hub.weight_bytes_sent) == (1000 * 2 * 2 * 2 * 64 * 2, True, 0)

@@ -25,10 +25,11 @@ def test_type_send_watch_stop_and_find_the_chat_again(qtbot, open_window):
 
     def watch():
         gauges.add((*window.panel.speed.figures, window.panel.cache.accessibleDescription()))
-        return len(window.transcript.rows.layout(1).answer.source) > 80
+        return len(window.transcript.rows.layout(1).answer.source) > 80 and all(
+            len(set(one)) > 2 for one in zip(*gauges, strict=True)
+        )
 
     qtbot.waitUntil(watch, timeout=300_000)
-    assert all(len(set(readings)) > 2 for readings in zip(*gauges, strict=True))
     assert window.panel.memory.amount.endswith("MB")
     qtbot.keyClick(window.composer.editor, Qt.Key.Key_Escape)
     assert wait_for_reply(qtbot, window).status == "stopped"
@@ -179,7 +180,7 @@ def test_quitting_in_mid_reply_keeps_what_was_written(qtbot, open_window):
     window.close()
     stored = open_window().session.chat.path()[-1]
     assert (stored.status, stored.content) == ("stopped", reply.content)
-    assert {file.stat().st_mode & 0o077 for file in (paths.data_dir(), *paths.data_dir().rglob("*"))} == {0}
+    assert [file for file in (paths.data_dir(), *paths.data_dir().rglob("*")) if file.stat().st_mode & 0o077] == []
 
 
 def test_a_narrow_window_folds_its_sides_and_keeps_a_strip(qtbot, open_window):

@@ -75,10 +75,11 @@ def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_
 @pytest.mark.parametrize("options", [{}, {"kv_bits": 4, "packed": True}], ids=["f32", "packed"])
 def test_a_reopened_chat_goes_on_as_if_it_had_stayed_open(start, tiny_model, tmp_path, architecture, options):
     options = {"window": 160, "speculate": False} | options
-    stayed = begin(start(tiny_model(architecture), **options), "owls", turns=6, top_logprobs=0)
-    closed = begin(start(tiny_model(architecture), tmp_path / "caches", **options), "owls", turns=6, top_logprobs=0)
+    model = tiny_model(architecture, bf16="packed" in options)
+    stayed = begin(start(model, **options), "owls", turns=6, top_logprobs=0)
+    closed = begin(start(model, tmp_path / "caches", **options), "owls", turns=6, top_logprobs=0)
     quit_engine(closed.engine)
-    closed.engine = start(tiny_model(architecture), tmp_path / "caches", **options)
+    closed.engine = start(model, tmp_path / "caches", **options)
     for turn in range(4):
         expected, found = stayed.say("next").stats, closed.say("next").stats
         assert found.prefill_tokens == expected.prefill_tokens

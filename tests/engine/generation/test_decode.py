@@ -31,7 +31,7 @@ def reference(engine, text, count):
 
 
 def assert_identical(engine, text, count):
-    if engine.info.model == SMOL and not engine.info.expanded:  # on a GPU, where it stays in bf16
+    if engine.info.model == SMOL and engine.info.device != "cpu":  # where it stays in bf16
         assert_agrees_to_rounding(engine, text, count, rounding=0.05)
         return
     ours = ids_of(engine.generate(request(text, max_tokens=count)))

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from cutaway_engine import Message, Request, ToolCall
+import tiny
+from cutaway_engine import Message, Request, Sampling, ToolCall
 from support import GREEDY
 
 PROPERTIES = {
@@ -90,7 +91,7 @@ def test_each_round_of_calls_reads_only_its_result(start, tiny_model, script, ar
         replies.append(reply := answer(engine, *messages, tools=TOOLS))
         messages.append(Message("assistant", reply.text, reply.reasoning, tool_calls=reply.tool_calls))
         messages += [Message("tool", "cold", tool_call_id=made.id) for made in reply.tool_calls]
-    assert {reply.stats.prefill_tokens for reply in replies[1:]} == {len("cold" + "user\n\n\nassistant\n") + 6}
+    assert {reply.stats.prefill_tokens for reply in replies[1:]} == {len("\nuser\ncold\nassistant\n") + 5}
     thanked = answer(engine, *messages, Message("user", "Thanks"), tools=TOOLS)
     assert thanked.stats.reused_tokens >= replies[0].stats.prompt_tokens - len("\n assistant\n")
 
@@ -109,9 +110,11 @@ def test_a_system_prompt_inside_the_first_question_outlives_it_unread(start, tin
     messages = [Message("system", "Be brief.")]
     for turn in range(12):
         messages.append(Message("user", f"Question {turn}"))
-        stats = engine.generate(Request(messages=tuple(messages), max_tokens=1)).result().stats
-        assert not stats.reread_tokens
-        messages.append(Message("assistant", ""))
+        asked = Request(messages=tuple(messages), sampling=Sampling(logit_bias=tiny.LETTERS), max_tokens=1)
+        finished = engine.generate(asked).result()
+        stats = finished.stats
+        assert not turn or stats.prefill_tokens == len(f"a\nuser\nQuestion {turn}\nassistant\n") + 4
+        messages.append(Message("assistant", finished.text))
     assert stats.evicted_tokens
 
 

@@ -1,0 +1,80 @@
+"""A fast BLAS and vectorised kernels for MLX's Linux wheel, which brings only reference ones."""
+
+import ctypes
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from importlib import util
+from pathlib import Path
+
+from filelock import FileLock
+
+_SOURCE = Path(__file__).with_name("kernels.cpp")
+_FLAGS = (
+    "-std=c++20",
+    "-O2",
+    "-march=native",
+    "-fopenmp",
+    "-fno-math-errno",
+    "-ffp-contract=fast",
+    "-shared",
+    "-fPIC",
+)
+
+
+def _own_folder() -> Path:
+    folder = Path(tempfile.gettempdir(), f"cutaway-kernels-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if (facts := folder.lstat()).st_uid != os.getuid() or facts.st_mode & 0o077:
+        raise PermissionError(folder)  # code is never loaded from where another user could have put it
+    return folder
+
+
+def _build(mlx: Path) -> Path:
+    """Once for each source, copy of MLX and processor."""
+    library = mlx / "lib/libmlx.so"
+    features = re.findall(r"^(?:flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[:1]
+    key = f"{_SOURCE.read_text()} {_FLAGS} {library} {library.stat().st_mtime_ns} {features}"
+    built = _own_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.so"
+    with FileLock(built.with_suffix(".lock")):
+        if not built.exists():
+            links = [
+                "-Wl,--no-as-needed",
+                "-l:libopenblas.so.0",
+                str(library),
+                f"-Wl,-rpath,{library.parent}",
+                "-lm",
+            ]
+            command = ["g++", *_FLAGS, f"-I{mlx / 'include'}", str(_SOURCE), *links, "-o", f"{built}.part"]
+            subprocess.run(command, check=True, capture_output=True, timeout=300)
+            Path(f"{built}.part").rename(built)
+    return built
+
+
+def _load_kernels() -> bool:
+    """MLX needs a compiler on a CPU anyway. Without one, models only run more slowly."""
+    spec = util.find_spec("mlx")
+    try:
+        ctypes.CDLL(
+            str(_build(Path(next(iter((spec and spec.submodule_search_locations) or [""]))))), ctypes.RTLD_GLOBAL
+        )
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return True
+
+
+def load() -> tuple[str | None, bool]:
+    """The BLAS's name, and whether the kernels are in. Call before MLX is imported: what loads first is what it gets."""
+    # Idle threads of either library would spin on the cores that the other, and Python, need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    try:
+        blas = ctypes.CDLL("libopenblas.so.0")
+    except OSError:
+        return None, False
+    has_kernels = _load_kernels()
+    ctypes.CDLL("libopenblas.so.0", mode=ctypes.RTLD_GLOBAL)
+    blas.openblas_get_config.restype = ctypes.c_char_p
+    return " ".join(blas.openblas_get_config().decode().split()[:2]), has_kernels

@@ -1,0 +1,96 @@
+"""kernels.cpp, which stands in front of OpenBLAS and of MLX's scalar functions."""
+
+import ctypes
+import io
+
+import mlx.core as mx
+import numpy as np
+import pytest
+
+from cutaway_engine import detect_device
+
+pytestmark = pytest.mark.skipif(not detect_device().has_kernels, reason="Only a Linux CPU has it.")
+ROW_MAJOR, PLAIN, TRANSPOSED = 101, 111, 112
+
+
+def stored(matrix, form):
+    """With rows longer than their contents, so that a wrong stride reads junk."""
+    matrix = matrix.T if form == TRANSPOSED else matrix
+    padded = np.full((matrix.shape[0], matrix.shape[1] + 3), 1e6, np.float32)
+    padded[:, :-3] = matrix
+    return padded
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize("left_form", [PLAIN, TRANSPOSED])
+@pytest.mark.parametrize("right_form", [PLAIN, TRANSPOSED])
+def test_products_are_right_in_every_layout(rows, left_form, right_form):
+    random = np.random.default_rng(0)
+    left, right, bias = (random.normal(size=shape) for shape in ((rows, 70), (70, 33), (rows, 33)))
+    a, b, c = stored(left, left_form), stored(right, right_form), stored(bias, PLAIN)
+    first, second, result = ((ctypes.c_void_p(matrix.ctypes.data), matrix.shape[1]) for matrix in (a, b, c))
+    alpha, beta = ctypes.c_float(2), ctypes.c_float(3)
+    ctypes.CDLL(None).cblas_sgemm(
+        ROW_MAJOR, left_form, right_form, rows, 33, 70, alpha, *first, *second, beta, *result
+    )
+    assert np.allclose(c, stored(2 * left @ right + 3 * bias, PLAIN), atol=1e-3)
+
+
+def normal(*shape):
+    return mx.random.normal(shape, key=mx.random.key(sum(shape)))
+
+
+def uses_ours(array):
+    graph = io.StringIO()
+    mx.export_to_dot(graph, array)
+    return "Kernel" in graph.getvalue()
+
+
+def assert_same_as_mlx(function, x):
+    """An array that is being differentiated goes to MLX's own function, which makes that the reference."""
+    ours = function(x)
+    assert uses_ours(ours)
+    theirs = []
+    mx.vjp(lambda traced: (theirs.append(function(traced)), traced)[1], [x], [x])
+    assert not uses_ours(theirs[0])
+    assert np.allclose(ours, theirs[0], atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("group", [32, 64, 128])
+@pytest.mark.parametrize("rows", [1, 2, 7, 24, 25, 70])
+def test_packed_products(bits, group, rows):
+    packed = mx.quantize(normal(37, 256), group, bits)
+    across = normal(1, 256, rows).swapaxes(1, 2)  # so that no row is contiguous
+    assert_same_as_mlx(lambda x: mx.quantized_matmul(x, *packed, group_size=group, bits=bits), across)
+
+
+GAIN = normal(48)
+FUNCTIONS = {
+    "sigmoid": lambda x: mx.sigmoid(x * 50),
+    "erf": mx.erf,
+    "tanh": mx.tanh,
+    "softmax": lambda x: mx.softmax(mx.where(x > -1, x * 40, -mx.inf), axis=-1),
+    "logsumexp": lambda x: mx.logsumexp(x * 40, axis=-1),
+    "rms norm": lambda x: mx.fast.rms_norm(x, GAIN, 1e-5),
+    "layer norm": lambda x: mx.fast.layer_norm(x, GAIN, GAIN * 2, 1e-5),
+    "rope": lambda x: mx.fast.rope(x, 48, traditional=False, base=1e4, scale=1.0, offset=90),
+    "partial rope": lambda x: mx.fast.rope(x, 16, traditional=True, base=1e6, scale=0.5, offset=3),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_functions_of_rows(name):
+    assert_same_as_mlx(FUNCTIONS[name], normal(2, 5, 3, 48).swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize("mask", [None, "causal", "array"])
+def test_attention_over_part_of_a_buffer(rows, mask):
+    keys = normal(2, 2, 30, 16)[:, :, :21]
+    values = normal(2, 2, 31, 8)[:, :, :21]
+    mask = normal(2, 1, rows, 21) > -0.5 if mask == "array" else mask
+    assert_same_as_mlx(
+        lambda queries: mx.fast.scaled_dot_product_attention(queries, keys, values, scale=0.3, mask=mask),
+        normal(2, rows, 6, 16).swapaxes(1, 2),
+    )
