@@ -94,13 +94,14 @@ def script(monkeypatch):
 
         replies = on_engine(engine, encode)
 
-        def draw(self, logits, written, in_flight=None):
+        def choose(self, logits, written, unread=None, draft=None):
             if not hasattr(self, "script"):
                 self.script = [0] * len(written) + replies.pop(0)
-            token = self.script[min(len(written) + (in_flight is not None), len(self.script) - 1)]
-            return sampling.Draw(logits, mx.array([token], mx.uint32), self.sampling, self._top)
+            position = len(written) + (0 if unread is None else unread.size)
+            tokens = [self.script[min(position + row, len(self.script) - 1)] for row in range(len(logits))]
+            return mx.array(tokens, mx.uint32)[:, None]
 
-        monkeypatch.setattr(sampling.Sampler, "draw", draw)
+        monkeypatch.setattr(sampling.Sampler, "choose", choose)
 
     return script
 
@@ -126,3 +127,11 @@ def hub(monkeypatch, tmp_path):
     server.stall = False
     server.shutdown()
     server.server_close()
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Draft as much as is allowed, whatever the clock says."""
+    from cutaway_engine.generation.speculation import Costs
+
+    monkeypatch.setattr(Costs, "best_length", lambda self, rates: min(len(rates), 7))

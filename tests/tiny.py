@@ -288,3 +288,18 @@ def build(folder, architecture="llama", template="chatml", seed=0, bf16=False):
 
 # Keeps a random model to the letters a-z, whose text gives the same ids back.
 LETTERS = dict.fromkeys(range(64, 90), 100.0)
+
+
+def build_head(folder, architecture="qwen3_5"):
+    """A prediction head in a folder of its own."""
+    from cutaway_engine.models.head import HeadLayers
+
+    text_config = CATALOGUE[architecture]["text_config"]
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps({"model_type": "qwen3_5_mtp", "text_config": text_config}))
+    mx.random.seed(7)
+    weights = tree_map(
+        lambda a: a * 2 if a.ndim > 1 else a + mx.random.normal(a.shape) / 4, HeadLayers(text_config).parameters()
+    )
+    mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(weights)))
+    return folder

@@ -111,7 +111,7 @@ class Engine:
         """Prefill a conversation whose last message is still a draft. Any other job stops this one."""
 
         def work(resident: "ResidentModel", job: Job[None]) -> Steps:
-            from .generation.generate import read_ahead
+            from .generation.read_ahead import read_ahead
 
             return read_ahead(resident, request, job)
 
@@ -237,12 +237,22 @@ class Engine:
 
         return self._jobs.on_model(work, Priority.PERSON)
 
-    def bench(self, prompt_tokens: int = 512, reply_tokens: int = 48, rounds: int = 5) -> Job[Benchmark]:
-        """Time the loaded model beside mlx-lm. It empties the warm caches."""
+    def bench(
+        self,
+        prompt_tokens: int = 512,
+        reply_tokens: int = 48,
+        rounds: int = 5,
+        *,
+        sampling: Sampling | None = None,
+        top_logprobs: int | None = None,
+    ) -> Job[Benchmark]:
+        """Time the loaded model beside mlx-lm, greedy unless `sampling` is given. It empties the warm caches."""
 
         def work(resident: "ResidentModel", _: Job[Benchmark]) -> Steps:
             from .analysis.bench import bench
 
-            yield from bench(resident, prompt_tokens, reply_tokens, rounds)
+            yield from bench(
+                resident, prompt_tokens, reply_tokens, rounds, sampling or Sampling(temperature=0), top_logprobs
+            )
 
         return self._jobs.on_model(work, Priority.PERSON)

@@ -60,7 +60,7 @@ class Loaded:
     has_tools: bool  # its template has a way of its own to call them
     rotation: Literal["shift", "reread"]
     recommended: Sampling | None  # the publisher's, from generation_config.json
-    speculation: str  # "lookup", "draft model", or "off" and why
+    speculation: str  # "lookup", "draft model", "prediction head", or "off" and why
     thinks_by_default: bool = False  # where `can_think`, what the template does until it is told
     reasoning_efforts: tuple[str, ...] = ()  # those that its template takes, lowest first
     cache_size: CacheSize = CacheSize(per_token=0)
@@ -118,6 +118,7 @@ class Token:
     accepted: int = 0
     logprob: Logprob | None = None
     top_logprobs: tuple[Logprob, ...] = ()
+    sample: int = 0  # which of a request's `n` replies it belongs to
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -156,6 +157,11 @@ class Finished:
     stats: Stats
     tool_calls: tuple[ToolCall, ...] = ()
     unapplied: tuple[str, ...] = ()  # the settings that another server refused
+    others: tuple["Finished", ...] = ()  # with `n`, the samples after this one
+
+    @property
+    def samples(self) -> tuple["Finished", ...]:
+        return (self, *self.others)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

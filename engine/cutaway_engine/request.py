@@ -13,6 +13,7 @@ from .errors import RequestError
 
 MIN_WINDOW = 32
 MAX_TOP_LOGPROBS = 20
+MOST_SAMPLES = 8
 ROLES = ("system", "user", "assistant", "tool")
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 Owner = Literal["person", "guest", "background"]
@@ -113,6 +114,7 @@ class Request:
     messages: tuple[Message, ...]
     sampling: Sampling = field(default_factory=Sampling)
     max_tokens: int = 4096
+    n: int = 1
     stop: tuple[str, ...] = ()
     window: int | None = None
     top_logprobs: int | None = None
@@ -150,6 +152,7 @@ class Request:
                 f"reasoning_effort must be one of {', '.join(EFFORTS)}, not {self.reasoning_effort!r}."
             )
         _check("max_tokens", self.max_tokens, 1, whole=True)
+        _check("n", self.n, 1, MOST_SAMPLES, whole=True)
         if self.window is not None:
             _check("window", self.window, MIN_WINDOW, whole=True)
         if self.top_logprobs is not None:

@@ -60,7 +60,7 @@ def _answer(host: Host, data: dict[str, Any], bridged: BridgedRequest) -> Iterat
     host.wake()
     [model] = bridged.follow(host.engine.loaded())
     assert isinstance(model, Loaded)
-    chunks = chat_completions.Chunks(model.model, with_usage=body.stream_options.include_usage)
+    chunks = chat_completions.Chunks(model.model, request.n, with_usage=body.stream_options.include_usage)
     tokens = []
     try:
         for event in bridged.follow(host.engine.generate(request)):

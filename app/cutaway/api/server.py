@@ -53,7 +53,9 @@ class Server:
         from .auth import AuthMiddleware
         from .job_bridge import JobBridge
 
-        logging.getLogger("uvicorn").addHandler(logging.NullHandler())  # its tracebacks can quote a request
+        # uvicorn's tracebacks can quote a request, and asyncio warns of each client that hangs up.
+        for name in ("uvicorn", "asyncio"):
+            logging.getLogger(name).addHandler(logging.NullHandler())
         bridge = JobBridge()
         app = AuthMiddleware(routes.build(host, bridge), self.key, self.port)
         config = uvicorn.Config(

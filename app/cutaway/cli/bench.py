@@ -3,7 +3,7 @@
 import json
 import shutil
 import subprocess
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +12,9 @@ from typer import Option
 
 from cutaway_engine import detect_device
 
+from ..chats.trace import TOP
 from ..errors import AppError
+from ..settings import ChatSettings
 from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import finish
 
@@ -67,11 +69,12 @@ def bench(
     gguf: Annotated[Path | None, Option(help="Also time llama.cpp's llama-bench on this file.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure this machine's speeds beside mlx-lm's, with speculation off."""
+    """Measure this machine's speeds beside mlx-lm's, with the window's sampling and its record of probabilities."""
     if gguf and not shutil.which("llama-bench"):
         raise AppError("--gguf needs llama.cpp's llama-bench on the PATH.")
-    with replace(flags, speculate="off").engine() as (engine, model):
-        result = finish(engine.bench(prompt_tokens, reply_tokens, rounds))
+    sampling = ChatSettings().sampling
+    with flags.engine() as (engine, model):
+        result = finish(engine.bench(prompt_tokens, reply_tokens, rounds, sampling=sampling, top_logprobs=TOP))
     machine = detect_device()
     report = {
         "model": model.model,

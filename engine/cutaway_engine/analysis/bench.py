@@ -22,6 +22,7 @@ from ..models.resident import ResidentModel
 from ..request import Message, Request, Sampling
 
 _SENTENCE = "On day {} the harbour master counted the boats, wrote down the tide and walked home along the wall. "
+_QUESTION = "\n\nNever mind that. Why do volcanoes erupt?"  # so that there is nothing to copy
 _LARGE_VOCABULARY = 151_936
 _STOCK = """
 import json, sys, mlx_lm
@@ -53,11 +54,12 @@ def _ours(resident: ResidentModel, request: Request) -> tuple[float, float]:
     return finished.stats.prefill_tokens / finished.stats.ttft_s, finished.stats.decode_tps
 
 
-def _mlx_lm(resident: ResidentModel, prompt: list[int], count: int) -> tuple[float, float]:
+def _mlx_lm(resident: ResidentModel, prompt: list[int], count: int, sampling: Sampling) -> tuple[float, float]:
+    sampler = make_sampler(sampling.temperature, sampling.top_p, sampling.min_p, top_k=sampling.top_k)
     started = time.perf_counter()
     times = [
         time.perf_counter()
-        for _ in generate_step(mx.array(prompt), resident.model.forward.module, max_tokens=count)
+        for _ in generate_step(mx.array(prompt), resident.model.forward.module, max_tokens=count, sampler=sampler)
     ]
     return len(prompt) / (times[0] - started), (count - 1) / (times[-1] - times[0])
 
@@ -68,7 +70,7 @@ def _sampling_ms() -> tuple[float, float]:
     mx.eval(logits, logprobs)
     ours = Sampler(Sampling(temperature=0.7, top_k=40, top_p=0.9), 0)
     theirs = make_sampler(0.7, top_p=0.9, top_k=40)
-    our_seconds = _seconds(lambda: ours.draw(logits, []).read(), 15)
+    our_seconds = _seconds(lambda: ours.draw(logits[None], []).read(), 15)
     their_seconds = _seconds(lambda: theirs(logprobs).item(), 15)
     return 1e3 * our_seconds, 1e3 * their_seconds
 
@@ -82,17 +84,27 @@ def _stock(folder: str) -> tuple[float, float] | None:
 
 
 def bench(
-    resident: ResidentModel, prompt_tokens: int, reply_tokens: int, rounds: int
+    resident: ResidentModel,
+    prompt_tokens: int,
+    reply_tokens: int,
+    rounds: int,
+    sampling: Sampling,
+    top_logprobs: int | None,
 ) -> Iterator[Loading | Benchmark]:
     model = resident.model
     vocabulary = resident.model.vocabulary
-    room = max(min(prompt_tokens, model.window - reply_tokens) - 48, 8)
+    room = max(min(prompt_tokens, model.window - reply_tokens) - 64, 8)
     text = vocabulary.decode(vocabulary.encode("".join(map(_SENTENCE.format, range(room))))[:room])
-    endless = Sampling(temperature=0, logit_bias=dict.fromkeys(vocabulary.end_tokens, -100.0))
-    request = Request(messages=(Message("user", text),), sampling=endless, max_tokens=reply_tokens, private=True)
+    request = Request(
+        messages=(Message("user", text + _QUESTION),),
+        sampling=replace(sampling, logit_bias=dict.fromkeys(vocabulary.end_tokens, -100.0)),
+        max_tokens=reply_tokens,
+        top_logprobs=top_logprobs,
+        private=True,
+    )
     _ours(resident, replace(request, max_tokens=1))
     prompt = resident.pool.warm[-1].window.tokens()[:-1]
-    _mlx_lm(resident, prompt[:8], 2)
+    _mlx_lm(resident, prompt[:8], 2, sampling)
     ours = []
     theirs = []
     for index in range(rounds):
@@ -101,7 +113,7 @@ def bench(
             if mine:
                 ours.append(_ours(resident, request))
             else:
-                theirs.append(_mlx_lm(resident, prompt, reply_tokens))
+                theirs.append(_mlx_lm(resident, prompt, reply_tokens, sampling))
     yield Loading(stage="measuring", fraction=rounds / (rounds + 1))
     speeds = {}
     for place, name in enumerate(("prefill", "decode")):

@@ -10,7 +10,7 @@ from ..cache.window import Window
 from ..errors import RequestError
 from ..events import Candidate, Candidates, Inspected, Piece, PieceState, Tokenized
 from ..generation.prefill import Tally, prefill
-from ..generation.sampling import distribution, has_penalties, top_k
+from ..generation.sampling import count_tokens, distribution, has_penalties, top_k
 from ..jobs.job import Job
 from ..jobs.steps import Steps
 from ..models.resident import Focus, ResidentModel
@@ -82,8 +82,8 @@ def inspect(resident: ResidentModel, request: Request, job: Job[Inspected]) -> S
 
 def chart(logits: mx.array, sampling: Sampling, written: Sequence[int]) -> list[tuple[int, float, float]]:
     """The likeliest ids before and after the controls, with both probabilities, from the sampler's own function."""
-    history = mx.array(list(written), dtype=mx.uint32) if has_penalties(sampling) else None
-    ids, shares = distribution(logits, sampling, history)
+    counts = count_tokens(logits.size, mx.array(list(written), mx.uint32)) if has_penalties(sampling) else None
+    ids, shares = distribution(logits, sampling, counts)
     before = mx.softmax(logits)
     after = mx.zeros_like(logits).at[ids].add(shares)
     # By the larger of the two, so that a token which a bias has raised is shown.

@@ -13,7 +13,7 @@ from ..generation.sampling import Choice, Draw
 from ..jobs.job import Job
 from ..jobs.steps import Steps
 from ..models.resident import ResidentModel
-from ..request import Request, Sampling
+from ..request import Request
 from ..text.reader import ReplyReader
 
 _LARGEST_CHUNK = 64  # every row of logits is needed here, and they are large
@@ -31,11 +31,7 @@ def _choices(entry: CacheEntry, top: int) -> Iterator[Choice | Prefill]:
         start = len(kv_cache)
         count = chunk_size(kv_cache, min(left, _LARGEST_CHUNK))
         rows, _ = read_chunk(kv_cache, tokens[start : start + count], rows=count)  # [count, vocabulary]
-        draws = [
-            Draw(row, mx.array([token], mx.uint32), Sampling(), top)
-            for token, row in zip(tokens[start + 1 :], rows, strict=False)
-        ]
-        yield from (draw.read() for draw in draws)
+        yield from Draw(rows, mx.array(tokens[start + 1 :][:count], mx.uint32)[:, None], top).read()
 
 
 def replay(resident: ResidentModel, request: Request, job: Job[Token]) -> Steps:

@@ -1,6 +1,8 @@
 """One conversation's cache: its window, and the KV cache that follows it."""
 
 import time
+from concurrent.futures import Future
+from pathlib import Path
 from typing import Literal
 
 from ..events import CacheUse, RereadReason
@@ -23,6 +25,8 @@ class CacheEntry:
         self.other_bytes = 0  # what the other warm chats held when this one was taken out
         self.private = False
         self.unsaved = False
+        self.folder: Path | None = None  # where the disk has it
+        self.saving: Future[None] | None = None
         self.forgotten = False  # its chat was deleted while a job had it
         self.used_at = time.monotonic()
 

@@ -1,14 +1,33 @@
 """All of a model's layers for one run of tokens: feed it, step it back, drop a span from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import mlx.core as mx
 
-from .layers import MAX_CHECKPOINTS, FullLayer, arrays_in
+from .hidden import HiddenStates
+from .layers import MAX_CHECKPOINTS, FullLayer, Layer, arrays_in
 from .probe import Forward, Layout
 
-Checkpoint = list[list[Any] | None]  # a snapshot of each layer that cannot be rewound
+UNREAD = -1  # stands for a token that is still on the device
+
+
+@dataclass(slots=True)
+class Checkpoint:
+    """A snapshot of each layer that cannot be rewound."""
+
+    layers: list[list[Any] | None]
+    stored_at: int | None = None  # where the disk has it
+
+
+@dataclass(frozen=True, slots=True)
+class _Verifying:
+    """What it takes to step recurrent layers back into the last pass."""
+
+    start: int
+    before: list[tuple[Layer, list[Any]]]
+    replay: Callable[[int], None]
 
 
 class KVCache:
@@ -25,19 +44,22 @@ class KVCache:
         self.tokens: list[int] = []
         self._moved: list[int] = []  # how far each leading key is from where it was computed
         self._gaps: list[int] = []  # where spans were dropped
-        self._checkpoints: dict[int, Checkpoint] = {}
+        self.checkpoints: dict[int, Checkpoint] = {}
+        self._verifying: _Verifying | None = None
+        self.hidden = HiddenStates()  # empty unless a prediction head reads them
+        self.stored_at: list[int] = []  # where the disk has each of the leading tokens
         self.set_window(self.window)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     @property
-    def _full_layers(self) -> list[FullLayer]:
+    def full_layers(self) -> list[FullLayer]:
         return [layer for layer in self.layers if isinstance(layer, FullLayer)]
 
     @property
     def needs_checkpoints(self) -> bool:
-        return len(self._full_layers) < len(self.layers)
+        return len(self.full_layers) < len(self.layers)
 
     @property
     def unbroken(self) -> int:
@@ -45,7 +67,7 @@ class KVCache:
         return len(self) - len(self._moved)
 
     def arrays(self) -> list[mx.array]:
-        return [array for layer in self.layers for array in layer.arrays()]
+        return [array for layer in self.layers for array in layer.arrays()] + list(self.hidden.chunks)
 
     @property
     def nbytes(self) -> int:
@@ -53,40 +75,80 @@ class KVCache:
 
     @property
     def _checkpoint_bytes(self) -> int:
-        return sum(array.nbytes for array in arrays_in(list(self._checkpoints.values())))
+        return sum(array.nbytes for array in arrays_in([saved.layers for saved in self.checkpoints.values()]))
 
     def set_window(self, window: int) -> None:
         self.window = window
-        for layer in self._full_layers:
+        for layer in self.full_layers:
             layer.set_limit(window)
 
     def compact(self) -> None:
         """Let go of the room that rewinding left unused."""
-        for layer in self._full_layers:
+        for layer in self.full_layers:
             layer.compact()
+
+    def _forward(self, tokens: mx.array, rows: int) -> mx.array:
+        return self.forward(tokens, [layer.cache for layer in self.layers], rows, self.hidden.add)
 
     def feed(self, tokens: Sequence[int], rows: int = 1) -> mx.array:
         """Run tokens through the model, lazily, for the logits after the last `rows` of them: [rows, vocabulary]."""
         self.tokens += tokens
-        return self.forward(mx.array(list(tokens)), [layer.cache for layer in self.layers], rows)
+        return self._forward(mx.array(list(tokens)), rows)
 
-    def feed_unread(self, token: mx.array) -> mx.array:
-        """Like `feed`, for a token that is still on the device. Append it to `tokens` once it is read."""
-        return self.forward(token, [layer.cache for layer in self.layers], 1)
+    def feed_unread(self, tokens: mx.array) -> mx.array:
+        """Like `feed`, with every row, for tokens that are still on the device. `name` them once they are read."""
+        self.tokens += [UNREAD] * tokens.size
+        return self._forward(tokens, tokens.size)
+
+    def feed_draft(self, tokens: mx.array) -> mx.array:
+        """Like `feed_unread`, for tokens that `settle` may take back."""
+        if self.layout.rewinds:
+            return self.feed_unread(tokens)
+        before = [(layer, layer.snapshot()) for layer in self.layers if layer.is_recurrent]
+        with self.forward.recording([layer.cache for layer, _ in before]) as replay:
+            self._verifying = _Verifying(len(self), before, replay)
+            return self.feed_unread(tokens)
+
+    def name(self, tokens: Sequence[int]) -> None:
+        """Fill in the first of the tokens that were unread."""
+        start = len(self)
+        while start and self.tokens[start - 1] == UNREAD:
+            start -= 1
+        self.tokens[start : start + len(tokens)] = tokens
+
+    def settle(self, length: int) -> None:
+        """Keep `length` tokens, which end in the last pass. Recurrent layers replay as much of it as stays."""
+        verifying = self._verifying
+        self._verifying = None
+        length = min(length, len(self))
+        while length and self.tokens[length - 1] == UNREAD:
+            length -= 1
+        if length == len(self):
+            return
+        if verifying is None or length <= verifying.start:
+            self.rewind(length)
+            return
+        for layer in self.layers:
+            if not layer.is_recurrent:
+                layer.rewind(len(self) - length)
+        for layer, snapshot in verifying.before:
+            layer.restore(snapshot)
+        verifying.replay(length - verifying.start)
+        self._forget_after(length)
 
     def checkpoint(self, keeping: Sequence[int] = ()) -> None:
         """Remember this point, for the layers that could not come back to it.
 
         The oldest checkpoint makes way, but for those that lead back to the points in `keeping`.
         """
-        if not self.needs_checkpoints or not self.tokens or len(self) in self._checkpoints:
+        if not self.needs_checkpoints or not self.tokens or len(self) in self.checkpoints:
             return
         snapshots = [None if isinstance(layer, FullLayer) else layer.snapshot() for layer in self.layers]
         mx.async_eval(arrays_in(snapshots))
-        self._checkpoints[len(self)] = snapshots
-        kept = {max((point for point in self._checkpoints if point <= goal), default=0) for goal in keeping}
-        if len(self._checkpoints) > MAX_CHECKPOINTS:
-            del self._checkpoints[min(self._checkpoints.keys() - kept)]
+        self.checkpoints[len(self)] = Checkpoint(snapshots)
+        kept = {max((point for point in self.checkpoints if point <= goal), default=0) for goal in keeping}
+        if len(self.checkpoints) > MAX_CHECKPOINTS:
+            del self.checkpoints[min(self.checkpoints.keys() - kept)]
 
     def rewind(self, length: int) -> None:
         """Go back to `length` tokens, or to the latest point before it that every layer can reach."""
@@ -94,12 +156,12 @@ class KVCache:
         reaches_gap = self.needs_checkpoints and any(gap >= length for gap in self._gaps)
         if length >= len(self) and not reaches_gap:
             return
-        snapshots: Checkpoint = [None] * len(self.layers)
+        snapshots: list[list[Any] | None] = [None] * len(self.layers)
         if reaches_gap or not all(layer.can_rewind(len(self) - length) for layer in self.layers):
             length = max(
-                (point for point in self._checkpoints if point <= length - (length in self._gaps)), default=0
+                (point for point in self.checkpoints if point <= length - (length in self._gaps)), default=0
             )
-            snapshots = self._checkpoints.get(length, snapshots)
+            snapshots = self.checkpoints[length].layers if length else snapshots
         if length == 0:
             self._clear()
             return
@@ -108,9 +170,13 @@ class KVCache:
                 layer.rewind(len(self) - length)
             else:
                 layer.restore(snapshot)
-        del self.tokens[length:], self._moved[length:]
+        self._forget_after(length)
+
+    def _forget_after(self, length: int) -> None:
+        self.hidden.rewind(len(self) - length)
+        del self.tokens[length:], self._moved[length:], self.stored_at[length:]
         self._gaps = [gap for gap in self._gaps if gap <= length]
-        self._checkpoints = {point: saved for point, saved in self._checkpoints.items() if point <= length}
+        self.checkpoints = {point: saved for point, saved in self.checkpoints.items() if point <= length}
 
     def drop(self, start: int, end: int) -> None:
         """Take a span out. If the gap cannot be closed, what follows it goes too, to be read again."""
@@ -125,32 +191,43 @@ class KVCache:
         moved = self._moved + [0] * (start - len(self._moved))
         self._moved = [distance + count for distance in moved[:start]] + moved[end:]
         distances = mx.array(self._moved[:start])
-        for layer in self._full_layers:
+        for layer in self.full_layers:
             layer.drop(start, end, distances)
-        del self.tokens[start:end]
+        del self.tokens[start:end], self.stored_at[start:end]
         self._gaps = sorted({start, *(gap if gap < start else max(gap - count, start) for gap in self._gaps)})
-        self._checkpoints = {
+        self.checkpoints = {
             point - count if point > end else point: saved
-            for point, saved in sorted(self._checkpoints.items())
+            for point, saved in sorted(self.checkpoints.items())
             if not start < point <= end
         }
 
-    def snapshot(self) -> list[Any]:
-        """Nested lists of arrays and plain values, which later steps do not change."""
-        checkpoints = [[point, saved] for point, saved in self._checkpoints.items()]
-        return [
-            list(self.tokens),
-            list(self._moved),
-            list(self._gaps),
-            [layer.snapshot() for layer in self.layers],
-            checkpoints,
-        ]
+    # Copying and saving
 
-    def restore(self, snapshot: list[Any]) -> None:
-        tokens, moved, gaps, layers, checkpoints = snapshot
-        self._gaps = list(gaps)
-        self.tokens = list(tokens)
-        self._moved = list(moved)
-        self._checkpoints = dict(checkpoints)
+    def outline(self) -> list[Any]:
+        """All but the full layers' arrays and the checkpoints, as nested lists that later steps do not change."""
+        layers = [layer.offset if isinstance(layer, FullLayer) else layer.snapshot() for layer in self.layers]
+        return [list(self.tokens), list(self._moved), list(self._gaps), layers]
+
+    def _take_outline(self, outline: list[Any]) -> None:
+        self.tokens, self._moved, self._gaps, layers = outline
         for layer, saved in zip(self.layers, layers, strict=True):
-            layer.restore(saved)
+            if isinstance(layer, FullLayer):
+                layer.offset = saved
+            else:
+                layer.restore(saved)
+
+    def share(self, other: "KVCache") -> None:
+        """Become a copy of another cache. The two share their arrays until one is written to."""
+        for layer, source in zip(self.full_layers, other.full_layers, strict=True):
+            layer.restore(source.snapshot())
+        self._take_outline(other.outline())
+        self.checkpoints = {point: Checkpoint(saved.layers) for point, saved in other.checkpoints.items()}
+
+    def restore(self, outline: list[Any]) -> None:
+        """Finish loading, once the full layers have been given their blocks."""
+        self._take_outline(outline)
+        for layer in self.full_layers:
+            if layer.held != len(self):
+                raise ValueError("its blocks do not hold its tokens")
+            if self._moved:
+                layer.drop(len(self._moved), len(self._moved), mx.array(self._moved))

@@ -1,7 +1,7 @@
 """Per-layer state, in the shape that mlx-lm's attention asks of a cache.
 
-Nothing here may have an attribute called `bits`: that selects quantised attention, which several
-architectures lack. Quantised layers hand attention plain arrays instead.
+Nothing here may have an attribute called `bits`: that selects mlx-lm's quantised attention, which several
+architectures lack. Quantised layers hand attention `StoredKeys` instead.
 """
 
 import copy
@@ -11,9 +11,9 @@ from typing import Any
 import mlx.core as mx
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.models.base import create_causal_mask
+from mlx_lm.models.cache import KVCache
 
-# One plain array, or packed values with their scales and biases. Each is [1, heads, tokens, width].
-Parts = list[mx.array]
+from .attention import Packed, Parts, cut, stored
 
 GROWTH = 256
 MAX_CHECKPOINTS = 4
@@ -28,10 +28,6 @@ def arrays_in(tree: Any) -> list[mx.array]:
 def detach(tree: Any) -> Any:
     """New handles on the same data: writing to an array changes the handle, and so any alias of it."""
     return tree_map(lambda leaf: copy.copy(leaf) if isinstance(leaf, mx.array) else leaf, tree)
-
-
-def _cut(parts: Parts, start: int, end: int) -> Parts:
-    return [part[:, :, start:end] for part in parts]
 
 
 def _join(*pieces: Parts, capacity: int = 0) -> Parts:
@@ -72,6 +68,8 @@ class Rope:
 class AttentionLayer:
     """Keys and values in a buffer that grows in steps, up to `limit` tokens."""
 
+    is_recurrent = False
+
     def __init__(self, kv_bits: int | None, limit: int) -> None:
         self._kv_bits = kv_bits
         self.limit = limit
@@ -106,28 +104,34 @@ class AttentionLayer:
         return mx.dequantize(parts[0], parts[1], parts[2], self._group, self._kv_bits)[..., :width]
 
     def read(self, start: int = 0) -> tuple[mx.array, mx.array]:
-        keys = _cut(self._keys, start, self.held)
-        values = _cut(self._values, start, self.held)
-        return self._unpack(keys, self._widths[0]), self._unpack(values, self._widths[1])
+        keys = cut(self._keys, start, self.held)
+        values = cut(self._values, start, self.held)
+        plain = self._unpack(keys, self._widths[0]), self._unpack(values, self._widths[1])
+        if self._kv_bits is None:
+            return plain
+        return stored(*plain, Packed(keys, values, self._group, self._kv_bits, self._widths[1]).attend)
 
     def _reallocate(self, start: int, needed: int) -> None:
         """Move the tokens from `start` on into a buffer with room for `needed`."""
         capacity = max(min(-(-needed // GROWTH) * GROWTH, self.limit), needed)
-        self._keys = _join(_cut(self._keys, start, self.held), capacity=capacity)
-        self._values = _join(_cut(self._values, start, self.held), capacity=capacity)
+        self._keys = _join(cut(self._keys, start, self.held), capacity=capacity)
+        self._values = _join(cut(self._values, start, self.held), capacity=capacity)
         self.held -= start
 
     def _append(self, keys: mx.array, values: mx.array) -> None:
-        count = keys.shape[2]
-        packed_keys = self._pack(keys)
-        packed_values = self._pack(values)
+        self.put([self._pack(keys), self._pack(values), [keys.shape[3], values.shape[3]]])
+
+    def put(self, block: list[Any], coming: int = 0) -> None:
+        """Add keys and values as they are stored, with room for the tokens that are still `coming`."""
+        keys, values, widths = block
+        count = keys[0].shape[2]
         if not self._keys:
-            self._keys = _cut(packed_keys, 0, 0)
-            self._values = _cut(packed_values, 0, 0)
-            self._widths = [keys.shape[3], values.shape[3]]
+            self._keys = cut(keys, 0, 0)
+            self._values = cut(values, 0, 0)
+            self._widths = widths
         if self.held + count > self.capacity:
-            self._reallocate(0, self.held + count)
-        for buffer, part in zip(self._keys + self._values, packed_keys + packed_values, strict=True):
+            self._reallocate(0, self.held + count + coming)
+        for buffer, part in zip(self._keys + self._values, keys + values, strict=True):
             buffer[:, :, self.held : self.held + count] = part
         self.held += count
         self.offset += count
@@ -177,7 +181,7 @@ class FullLayer(AttentionLayer):
     def rewind(self, count: int) -> None:
         super().rewind(count)
         if self._untouched and self._untouched[0].shape[2] > self.held:
-            self._untouched = _join(_cut(self._untouched, 0, self.held))
+            self._untouched = _join(cut(self._untouched, 0, self.held))
 
     def set_limit(self, limit: int) -> None:
         self.limit = limit
@@ -188,16 +192,25 @@ class FullLayer(AttentionLayer):
         if self._keys:
             self._reallocate(0, self.held)
 
+    def block(self, start: int, end: int) -> list[Any]:
+        """What `put` takes, with the keys as first computed: so no rotation changes it."""
+        copied = self._untouched[0].shape[2] if self._untouched else 0
+        if start < copied:
+            keys = _join(cut(self._untouched, start, end), cut(self._keys, min(copied, end), end))
+        else:
+            keys = cut(self._keys, start, end)
+        return [keys, cut(self._values, start, end), self._widths]
+
     def drop(self, start: int, end: int, distances: mx.array) -> None:
         """Delete a span, and move each key before it to `distances` past where it was computed."""
         copied = self._untouched[0].shape[2] if self._untouched else 0
-        leading = _join(_cut(self._untouched, 0, start), _cut(self._keys, min(copied, start), start))
-        self._untouched = _join(leading, _cut(self._untouched, end, max(copied, end)))
+        leading = _join(cut(self._untouched, 0, start), cut(self._keys, min(copied, start), start))
+        self._untouched = _join(leading, cut(self._untouched, end, max(copied, end)))
         if self.rope is not None:
             leading = self._pack(self.rope.shift(self._unpack(leading, self._widths[0]), distances))
         capacity = self.capacity
-        self._keys = _join(leading, _cut(self._keys, end, self.held), capacity=capacity)
-        self._values = _join(_cut(self._values, 0, start), _cut(self._values, end, self.held), capacity=capacity)
+        self._keys = _join(leading, cut(self._keys, end, self.held), capacity=capacity)
+        self._values = _join(cut(self._values, 0, start), cut(self._values, end, self.held), capacity=capacity)
         self.held -= end - start
         mx.async_eval(self.arrays())  # layer by layer, so that the cache is never held twice
 
@@ -240,7 +253,7 @@ class SlidingLayer(AttentionLayer):
     def snapshot(self) -> list[Any]:
         # A copy of just what attention can still see: a slice would keep the whole buffer alive.
         kept = min(self.held, self.max_size)
-        keys, values = (_join(_cut(parts, self.held - kept, self.held)) for parts in (self._keys, self._values))
+        keys, values = (_join(cut(parts, self.held - kept, self.held)) for parts in (self._keys, self._values))
         return [keys, values, list(self._widths), kept, self.offset]
 
 
@@ -249,6 +262,7 @@ class NativeLayer:
 
     def __init__(self, cache: Any) -> None:
         self.cache = cache
+        self.is_recurrent = type(cache) is not KVCache  # or whatever else cannot always be trimmed
 
     def arrays(self) -> Parts:
         return arrays_in(self.cache.state)

@@ -18,7 +18,7 @@ from ..request import Owner
 from .disk import DiskCache
 from .entry import CacheEntry
 from .kv_cache import KVCache
-from .layers import GROWTH
+from .layers import GROWTH, MAX_CHECKPOINTS
 from .planner import Plan, Planner
 from .window import Window, reply_reserve
 
@@ -156,8 +156,10 @@ class CachePool:
         entry = own or self._empty(request.chat, request.owner)
         if own:
             self.warm.remove(own)
+            if own.saving:  # writing into arrays that the disk's thread still reads would copy them
+                own.saving.result()
         elif source:  # the two share their arrays until the copy is compacted
-            entry.kv_cache.restore(source.kv_cache.snapshot())
+            entry.kv_cache.share(source.kv_cache)
             entry.kv_cache.rewind(plan.keep)
             entry.window = deepcopy(source.window)
         lease = Lease(entry, job, self._bytes_for(plan.window, new_tokens))
@@ -196,6 +198,17 @@ class CachePool:
         self._make_room(lease.nbytes, "person")
         with self._holding(lease):
             yield lease.entry.kv_cache
+
+    @contextmanager
+    def widened(self, entry: CacheEntry, count: int, each: int, job: Job[Any]) -> Iterator[int]:
+        """How many tokens `count` replies may add together to an entry that was leased for one of `each` tokens."""
+        states = self._size.fixed * count // (1 + MAX_CHECKPOINTS)
+        affordable = (self._free_bytes(entry.owner) - states) // max(self._size.per_token, 1)
+        more = max(min((count - 1) * each, entry.window.size, affordable), 0)
+        lease = Lease(self._empty(None, entry.owner), job, states + more * self._size.per_token)
+        self._make_room(lease.nbytes, entry.owner)
+        with self._holding(lease):
+            yield each + more
 
     # Keeping and letting go
 

@@ -1,7 +1,8 @@
-"""Which layers a model needs, what they weigh, and the check at load that its keys can be shifted."""
+"""Which layers a model needs, what they weigh, and the checks at load that it can shift keys and replay."""
 
+import functools
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -22,13 +23,20 @@ class Forward(Protocol):
 
     module: nn.Module
     seconds_per_token: float
+    tile: int
 
     @property
     def skips_logits(self) -> bool: ...
 
     def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]: ...
 
-    def __call__(self, tokens: mx.array, caches: list[Any], rows: int) -> mx.array: ...
+    def recording(self, caches: list[Any]) -> AbstractContextManager[Callable[[int], None]]: ...
+
+    def __call__(
+        self, tokens: mx.array, caches: list[Any], rows: int, keep: Callable[[mx.array], object] = ...
+    ) -> mx.array: ...
+
+    def batch(self, tokens: mx.array, caches: list[Any]) -> mx.array: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +47,7 @@ class Layout:
     kv_bits: int | None
     own: bool  # whether our attention layers can stand in for mlx-lm's
     ropes: tuple[Rope | None, ...] | None = None  # one for each layer, if keys can be shifted
+    replays: bool = False  # whether its recurrent layers can take back part of a pass
 
     @property
     def shifts(self) -> bool:
@@ -55,12 +64,10 @@ class Layout:
                 layers.append(NativeLayer(cache))
         return layers
 
-    @property
+    @functools.cached_property
     def rewinds(self) -> bool:
-        """Whether the last few tokens can always be taken back, as speculation needs."""
-        return all(
-            isinstance(layer, AttentionLayer) or type(layer.cache) is native.KVCache for layer in self.make_layers()
-        )
+        """Whether the last few tokens can always be trimmed off."""
+        return not any(layer.is_recurrent for layer in self.make_layers())
 
 
 def _trace(layout: Layout, tokens: int) -> list[Layer]:
@@ -134,7 +141,42 @@ def _differs(found: mx.array, expected: mx.array) -> bool:
     return not mx.sort(errors)[len(_PROBE) // 2].item() < _TOLERANCE  # type: ignore[operator]
 
 
+def _is_state(cache: Any) -> bool:
+    if type(cache) is native.CacheList:
+        return all(type(part) in (native.ArraysCache, native.KVCache) for part in cache.caches)
+    return type(cache) is native.ArraysCache
+
+
+def _replays(forward: Forward, layout: Layout) -> bool:
+    """Compare recurrent layers that replayed the start of a pass with ones that read only that start."""
+    states: list[list[mx.array]] = []
+    for tokens in (_PROBE[1:], _PROBE[1:3]):
+        layers = layout.make_layers()
+        caches = [layer.cache for layer in layers]
+        recurrent = [layer for layer in layers if layer.is_recurrent]
+        if not all(_is_state(layer.cache) for layer in recurrent):
+            return False
+        forward(mx.array(_PROBE[:1]), caches, 1)
+        before = [layer.snapshot() for layer in recurrent]
+        with forward.recording([layer.cache for layer in recurrent]) as replay:
+            forward(mx.array(tokens), caches, 1)
+        if not states:
+            for layer, snapshot in zip(recurrent, before, strict=True):
+                layer.restore(snapshot)
+            replay(2)
+        states.append([array.astype(mx.float32) for layer in recurrent for array in layer.arrays()])
+    errors = [mx.abs(one - other).sum() / (mx.abs(other).sum() + 1e-12) for one, other in zip(*states, strict=True)]
+    return bool(mx.median(mx.stack(errors)) < _TOLERANCE)
+
+
 def inspect_layout(forward: Forward, kv_bits: int | None, trained_length: int) -> Layout:
+    layout = _with_shifts(forward, kv_bits, trained_length)
+    with suppress(*_UNSUITABLE):
+        return replace(layout, replays=not layout.rewinds and _replays(forward, layout))
+    return layout
+
+
+def _with_shifts(forward: Forward, kv_bits: int | None, trained_length: int) -> Layout:
     """Compare keys shifted past the trained length with keys computed there."""
     layout = _choose(forward.module, kv_bits)
     here, ropes = _read_probe(forward, layout, 0)

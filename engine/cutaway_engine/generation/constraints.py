@@ -1,6 +1,7 @@
 """Keeping an answer to a JSON Schema, through llguidance."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from weakref import WeakKeyDictionary
 
 import mlx.core as mx
@@ -50,36 +51,57 @@ class Constraint:
         self._ends = list(ends)
         self._forced = list(lead)
         self._call = list(call)
-        self._free = self._holding = False
+        self._free = False
 
-    def allowed(self, size: int) -> mx.array | None:
+    @property
+    def phase(self) -> tuple[bool, int, int, bool]:
+        """While this stays as it is, what was allowed along a draft holds."""
+        return self._free, len(self._forced), len(self._call), self._text.is_reasoning
+
+    @property
+    def _is_holding(self) -> bool:
+        return not (self._free or self._forced or self._text.is_reasoning)
+
+    def viable(self, draft: list[int]) -> list[int]:
+        """As much of a draft as the schema could take."""
+        if self._is_holding:
+            draft = list(takewhile(lambda token: token not in self._ends, draft))
+            return draft[: self._matcher.validate_tokens(draft)]
+        return [] if self._forced else draft
+
+    def _masks_along(self, size: int, draft: Sequence[int]) -> np.ndarray:
+        matcher = self._matcher.deep_copy() if draft else self._matcher
+        masks = np.zeros((1 + len(draft), size), dtype=bool)
+        for row, mask in enumerate(masks):
+            mask[:] = np.frombuffer(matcher.compute_logit_bias(), dtype=np.uint8)[:size]
+            if matcher.is_error():
+                raise unsupported(matcher.get_error())
+            if row < len(draft):
+                matcher.consume_token(draft[row])
+        masks[0, self._call[:1]] = True
+        return masks
+
+    def allowed(self, size: int, draft: Sequence[int]) -> mx.array | None:
+        """For the next token, and the one after each of a `viable` draft's: [1 + drafted, vocabulary]."""
         if self._free:
             return None
-        mask = np.zeros(size, dtype=bool)
-        self._holding = False
-        if self._forced:
-            mask[self._forced[0]] = True
-        elif self._text.is_reasoning:
-            mask[:] = True
-            mask[self._ends] = False
-        else:
-            self._holding = True
-            mask[:] = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8)[:size]
-            if self._matcher.is_error():
-                raise unsupported(self._matcher.get_error())
-            mask[self._call[:1]] = True
+        if self._is_holding:
+            return mx.array(self._masks_along(size, draft))
+        mask = np.full(size, not self._forced)
+        mask[self._ends] = False
+        mask[self._forced[:1]] = True
         return mx.array(mask)
 
     def take(self, token: int) -> None:
+        """Call it before the reply's text has seen the token."""
         if self._forced:
             del self._forced[0]
             self._free = not self._forced and self._text.takes_calls and not self._call
-        elif self._holding and self._call[:1] == [token]:
+        elif self._is_holding and self._call[:1] == [token]:
             self._forced = self._call[1:]
             self._call = []
-            self._holding = False
             self._free = not self._forced
-        elif self._holding and token not in self._ends:
+        elif self._is_holding and token not in self._ends:
             self.take_answer([token])
 
     def take_answer(self, tokens: Sequence[int]) -> None:

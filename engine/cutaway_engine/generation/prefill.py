@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import mlx.core as mx
 
+from .. import device
 from ..cache.entry import CacheEntry
 from ..cache.kv_cache import KVCache
 from ..events import Prefill
+from ..models.forward import TILE
 
 CHUNK_SECONDS = 0.5  # Stop is heard between chunks
 _PATIENT_SHARE = 0.3  # work that nobody is waiting for takes shorter steps, to give way sooner
@@ -29,10 +31,13 @@ class Tally:
 
 
 def chunk_size(kv_cache: KVCache, remaining: int, seconds: float = CHUNK_SECONDS) -> int:
-    """As many tokens as take about half a second, evened out so that no short pass is left over."""
-    size = min(max(seconds / kv_cache.forward.seconds_per_token, 1), _LARGEST_CHUNK)
-    passes = max(-(-remaining // _LARGEST_CHUNK), int(remaining / size + 0.7), 1)
-    return -(-remaining // passes)
+    """Whole tiles that take about half a second. The last chunk takes in what would be a short pass."""
+    size = min(max(int(seconds / kv_cache.forward.seconds_per_token), 1), _LARGEST_CHUNK)
+    tiles = [tile for tile in (kv_cache.forward.tile, TILE) if tile <= 2 * size]
+    if tiles or device.detect_device().kind != "cpu":  # a CPU that is slower still must hear Stop first
+        tile = max(tiles, default=TILE)
+        size = max(size // tile, 1) * tile
+    return remaining if remaining <= min(size * 1.3, _LARGEST_CHUNK) else size
 
 
 def read_chunk(kv_cache: KVCache, tokens: Sequence[int], rows: int = 0) -> tuple[mx.array, float]:

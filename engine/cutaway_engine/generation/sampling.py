@@ -1,7 +1,6 @@
 """From logits to a token: penalties and bias, temperature, top-k, top-p, min-p, draw."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
@@ -13,68 +12,78 @@ from ..request import Sampling
 if TYPE_CHECKING:
     from .constraints import Constraint
 
+Draft = list[int] | mx.array  # guesses at the next tokens, on the host or still on the device
+
 _BLOCK = 64
 _GREEDY_BELOW = 1e-4  # a smaller temperature would overflow, and is greedy in effect
 
 
+def _take(values: mx.array, places: mx.array) -> mx.array:
+    return mx.take_along_axis(values, places, axis=-1)
+
+
 def top_k(scores: mx.array, k: int) -> mx.array:
-    """The ids of the k highest scores, highest first."""
-    if scores.size < 4 * k * _BLOCK:
-        return mx.argsort(-scores)[:k]
+    """The ids of each row's k highest scores, highest first."""
+    *rows, size = scores.shape
+    if size < 4 * k * _BLOCK:
+        return mx.argsort(-scores)[..., :k]
     # They all lie in the k blocks with the highest maxima, so most of the vocabulary is never sorted.
-    blocks = mx.pad(scores, (0, -scores.size % _BLOCK), constant_values=-mx.inf)
-    blocks = blocks.reshape(-1, _BLOCK)  # [vocabulary / block, block]
-    best = mx.argpartition(-blocks.max(axis=1), k - 1)[:k]
-    candidates = blocks[best].flatten()
-    places = mx.argpartition(-candidates, k - 1)[:k]
-    places = places[mx.argsort(-candidates[places])]
-    return mx.minimum(best[places // _BLOCK] * _BLOCK + places % _BLOCK, scores.size - 1)
-
-
-def _log_total(logits: mx.array) -> mx.array:
-    """logsumexp, which is most of what recording a token costs. On a CPU, MLX's power takes half the time of its exp."""
-    highest = logits.max()
-    return highest + mx.log(mx.power(math.e, logits - highest).sum())
+    blocks = mx.pad(scores.reshape(-1, size), [(0, 0), (0, -size % _BLOCK)], constant_values=-mx.inf)
+    blocks = blocks.reshape(len(blocks), -1, _BLOCK)  # [rows, vocabulary / block, block]
+    best = mx.argpartition(-blocks.max(axis=2), k - 1)[:, :k]
+    candidates = blocks[mx.arange(len(blocks))[:, None], best].flatten(1)
+    places = mx.argpartition(-candidates, k - 1)[:, :k]
+    places = _take(places, mx.argsort(-_take(candidates, places)))
+    return mx.minimum(_take(best, places // _BLOCK) * _BLOCK + places % _BLOCK, size - 1).reshape(*rows, k)
 
 
 def has_penalties(sampling: Sampling) -> bool:
     return (sampling.repetition_penalty, sampling.presence_penalty, sampling.frequency_penalty) != (1, 0, 0)
 
 
-def _adjust(logits: mx.array, sampling: Sampling, written: mx.array | None) -> mx.array:
-    if written is not None and written.size:
-        counts = mx.zeros_like(logits).at[written].add(1)
+def count_tokens(size: int, written: mx.array, draft: mx.array | None = None) -> mx.array:
+    """How often each id has been written: [vocabulary], or with a draft [1 + drafted, vocabulary] as it goes on."""
+    counts = mx.zeros(size).at[written].add(1)
+    if draft is None:
+        return counts
+    after_it = mx.tri(1 + draft.size, draft.size, k=-1)  # [1 + drafted, drafted]
+    return mx.broadcast_to(counts, (1 + draft.size, size)).at[:, draft].add(after_it)
+
+
+def _adjust(logits: mx.array, sampling: Sampling, counts: mx.array | None) -> mx.array:
+    if counts is not None:
         penalty = sampling.repetition_penalty
         damped = mx.where(logits > 0, logits / penalty, logits * penalty) - sampling.presence_penalty
         logits = mx.where(counts > 0, damped - counts * sampling.frequency_penalty, logits)
-    if bias := {token: value for token, value in sampling.logit_bias.items() if token < logits.size}:
-        logits = logits.at[mx.array(list(bias))].add(mx.array(list(bias.values()), dtype=mx.float32))
+    size = logits.shape[-1]
+    if bias := {token: value for token, value in sampling.logit_bias.items() if token < size}:
+        logits = logits + mx.zeros(size).at[mx.array(list(bias))].add(mx.array(list(bias.values()), mx.float32))
     return logits
 
 
-def distribution(
-    logits: mx.array, sampling: Sampling, written: mx.array | None = None
-) -> tuple[mx.array, mx.array]:
+def distribution(logits: mx.array, sampling: Sampling, counts: mx.array | None = None) -> tuple[mx.array, mx.array]:
     """Candidate ids and their probabilities, which are 0 for those that were cut.
 
-    logits: [vocabulary]. `written` holds the reply's tokens so far, which the penalties count: [written].
-    Both results are [candidates].
+    logits, and the `counts` that the penalties go by: [..., vocabulary]. Both results are [..., candidates].
     """
-    logits = _adjust(logits, sampling, written)
+    logits = _adjust(logits, sampling, counts)
+    size = logits.shape[-1]
     if sampling.temperature < _GREEDY_BELOW:
-        return mx.argmax(logits, keepdims=True), mx.ones(1)
+        ids = mx.argmax(logits, axis=-1, keepdims=True)
+        return ids, mx.ones(ids.shape)
     if sampling.top_k or sampling.top_p < 1:
-        ids = top_k(logits, min(sampling.top_k or logits.size, logits.size))
-        logits = logits[ids]
+        ids = top_k(logits, min(sampling.top_k or size, size))
+        logits = _take(logits, ids)
     else:
-        ids = mx.arange(logits.size, dtype=mx.uint32)
-    probabilities = mx.softmax(logits / sampling.temperature)
+        ids = mx.broadcast_to(mx.arange(size, dtype=mx.uint32), logits.shape)
+    probabilities = mx.softmax(logits / sampling.temperature, axis=-1)
     if sampling.top_p < 1:
-        ahead = mx.cumsum(probabilities, inclusive=False)
+        ahead = mx.cumsum(probabilities, axis=-1, inclusive=False)
         probabilities = mx.where(ahead < max(sampling.top_p, 1e-9), probabilities, 0)
     if sampling.min_p:
-        probabilities = mx.where(probabilities >= sampling.min_p * probabilities.max(), probabilities, 0)
-    return ids, probabilities / probabilities.sum()
+        least = sampling.min_p * probabilities.max(axis=-1, keepdims=True)
+        probabilities = mx.where(probabilities >= least, probabilities, 0)
+    return ids, probabilities / probabilities.sum(axis=-1, keepdims=True)
 
 
 def uniform(seed: int, position: int) -> float:
@@ -83,12 +92,13 @@ def uniform(seed: int, position: int) -> float:
     return int.from_bytes(digest) / 2**24
 
 
-def pick(ids: mx.array, probabilities: mx.array, chance: float) -> mx.array:
-    if ids.size == 1:
+def pick(ids: mx.array, probabilities: mx.array, chances: mx.array | float) -> mx.array:
+    # ids, probabilities: [..., candidates]; chances and the result: [..., 1]
+    if ids.shape[-1] == 1:
         return ids
-    running = mx.cumsum(probabilities)
-    reached = (running >= chance * running[-1]) & (probabilities > 0)
-    return ids[mx.argmax(reached, keepdims=True)]
+    running = mx.cumsum(probabilities, axis=-1)
+    reached = (running >= chances * running[..., -1:]) & (probabilities > 0)
+    return _take(ids, mx.argmax(reached, axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,55 +112,91 @@ class Choice:
 
 
 class Draw:
-    """A token that the device may still be computing."""
+    """A token for each row of logits, which the device may still be computing."""
 
-    def __init__(self, logits: mx.array, token: mx.array, sampling: Sampling, top: int | None) -> None:
+    def __init__(self, logits: mx.array, tokens: mx.array, top: int | None, draft: mx.array | None = None) -> None:
+        """With a `draft`, a row stands only if the tokens drawn before it are the draft's."""
+        # logits: [rows, vocabulary]; tokens: [rows, 1]; draft: [rows - 1]
         self.logits = logits
-        self.token = token
-        self.sampling = sampling
-        self._result = token
+        self.tokens = tokens.flatten()
+        self._top = top
+        self._is_draft = draft is not None
+        columns = [tokens]
         if top is not None:
-            ids = mx.concatenate([token, top_k(logits, top)]) if top else token
-            # Ids are exact in f32, so all of it comes back in one read.
-            self._result = mx.stack([ids.astype(mx.float32), logits[ids] - _log_total(logits)])  # [2, 1 + top]
-        mx.async_eval(self._result)
+            ids = mx.concatenate([tokens, top_k(logits, top)], axis=1) if top else tokens
+            columns = [ids, _take(logits, ids) - mx.logsumexp(logits, axis=-1, keepdims=True)]
+        if draft is not None:
+            agrees = mx.concatenate([mx.ones(1), self.tokens[:-1] == draft])
+            columns.append(mx.cumprod(agrees)[:, None])
+        # Ids are exact in f32, so all of it comes back in one read.
+        self.table = mx.concatenate(columns, axis=1)  # [rows, ids + logprobs + stands]
+        mx.async_eval(self.table)
 
-    def read(self) -> Choice:
-        if self._result is self.token:
-            return Choice(cast(int, self.token.item()), self.logits)
-        ids, logprobs = cast(list[list[float]], self._result.tolist())
-        return Choice(
-            int(ids[0]), self.logits, logprobs[0], tuple(zip(map(int, ids[1:]), logprobs[1:], strict=True))
-        )
+    def _choice(self, row: int, values: list[float]) -> Choice:
+        if self._top is None:
+            return Choice(int(values[0]), self.logits[row])
+        ids = values[: 1 + self._top]
+        (token, logprob), *top = zip(map(int, ids), values[len(ids) :], strict=False)
+        return Choice(token, self.logits[row], logprob, tuple(top))
+
+    def choices(self, table: list[list[float]]) -> list[Choice]:
+        return [self._choice(row, values) for row, values in enumerate(table) if not self._is_draft or values[-1]]
+
+    def read(self) -> list[Choice]:
+        """The rows that stand. This is where the host waits for the device."""
+        return self.choices(cast(list[list[float]], self.table.tolist()))
+
+
+def read_together(draws: Sequence[Draw]) -> list[Choice]:
+    """One read for several draws of one row each."""
+    tables = cast(list[list[list[float]]], mx.stack([draw.table for draw in draws]).tolist())
+    return [draw.choices(table)[0] for draw, table in zip(draws, tables, strict=True)]
 
 
 class Sampler:
     """Owns a reply's seed and controls, and draws each of its tokens."""
 
-    def __init__(self, sampling: Sampling, seed: int, top_logprobs: int | None = None) -> None:
-        """`seed` stands in while `sampling` has none."""
+    def __init__(self, sampling: Sampling, seed: int, top_logprobs: int | None = None, sample: int = 0) -> None:
+        """`seed` stands in while `sampling` has none. Each further `sample` of a request takes the next seed."""
         self.sampling = sampling
+        self.top = top_logprobs
         self._seed = seed
-        self._top = top_logprobs
+        self._sample = sample
         self.forced: dict[int, int] = {}  # the tokens that the user has picked, by position
-        self.constraint: Constraint | None = None  # it must have seen every token before a draw
+        self.constraint: Constraint | None = None  # it must have seen every written token before a draw
 
     @property
     def seed(self) -> int:
-        return self._seed if self.sampling.seed is None else self.sampling.seed
+        return (self._seed if self.sampling.seed is None else self.sampling.seed) + self._sample
 
-    def draw(self, logits: mx.array, written: Sequence[int], in_flight: mx.array | None = None) -> Draw:
-        """The token after `written` and, if given, one more that has not been read yet."""
-        position = len(written) + (in_flight is not None)
-        allowed = self.constraint.allowed(logits.size) if self.constraint else None
+    @property
+    def terms(self) -> object:
+        """A draw is out of date once this changes: a slider has moved, or a schema has begun to apply."""
+        return self.sampling, self.constraint and self.constraint.phase
+
+    def choose(
+        self, logits: mx.array, written: Sequence[int], unread: mx.array | None = None, draft: Draft | None = None
+    ) -> mx.array:
+        """The token after `written` and any that are still `unread` on the device, then after each of a draft's."""
+        # logits: [1 + drafted, vocabulary]; the result: [1 + drafted, 1]
+        rows, size = logits.shape
+        position = len(written) + (0 if unread is None else unread.size)
+        if self.constraint:
+            allowed = self.constraint.allowed(size, draft if isinstance(draft, list) else [])
+            logits = logits if allowed is None else mx.where(allowed, logits, -mx.inf)
         if position in self.forced:
-            return Draw(logits, mx.array([self.forced[position]], mx.uint32), self.sampling, self._top)
-        history = None
+            return mx.array([[self.forced[position]]], mx.uint32)
+        counts = None
         if has_penalties(self.sampling):
             history = mx.array(list(written), dtype=mx.uint32)
-            history = history if in_flight is None else mx.concatenate([history, in_flight])
-        chance = uniform(self.seed, position)
-        candidates = logits if allowed is None else mx.where(allowed, logits, -mx.inf)
-        return Draw(
-            logits, pick(*distribution(candidates, self.sampling, history), chance), self.sampling, self._top
-        )
+            history = history if unread is None else mx.concatenate([history, unread])
+            counts = count_tokens(size, history, None if draft is None else mx.array(draft))
+        chances = mx.array([[uniform(self.seed, position + row)] for row in range(rows)])
+        return pick(*distribution(logits, self.sampling, counts), chances)
+
+    def draw(
+        self, logits: mx.array, written: Sequence[int], unread: mx.array | None = None, draft: Draft | None = None
+    ) -> Draw:
+        """`choose`, set going on the device with all that the host will want to read."""
+        tokens = self.choose(logits, written, unread, draft)
+        return Draw(logits, tokens, self.top, None if draft is None else mx.array(draft))

@@ -12,7 +12,7 @@ from ..jobs.steps import Step, Steps, on_own_thread
 from ..request import ModelOptions
 from . import hub
 from .forecast import Forecast
-from .installed import Library
+from .installed import HEAD_TYPE, Library, read_config
 from .manager import ModelManager
 
 Submit = Callable[[Callable[[Job[Any]], Iterator[Step]], Priority], Job[Any]]
@@ -47,6 +47,8 @@ class Fetcher:
         """A model's folder. One that would not fit is refused before its weights are downloaded."""
 
         def vet(folder: Path, size: int) -> None:
+            if options.model == options.draft_model and read_config(folder)["model_type"] == HEAD_TYPE:
+                return
             about = self._describe(options, folder, size)
             forecast = Forecast(weights=about.weight_bytes, cache=about.cache_sizes[options.kv_bits])
             forecast.require(options.model, about.memory_bytes, options.window)

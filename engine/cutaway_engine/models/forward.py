@@ -10,6 +10,13 @@ from mlx.utils import tree_flatten
 
 from . import mlx_lm_compat
 
+TILE = 64  # Metal's quantised products work in tiles of rows, and a pass pays for whole ones
+_TILE_WITH_EXPERTS = 256
+
+
+def _is_experts(part: nn.Module) -> bool:
+    return type(part).__name__.endswith("SwitchLinear")
+
 
 class ForwardPass:
     """Calls the model, and keeps track of what a token costs."""
@@ -18,6 +25,9 @@ class ForwardPass:
         self.module = module
         self._last_rows = mlx_lm_compat.install_last_rows(module)
         self.seconds_per_token = 0.01  # prefill speed, as last seen
+        self.tile = _TILE_WITH_EXPERTS if any(map(_is_experts, module.modules())) else TILE
+        self.keeps_hidden = False  # for a prediction head
+        mlx_lm_compat.route_attention()
 
     @property
     def skips_logits(self) -> bool:
@@ -27,18 +37,31 @@ class ForwardPass:
     def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]:
         return mlx_lm_compat.watching_rope(listen)
 
-    def __call__(self, tokens: mx.array, caches: list[Any], rows: int) -> mx.array:
+    def recording(self, caches: list[Any]) -> AbstractContextManager[Callable[[int], None]]:
+        return mlx_lm_compat.recording(self.module.layers, caches)
+
+    def __call__(
+        self, tokens: mx.array, caches: list[Any], rows: int, keep: Callable[[mx.array], object] = id
+    ) -> mx.array:
         """The logits after each of the last `rows` tokens, in f32. Lazy: unused logits cost nothing."""
-        # tokens: [count]; the result: [rows, vocabulary]
+        # tokens: [count]; the result: [rows, vocabulary]; `keep` may be given the last hidden states: [count, width]
         if self._last_rows is None:
             logits: mx.array = self.module(tokens[None], cache=caches)
         else:
             self._last_rows.rows = rows
+            self._last_rows.keep = keep if self.keeps_hidden else None
             try:
                 logits = self.module(tokens[None], cache=caches)
             finally:
                 self._last_rows.rows = 0
+                self._last_rows.keep = None
         return logits[0, -rows:].astype(mx.float32)
+
+    def batch(self, tokens: mx.array, caches: list[Any]) -> mx.array:
+        """One token of each of several replies."""
+        # tokens: [replies]; the result: [replies, vocabulary]
+        logits: mx.array = self.module(tokens[:, None], cache=caches)
+        return logits[:, -1].astype(mx.float32)
 
 
 def weight_bytes(module: nn.Module) -> int:
@@ -54,7 +77,7 @@ def active_total(
     total = size(module)
     for name, part in parts.items():
         is_table = isinstance(part, nn.Embedding | nn.QuantizedEmbedding) and (has_own_head or "per_layer" in name)
-        if type(part).__name__.endswith("SwitchLinear") and experts:
+        if _is_experts(part) and experts:
             total -= size(nn.Sequential(part)) * (part.num_experts - experts) // part.num_experts
         elif is_table and not lookups:
             total -= size(nn.Sequential(part))

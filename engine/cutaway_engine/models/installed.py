@@ -14,6 +14,7 @@ from typing import Any, Literal
 from ..errors import ModelError
 
 WEIGHTS = "model*.safetensors"
+HEAD_TYPE = "qwen3_5_mtp"  # the model_type of a multi-token prediction head
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _HUB_URL = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([\w.-]+/[\w.-]+).*", re.IGNORECASE)
 _TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json")
@@ -59,6 +60,18 @@ def folder_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
 
 
+def has_own_head(folder: Path) -> bool:
+    """Whether a publisher's weights include a prediction head, as their index says."""
+    with suppress(OSError):
+        return b'"mtp.fc.weight"' in (folder / "model.safetensors.index.json").read_bytes()
+    return False
+
+
+def is_head(draft: Path, model: Path) -> bool:
+    """Whether a draft model's folder stands for a prediction head: a head's own, or the model's if that has one."""
+    return read_config(draft)["model_type"] == HEAD_TYPE or (draft == model and has_own_head(model))
+
+
 def _hub_cache() -> Path:
     # The Hub client's own rule, repeated because importing it would delay the window.
     home = os.environ.get("HF_HOME") or Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface")
@@ -91,6 +104,8 @@ def _writes_text(folder: Path) -> bool:
     try:
         config = read_config(folder)
     except (ModelError, OSError):
+        return False
+    if config["model_type"] == HEAD_TYPE:
         return False
     names = "".join(map(str, config.get("architectures") or ["CausalLM"]))
     generates = "ConditionalGeneration" in names and "text_config" in config

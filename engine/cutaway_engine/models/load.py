@@ -23,7 +23,7 @@ from ..text.vocabulary import Vocabulary
 from . import mlx_lm_compat, quantize
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
-from .installed import WEIGHTS, Library, read_config
+from .installed import HEAD_TYPE, WEIGHTS, Library, read_config
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 16384, "cuda": 16384}
 
@@ -65,6 +65,8 @@ def reading(what: str | Path) -> Iterator[None]:
 
 def vet(model: str, config: dict[str, Any]) -> None:
     """Refuse what mlx-lm has no architecture for. A repository's own code is never the answer."""
+    if config["model_type"] == HEAD_TYPE:
+        raise ModelError(f"{model} is a prediction head, which only drafts. Give it as its model's --draft-model.")
     if "model_file" in config:
         raise ModelError(f"{model} needs its own Python code, which Cutaway never runs. Choose another model.")
     try:

@@ -16,10 +16,11 @@ from ..jobs.job import Job
 from ..jobs.scheduler import Scheduler
 from ..jobs.steps import Step, Steps, Until, until_stopped
 from ..request import ModelOptions
-from .installed import Library
+from .installed import Library, is_head
 
 if TYPE_CHECKING:
     from .encoder import Encoder
+    from .head import PredictionHead
     from .load import Model
     from .resident import ResidentModel
 
@@ -114,23 +115,23 @@ class ModelManager:
         yield Loading(stage="starting")
         self._library.locate(options.model)  # a bad name fails before the slow imports
         self.start_mlx()
+        from .head import load_head
         from .load import load
         from .resident import ResidentModel
 
-        wanted = [options]
-        if options.draft_model and options.speculate:
-            wanted.append(replace(options, model=options.draft_model, adapter=None, window=None))
-        folders = []
-        for part in wanted:
-            folders.append((yield from fetch(part)))
+        folder = yield from fetch(options)
+        drafting = replace(options, model=options.draft_model or "", adapter=None, window=None)
+        draft_folder = (yield from fetch(drafting)) if drafting.model and options.speculate else None
         yield from self._evict(switch)
-        models: list[Model] = []
         memory = device.detect_device().memory_bytes
-        for part, folder in zip(wanted, folders, strict=True):
-            model = yield from load(part, folder, self._library, memory)
-            models.append(model)
-            memory -= model.forecast.weights + model.forecast.cache.at(models[0].window) // 2
-        self.resident = ResidentModel(options, models, self._cache_dir, self._disk_bytes)
+        model = yield from load(options, folder, self._library, memory)
+        draft: Model | PredictionHead | None = None
+        if draft_folder and is_head(draft_folder, folder):
+            draft = load_head(options, draft_folder, model)
+        elif draft_folder:
+            memory -= model.forecast.weights + model.forecast.cache.at(model.window) // 2
+            draft = yield from load(drafting, draft_folder, self._library, memory)
+        self.resident = ResidentModel(options, model, draft, self._cache_dir, self._disk_bytes)
         yield self.resident.info
 
     def quantise(self, options: ModelOptions, folder: Path) -> Steps:

@@ -1,9 +1,10 @@
 """Every place where Cutaway corrects mlx-lm or reaches inside it. Each has a test that it still applies."""
 
+import functools
 import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,8 @@ import mlx.core as mx
 import mlx.nn as nn
 from mlx_lm import utils
 from mlx_lm.models.switch_layers import SwitchGLU, SwitchMLP
+
+from ..cache.attention import StoredKeys
 
 Listener = Callable[..., None]
 _lock = threading.RLock()
@@ -70,10 +73,15 @@ class LastRows(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.norm = norm
         self.rows = 0  # 0 is all of them
+        self.keep: Callable[[mx.array], object] | None = None  # is given every position's state
 
     def __call__(self, hidden: mx.array) -> Any:
-        # hidden: [1, tokens, width]
-        return self.norm(hidden[:, -self.rows :] if hidden.ndim == 3 else hidden)
+        # hidden: [batch, tokens, width]
+        if self.keep is None:
+            return self.norm(hidden[:, -self.rows :] if hidden.ndim == 3 else hidden)
+        hidden = self.norm(hidden)
+        self.keep(hidden[0])
+        return hidden[:, -self.rows :]
 
 
 def install_last_rows(module: nn.Module) -> LastRows | None:
@@ -86,23 +94,95 @@ def install_last_rows(module: nn.Module) -> LastRows | None:
     return last_rows
 
 
+def token_ends(module: nn.Module) -> tuple[Callable[[mx.array], mx.array], Callable[[mx.array], mx.array]]:
+    """A model's embedding and output layers, which its prediction head shares. Raises LookupError."""
+    parts = {name.rpartition(".")[2]: part for name, part in module.named_modules()}
+    return parts["embed_tokens"], parts["lm_head"] if "lm_head" in parts else parts["embed_tokens"].as_linear
+
+
+@functools.cache
+def route_attention() -> None:
+    """Every architecture ends in the fused kernel, which takes only plain keys. Let `StoredKeys` stand in for it."""
+    with _lock:
+        fused = mx.fast.scaled_dot_product_attention
+
+        def attention(queries: mx.array, keys: mx.array, values: mx.array, **options: Any) -> mx.array:
+            if isinstance(keys, StoredKeys) and values is keys.values:
+                return keys.attend(queries, **options)
+            return fused(queries, keys, values, **options)
+
+        mx.fast.scaled_dot_product_attention = attention  # type: ignore[assignment]
+
+
 @contextmanager
-def _listening(owner: Any, name: str, listen: Listener) -> Iterator[None]:
-    """Show `listen` the arguments of each call to `owner.name` that this thread makes."""
+def _wrapping(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Send this thread's calls of `owner.name` to `wrapper`, with the original before their arguments."""
     thread = threading.get_ident()
 
-    def listening(*arguments: Any, **options: Any) -> Any:
+    def wrapped(*arguments: Any, **options: Any) -> Any:
         if threading.get_ident() == thread:
-            listen(*arguments, **options)
+            return wrapper(original, *arguments, **options)
         return original(*arguments, **options)
 
     with _lock:
         original = getattr(owner, name)
-        setattr(owner, name, listening)
+        setattr(owner, name, wrapped)
         try:
             yield
         finally:
             setattr(owner, name, original)
+
+
+def _listening(owner: Any, name: str, listen: Listener) -> AbstractContextManager[None]:
+    """Show `listen` the arguments of each call to `owner.name` that this thread makes."""
+
+    def listening(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        listen(*arguments, **options)
+        return original(*arguments, **options)
+
+    return _wrapping(owner, name, listening)
+
+
+@contextmanager
+def _wrapping_projections(wrapper: Callable[..., Any]) -> Iterator[None]:
+    with _wrapping(nn.Linear, "__call__", wrapper), _wrapping(nn.QuantizedLinear, "__call__", wrapper):
+        yield
+
+
+@contextmanager
+def recording(blocks: Sequence[Any], caches: Sequence[Any]) -> Iterator[Callable[[int], None]]:
+    """Record a pass through the blocks that have these caches, and give a function that replays its first rows.
+
+    A replay takes its projections from the record, and nothing needs its output. So only the recurrence is computed.
+    """
+    calls: list[tuple[Any, mx.array, tuple[Any, ...], dict[str, Any]]] = []
+    projections: dict[int, mx.array] = {}
+    recorded = set(map(id, caches))
+
+    def enter(block: Any, hidden: mx.array, *arguments: Any, **options: Any) -> None:
+        if not recorded.isdisjoint(map(id, (*arguments, *options.values()))):
+            calls.append((block, hidden, arguments, options))
+
+    def record(original: Callable[..., mx.array], layer: Any, inputs: mx.array) -> mx.array:
+        projections[id(layer)] = original(layer, inputs)  # [1, tokens, width]
+        return projections[id(layer)]
+
+    def recall(original: Callable[..., mx.array], layer: Any, inputs: mx.array) -> mx.array:
+        known = projections.get(id(layer))
+        if known is None or inputs.ndim != 3 or known.shape[:-1] != calls[0][1].shape[:-1]:
+            return original(layer, inputs)
+        return known[:, : inputs.shape[1]]
+
+    def replay(count: int) -> None:
+        with _wrapping_projections(recall):
+            for block, hidden, arguments, options in calls:
+                block(hidden[:, :count], *arguments, **options)
+
+    with ExitStack() as stack:
+        stack.enter_context(_wrapping_projections(record))
+        for kind in set(map(type, blocks)):
+            stack.enter_context(_listening(kind, "__call__", enter))
+        yield replay
 
 
 @contextmanager

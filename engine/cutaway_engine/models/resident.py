@@ -14,6 +14,7 @@ from ..errors import ModelError, RequestError
 from ..events import CacheSize, Loaded, Room
 from ..jobs.steps import Steps
 from ..request import ModelOptions, Request
+from .head import PredictionHead
 from .load import Model, recommended_sampling
 
 
@@ -27,21 +28,28 @@ class Focus:
     end: int
 
 
-def _speculation(options: ModelOptions, models: list[Model]) -> str:
+def _speculation(options: ModelOptions, model: Model, draft: Model | PredictionHead | None) -> str:
     if not options.speculate:
         return "off"
-    if not all(model.layout.rewinds for model in models):
+    if not (model.layout.rewinds or model.layout.replays):
         return "off: this model has layers that cannot be rewound"
-    return "draft model" if len(models) > 1 else "lookup"
+    if isinstance(draft, PredictionHead):
+        return "prediction head"
+    return "draft model" if draft else "lookup"
 
 
-def _make_pool(models: list[Model], disk: DiskCache | None) -> CachePool:
+def _make_pool(models: list[Model], head_bytes: int, disk: DiskCache | None) -> CachePool:
     model = models[0]
     size = CacheSize(
         per_token=sum(part.forecast.cache.per_token for part in models),
         fixed=sum(part.forecast.cache.fixed for part in models),
     )
-    spare = max(device.detect_device().memory_bytes - sum(part.forecast.total(model.window) for part in models), 0)
+    spare = max(
+        device.detect_device().memory_bytes
+        - head_bytes
+        - sum(part.forecast.total(model.window) for part in models),
+        0,
+    )
     # The chats that stay warm get one window's worth, and a quarter of what is left over.
     budget = size.at(model.window) + spare // 4
     limit = max(size.at(model.window) + spare, size.at(model.max_window))
@@ -51,19 +59,33 @@ def _make_pool(models: list[Model], disk: DiskCache | None) -> CachePool:
 class ResidentModel:
     """Owns the loaded model, its draft model, and the pool of their caches."""
 
-    def __init__(self, options: ModelOptions, models: list[Model], cache_dir: Path | None, disk_bytes: int) -> None:
-        """`models` is the model that answers, then any that drafts for it."""
-        self.model = model = models[0]
-        self.draft = models[1] if len(models) > 1 else None
-        if self.draft and self.draft.vocabulary.tokenizer.get_vocab() != model.vocabulary.tokenizer.get_vocab():
+    def __init__(
+        self,
+        options: ModelOptions,
+        model: Model,
+        draft: Model | PredictionHead | None,
+        cache_dir: Path | None,
+        disk_bytes: int,
+    ) -> None:
+        self.model = model
+        self.draft = draft
+        models = [model, draft] if isinstance(draft, Model) else [model]
+        head_bytes = draft.weight_bytes if isinstance(draft, PredictionHead) else 0
+        if (
+            isinstance(draft, Model)
+            and draft.vocabulary.tokenizer.get_vocab() != model.vocabulary.tokenizer.get_vocab()
+        ):
             raise ModelError(
                 f"{options.draft_model} has another vocabulary than {options.model}, so it cannot draft for it. "
                 "Choose a smaller model of the same family."
             )
         self.written: Focus | None = None  # the token that the person's reply got last
         self.inspected: Focus | None = None
-        self.pool = _make_pool(models, DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None)
-        self.resident_bytes = sum(part.forecast.weights + part.forecast.cache.at(model.window) for part in models)
+        self.pool = _make_pool(
+            models, head_bytes, DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None
+        )
+        weights = head_bytes + sum(part.forecast.weights for part in models)
+        self.resident_bytes = weights + sum(part.forecast.cache.at(model.window) for part in models)
         machine = device.detect_device()
         habits = model.template.habits
         self.info = Loaded(
@@ -72,7 +94,7 @@ class ResidentModel:
             device=machine.kind,
             bits=model.bits,
             expanded=model.expanded,
-            weight_bytes=sum(part.forecast.weights for part in models),
+            weight_bytes=weights,
             memory_bytes=machine.memory_bytes,
             window=model.window,
             max_window=model.max_window,
@@ -83,7 +105,7 @@ class ResidentModel:
             has_tools=habits.has_tools,
             rotation="shift" if model.layout.shifts else "reread",
             recommended=recommended_sampling(model.folder),
-            speculation=_speculation(options, models),
+            speculation=_speculation(options, model, draft),
             cache_size=model.forecast.cache,
             active_bytes=model.active_bytes,
         )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tiny
 from cutaway_engine import Message, Request, Sampling, Token
 from cutaway_engine.analysis.lens import chart
-from cutaway_engine.generation.sampling import distribution, pick
+from cutaway_engine.generation.sampling import count_tokens, distribution, pick
 from support import GREEDY, Conversation, ids_of, on_engine, request, resident
 
 LETTERS = replace(GREEDY, logit_bias=tiny.LETTERS)
@@ -82,7 +82,7 @@ def test_attention_after_rotation(start, tiny_model, architecture):
 )
 def test_the_charts_survivors_are_the_samplers(logits, sampling):
     shares = {token: after for token, _, after in chart(mx.array(logits), sampling, [0]) if after}
-    ids, probabilities = distribution(mx.array(logits), sampling, mx.array([0]))
+    ids, probabilities = distribution(mx.array(logits), sampling, count_tokens(len(logits), mx.array([0])))
     drawn = [pick(ids, probabilities, (step + 0.5) / 50).item() for step in range(50)]
     assert (
         set(drawn)

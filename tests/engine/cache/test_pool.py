@@ -1,6 +1,7 @@
 """Warm chats, caches on disk, and reading ahead."""
 
 import shutil
+import sys
 from dataclasses import replace
 
 import pytest
@@ -61,13 +62,13 @@ def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_
     begin(engine, "owls", chat="owls")
     assert files_after_idling() == []
     begin(engine, "rain", chat="rain")
-    [file] = files_after_idling()
-    assert file.stat().st_mode & 0o777 == 0o600
+    [folder] = files_after_idling()
+    assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
     monkeypatch.setattr(pool, "SAVE_AFTER_IDLE_SECONDS", 0)
     begin(engine, "secret", chat="secret", private=True)
     assert len(files_after_idling()) == 2
     engine.forget("owls").result()
-    assert not file.exists()
+    assert not folder.exists()
     assert on_engine(engine, lambda loaded: [context.name for context in loaded.pool.warm]) == ["rain", "secret"]
 
 
@@ -94,7 +95,7 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
     caches = tmp_path / "caches"
     chat = begin(start(tiny_model(), caches), "owls", chat="owls")
     quit_engine(chat.engine)
-    [file] = caches.glob("*/*")
+    file = max(caches.glob("*/*/*"), key=lambda path: path.stat().st_size)
     options = {
         "adapter": {"adapter": write_adapter(tmp_path / "lora")},
         "bits": {"bits": 8},
@@ -103,7 +104,7 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
     model = tiny_model(seed=1) if change in ("model", "moved") else tiny_model()
     chat.engine = start(model, caches, **options.get(change, {}))
     if change == "moved":
-        shutil.copytree(file.parent, on_engine(chat.engine, lambda loaded: loaded.pool.disk._folder))
+        shutil.copytree(file.parents[1], on_engine(chat.engine, lambda loaded: loaded.pool.disk._folder))
     elif change in ("cut short", "emptied"):
         file.write_bytes(file.read_bytes()[: -9 if change == "cut short" else 0])
     stats = chat.say("next").stats
@@ -115,11 +116,11 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
 
 def test_the_disk_cap_removes_the_oldest(start, tiny_model, tmp_path):
     engine = start(tiny_model(), tmp_path / "caches")
-    on_engine(engine, lambda loaded: setattr(loaded.pool.disk, "_cap_bytes", 1_200_000))
+    on_engine(engine, lambda loaded: setattr(loaded.pool.disk, "_cap_bytes", 700_000))
     for topic in ("owls", "rain", "snow", "wind"):
         begin(engine, topic, chat=topic)
     quit_engine(engine)
-    assert 600_000 < sum(file.stat().st_size for file in tmp_path.glob("caches/*/*")) <= 1_200_000
+    assert 350_000 < sum(file.stat().st_size for file in tmp_path.glob("caches/*/*/*")) <= 700_000
 
 
 def read_ahead(chat, draft):
@@ -192,3 +193,43 @@ def test_caches_on_disk_are_marked_for_backups_to_skip(tiny_model, tmp_path):
         engine.load(ModelOptions(model=str(tiny_model()))).result()
         engine.generate(request("q")).result()
     assert (tmp_path / "caches/CACHEDIR.TAG").read_text().startswith("Signature: 8a477f59")
+
+
+@pytest.mark.parametrize("named", ["owls", None])
+def test_a_short_turn_writes_little_even_after_rotation(start, tiny_model, tmp_path, monkeypatch, named):
+    monkeypatch.setattr(pool, "SAVE_AFTER_IDLE_SECONDS", 0)
+    engine = start(tiny_model(), tmp_path / "caches", window=2048)
+    known = set()
+
+    def written():
+        on_engine(engine, lambda loaded: (loaded.pool.tend(), loaded.pool.disk.wait()))
+        files = {
+            (path.name, path.stat().st_mtime_ns, path.stat().st_size) for path in tmp_path.glob("caches/*/*/*")
+        }
+        new = sum(size for *_, size in files - known)
+        known.update(files)
+        return new
+
+    history = [Message(("user", "assistant")[turn % 2], f"{turn} " + "word " * 20) for turn in range(14)]
+    chat = Conversation(
+        engine, {"sampling": LETTERS, "chat": named}, [Message("system", "Be brief. " * 30), *history]
+    )
+    chat.say("next")
+    first = written()
+    for _ in range(6):
+        stats = chat.say("next").stats
+        assert 0 < written() < first / 10
+    assert stats.evicted_tokens
+    assert sum(path.stat().st_size for path in tmp_path.glob("caches/*/*/*")) < 1.1 * first
+
+
+def test_a_save_that_is_cut_off_leaves_the_one_before(start, tiny_model, tmp_path, monkeypatch):
+    chat = begin(start(tiny_model(), tmp_path / "caches"), "owls", chat="owls")
+    quit_engine(chat.engine)
+    chat.engine = start(tiny_model(), tmp_path / "caches")
+    chat.say("next")
+    with monkeypatch.context() as patch:
+        patch.setattr(disk.Path, "replace", lambda *_: sys.exit())  # as a kill would, with no clearing up
+        quit_engine(chat.engine)
+    chat.engine = start(tiny_model(), tmp_path / "caches")
+    assert chat.say("next").stats.reused_from == "disk"

@@ -5,13 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cutaway_engine import RequestError, Sampling
-from cutaway_engine.generation.sampling import Sampler, distribution, top_k
+from cutaway_engine.generation.sampling import Sampler, count_tokens, distribution, top_k
 
 LOGITS = [3.0, 1.9, 1.3, 0.7]
 
 
 def percentages(logits, written=None, **controls):
-    written = None if written is None else mx.array(written)
+    written = None if written is None else count_tokens(len(logits), mx.array(written))
     ids, shares = distribution(mx.array(logits), Sampling(**controls), written)
     return {i: round(100 * share, 1) for i, share in zip(ids.tolist(), shares.tolist(), strict=True) if share}
 
@@ -54,7 +54,7 @@ def test_top_k_equals_a_full_sort(seed, k, size):
 
 
 def test_draws_follow_the_distribution():
-    draws = [Sampler(Sampling(top_k=3), seed).draw(mx.array(LOGITS), []).read().id for seed in range(3000)]
+    draws = [Sampler(Sampling(top_k=3), seed).draw(mx.array([LOGITS]), []).read()[0].id for seed in range(3000)]
     expected = np.array([0.660, 0.220, 0.120]) * 3000
     counts = np.bincount(draws, minlength=4)
     assert counts[3] == 0

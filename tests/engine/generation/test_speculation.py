@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -6,23 +7,25 @@ import pytest
 import tiny
 from cutaway_engine import ModelError, Sampling
 from cutaway_engine.generation.speculation import Costs
-from support import GREEDY, Conversation, ids_of, plain_logprobs, request, resident
+from support import GREEDY, Conversation, ids_of, on_engine, plain_logprobs, request, resident, tokens_of
 
 TWO_LETTERS = {64: 100.0, 65: 100.0}
 
 
-@pytest.fixture
-def eager(monkeypatch):
-    """Draft as much as is allowed, whatever the clock says."""
-    monkeypatch.setattr(Costs, "best_length", lambda self, rates: min(len(rates), 7))
-
-
 @pytest.mark.usefixtures("eager")
-@pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma4", "gemma4_moe", "gpt_oss", "dynamic rope"])
-@pytest.mark.parametrize("drafts", ["lookup", "draft model"])
-def test_speculation_changes_no_token_even_across_rotation(start, tiny_model, architecture, drafts):
+@pytest.mark.parametrize(
+    ("architecture", "drafts"),
+    [
+        *((name, "lookup") for name in (*tiny.CATALOGUE, "dynamic rope", "mamba", "falcon_h1")),
+        *((name, "draft model") for name in ("llama", "gemma4", "qwen3_5")),
+        *((name, "prediction head") for name in ("qwen3_5", "qwen3_5_moe")),
+    ],
+)
+def test_speculation_changes_no_token_even_across_rotation(start, tiny_model, tmp_path, architecture, drafts):
     model = tiny_model(architecture)
-    draft_model = str(tiny_model(seed=2)) if drafts == "draft model" else None
+    draft_model = str(tiny_model(architecture, seed=2)) if drafts == "draft model" else None
+    if drafts == "prediction head":
+        draft_model = str(tiny.build_head(tmp_path / "head", architecture))
     plain = Conversation(start(model, window=128, speculate=False))
     fast = Conversation(start(model, window=128, draft_model=draft_model))
     sampled = Sampling(seed=5, temperature=0.5, logit_bias=TWO_LETTERS, frequency_penalty=0.1)
@@ -69,17 +72,53 @@ def test_drafts_stop_when_wide_passes_cost_too_much():
     costs = Costs()
     assert costs.best_length([0.95] * 15) >= 7
     costs.record(0, 0.1)
-    for length in [1, 3, 7, 15] * 4:
+    for length in [1, 2, 3, 7, 15] * 4:
         costs.record(length, 0.1 * (length + 1))
     assert costs.best_length([0.95] * 15) == 0
-
-
-def test_recurrent_models_turn_speculation_off_and_say_so(start, tiny_model):
-    sampling = replace(GREEDY, logit_bias=tiny.LETTERS)
-    stats = start(tiny_model("qwen3_5")).generate(request("q", sampling=sampling, max_tokens=60)).result().stats
-    assert (stats.drafted_tokens, "cannot be rewound" in stats.speculation) == (0, True)
 
 
 def test_a_draft_model_must_share_the_vocabulary(start, tiny_model):
     with pytest.raises(ModelError, match="another vocabulary"):
         start(tiny_model(), draft_model=str(tiny_model(template="harmony")))
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize("architecture", ["qwen3_5", "gpt_oss"])
+def test_drafts_are_verified_on_packed_weights_in_bf16(start, tiny_model, architecture):
+    engine = start(tiny_model(architecture, bf16=True), packed=True)
+    job = engine.generate(
+        request("abab", sampling=Sampling(seed=1, logit_bias=TWO_LETTERS), max_tokens=40, top_logprobs=0)
+    )
+    written = tokens_of(job)
+    prompt = resident(engine)[0][: job.result().stats.prompt_tokens]
+    rows = plain_logprobs(engine, prompt + [token.id for token in written])[len(prompt) - 1 :]
+    assert 0 < job.result().stats.accepted_tokens < job.result().stats.drafted_tokens
+    assert (
+        np.median([abs(token.logprob.logprob - row[token.id]) for token, row in zip(written, rows, strict=False)])
+        < 0.03
+    )
+
+
+@pytest.mark.usefixtures("eager")
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_5"])
+@pytest.mark.parametrize("text", ["one two three", "one two three four five six"])
+def test_a_reply_that_ends_inside_a_draft_leaves_its_own_tokens_in_the_cache(
+    start, tiny_model, script, architecture, text
+):
+    engine = start(tiny_model(architecture))
+    script(engine, text)
+    engine.generate(request("one two three four five six seven", max_tokens=60, stop=("five",))).result()
+    held, wanted = on_engine(
+        engine, lambda loaded: (loaded.pool.warm[0].kv_cache.tokens, loaded.pool.warm[0].window.tokens())
+    )
+    assert held in (wanted, wanted[:-1])
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_schema_holds_along_a_draft(start, tiny_model):
+    schema = {"type": "array", "items": {"enum": ["abc", "abd"]}, "minItems": 12, "maxItems": 12}
+    asked = request("q", schema=schema, sampling=Sampling(seed=3, frequency_penalty=0.2), max_tokens=120)
+    fast, plain = (start(tiny_model(), speculate=on).generate(asked).result() for on in (True, False))
+    assert fast.text == plain.text
+    assert len(json.loads(fast.text)) == 12
+    assert 20 < fast.stats.accepted_tokens < fast.stats.drafted_tokens

@@ -19,7 +19,6 @@ _WAYS_OUT = {
     "content": "A message's content must be a string or a list of text parts; images and audio are not read.",
     "tool_calls": 'Each of tool_calls must be {"id", "function": {"name", "arguments"}}.',
     "stream": "stream must be true or false.",
-    "n": "n must be 1. Send the request again for another reply.",
     "stop": "Each stop string must be text that is not empty.",
     "logit_bias": 'logit_bias must map token ids to numbers, such as {"42": -100}.',
     "tools": "tools must be a list of objects.",
@@ -123,7 +122,7 @@ class Body(Record):
     messages: tuple[_Message, ...]
     stream: StrictBool = False
     stream_options: Annotated[_StreamOptions, BeforeValidator(lambda given: given or {})] = _StreamOptions()
-    n: Annotated[int, Field(ge=1, le=1)] = 1
+    n: int = 1
     max_tokens: StrictInt | None = None
     max_completion_tokens: StrictInt | None = None
     window: StrictInt | None = None
@@ -159,7 +158,7 @@ class Body(Record):
         if self.functions:
             raise RequestError("functions is the old form of tools. Send tools instead.")
         sampling = self.model_dump(include={field.name for field in fields(Sampling)}, exclude_none=True)
-        limits = self.model_dump(include={"max_tokens", "window", "top_logprobs"}, exclude_none=True)
+        limits = self.model_dump(include={"max_tokens", "n", "window", "top_logprobs"}, exclude_none=True)
         if self.max_completion_tokens is not None:
             limits["max_tokens"] = self.max_completion_tokens
         if self.logprobs:

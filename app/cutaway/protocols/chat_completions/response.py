@@ -31,6 +31,7 @@ def _head(model: str, kind: str) -> dict[str, Any]:
 def _figures(finished: Finished) -> dict[str, Any]:
     stats = asdict(finished.stats)
     usage = {name: stats.pop(name) for name in ("prompt_tokens", "completion_tokens")}
+    usage["completion_tokens"] += sum(other.stats.completion_tokens for other in finished.others)
     usage["total_tokens"] = sum(usage.values())
     usage["prompt_tokens_details"] = {"cached_tokens": finished.stats.reused_tokens}
     return {"usage": usage, "stats": stats}
@@ -47,45 +48,52 @@ def _ending(finished: Finished) -> tuple[list[dict[str, Any]], str, str]:
     return calls, reason, "".join(call.arguments for call in finished.tool_calls if call.error)
 
 
-def completion(model: str, finished: Finished, tokens: Sequence[Token]) -> dict[str, Any]:
+def _choice(index: int, finished: Finished, tokens: Sequence[Token]) -> dict[str, Any]:
     calls, reason, unread = _ending(finished)
     message: dict[str, Any] = {"role": "assistant", "content": finished.text + unread}
     if finished.reasoning:
         message["reasoning_content"] = finished.reasoning
     if calls:
         message |= {"tool_calls": calls, "content": message["content"] or None}
-    choice = {"index": 0, "message": message, "logprobs": _logprobs(tokens), "finish_reason": reason}
-    return _head(model, "chat.completion") | {"choices": [choice]} | _figures(finished)
+    own = [token for token in tokens if token.sample == index]
+    return {"index": index, "message": message, "logprobs": _logprobs(own), "finish_reason": reason}
+
+
+def completion(model: str, finished: Finished, tokens: Sequence[Token]) -> dict[str, Any]:
+    choices = [_choice(index, sample, tokens) for index, sample in enumerate(finished.samples)]
+    return _head(model, "chat.completion") | {"choices": choices} | _figures(finished)
 
 
 class Chunks:
     """One streamed completion."""
 
-    def __init__(self, model: str, *, with_usage: bool) -> None:
+    def __init__(self, model: str, samples: int, *, with_usage: bool) -> None:
         self._head = _head(model, "chat.completion.chunk")
         self._with_usage = with_usage
-        self._opened = False
+        self._unopened = range(samples)
 
     def _chunk(
-        self, delta: dict[str, Any], tokens: Sequence[Token] = (), reason: str | None = None
+        self, index: int, delta: dict[str, Any], tokens: Sequence[Token] = (), reason: str | None = None
     ) -> dict[str, Any]:
-        return self._head | {
-            "choices": [{"index": 0, "delta": delta, "logprobs": _logprobs(tokens), "finish_reason": reason}]
-        }
+        choice = {"index": index, "delta": delta, "logprobs": _logprobs(tokens), "finish_reason": reason}
+        return self._head | {"choices": [choice]}
+
+    def _end(self, index: int, finished: Finished) -> Iterator[dict[str, Any]]:
+        calls, reason, unread = _ending(finished)
+        if unread:
+            yield self._chunk(index, {"content": unread})
+        for number, call in enumerate(calls):
+            yield self._chunk(index, {"tool_calls": [{"index": number} | call]})
+        yield self._chunk(index, {}, reason=reason)
 
     def of(self, event: Event) -> Iterator[dict[str, Any]]:
-        if not self._opened:
-            self._opened = True
-            yield self._chunk({"role": "assistant", "content": ""})
+        yield from (self._chunk(index, {"role": "assistant", "content": ""}) for index in self._unopened)
+        self._unopened = range(0)
         if isinstance(event, Token) and (event.text or event.reasoning or event.logprob):
             thought = {"reasoning_content": event.reasoning} if event.reasoning else {}
-            yield self._chunk({"content": event.text} | thought, [event])
+            yield self._chunk(event.sample, {"content": event.text} | thought, [event])
         elif isinstance(event, Finished):
-            calls, reason, unread = _ending(event)
-            if unread:
-                yield self._chunk({"content": unread})
-            for index, call in enumerate(calls):
-                yield self._chunk({"tool_calls": [{"index": index} | call]})
-            yield self._chunk({}, reason=reason)
+            for index, sample in enumerate(event.samples):
+                yield from self._end(index, sample)
             if self._with_usage:
                 yield self._head | {"choices": []} | _figures(event)

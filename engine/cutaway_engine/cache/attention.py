@@ -1,0 +1,90 @@
+"""Attention over keys as they are stored, for the layers whose keys the fused kernel cannot take."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import mlx.core as mx
+from mlx_lm.models.base import create_causal_mask
+
+# One plain array, or packed values with their scales and biases. Each is [batch, heads, tokens, width].
+Parts = list[mx.array]
+Attend = Callable[..., mx.array]  # of queries, with the fused kernel's options by name
+
+_MOST_PACKED_ROWS = 32  # for more queries than this, a block is worth expanding
+_EXPANDED_TOKENS = 512
+_HIDDEN = -1e30
+
+
+class StoredKeys(mx.array):
+    """Keys with a cheaper way to attend to them. As an array they are lazy, and never computed if it is taken."""
+
+    values: mx.array
+    attend: Attend
+
+
+def stored(keys: mx.array, values: mx.array, attend: Attend) -> tuple[mx.array, mx.array]:
+    marked = StoredKeys(keys)
+    marked.values = values
+    marked.attend = attend
+    return marked, values
+
+
+def cut(parts: Parts, start: int, end: int) -> Parts:
+    return [part[:, :, start:end] for part in parts]
+
+
+@dataclass(frozen=True, slots=True)
+class Packed:
+    """Quantised keys and values. A width that is no multiple of the group was padded to one."""
+
+    keys: Parts
+    values: Parts
+    group: int
+    bits: int
+    value_width: int
+
+    def _times(self, left: mx.array, parts: Parts, *, transpose: bool, expand: bool) -> mx.array:
+        weights, scales, biases = parts
+        if not expand:
+            return mx.quantized_matmul(left, weights, scales, biases, transpose, self.group, self.bits)
+        right = mx.dequantize(weights, scales, biases, self.group, self.bits)
+        return left @ (right.swapaxes(2, 3) if transpose else right)
+
+    def _blocks(self, queries: mx.array, mask: mx.array | None) -> Iterator[tuple[mx.array, mx.array]]:
+        """For each block of keys, its attention alone and the log of its total weight."""
+        batch, heads, rows, width = queries.shape
+        _, kv_heads, held, _ = self.keys[0].shape
+        # The heads that share keys become more rows, so that those keys are read once.
+        grouped = queries.reshape(batch, kv_heads, -1, width)
+        if short := -width % self.group:
+            grouped = mx.pad(grouped, [(0, 0), (0, 0), (0, 0), (0, short)])
+        expand = rows > _MOST_PACKED_ROWS
+        size = _EXPANDED_TOKENS if expand else held
+        for start in range(0, held, size):
+            scores = self._times(grouped, cut(self.keys, start, start + size), transpose=True, expand=expand)
+            scores = scores.reshape(batch, heads, rows, -1).astype(mx.float32)
+            if mask is not None:
+                seen = mask[..., start : start + size]
+                scores = (
+                    mx.where(seen, scores, _HIDDEN)
+                    if mask.dtype == mx.bool_
+                    else mx.maximum(scores + seen, _HIDDEN)
+                )
+            weights = mx.softmax(scores, axis=-1).astype(queries.dtype).reshape(*grouped.shape[:3], -1)
+            mixed = self._times(weights, cut(self.values, start, start + size), transpose=False, expand=expand)
+            yield mixed.reshape(batch, heads, rows, -1), mx.logsumexp(scores, axis=-1, keepdims=True)
+
+    def attend(
+        self, queries: mx.array, *, scale: float, mask: mx.array | str | None = None, sinks: mx.array | None = None
+    ) -> mx.array:
+        # queries and the result: [batch, heads, rows, width]
+        rows = queries.shape[2]
+        seen = create_causal_mask(rows, self.keys[0].shape[2] - rows) if isinstance(mask, str) else mask
+        blocks = self._blocks(queries * scale, seen)
+        mixed, total = next(blocks)
+        for other, other_total in blocks:
+            mixed = other + (mixed - other) * mx.sigmoid(total - other_total)
+            total = mx.logaddexp(total, other_total)
+        if sinks is not None:  # a sink takes its share of the weight, and adds nothing
+            mixed = mixed * mx.sigmoid(total - sinks[:, None, None])
+        return mixed[..., : self.value_width].astype(queries.dtype)

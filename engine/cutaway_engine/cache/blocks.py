@@ -1,0 +1,114 @@
+"""A KV cache as files that are written once: blocks of tokens, checkpoints, and the layers' latest state."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import mlx.core as mx
+
+from .attention import cut
+from .kv_cache import Checkpoint, KVCache
+
+BLOCK = 256  # tokens. A token's place on the disk is its file's number times this, plus its row
+Files = dict[int, Any]  # by number, nested lists of arrays and plain values
+
+
+def _flatten(tree: Any, arrays: dict[str, mx.array]) -> Any:
+    if isinstance(tree, mx.array):
+        if not tree.size:  # safetensors cannot hold an empty array
+            return {"empty": tree.shape, "dtype": str(tree.dtype).rpartition(".")[2]}
+        arrays[key := str(len(arrays))] = tree
+        return {"array": key}
+    return [_flatten(item, arrays) for item in tree] if isinstance(tree, list | tuple) else tree
+
+
+def _rebuild(tree: Any, arrays: dict[str, mx.array]) -> Any:
+    if isinstance(tree, dict):
+        return arrays[tree["array"]] if "array" in tree else mx.zeros(tree["empty"], getattr(mx, tree["dtype"]))
+    return [_rebuild(item, arrays) for item in tree] if isinstance(tree, list) else tree
+
+
+def _is_whole(path: Path) -> bool:
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        header_size = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(min(header_size, size)))
+    ends = (array["data_offsets"][1] for name, array in header.items() if name != "__metadata__")
+    return bool(size == 8 + header_size + max(ends, default=0))
+
+
+def path_of(folder: Path, number: int) -> Path:
+    return folder / f"{number:x}.safetensors"
+
+
+def write_file(path: Path, tree: Any) -> None:
+    arrays: dict[str, mx.array] = {}
+    outline = json.dumps(_flatten(tree, arrays))
+    path.touch(mode=0o600)
+    mx.save_safetensors(str(path), arrays, {"cutaway": outline})
+
+
+def _read_file(path: Path) -> Any:
+    if not _is_whole(path):
+        raise ValueError("it is cut short")
+    loaded: Any = mx.load(str(path), return_metadata=True)
+    mx.eval(loaded[0])
+    return _rebuild(json.loads(loaded[1]["cutaway"]), loaded[0])
+
+
+def _runs(places: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """The first place and the count of each run of neighbours in one file."""
+    for _, run in groupby(enumerate(places), lambda pair: (pair[1] - pair[0], pair[1] // BLOCK)):
+        members = list(run)
+        yield members[0][1], len(members)
+
+
+def changes(kv_cache: KVCache, present: set[int]) -> tuple[dict[str, Any], Files]:
+    """An index of all that makes up a cache, and the files for it that are not `present`. They copy nothing."""
+    files: Files = {}
+
+    def new_file(tree: Any) -> int:
+        files[number := secrets.randbits(48)] = tree
+        return number
+
+    places = kv_cache.stored_at
+    del places[next((at for at, place in enumerate(places) if place // BLOCK not in present), len(places)) :]
+    for start in range(len(places), len(kv_cache), BLOCK):
+        end = min(start + BLOCK, len(kv_cache))
+        first = new_file([layer.block(start, end) for layer in kv_cache.full_layers]) * BLOCK
+        places += range(first, first + end - start)
+    for saved in kv_cache.checkpoints.values():
+        if saved.stored_at not in present:
+            saved.stored_at = new_file(saved.layers)
+    index = {
+        "runs": list(_runs(places)),
+        "checkpoints": [(point, saved.stored_at) for point, saved in kv_cache.checkpoints.items()],
+        "outline": new_file(kv_cache.outline()),
+    }
+    return index, files
+
+
+def numbers_in(index: dict[str, Any]) -> set[int]:
+    blocks = {first // BLOCK for first, _ in index["runs"]}
+    return {*blocks, *(number for _, number in index["checkpoints"]), index["outline"]}
+
+
+def load(folder: Path, index: dict[str, Any], kv_cache: KVCache) -> None:
+    """Fill an empty cache, a block at a time, so that it is never held twice."""
+    coming = sum(count for _, count in index["runs"])
+    for first, count in index["runs"]:
+        number, row = divmod(first, BLOCK)
+        coming -= count
+        for layer, (keys, values, widths) in zip(
+            kv_cache.full_layers, _read_file(path_of(folder, number)), strict=True
+        ):
+            layer.put([cut(keys, row, row + count), cut(values, row, row + count), widths], coming)
+        mx.eval([layer.arrays() for layer in kv_cache.full_layers])
+        kv_cache.stored_at += range(first, first + count)
+    kv_cache.restore(_read_file(path_of(folder, index["outline"])))
+    for point, number in index["checkpoints"]:
+        kv_cache.checkpoints[point] = Checkpoint(_read_file(path_of(folder, number)), number)

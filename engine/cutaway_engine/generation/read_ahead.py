@@ -1,0 +1,35 @@
+"""The job that reads a chat, and the draft that is being typed, ahead of its reply."""
+
+from .. import device
+from ..jobs.job import Job
+from ..jobs.steps import Steps, until_stopped
+from ..models.resident import ResidentModel
+from ..request import Request
+from .prefill import Tally, checkpoints_for, prefill
+
+_STILL_BEING_TYPED = 4  # a draft's last word and its closing token, which the next key would change
+_WORTH_SAVING = 64  # tokens read ahead
+
+
+def read_ahead(resident: ResidentModel, request: Request, job: Job[None]) -> Steps:
+    if device.low_power_mode():
+        return
+    planner = resident.planner(request)
+    yield from until_stopped(resident.pool.prepare(planner), job)
+    if job.stopped:
+        return
+    with resident.pool.lease(planner, 0, job) as (entry, plan):
+        window = plan.window
+        settled = min(entry.window.start, window.start) if len(entry.kv_cache) else window.start
+        end = max(window.position(window.reply.message) - _STILL_BEING_TYPED, window.position(window.question))
+        entry.follow(plan)
+        window.start = settled  # a draft that is never sent must not cost the chat its older turns
+        full_bytes = resident.model.forecast.cache.at(window.size)
+        if tokens := window.tokens()[len(entry.kv_cache) : end]:
+            entry.unsaved |= len(tokens) > _WORTH_SAVING
+            reading = prefill(entry.kv_cache, tokens, Tally(), checkpoints_for(entry), answer=False, patient=True)
+            for step in until_stopped(reading, job):
+                yield step
+                yield entry.use(full_bytes)
+        use = entry.use(full_bytes)
+    yield use
