@@ -1,6 +1,7 @@
 """The models that Cutaway offers by name."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -17,6 +18,9 @@ class Entry:
     download_gb: float
     memory_gb: int  # the smallest machine that it suits
     needs_gpu: bool
+    good_for: str
+    badges: Sequence[str]  # of "thinks", "tools" and "pictures"
+    head: str = ""  # its multi-token prediction head, where one is published apart
 
 
 @functools.cache

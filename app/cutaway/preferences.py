@@ -51,6 +51,7 @@ class Preferences(BaseModel):
     model: str = ""
     bits: Bits = 4
     adapter: str = ""
+    draft_model: str = ""
     window: Literal[0] | Annotated[int, Field(ge=MIN_WINDOW, lt=2**31)] = 0  # 0 is the model's default
     unload_minutes: Annotated[
         int,

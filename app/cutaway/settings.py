@@ -25,6 +25,12 @@ def built_in_presets() -> dict[str, Sampling]:
     return {name: Sampling(**values) for name, values in cutaway_resources.read_json("presets.json").items()}
 
 
+def varied(sampling: Sampling) -> Sampling:
+    """Controls under which asking again can give another answer."""
+    usual = built_in_presets()[DEFAULT_PRESET]
+    return replace(sampling, temperature=sampling.temperature or usual.temperature, seed=None)
+
+
 def _schema_text(text: str) -> str:
     if text:
         schemas.parse(text)

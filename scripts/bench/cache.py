@@ -160,14 +160,18 @@ def speculation():
             for text in PARAGRAPHS[5:10]
         ],
         "free prose": [
-            (text, Sampling(temperature=0.7, top_k=40, top_p=0.9, seed=seed)) for seed in (1, 2) for text in prose
+            (text, Sampling(temperature=0.7, top_k=40, top_p=0.9, seed=seed))
+            for seed in (1, 2, 3)
+            for text in prose
         ],
     }
     with running() as fast, running(speculate=False) as plain:
         for name, prompts in tasks.items():
             ratios = []
-            for text, sampling in prompts:
-                ours, base = (ask(engine, [Message("user", text)], 100, sampling) for engine in (fast, plain))
+            for number, (text, sampling) in enumerate(prompts):
+                order = (fast, plain) if number % 2 else (plain, fast)
+                replies = {engine: ask(engine, [Message("user", text)], 100, sampling) for engine in order}
+                ours, base = replies[fast], replies[plain]
                 ratios.append(ours.stats.decode_tps / base.stats.decode_tps)
                 share = f"{ours.stats.accepted_tokens} of {ours.stats.drafted_tokens} accepted"
                 print(f"  {ratios[-1]:.2f}x, {share}, same text: {ours.text == base.text}")
@@ -194,7 +198,8 @@ def recording():
 
 
 SECTIONS = (recording, long_chats, cold_histories, rotation, head_starts, perplexity, packed_caches, speculation)
-for section in SECTIONS:
-    if section.__name__ in sys.argv[2:] or not sys.argv[2:]:
-        print(f"# {section.__name__}")
-        section()
+if __name__ == "__main__":
+    for section in SECTIONS:
+        if section.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            print(f"# {section.__name__}", flush=True)
+            section()

@@ -96,18 +96,19 @@ def decode_against_run(window):
         "messages": [{"role": "user", "content": question}],
         "temperature": 0,
         "logit_bias": {2: -100},
-        "max_tokens": 24,
+        "max_tokens": 60,
     }
     command = [sys.executable, "-m", "cutaway", "run", "--model", MODEL, "--speculate", "off"]
     ratios = []
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        for _ in range(31):
+        for _ in range(11):
             print(json.dumps(body), file=run.stdin, flush=True)
             headless = json.loads(run.stdout.readline())["stats"]["decode_tps"]
-            reply = send(window, question, 24)
+            reply = send(window, question, 60)
             wait_until(lambda: window.session.turn is None, poll_ms=200)
             ratios.append(reply.info.stats.decode_tps / headless)
-    print(f"decode in the window against run: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
+    name = "with Confidence" if window.lens.enabled else "in the window"
+    print(f"decode {name} against run: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
 
 
 if __name__ == "__main__":
@@ -119,6 +120,8 @@ if __name__ == "__main__":
         window.session.preferences.auto_titles = False
         window.show()
         responsiveness(window)
+        decode_against_run(window)
+        window.header.confidence.toggle()
         decode_against_run(window)
         send(window, "Tell a story.", 500)
         wait_until(lambda: window.session.gauges.readings.phase == "writing")

@@ -62,8 +62,9 @@ class Recording:
             self.reply.info |= ReplyInfo(unapplied=finished.unapplied)
         self.reply.status = _STATUS[finished.reason]
 
-    def take(self, event: Event, arrived: float) -> None:
-        if isinstance(event, Token):
+    def take(self, event: Event, arrived: float, sample: int = 0) -> None:
+        """Of a batch's events, it takes those of its own `sample`."""
+        if isinstance(event, Token) and event.sample == sample:
             self._write(event)
         elif isinstance(event, Eviction):
             self._rotated = True
@@ -72,8 +73,8 @@ class Recording:
         elif isinstance(event, CacheUse):
             use = {} if self._is_remote else asdict(event)
             self._at_the_end |= ReplyInfo(cache=CacheRecord(**use, remembered_from=self._place_of(event)))
-        elif isinstance(event, Finished):
-            self._finish(event)
+        elif isinstance(event, Finished) and sample < len(event.samples):
+            self._finish(event.samples[sample])
 
     def close(self) -> None:
         self.reply.packed_trace = self.trace.encode() if self.trace.steps else b""

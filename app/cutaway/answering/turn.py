@@ -63,9 +63,13 @@ class Turn:
         settings: ChatSettings,
         *,
         next_token: int | None = None,
+        others: Sequence[Node] = (),
         adjust: Callable[[Request], Request] = lambda request: request,
     ) -> None:
-        """`adjust` has the last word on each request, for what a chat's settings cannot say."""
+        """The `others` are further versions of the reply, written in the same batch.
+
+        `adjust` has the last word on each request, for what a chat's settings cannot say.
+        """
         self._adjust = adjust
         self.chat = chat
         self.settings = settings
@@ -86,6 +90,7 @@ class Turn:
         self._tools: list[Tool] = []
         self._places = [0]  # for each message of the request, its place in the branch
         self.recording = Recording(reply, model, settings, self.remembered_from)
+        self._others = [Recording(other, model, settings, self.remembered_from) for other in others]
 
     @property
     def reply(self) -> Node:
@@ -153,13 +158,14 @@ class Turn:
             self.activity = ""
             yield Changed()
 
-    def _write(self) -> Generator[Event, None, Finished]:
+    def _write(self, others: Sequence[Recording] = ()) -> Generator[Event, None, Finished]:
         *path, reply = self.chat.path(self.reply.id)
         token = self._next_token
         self._next_token = None
         written = None if token is None else tuple(step.id for step in self.recording.trace.steps)
         request = replace(
             self._request(path, reply=reply, resume=self._resume),
+            n=1 + len(others),
             top_logprobs=TOP,
             written=written,
             next_token=token,
@@ -180,7 +186,8 @@ class Turn:
             if isinstance(event, CacheUse) and not checked:  # a tool's result may have pushed passages out
                 reply.info |= grounding.without_forgotten([*path, reply], self.remembered_from(event))
                 checked = True
-            self.recording.take(event, self.arrived)
+            for sample, recording in enumerate([self.recording, *others]):
+                recording.take(event, self.arrived, sample)
             if time.monotonic() - saved_at > SAVE_EVERY_SECONDS and reply.status == "writing":
                 self._save(reply)
                 saved_at = time.monotonic()
@@ -244,10 +251,9 @@ class Turn:
             self._save(node)
         return node
 
-    def _rounds(self) -> Iterator[Event | Changed]:
-        yield from self._prepare()
+    def _rounds(self, finished: Finished) -> Iterator[Event | Changed]:
         rounds = 0
-        while (finished := (yield from self._write())).reason == "tool_calls":
+        while finished.reason == "tool_calls":
             rounds += 1
             if rounds > MOST_ROUNDS + 1:
                 raise AppError(
@@ -266,19 +272,36 @@ class Turn:
             self.arrived = time.perf_counter()
             self._save(self.chat.extend(reply), new=True)
             yield Changed(next_round=True)
+            finished = yield from self._write()
+
+    def _answer(self) -> Iterator[Event | Changed]:
+        yield from self._prepare()
+        for other in self._others:
+            other.reply.info |= self.reply.info.grounds
+        finished = yield from self._write(self._others)
+        yield from self._rounds(finished)
+        for other, sample in zip(self._others, finished.others, strict=False):
+            if sample.reason == "tool_calls":
+                self._close(self.recording)
+                self.recording = other
+                yield from self._rounds(sample)
+
+    def _close(self, recording: Recording) -> None:
+        if recording.reply.status == "writing":
+            recording.reply.status = "stopped"
+        recording.close()
+        self._save(recording.reply)
 
     def events(self) -> Iterator[Event | Changed]:
         """Blocks between events, so it is run on a thread of its own."""
         try:
-            yield from self._rounds()
+            yield from self._answer()
         except Exception as error:
             if not (self._stopped.is_set() or isinstance(error, InterruptedError)):
                 self.reply.info |= ReplyInfo(error=explain(error))
                 self.reply.status = "failed"
                 raise
-            if self.reply.status == "writing":
-                self.reply.status = "stopped"
         finally:
             self.activity = ""
-            self.recording.close()
-            self._save(self.reply)
+            for recording in (self.recording, *self._others):
+                self._close(recording)

@@ -33,7 +33,7 @@ class EngineFlags:
     window: Annotated[int | None, Option(help="The cache's budget in tokens.")] = None
     kv_bits: Annotated[Literal["4", "8"] | None, Option(help="Quantise the cache.")] = None
     speculate: Annotated[Literal["auto", "off"], Option(help="Speculative decoding.")] = "auto"
-    draft_model: Annotated[str | None, Option(help="A smaller model to draft with.")] = None
+    draft_model: Annotated[str | None, Option(help="A smaller model or a prediction head to draft with.")] = None
     adapter: Annotated[Path | None, Option(help="A LoRA adapter's folder.")] = None
     disk_cache: Annotated[bool, Option("--disk-cache", help="Keep caches on disk, as the window does.")] = False
 
@@ -48,7 +48,7 @@ class EngineFlags:
             window=(chosen.window or None) if self.window is None else self.window,
             kv_bits=int(self.kv_bits) if self.kv_bits else None,
             speculate=self.speculate == "auto",
-            draft_model=self.draft_model,
+            draft_model=self.draft_model or chosen.draft_model or None,
             adapter=self.adapter or (Path(chosen.adapter) if chosen.adapter else None),
         )
 

@@ -84,8 +84,6 @@ def detect_device() -> Device:
     info = mx.device_info()
     name = str(info.get("device_name", platform.machine()))
     if mx.default_device() == mx.Device(mx.cpu):
-        if has_kernels:
-            mx.disable_compile()  # a fused function would be built with scalar code, and go around them
         memory = installed_memory() * 3 // 4
         return Device(kind="cpu", name=name, memory_bytes=memory, blas=fast_blas, has_kernels=has_kernels)
     if mx.metal.is_available():

@@ -55,11 +55,9 @@ def _build(mlx: Path) -> Path:
 
 def _load_kernels() -> bool:
     """MLX needs a compiler on a CPU anyway. Without one, models only run more slowly."""
-    spec = util.find_spec("mlx")
+    spec = util.find_spec("mlx.core")  # `mlx` itself is a namespace, which any folder of that name joins
     try:
-        ctypes.CDLL(
-            str(_build(Path(next(iter((spec and spec.submodule_search_locations) or [""]))))), ctypes.RTLD_GLOBAL
-        )
+        ctypes.CDLL(str(_build(Path((spec and spec.origin) or "").parent)), ctypes.RTLD_GLOBAL)
     except (OSError, subprocess.SubprocessError):
         return False
     return True
@@ -74,7 +72,9 @@ def load() -> tuple[str | None, bool]:
         blas = ctypes.CDLL("libopenblas.so.0")
     except OSError:
         return None, False
-    has_kernels = _load_kernels()
+    if has_kernels := _load_kernels():
+        # A fused function would be built with scalar code, and go around them. MLX's own switch is for one thread.
+        os.environ["MLX_DISABLE_COMPILE"] = "1"
     ctypes.CDLL("libopenblas.so.0", mode=ctypes.RTLD_GLOBAL)
     blas.openblas_get_config.restype = ctypes.c_char_p
     return " ".join(blas.openblas_get_config().decode().split()[:2]), has_kernels

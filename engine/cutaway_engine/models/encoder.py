@@ -18,7 +18,7 @@ from .installed import WEIGHTS, read_config
 from .load import reading
 
 _WORDS = "embeddings.word_embeddings.weight"
-_BATCH_TOKENS = {"cpu": 256, "metal": 4096, "cuda": 8192}  # a step must be short enough to give way to a reply
+_BATCH_TOKENS = {"cpu": 768, "metal": 4096, "cuda": 8192}  # a step must be short enough to give way to a reply
 _POOLINGS = {"pooling_mode_mean_tokens", "pooling_mode_cls_token"}
 
 

@@ -32,6 +32,7 @@ class Installed:
     size_bytes: int
     gguf: bool = False  # listed so that its MLX version can be looked for; it does not run
     kept_bits: tuple[int, ...] = ()  # the quantised copies that were made here
+    has_head: bool = False  # its own weights include a prediction head
 
 
 def model_id(text: str) -> str:
@@ -182,7 +183,14 @@ class Library:
                 size = sum(map(folder_bytes, [place[1], *kept]))
                 bits = tuple(sorted(set(kept.values())))
                 found.append(
-                    Installed(id=model, source=place[0], folder=str(place[1]), size_bytes=size, kept_bits=bits)
+                    Installed(
+                        id=model,
+                        source=place[0],
+                        folder=str(place[1]),
+                        size_bytes=size,
+                        kept_bits=bits,
+                        has_head=has_own_head(place[1]),
+                    )
                 )
             elif place := next((place for place in self._places(model) if any(place[1].glob("*.gguf"))), None):
                 size = folder_bytes(place[1])

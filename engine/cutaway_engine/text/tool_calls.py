@@ -135,4 +135,5 @@ def plain_call(function: Mapping[str, Any]) -> str:
 
 
 def plain_result(text: str) -> str:
-    return f"<tool_result>\n{text}\n</tool_result>"
+    """A model that was taught only to make calls takes a bare result for a new request, and calls again."""
+    return f"<tool_result>\n{text}\n</tool_result>\nIf that is enough, tell me the answer in a sentence."

@@ -248,7 +248,7 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
     ).start()
     qtbot.waitUntil(lambda: len(ended) == 2 and window.session.model.phase == "ready", timeout=60_000)
     window.close()
-    assert len(list(home.glob("caches/*/*.safetensors"))) == 1  # the chat's, and none of the API's
+    assert len(list(home.glob("caches/*/*/index.json"))) == 1  # the chat's, and none of the API's
 
 
 def test_a_request_of_a_hundred_thousand_turns_is_refused_before_any_work():

@@ -175,3 +175,21 @@ def test_a_damaged_trace_is_worked_out_again(qtbot, open_window):
         [step.logprob for step in recorded.steps], abs=1e-3
     )
     assert window.session.chats.saved.load(window.session.chat.id).nodes[reply.id].trace
+
+
+def test_a_growing_reply_repaints_its_last_lines_and_looks_as_a_whole_paint_does(qtbot, open_window):
+    window = open_window()
+    configure(window, max_tokens=400)
+    window.header.confidence.toggle()
+    reply = say(qtbot, window, "hello")
+    view, text = window.transcript, reply.content
+    reply.status, reply.content = "writing", text[:-3]
+    view.settle()
+    before = view.viewport().grab().toImage()
+    reply.content = text
+    layout = view.rows.layout(1)
+    top = round(view.corner_of(1).y() + layout.changed_from)
+    assert layout.changed_from > 30
+    after = view.viewport().grab().toImage()
+    assert before != after
+    assert before.copy(0, 0, view.width(), top) == after.copy(0, 0, view.width(), top)

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QDialog
 import tiny
 from cutaway import catalogue
 from cutaway.ui.models.compare import CompareDialog
-from cutaway_engine import Sampling
+from cutaway_engine import ModelOptions, Sampling
 from driving import answer_sheet, configure, say
 from support import PROSE, write_adapter
 
@@ -143,3 +143,14 @@ def test_a_gated_model_asks_for_a_token(qtbot, open_window, hub, tiny_model):
     window.welcome.button.click()
     answer_sheet(window, " hf_good\n")
     qtbot.waitUntil(lambda: window.session.model.phase == "ready", timeout=30_000)
+
+
+def test_a_model_with_a_prediction_head_offers_it(open_window):
+    window = open_window()
+    window.show_library()
+    state = window.library.state
+    assert state.head == ""
+    entry = next(entry for entry in catalogue.entries() if entry.head)
+    state.options = ModelOptions(model=entry.id)
+    window.library.detail.head.click()
+    assert state.options.draft_model == entry.head

@@ -236,3 +236,16 @@ def test_reasoning_folds_and_thinking_has_a_switch(qtbot, open_window, tiny_mode
     window.composer.think.click()
     reply = say(qtbot, window, "again")
     assert (reply.reasoning, reply.content) == ("", "No")
+
+
+def test_three_more_answers_are_versions_from_one_reading(qtbot, open_window):
+    window = open_window()
+    configure(window)
+    first = say(qtbot, window, "hello there")
+    window.session.replies.more_answers(first)
+    wait_for_reply(qtbot, window)
+    chat = window.session.chats.saved.load(window.session.chat.id)
+    _, *more = chat.children()[first.parent]
+    assert [node.status for node in more] == ["length"] * 3
+    assert len({node.content for node in more}) == 3
+    assert all(len(node.trace.steps) == 16 and node.info.stats.prefill_tokens <= 2 for node in more)

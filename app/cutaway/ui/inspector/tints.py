@@ -1,7 +1,7 @@
 """Confidence in the transcript: tints, their legend, and reaching a token by pointer or keyboard."""
 
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, QTimer
-from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter, QPen, QTextCharFormat
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter, QPen
 
 from ...chats.tree import Node
 from ..chat.transcript.message import REASONING_BASE
@@ -12,19 +12,14 @@ from ..state.lens import Focus, Lens, holds
 from ..widgets.theme import colour, font
 from .bars import Alternatives
 
-_Line = QTextCharFormat.UnderlineStyle
+_Line = Qt.PenStyle
 # The least probability of each band, its name, its tint, and an underline so that colour is not the only sign.
 BANDS = (
-    (0.7, "over 70%", "", _Line.NoUnderline),
+    (0.7, "over 70%", "", _Line.NoPen),
     (0.4, "40–70%", "tint_light", _Line.DotLine),
-    (0.15, "15–40%", "tint_medium", _Line.DashUnderline),
-    (0.0, "under 15%", "tint_strong", _Line.SingleUnderline),
+    (0.15, "15–40%", "tint_medium", _Line.DashLine),
+    (0.0, "under 15%", "tint_strong", _Line.SolidLine),
 )
-_PENS = {
-    _Line.DotLine: Qt.PenStyle.DotLine,
-    _Line.DashUnderline: Qt.PenStyle.DashLine,
-    _Line.SingleUnderline: Qt.PenStyle.SolidLine,
-}
 
 
 def span_of(node: Node, index: int) -> tuple[int, int]:
@@ -66,7 +61,7 @@ class Legend(Gauge):
             painter.drawRoundedRect(QRectF(x, 2.5, width, 19), 5, 5)
             write(painter, x + 7, 16, name, face, "text")
             if tone:
-                painter.setPen(QPen(colour("secondary"), 1, _PENS[line]))
+                painter.setPen(QPen(colour("secondary"), 1, line))
                 painter.drawLine(QPointF(x + 7, 19.5), QPointF(x + width - 7, 19.5))
             x += width + 6
         if (left := self.width() - 8 - QFontMetrics(face).horizontalAdvance(caution)) > x:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QGridLayout, QProgressBar, QWidget
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QProgressBar, QWidget
 
 from cutaway_engine import Description, format_bytes
 
@@ -14,7 +14,7 @@ from ..engine_panel.gauges import BarGauge
 from ..settings.models import TokenSheet
 from ..state.model_library import LibraryState
 from ..widgets import dialogs
-from ..widgets.parts import Button, Chips, ElidedLabel, column, frame, label, restyle, row
+from ..widgets.parts import Button, Chips, ElidedLabel, column, frame, label, restyle, row, tooltip
 from ..widgets.slider import Control, SliderRow
 from .compare import CompareDialog
 
@@ -76,7 +76,13 @@ class Detail(QWidget):
         self.cache_bits = Chips("Cache", {0: "Full", 8: "8-bit", 4: "4-bit"}, lambda _: self._show())
         self.cache_bits.choose(state.session.preferences.kv_bits)
         self.bits = Chips("Weights", BITS, lambda bits: state.describe(replace(state.options, bits=bits)))
-        parts = (self.forecast, self.verdict, self.window_size, self.cost, self.cache_bits, self.bits)
+        self.head = QCheckBox("Draft with its prediction head")
+        self.head.setAccessibleName(self.head.text())
+        self.head.setToolTip(
+            tooltip("A small extra layer guesses ahead. The text is the same, and often comes sooner.")
+        )
+        self.head.clicked.connect(state.use_head)
+        parts = (self.forecast, self.verdict, self.window_size, self.cost, self.cache_bits, self.bits, self.head)
         self._forecast = frame("card", column(*parts, spacing=10, margins=(14, 14, 14, 12)))
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
@@ -167,6 +173,8 @@ class Detail(QWidget):
         restyle(self.verdict, "tone", "ok" if total <= about.memory_bytes else "error")
         self.bits.setVisible(not about.published_quantised)
         self.bits.choose(self._state.options.bits)
+        self.head.setVisible(bool(self._state.head))
+        self.head.setChecked(self._state.options.draft_model == self._state.head)
         return total <= about.memory_bytes
 
     def _show(self) -> None:

@@ -113,6 +113,7 @@ class ModelState(QObject):
         preferences.recent_models = tuple(dict.fromkeys([preferences.model, *preferences.recent_models]))[:8]
         preferences.bits = cast(Bits, options.bits or 0)
         preferences.window = options.window or 0
+        preferences.draft_model = options.draft_model or ""
         preferences.adapter = str(options.adapter.absolute()) if options.adapter else ""
 
     def cancel(self) -> None:

@@ -156,6 +156,18 @@ class LibraryState(QObject):
         return here is None or about.published_quantised or self.options.bits in (None, *here.kept_bits)
 
     @property
+    def head(self) -> str:
+        """The selected model's prediction head, if it has one: the model itself, where its weights include it."""
+        model = self.options.model
+        if model in self.installed and self.installed[model].has_head:
+            return model
+        entry = catalogue.find(model)
+        return entry.head if entry else ""
+
+    def use_head(self, wanted: bool) -> None:
+        self.options = replace(self.options, draft_model=self.head if wanted else None)
+
+    @property
     def can_remove(self) -> bool:
         return bool(self._engine.library.own_folders(self.options.model))
 

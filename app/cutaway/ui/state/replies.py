@@ -1,7 +1,7 @@
 """The reply that is being written, and every way to start one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,12 +14,14 @@ from ...answering.services import Services
 from ...answering.turn import Changed, Turn
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node, title_from
-from ...settings import ChatSettings
+from ...settings import ChatSettings, varied
 from .chat_list import ChatList
 from .model import ModelState
 from .notices import Notice, Notices
 from .open_chat import OpenChat
 from .worker import CPU_FRAME_MS, FRAME_MS, Follower
+
+MORE_ANSWERS = 3
 
 
 class Replies(QObject):
@@ -97,6 +99,16 @@ class Replies(QObject):
             self._discard(chat, reply)
         self._start(chat, chat.add(Node("assistant", parent=reply.parent)), settings or chat.settings)
 
+    def more_answers(self, reply: Node) -> None:
+        """Further versions of a reply, as one batch from its cached prompt."""
+        if reply.parent is None or not (self._open.is_still_there() and self._can_start()):
+            return
+        chat = self._open.chat
+        versions = [chat.add(Node("assistant", parent=reply.parent)) for _ in range(MORE_ANSWERS)]
+        chat.leaf = versions[0].id
+        settings = replace(chat.settings, sampling=varied(chat.settings.sampling))
+        self._start(chat, versions[0], settings, others=versions[1:])
+
     def resume(self, reply: Node) -> None:
         """Continue a reply that was cut."""
         chat = self._open.chat
@@ -142,6 +154,7 @@ class Replies(QObject):
         *,
         refused: Callable[[], None] | None = None,
         next_token: int | None = None,
+        others: Sequence[Node] = (),
     ) -> None:
         """`refused` undoes the start, should the window prove too small for it."""
         chat.updated = time.time()
@@ -149,7 +162,9 @@ class Replies(QObject):
         self._open.save(*chat.path()[-2:], chat=chat)
         model = settings.server or self._model.options.model
         store = self._chats.store_of(chat)
-        self.turn = turn = Turn(self._services, store, chat, reply, model, settings, next_token=next_token)
+        self.turn = turn = Turn(
+            self._services, store, chat, reply, model, settings, next_token=next_token, others=others
+        )
         self._sampling = chat.settings.sampling
         is_on_cpu = self._model.info and self._model.info.device == "cpu"
         frame_ms = CPU_FRAME_MS if is_on_cpu else FRAME_MS

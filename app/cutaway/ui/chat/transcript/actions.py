@@ -16,6 +16,7 @@ from ....text import wording
 from ....text.markup.parser import is_safe_link
 from ...documents.sources import SourcesSheet
 from ...engine_panel.panel import activity
+from ...state.replies import MORE_ANSWERS
 from ...state.session import Session
 from ...widgets import dialogs
 from ...widgets.parts import Menu
@@ -163,6 +164,8 @@ class TranscriptActions(QObject):
                 enabled=node.id == session.chat.leaf and node.status != "done",
             )
             menu.add("Regenerate", lambda: session.replies.regenerate(node))
+            if not session.chat.settings.server:
+                menu.add(f"{MORE_ANSWERS} More Answers", lambda: session.replies.more_answers(node))
             menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
             menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
             if any(earlier.role == "user" for earlier in view.rows.nodes[:index]):

@@ -37,6 +37,13 @@ class Setting:
 Placed = tuple[float, float, Box]  # with its x and y
 
 
+def _changed_from(old: Placed, new: Placed) -> float:
+    """A paragraph that grows changes only in its last lines."""
+    if old[:2] == new[:2] and len(old[2].texts) == len(new[2].texts) == 1 and not new[2].shapes:
+        return new[1] + new[2].texts[0].changed_from(old[2].texts[0])
+    return min(old[1], new[1])
+
+
 class _Flow:
     """The boxes of a run of blocks. Those whose blocks have not changed are kept."""
 
@@ -117,7 +124,7 @@ class MessageLayout:
             self.height += theme.px(10)
         else:
             self._reply(setting, look, refresh)
-        changed = (min(old[1], new[1]) for old, new in zip(before, self.boxes, strict=False) if old != new)
+        changed = (_changed_from(old, new) for old, new in zip(before, self.boxes, strict=False) if old != new)
         self.changed_from = min(self.changed_from, next(changed, 0.0))
 
     def _bubble(self, setting: Setting, look: Look) -> None:
@@ -306,7 +313,12 @@ class MessageLayout:
         return found[1].rect_of(offset).translated(found[0]) if found else QRectF(0, 0, 1, 20)
 
     def draw(
-        self, painter: QPainter, top: float, bottom: float, marks: Callable[[Text], Sequence[Mark]], active: bool
+        self,
+        painter: QPainter,
+        top: float,
+        bottom: float,
+        marks: Callable[[int, int], Sequence[Mark]],
+        active: bool,
     ) -> None:
         """Draw the part between `top` and `bottom`."""
         self.changed_from = self.height
@@ -317,7 +329,7 @@ class MessageLayout:
                     shape(painter)
                 for text in box.texts:
                     if y + text.origin.y() < bottom and y + text.origin.y() + text.height > top:
-                        text.draw(painter, marks(text))
+                        text.draw(painter, marks(*text.extent_between(top - y, bottom - y)))
                 painter.translate(-x, -y)
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import (
     QColor,
     QFont,
     QFontMetricsF,
     QPainter,
+    QPen,
     QTextCharFormat,
     QTextLayout,
     QTextLine,
@@ -37,7 +38,7 @@ class Mark(NamedTuple):
     start: int
     end: int
     shade: QColor
-    line: QTextCharFormat.UnderlineStyle = QTextCharFormat.UnderlineStyle.NoUnderline
+    line: Qt.PenStyle | None = None  # a token's tint has one. Those are many, short, and painted more cheaply
 
 
 @dataclass(frozen=True, slots=True)
@@ -220,6 +221,37 @@ class Text:
         ink = line.naturalTextRect()
         return self.origin + QPointF(ink.left() - 9 if self.right_to_left else ink.right() + 9, (top + bottom) / 2)
 
+    def extent_between(self, top: float, bottom: float) -> tuple[int, int]:
+        """The source of the lines that reach between two heights in its box."""
+        y = self.origin.y()
+        lines = [line for above, below, line in self._lines if y + above < bottom and y + below > top]
+        if not lines:
+            return self.extent()
+        last = min(lines[-1].textStart() + lines[-1].textLength(), len(self._offsets) - 1)
+        return self._offsets[lines[0].textStart()], self._offsets[last]
+
+    def changed_from(self, old: "Text") -> float:
+        """The height in its box above which it looks as `old` did."""
+        same = 0
+        for (start, end, run), (_, old_end, before) in zip(self._spans, old._spans, strict=False):
+            if run == before and end == old_end:
+                same = end
+                continue
+            if replace(run, text=before.text) == before and run.text.startswith(before.text) and not run.end:
+                same = start + _units(before.text)
+            break
+        if (self.origin, self.width, self.look) != (old.origin, old.width, old.look) or self.waiting != old.waiting:
+            return 0.0
+        line = self._layout.lineForTextPosition(max(same - 1, 0)).lineNumber()
+        return self.origin.y() + self._lines[max(line - 1, 0)][0]  # a word that grew may have left the line before
+
+    def _tint(self, painter: QPainter, first: int, last: int, shade: QColor, style: Qt.PenStyle) -> None:
+        painter.setPen(QPen(colour("secondary"), 1, style))
+        for rect in self._rects(first, last):
+            area = rect.adjusted(0, 1, 0, -1).toRect()
+            painter.fillRect(area, shade)
+            painter.drawLine(QLineF(area.left(), area.bottom() - 0.5, area.right(), area.bottom() - 0.5))
+
     def draw(self, painter: QPainter, marks: Sequence[Mark] = ()) -> None:
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour("hover"))
@@ -227,15 +259,14 @@ class Text:
             for rect in self._rects(start, end) if "code" in run.styles else ():
                 painter.drawRoundedRect(rect.adjusted(-2, 1, 2, -1), 4, 4)
         selections = []
-        for start, end, shade, underline in marks:
+        for start, end, shade, line_style in marks:
             first = bisect_left(self._offsets, start)
             last = min(bisect_left(self._offsets, end), len(self._offsets) - 1)
-            if first < last:
+            if first < last and line_style is not None:
+                self._tint(painter, first, last, shade, line_style)
+            elif first < last:  # Qt draws the line again for each, but follows text that changes direction
                 style = QTextCharFormat()
                 style.setBackground(shade)
-                if underline != QTextCharFormat.UnderlineStyle.NoUnderline:
-                    style.setUnderlineStyle(underline)
-                    style.setUnderlineColor(colour("secondary"))
                 selections.append(_range(first, last, style))
         painter.setPen(colour(self.look.tone))
         self._layout.draw(painter, self.origin, selections)

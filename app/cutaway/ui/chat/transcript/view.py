@@ -26,7 +26,7 @@ from .boxes import Spot
 from .message import REASONING_BASE
 from .rows import Rows
 from .selection import END, Place
-from .text import Mark, Text
+from .text import Mark
 
 COLUMN = 760
 
@@ -169,8 +169,8 @@ class Transcript(QAbstractScrollArea):
     def corner_of(self, index: int) -> QPointF:
         return QPointF(self._left, self.rows.tops[index] - self._scroll)
 
-    def _marks(self, index: int, text: Text) -> list[Mark]:
-        marks = self.tints(self.rows.nodes[index], *text.extent()) + [
+    def _marks(self, index: int, first: int, last: int) -> list[Mark]:
+        marks = self.tints(self.rows.nodes[index], first, last) + [
             Mark(start, end, colour("tint_strong" if (index, start) == self.current_hit else "tint_medium"))
             for start, end in self.found.get(index, ())
         ]
