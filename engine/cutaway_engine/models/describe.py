@@ -21,7 +21,7 @@ from .installed import WEIGHTS, folder_bytes, read_config
 # The share of memory bandwidth that decoding reaches: reported for Metal, and measured for a CPU.
 _DENSE = 0.8
 _EXPERTS = 0.5
-_CPU = 0.4
+_CPU = 0.3
 
 
 @functools.cache
