@@ -78,6 +78,21 @@ class Preferences(BaseModel):
         bool,
         Shown("Name chats automatically", "The model writes a title when it has nothing else to do."),
     ] = True
+    recall: Annotated[
+        bool,
+        Shown(
+            "Recall earlier messages",
+            "Once messages have left the window, each question brings back those that bear on it.",
+        ),
+    ] = True
+    recall_all_chats: Annotated[
+        StrictBool,
+        Shown(
+            "Recall across all chats",
+            "Never from private chats. To share only within a folder, use the folder’s menu in the sidebar.",
+        ),
+    ] = False
+    recall_folders: tuple[Annotated[str, Field(min_length=1)], ...] = ()  # whose chats recall from each other
     kv_bits: Annotated[
         Literal[0, 4, 8],
         Shown(

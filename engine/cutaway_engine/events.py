@@ -204,6 +204,8 @@ class Room:
     pinned: int  # the system prompt and pinned exchanges
     question: int  # the last message's own text
     left: int  # before older turns must rotate out; negative past that
+    first_kept: int = 0  # once they have, the message from which the model has everything
+    kept: int = 0  # and the prompt's size
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

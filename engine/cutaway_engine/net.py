@@ -68,14 +68,34 @@ def _proxy_explained() -> Iterator[None]:
         ) from None
 
 
+def _pin_to_public_address(request: "httpx2.Request") -> None:
+    """The address that was checked is the one that is connected to, so a name cannot change its answer in between."""
+    host = request.url.raw_host.decode()
+    try:
+        found = [
+            ipaddress.ip_address(entry[4][0]) for entry in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        ]
+    except (OSError, ValueError):
+        raise NetworkError(f"Could not find {host}. Check the address, and the connection.") from None
+    plain = [getattr(address, "ipv4_mapped", None) or address for address in found]
+    if not all(address.is_global and not address.is_multicast for address in plain):
+        raise NetworkError(
+            f"{host} is on this machine or its private network. Type its address yourself to allow it."
+        )
+    request.url = request.url.copy_with(host=str(min(plain, key=lambda address: address.version)))
+    request.extensions["sni_hostname"] = host
+
+
 @contextmanager
-def connect(url: str) -> Iterator["httpx2.Client"]:
+def connect(url: str, *, public_only: bool = False) -> Iterator["httpx2.Client"]:
     """A client for a server that the user named. It follows no redirect, so nothing goes anywhere else."""
     import httpx2
 
+    hooks = [_check, _pin_to_public_address] if public_only else [_check]  # offline, not even a name is looked up
+
     try:
         with _proxy_explained():
-            client = httpx2.Client(event_hooks={"request": [_check]}, **_client_options(url))
+            client = httpx2.Client(event_hooks={"request": hooks}, **_client_options(url))
         with client:
             yield client
     except (httpx2.RequestError, httpx2.InvalidURL) as error:

@@ -139,7 +139,7 @@ def own_replies(engine):
 
 
 def train_head(resident, texts, folder):
-    """From each hidden state and the token after it, to the token after that, among the ids that occur."""
+    """From a hidden state and the next token, to the one after: among the ids that occur, and a sample of the rest."""
     model = resident.model.forward.module
     config = json.loads((resident.model.folder / "config.json").read_text())
     shape = {name: config[name] for name in ("hidden_size", "vocab_size", "intermediate_size")}
@@ -148,20 +148,34 @@ def train_head(resident, texts, folder):
     tokens = mx.array(texts)
     hidden = mx.concatenate([mx.array(np.array(model.model(batch))) for batch in mx.split(tokens, len(texts) // 8)])
     ids, places = np.unique(texts, return_inverse=True)
-    table = embed(mx.array(ids))
+    seen = embed(mx.array(ids))
+    unseen = embed(mx.array(np.setdiff1d(np.arange(shape["vocab_size"]), ids)))
+    mx.eval(seen, unseen, hidden)
     places = mx.array(places.reshape(tokens.shape))
     head = HeadLayers(shape)
-    steps = 6 * len(texts) // 8
-    optimiser = optimizers.AdamW(optimizers.cosine_decay(1e-3, steps))
+    head.norm.weight = mx.abs(hidden).mean(
+        axis=(0, 1)
+    )  # so that it starts at the scale that the model's output takes
+    steps = 16 * len(texts) // 8
+    warm_up = optimizers.linear_schedule(0, 1.5e-3, 30)
+    optimiser = optimizers.AdamW(optimizers.join_schedules([warm_up, optimizers.cosine_decay(1.5e-3, steps)], [30]))
 
     def loss(rows):
-        guessed = head(table[places[rows, 1:-1]], hidden[rows, :-2], [None])
-        return nn.losses.cross_entropy(guessed @ table.T, places[rows, 2:]).mean()
+        guessed = head(seen[places[rows, 1:-1]], hidden[rows, :-2], [None])
+        table = mx.concatenate([seen, unseen[mx.random.randint(0, len(unseen), [1024])]])
+        wanted = mx.softmax(hidden[rows, 1:-1] @ table.T, axis=-1)  # the model's own odds teach more than its draw
+        return nn.losses.cross_entropy(guessed @ table.T, wanted).mean()
 
     mx.random.seed(0)
-    for _ in range(steps):
-        optimiser.update(head, nn.value_and_grad(head, loss)(mx.random.randint(0, len(texts), [8]))[1])
+    for step in range(steps):
+        value, gradients = nn.value_and_grad(head, loss)(mx.random.randint(8, len(texts), [8]))
+        optimiser.update(head, gradients)
+        if step % 100 == 0:
+            print(f"  step {step}: loss {value.item():.2f}", flush=True)
         mx.eval(head.parameters(), optimiser.state)
+    held_out = head(seen[places[:8, 1:-1]], hidden[:8, :-2], [None]), hidden[:8, 1:-1]
+    guessed, chosen = (embed.as_linear(states[:, 16:]).argmax(axis=-1) for states in held_out)
+    print(f"  agrees with the model on {(guessed == chosen).mean().item():.0%} of a held-out topic's tokens")
     Path(folder, "config.json").write_text(json.dumps({"model_type": "qwen3_5_mtp", "text_config": shape}))
     mx.save_safetensors(f"{folder}/model.safetensors", dict(tree_flatten(head.parameters())))
 

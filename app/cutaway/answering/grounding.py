@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, takewhile, zip_longest
 
-from cutaway_engine import Message, Request
+from cutaway_engine import Message, Request, Room
 
 from ..backends.backend import Backend
 from ..chats.reply_info import NO_INFO, ReplyInfo
@@ -29,12 +29,15 @@ class Space:
     stopped: Callable[[], bool]
 
     @classmethod
-    def beside(cls, backend: Backend, request: Request, stopped: Callable[[], bool] = bool) -> "Space":
+    def beside(
+        cls, backend: Backend, request: Request, stopped: Callable[[], bool] = bool, whole: Room | None = None
+    ) -> "Space":
+        """`whole` is the request's room, if it has been measured."""
         asked = max(place for place, message in enumerate(request.messages) if message.role == "user")
         kept = tuple(
             message for place, message in enumerate(request.messages) if place >= asked or message.role == "system"
         )
-        whole = backend.measure(request).result()
+        whole = whole or backend.measure(request).result()
         alone = backend.measure(replace(request, messages=kept, chat=None)).result()
         free = alone.left - (whole.pinned - alone.pinned) - min(request.max_tokens, whole.window // 4)
         return cls(backend, whole.window, free, whole.left, stopped)
@@ -111,6 +114,14 @@ def _lacking(files: Sequence[File], sources: Sequence[Source]) -> list[File]:
 def fits_whole(space: Space, index: Index) -> bool:
     files = index.files()
     return not _lacking(files, _whole(space, index, files, space.free))
+
+
+def in_one_piece(space: Space, files: Sequence[tuple[Index, File]]) -> list[Source]:
+    """All of the files' passages if they fit together, and else none."""
+    if sum(file.parts for _, file in files) * 10 > space.free:
+        return []
+    sources = [source for index, file in files for source in index.passages(file.path)]
+    return sources if space.cost(sources) <= space.free else []
 
 
 def _spread(index: Index, files: Sequence[File]) -> Iterator[Source]:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from cutaway_engine import Finished, Loaded, Message, Request, Sampling
 
+from ..chats.recalled import as_text
 from ..chats.tree import Chat, Node
 from ..documents.citations import as_data
 from ..settings import ChatSettings
 from ..tools.tool import Tool
 
 
-def _message(node: Node, following: Node | None) -> Message:
+def _message(node: Node, following: Node | None, server: str) -> Message:
     if node.call:
         return Message(
             "tool", node.content or "The call was interrupted.", pinned=node.pinned, tool_call_id=node.call.id
@@ -21,15 +22,19 @@ def _message(node: Node, following: Node | None) -> Message:
     # Passages go with the question that they were found for, and stay there, so that earlier turns never change.
     if asks and following and (sources := following.info.sources):
         text = f"{as_data(sources)}\n\n{text}"
+    recalled = following.info.recalled if asks and following else ()
+    # Another chat's text goes to a server only if the person let it go there.
+    if allowed := [found for found in recalled if not (server and found.chat) or found.sent_to == server]:
+        text = f"{as_text(allowed)}\n\n{text}"
     return Message("user" if asks else "assistant", text, node.reasoning, node.pinned)
 
 
-def speeches(nodes: Sequence[Node], reply: Node | None = None) -> list[tuple[int, Message]]:
+def speeches(nodes: Sequence[Node], reply: Node | None = None, server: str = "") -> list[tuple[int, Message]]:
     """Messages that alternate, as templates want and imported chats need not, each with its first node's place."""
     found: list[tuple[int, Message]] = []
     caller = 0
     for place, (node, following) in enumerate(zip(nodes, [*nodes[1:], reply], strict=False)):
-        message = _message(node, following)
+        message = _message(node, following, server)
         last_role = found[-1][1].role if found else ""
         if node.call and found:
             caller = caller if last_role == "tool" else len(found) - 1
@@ -46,6 +51,11 @@ def speeches(nodes: Sequence[Node], reply: Node | None = None) -> list[tuple[int
     return found
 
 
+def places_of(nodes: Sequence[Node], settings: ChatSettings) -> list[int]:
+    """For each message of these nodes' request, its place among them."""
+    return [0] * bool(settings.system_message()) + [place for place, _ in speeches(nodes)]
+
+
 def build_request(
     chat: Chat,
     nodes: Sequence[Node],
@@ -58,7 +68,9 @@ def build_request(
     """`reply` is what will answer `nodes`, for its sources. With `resume`, it is continued."""
     system = settings.system_message()
     messages = [Message("system", system)] if system else []
-    messages += [message for _, message in speeches([*nodes, reply] if reply and resume else nodes, reply)]
+    messages += [
+        message for _, message in speeches([*nodes, reply] if reply and resume else nodes, reply, settings.server)
+    ]
     return Request(
         messages=tuple(messages),
         sampling=settings.sampling,

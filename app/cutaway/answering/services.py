@@ -14,13 +14,21 @@ from ..documents.index import Index
 from ..errors import AppError
 from ..preferences import Preferences
 from ..settings import ChatSettings, RemoteServer
+from ..tools.pages import Known
 from ..tools.tool import Tool
 from ..tools.toolbox import Toolbox
 from .grounding import MOST_EXCERPTS
+from .recall.recaller import Recaller
+
+
+def _known_addresses(chat: Chat) -> Known:
+    path = chat.path()
+    found = [source.path for node in path for source in node.info.sources if source.is_web]
+    return Known([node.content for node in path if node.role == "user"], found)
 
 
 class Services:
-    """Owns the documents and the tools, and knows which backend answers a chat."""
+    """Owns the documents, the tools and recall, and knows which backend answers a chat."""
 
     def __init__(self, engine: Engine, preferences: Preferences, tell: Callable[[str], object] = bool) -> None:
         """`tell` hears of each repair of an index, on any thread."""
@@ -28,6 +36,7 @@ class Services:
         self.preferences = preferences
         self.documents = Documents(engine, tell)
         self.toolbox = Toolbox(preferences)
+        self.recaller = Recaller(engine, preferences)
         self.closing = threading.Event()
         self._remotes: dict[RemoteServer, Remote] = {}  # each remembers what its server refuses
 
@@ -43,14 +52,21 @@ class Services:
     def attachments(self, chat: Chat) -> Index | None:
         return self.documents.attachments(chat.id, private=chat.private)
 
+    def indexes(self, chat: Chat) -> list[Index]:
+        return list(
+            filter(None, [self.attachments(chat), *map(self.documents.collection, chat.settings.collections)])
+        )
+
     def search(self, chat: Chat, query: str, top: int = MOST_EXCERPTS) -> list[Source]:
-        indexes = [self.attachments(chat), *map(self.documents.collection, chat.settings.collections)]
-        return self.documents.search(list(filter(None, indexes)), query, top)
+        return self.documents.search(self.indexes(chat), query, top)
 
     def tools(self, chat: Chat, settings: ChatSettings, has_tools: bool) -> list[Tool]:
-        return self.toolbox.offered(settings, has_tools, lambda query: self.search(chat, query))
+        return self.toolbox.offered(
+            settings, has_tools, lambda query: self.search(chat, query), lambda: _known_addresses(chat)
+        )
 
     def close(self) -> None:
         self.closing.set()
         self.toolbox.close()
         self.documents.close()
+        self.recaller.close()

@@ -2,25 +2,26 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from cutaway_engine import CacheUse, EngineError, Event, Finished, Job, Loaded, Request, Sampling, ToolCall
 
-from ..chats.reply_info import ReplyInfo
+from ..chats.reply_info import NO_INFO, ReplyInfo
 from ..chats.store import Store
 from ..chats.trace import TOP
 from ..chats.tree import Chat, Node
 from ..documents.citations import Source, as_data
 from ..errors import AppError, StorageError, explain
 from ..settings import ChatSettings
+from ..text import wording
 from ..tools.tool import Arguments, Tool, resolve
 from ..waiting import POLL_SECONDS
 from . import grounding
+from .briefing import Briefing
 from .recording import Recording
-from .request import build_request, speeches
+from .request import build_request, places_of
 from .services import Services
 
 SAVE_EVERY_SECONDS = 0.4
@@ -37,7 +38,7 @@ class Changed:
 
 @dataclass(slots=True)
 class Approval:
-    """A tool call that waits for the person's answer."""
+    """A tool call, or a reply's use of other chats, that waits for the person's answer."""
 
     call: Node
     question: str
@@ -64,13 +65,17 @@ class Turn:
         *,
         next_token: int | None = None,
         others: Sequence[Node] = (),
+        whole: Collection[str] = (),
         adjust: Callable[[Request], Request] = lambda request: request,
     ) -> None:
-        """The `others` are further versions of the reply, written in the same batch.
+        """The `others` are further versions of the reply, written in the same batch. The files at the paths in
+        `whole` are read to their end.
 
         `adjust` has the last word on each request, for what a chat's settings cannot say.
         """
         self._adjust = adjust
+        self._whole = whole
+        self._briefing: Briefing | None = None
         self.chat = chat
         self.settings = settings
         self.first = reply
@@ -97,6 +102,12 @@ class Turn:
         """The latest: each round of tool calls is followed by another."""
         return self.recording.reply
 
+    @property
+    def fraction(self) -> float | None:
+        """How much of the whole files has been read."""
+        reading = self._briefing and self._briefing.given.whole
+        return reading.read / reading.passages if reading else None
+
     def remembered_from(self, use: CacheUse) -> int:
         """The place in the reply's branch from which the model has every message."""
         return self._places[min(use.first_kept, len(self._places) - 1)]
@@ -104,6 +115,8 @@ class Turn:
     def stop(self) -> None:
         self._stopped.set()
         self._loading.stop()
+        if self._briefing:
+            self._briefing.stop()
         self.job.stop()
 
     def set_sampling(self, sampling: Sampling) -> None:
@@ -150,13 +163,33 @@ class Turn:
             return
         while services.documents.reading.get(chat.id):
             self._check_stopped(POLL_SECONDS)
-        if (attached := services.attachments(chat)) or settings.collections:
-            self.activity = "Searching"
+        yield from self._brief(path)
+
+    def _brief(self, path: Sequence[Node]) -> Iterator[Changed]:
+        self._briefing = briefing = Briefing(
+            self._services, self._store, self.chat, path, self.settings, self._tools, self._stopped.is_set
+        )
+        try:
+            for activity in briefing.steps(self._whole):
+                self.activity = activity
+                yield Changed()
+        finally:
+            self.reply.info |= briefing.given
+        self.activity = ""
+        if self.settings.server:
+            yield from self._ask_about_other_chats()
+        if briefing.given != NO_INFO:
             yield Changed()
-            added, kept = grounding.gather(self._space(path), path, attached, partial(services.search, chat))
-            self.reply.info |= grounding.record(added, kept, attached, settings.collections)
-            self.activity = ""
-            yield Changed()
+
+    def _ask_about_other_chats(self) -> Iterator[Changed]:
+        if not (foreign := [found for found in self.reply.info.recalled if found.chat]):
+            return
+        server = self.settings.server
+        question = f"Send {wording.count(len(foreign), 'recalled message')} from other chats to “{server}”?"
+        is_allowed = yield from self._wait_for(Approval(self.reply, question, ""))
+        self.reply.info = self.reply.info.with_recalled(
+            lambda found: replace(found, sent_to=server) if is_allowed or not found.chat else None
+        )
 
     def _write(self, others: Sequence[Recording] = ()) -> Generator[Event, None, Finished]:
         *path, reply = self.chat.path(self.reply.id)
@@ -170,9 +203,7 @@ class Turn:
             written=written,
             next_token=token,
         )
-        self._places = [place for place, _ in speeches([*path, reply])]
-        if self.settings.system_message():
-            self._places.insert(0, 0)
+        self._places = places_of([*path, reply], self.settings)
         self._check_stopped()
         before = self.job
         self.job = self._services.backend(self.settings).generate(self._adjust(request))
@@ -199,7 +230,11 @@ class Turn:
             tool.permission and tool.permission in self._services.preferences.allowed_tools
         ):
             return
-        self.approval = approval = Approval(node, tool.question(arguments), tool.permission)
+        if not (yield from self._wait_for(Approval(node, tool.question(arguments), tool.permission))):
+            raise AppError("The user did not allow this call.")
+
+    def _wait_for(self, approval: Approval) -> Generator[Changed, None, bool]:
+        self.approval = approval
         self.activity = "Waiting for you"
         try:
             yield Changed()
@@ -207,8 +242,8 @@ class Turn:
                 self._check_stopped()
         finally:
             self.approval = None
-        if not approval.allowed:
-            raise AppError("The user did not allow this call.")
+            self.activity = ""
+        return approval.allowed
 
     def _fit(self, node: Node, result: str | list[Source], calls_left: int) -> str:
         """The exchange in progress cannot rotate out, so a result takes a share of the room that is left."""

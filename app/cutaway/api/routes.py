@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from cutaway_engine import Embedded, Finished, Loaded, Token
 
+from ..answering.recall.for_requests import with_recall
 from ..protocols import chat_completions, embeddings
 from .auth import ApiError
 from .host import Host
@@ -60,6 +61,7 @@ def _answer(host: Host, data: dict[str, Any], bridged: BridgedRequest) -> Iterat
     host.wake()
     [model] = bridged.follow(host.engine.loaded())
     assert isinstance(model, Loaded)
+    request = with_recall(host.engine, request) if body.recall else request
     chunks = chat_completions.Chunks(model.model, request.n, with_usage=body.stream_options.include_usage)
     tokens = []
     try:

@@ -211,7 +211,16 @@ class Remote:
         )
         window = self._dialect.window
         job = _Relayed()
-        job.source = iter([Room(window=window, pinned=pinned, question=sizes[-1], left=window - sum(sizes))])
+        kept, first = _within(request, window)
+        room = Room(
+            window=window,
+            pinned=pinned,
+            question=sizes[-1],
+            left=window - sum(sizes),
+            first_kept=first,
+            kept=sum(map(_size, kept.messages)),
+        )
+        job.source = iter([room])
         return job
 
     def generate(self, request: Request) -> Job[Finished]:

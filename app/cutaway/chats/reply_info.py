@@ -1,5 +1,6 @@
 """What a message records beside its text: for a reply, its model, settings, sources and figures."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
@@ -10,6 +11,7 @@ from .. import catalogue
 from ..documents.citations import Source
 from ..settings import ChatSettings
 from ..text import wording
+from .recalled import Recalled
 
 _MEASURED_FROM_AFAR = ("ttft_s", "decode_tps", "prompt_tokens", "completion_tokens")
 
@@ -31,6 +33,17 @@ class Timeline(BaseModel):
     loading_s: float
 
 
+class WholeReading(BaseModel):
+    """How far the reading of whole files came, and what it cost."""
+
+    model_config = ConfigDict(frozen=True)
+
+    passages: NonNegativeInt
+    read: NonNegativeInt = 0
+    parts: NonNegativeInt = 0  # the requests that they were read in
+    prefill_tokens: NonNegativeInt = 0
+
+
 class ReplyInfo(BaseModel):
     """A message's details. Only those that were set are stored, and `a | b` is `a` with those of `b`."""
 
@@ -45,6 +58,10 @@ class ReplyInfo(BaseModel):
     sources: tuple[Source, ...] = ()  # the passages that this message brought into the chat
     given: tuple[int, ...] = ()  # the numbers of all that the model had
     unseen: tuple[str, ...] = ()  # files and collections of which it had nothing
+    whole: WholeReading | None = None
+    recalled: tuple[Recalled, ...] = ()
+    recalled_tokens: NonNegativeInt = 0
+    barred: bool = False  # this message is never recalled
     call: ToolCall | None = None  # what a tool's message answers
     calls_tools: bool = False
     steered: bool = False  # a slider moved while it was written
@@ -60,15 +77,20 @@ class ReplyInfo(BaseModel):
 
     @property
     def grounds(self) -> "ReplyInfo":
-        """What a reply was given of the user's documents, which another version of it takes over."""
-        return self.only("sources", "given", "unseen")
+        """What a reply was given of documents and earlier messages, which another version of it takes over."""
+        return self.only("sources", "given", "unseen", "whole", "recalled", "recalled_tokens")
+
+    def with_recalled(self, change: Callable[[Recalled], Recalled | None]) -> "ReplyInfo":
+        """With each recalled message changed, or for None left out."""
+        return self | ReplyInfo(recalled=tuple(filter(None, map(change, self.recalled)))) if self.recalled else self
 
     @property
     def server(self) -> str:
         return self.settings.server if self.settings else ""
 
     def to_json(self) -> dict[str, Any]:
-        record = self.model_dump(exclude_unset=True, exclude={"settings": {"system_prompt"}})
+        unstored = {"settings": {"system_prompt"}, "recalled": {"__all__": {"role", "created", "text", "title"}}}
+        record = self.model_dump(exclude_unset=True, exclude=unstored)  # type: ignore[arg-type]
         if self.server and self.stats:
             record["stats"] = {name: record["stats"][name] for name in _MEASURED_FROM_AFAR}
         return record

@@ -47,9 +47,15 @@ _VERSION_1 = """
     -- A row's id is a message's id, or minus a chat's number for its title.
     CREATE VIRTUAL TABLE search USING fts5 (terms, tokenize = 'ascii', columnsize = 0);
     """
+_VERSION_2 = """
+    -- For recall. A repair leaves them to be made again.
+    CREATE TABLE vectors (
+        number INTEGER PRIMARY KEY AUTOINCREMENT, message INTEGER UNIQUE, model TEXT, pieces INTEGER, data BLOB
+    );
+    """
 SCHEMA = Schema(
     name="The chat database",
-    migrations=(_VERSION_1,),
+    migrations=(_VERSION_1, _VERSION_2),
     tables=("chats", "messages"),
     is_original=True,
     busy_seconds=5,

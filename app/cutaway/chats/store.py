@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..records import Moment, salvaged
 from ..storage.salvage import Rows
 from ..storage.sqlite import Database, healing
 from ..text import terms
+from .recalled import Recalled
 from .recovery import recover
 from .schema import SCHEMA, chat_from, node_from
 from .tree import Chat, Node
@@ -96,6 +98,18 @@ def _write(connection: sqlite3.Connection, chat: Chat, nodes: Iterable[Node]) ->
         _write_node(connection, chat.id, node)
 
 
+def _filled(connection: sqlite3.Connection, chat: Chat, recalled: Recalled) -> Recalled | None:
+    """With its message's text, unless that has been erased."""
+    if not recalled.chat:
+        node = chat.nodes.get(recalled.message)
+        return recalled.filled(node.role, node.created, node.content) if node else None
+    query = "SELECT messages.*, title FROM messages JOIN chats ON chats.id = chat WHERE messages.id = ?"
+    for row in _rows(connection, query, recalled.message):
+        node, _ = node_from(row)
+        return recalled.filled(node.role, node.created, node.content, str(row["title"]))
+    return None
+
+
 def _read(connection: sqlite3.Connection, chat_id: str) -> Chat:
     query = "SELECT * FROM chats WHERE id = ? AND deleted IS NULL"
     if not (rows := list(_rows(connection, query, _storable(chat_id)))):
@@ -104,7 +118,16 @@ def _read(connection: sqlite3.Connection, chat_id: str) -> Chat:
     read = list(map(node_from, _rows(connection, "SELECT * FROM messages WHERE chat = ? ORDER BY id", chat_id)))
     chat.restore(node for node, _ in read)
     chat.unreadable += sum(not is_whole for _, is_whole in read)
+    fill = partial(_filled, connection, chat)
+    for node, _ in read:
+        node.info = node.info.with_recalled(fill)
     return chat
+
+
+def _delete_messages(connection: sqlite3.Connection, messages: Iterable[int]) -> None:
+    ids = json.dumps(list(messages))
+    for table, column in (("search", "rowid"), ("vectors", "message"), ("messages", "id")):
+        connection.execute(f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", (ids,))
 
 
 def _refill(rows: Rows, file: Path) -> str:
@@ -180,9 +203,44 @@ class Store:
 
     @healing
     def remove_node(self, node: Node) -> None:
+        """For one that never had an answer. `answering/erase.py` erases any other."""
         with self.database.transaction() as connection:
-            connection.execute("DELETE FROM messages WHERE id = ?", (node.id,))
-            connection.execute("DELETE FROM search WHERE rowid = ?", (node.id,))
+            _delete_messages(connection, [node.id])
+
+    @healing
+    def filled(self, chat: Chat, recalled: Recalled) -> Recalled | None:
+        with self.database.transaction() as connection:
+            return _filled(connection, chat, recalled)
+
+    @healing
+    def messages_of(self, chats: Collection[str]) -> set[int]:
+        with self.database.transaction() as connection:
+            query = "SELECT id FROM messages WHERE chat IN (SELECT value FROM json_each(?))"
+            return {message for (message,) in connection.execute(query, (json.dumps(list(chats)),))}
+
+    @healing
+    def recalling(self, messages: Collection[int]) -> set[str]:
+        """The other chats in which a reply was given one of these messages."""
+        with self.database.transaction() as connection:
+            query = """SELECT * FROM messages WHERE instr(info, '"recalled": [{')"""
+            return {
+                str(row["chat"])
+                for row in (_rows(connection, query) if messages else ())
+                if any(found.chat and found.message in messages for found in node_from(row)[0].info.recalled)
+            }
+
+    @healing
+    def withdraw(self, chat_id: str, messages: Collection[int]) -> None:
+        """Take messages out of what a chat's replies recalled."""
+        with self.database.transaction() as connection:
+            chat = Chat()
+            chat.restore(
+                node_from(row)[0] for row in _rows(connection, "SELECT * FROM messages WHERE chat = ?", chat_id)
+            )
+            for node in chat.withdraw(messages):
+                connection.execute(
+                    "UPDATE messages SET info = ? WHERE id = ?", (json.dumps(node.info.to_json()), node.id)
+                )
 
     @healing
     def has(self, chat: str) -> bool:
@@ -273,12 +331,11 @@ class Store:
         with self.database.transaction() as connection:
             erased = 0
             for chat in chats:
+                messages = connection.execute("SELECT id FROM messages WHERE chat = ?", (chat,))
+                _delete_messages(connection, [message for (message,) in messages])
                 connection.execute(
-                    "DELETE FROM search WHERE rowid IN "
-                    "(SELECT id FROM messages WHERE chat = :id UNION SELECT -number FROM chats WHERE id = :id)",
-                    {"id": chat},
+                    "DELETE FROM search WHERE rowid IN (SELECT -number FROM chats WHERE id = ?)", (chat,)
                 )
-                connection.execute("DELETE FROM messages WHERE chat = ?", (chat,))
                 erased += connection.execute("DELETE FROM chats WHERE id = ?", (chat,)).rowcount
         if erased and not self.database.scrub():
             raise AppError(

@@ -3,15 +3,16 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 from cutaway_engine import ToolCall
 
 from ..documents.citations import Source
 from ..settings import ChatSettings
 from ..text.wording import count
+from .recalled import Recalled
 from .reply_info import NO_INFO, ReplyInfo
 from .trace import Trace
 
@@ -74,6 +75,30 @@ class Node:
 def remembered_from(path: Sequence[Node]) -> int:
     """The place in a branch from which its latest reply had every message."""
     return next((node.info.cache.remembered_from for node in reversed(path) if node.info.cache), 0)
+
+
+def pinned_places(path: Sequence[Node]) -> set[int]:
+    """A pin keeps its whole exchange: the question, and all that answers it."""
+    places: set[int] = set()
+    for place in [place for place, node in enumerate(path) if node.pinned]:
+        while place and path[place].role != "user":
+            place -= 1
+        places.add(place)
+        while (place := place + 1) < len(path) and path[place].role != "user":
+            places.add(place)
+    return places
+
+
+def relinked(info: ReplyInfo, ids: Mapping[Any, int | None]) -> ReplyInfo:
+    """For a copy of a chat whose messages have other ids."""
+
+    def moved(recalled: Recalled) -> Recalled | None:
+        if recalled.chat:
+            return recalled
+        twin = ids.get(recalled.message)
+        return None if twin is None else replace(recalled, message=twin)
+
+    return info.with_recalled(moved)
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)
@@ -161,6 +186,17 @@ class Chat:
             return []
         return [source for node in self.path(reply.id) for source in node.info.sources if source.number in numbers]
 
+    def withdraw(self, messages: Container[int]) -> list[Node]:
+        """Take these messages out of what its replies recalled, and return the replies that had any."""
+        changed = [
+            node
+            for node in self.nodes.values()
+            if any(recalled.message in messages for recalled in node.info.recalled)
+        ]
+        for node in changed:
+            node.info = node.info.with_recalled(lambda recalled: None if recalled.message in messages else recalled)
+        return changed
+
     def remove_leaf(self, node: Node) -> None:
         del self.nodes[node.id]
         self.leaf = node.parent
@@ -185,7 +221,7 @@ class Chat:
             if candidates := unmatched.get((twins[node.parent], node.role, as_stored(node.content))):
                 twins[node.id] = candidates.pop(0)
             else:
-                added.append(self.add(replace(node, parent=twins[node.parent])))
+                added.append(self.add(replace(node, parent=twins[node.parent], info=relinked(node.info, twins))))
                 twins[node.id] = node.id
         if added:
             self.leaf = twins[other.leaf]

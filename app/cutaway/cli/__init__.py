@@ -11,7 +11,7 @@ import typer
 from ..errors import explain
 from ..preferences import Preferences
 from ..storage import logs, network_log
-from . import ask, bench, chats, decide, docs, doctor, evaluate, launcher, models, run, score, serve, tokens
+from . import ask, bench, chats, decide, docs, doctor, evaluate, launcher, models, recall, run, score, serve, tokens
 from .options import EngineFlags, takes_engine_flags
 from .progress import warn
 
@@ -25,6 +25,7 @@ app.command()(score.score)
 app.command()(tokens.tokens)
 app.command()(bench.bench)
 app.add_typer(models.app, name="models")
+chats.app.command(context_settings={"ignore_unknown_options": True})(recall.recall)
 app.add_typer(chats.app, name="chats")
 app.add_typer(docs.app, name="docs")
 app.command()(doctor.doctor)

@@ -1,14 +1,17 @@
 """`cutaway ask`: one question, answered as the window would answer it."""
 
+import json
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from cutaway_engine import Request, Token
+from cutaway_engine import Event, Request, Token
 
 from ..answering import grounding
 from ..answering.request import build_request
@@ -22,8 +25,8 @@ from ..errors import AppError
 from ..preferences import Preferences
 from ..settings import ChatSettings, Effort, parse_bias
 from ..text import textfile, wording
-from .options import EngineFlags, takes_engine_flags
-from .progress import finish, follow, report_problems, warn, with_progress
+from .options import AsJson, EngineFlags, takes_engine_flags
+from .progress import finish, follow, progress_bar, report_problems, warn, with_progress
 
 
 def _attach(services: Services, chat: Chat, roots: list[Path]) -> None:
@@ -46,12 +49,40 @@ def _embed_if_too_long(services: Services, chat: Chat, request: Request) -> None
         follow(indexing.embed(attached, engine, embedder))
 
 
-def _stream(turn: Turn) -> None:
-    for event in with_progress(event for event in turn.events() if not isinstance(event, Changed)):
-        if isinstance(event, Token):
+def _engine_events(turn: Turn) -> Iterator[Event]:
+    """What the turn does before the model writes is shown as progress."""
+    events = turn.events()
+    first: list[Event] = []
+    with progress_bar() as show:
+        for event in events:
+            if not isinstance(event, Changed):
+                first.append(event)
+                break
+            show(turn.activity, turn.fraction)
+    return chain(first, (event for event in events if not isinstance(event, Changed)))
+
+
+def _stream(turn: Turn, quietly: bool) -> None:
+    for event in with_progress(_engine_events(turn)):
+        if isinstance(event, Token) and not quietly:
             print(event.reasoning, end="", file=sys.stderr, flush=True)
             print(event.text, end="", flush=True)
-    print(flush=True)
+    if not quietly:
+        print(flush=True)
+
+
+def _result(chat: Chat, reply: Node) -> dict[str, object]:
+    sources = chat.given(reply)
+    reading = reply.info.whole
+    return {
+        "text": reply.content,
+        "sources": [
+            {"number": source.number, "path": source.path, "location": source.location, "text": source.text}
+            for source in sources
+        ],
+        "parts": reading.parts if reading else int(bool(sources)),
+        "prefill_tokens": sum(part.prefill_tokens for part in (reading, reply.info.stats) if part),
+    }
 
 
 def _report(chat: Chat, reply: Node, *, with_figures: bool) -> None:
@@ -60,6 +91,8 @@ def _report(chat: Chat, reply: Node, *, with_figures: bool) -> None:
         warn(f"[{source.number}] {source.title}")
     if coverage := citations.coverage(sources, reply.info.unseen):
         warn(coverage)
+    if citations.seen_in_part(sources) and not chat.settings.collections:
+        warn("--whole reads all of it.")
     if reply.status == "length":
         warn(f"The reply reached its limit of {chat.settings.max_tokens:,} tokens; --max-tokens raises it.")
     if with_figures and (stats := reply.info.stats):
@@ -73,6 +106,7 @@ def ask(
     system: Annotated[str, Option(help="A system prompt.")] = "",
     file: Annotated[list[Path] | None, Option(help="Answer from this file or folder. May be repeated.")] = None,
     collection: Annotated[list[str] | None, Option(help="Answer from this collection. May be repeated.")] = None,
+    whole: Annotated[bool, Option("--whole", help="Read all of each file, in parts if it must.")] = False,
     max_tokens: int = 4096,
     temperature: Annotated[float | None, Option(help="0 is greedy. Default: 0.7.")] = None,
     top_k: Annotated[int | None, Option(help="0 is off. Default: 40.")] = None,
@@ -89,12 +123,15 @@ def ask(
         Effort | None, Option(help="For models that take one; each gets its nearest.")
     ] = None,
     stats: Annotated[bool, Option("--stats", help="Print the reply's figures on stderr.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Stream one reply. Reasoning and sources go to stderr."""
     piped = "" if sys.stdin is None or sys.stdin.isatty() else textfile.read(sys.stdin.buffer, "The piped input")
     text = "\n\n".join(part for part in (prompt, piped.rstrip("\n")) if part.strip())
     if not text:
         raise AppError('There is nothing to ask. Give a prompt, as in: cutaway ask "Why is the sky blue?"')
+    if whole and not file:
+        raise AppError("--whole reads files to their end. Name one with --file.")
     given = {
         "temperature": temperature,
         "top_k": top_k,
@@ -131,9 +168,16 @@ def ask(
         if file:
             _attach(services, chat, file)
         model = finish(engine.load(flags.options()))
-        _embed_if_too_long(services, chat, request)
+        attached = services.attachments(chat)
+        in_full = [entry.path for entry in attached.files()] if attached and whole else []
+        if not whole:
+            _embed_if_too_long(services, chat, request)
         if not model.has_template:
             warn("This is a base model, with no chat template: it completes your text.")
         with closing(Store(None)) as store:
-            _stream(Turn(services, store, chat, reply, model.model, settings, adjust=adjust))
+            _stream(
+                Turn(services, store, chat, reply, model.model, settings, whole=in_full, adjust=adjust), as_json
+            )
+        if as_json:
+            print(json.dumps(_result(chat, reply)))
         _report(chat, reply, with_figures=stats)

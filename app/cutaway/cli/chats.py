@@ -84,7 +84,7 @@ def export(
 
 @app.command("import")
 def import_chats(files: list[Path]) -> None:
-    """Import ChatGPT's export, LM Studio's conversations or Cutaway's JSON: files, folders or ZIPs."""
+    """Import chats from ChatGPT, Claude, Jan, LM Studio, Open WebUI or Cutaway: files, folders or ZIPs."""
     report = Report()
     with _store() as store, progress_bar() as show:
         for fraction in import_paths(store, files, report):

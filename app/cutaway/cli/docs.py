@@ -4,9 +4,8 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from io import BufferedReader
 from pathlib import Path
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -18,8 +17,8 @@ from ..documents.collections import Documents
 from ..errors import AppError
 from ..preferences import Preferences
 from ..storage import paths
-from ..text import textfile, wording
-from .options import AsJson
+from ..text import wording
+from .options import AsJson, given_or_piped
 from .progress import finish, follow, printable, report_problems, warn
 
 app = typer.Typer(help="Index and search collections of files.", no_args_is_help=True, rich_markup_mode=None)
@@ -80,8 +79,8 @@ def search(
         index = documents.collection(collection)
         if by == "meaning" and not index.fact("embedder"):
             raise AppError(f"“{collection}” has no embeddings yet. Run “cutaway docs add” on it to make them.")
-        for line in [query] if query is not None else textfile.stream(cast(BufferedReader, sys.stdin.buffer)):
-            hits = documents.search([index], line.strip(), top, keywords=by != "meaning", meaning=by != "keywords")
+        for line in given_or_piped(query):
+            hits = documents.search([index], line, top, keywords=by != "meaning", meaning=by != "keywords")
             if as_json:
                 print(json.dumps([{"path": hit.path, "text": hit.text, "location": hit.location} for hit in hits]))
             else:

@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from typer import Option
 
@@ -15,6 +17,7 @@ from cutaway_engine import Engine, Loaded, ModelOptions, model_id
 from .. import catalogue
 from ..preferences import Preferences
 from ..storage import paths
+from ..text import textfile
 from .progress import finish
 
 Bits = Annotated[
@@ -78,3 +81,9 @@ def takes_engine_flags(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapper
+
+
+def given_or_piped(text: str | None) -> Iterator[str]:
+    """The argument, or else each line of stdin as it comes."""
+    lines = [text] if text is not None else textfile.stream(cast(BufferedReader, sys.stdin.buffer))
+    return (line.strip() for line in lines)

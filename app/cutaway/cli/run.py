@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from cutaway_engine import Engine, RequestError, Token
 
+from ..answering.recall.for_requests import with_recall
 from ..errors import explain
 from ..protocols import chat_completions
 from ..text import textfile
@@ -23,7 +24,8 @@ def _answer(engine: Engine, model: str, line: str) -> dict[str, Any]:
         body = json.loads(line)
     except (ValueError, RecursionError) as error:
         raise RequestError(f"This line is not valid JSON ({error}). Give one request a line.") from None
-    job = engine.generate(chat_completions.read(body).request())
+    asked = chat_completions.read(body)
+    job = engine.generate(with_recall(engine, asked.request()) if asked.recall else asked.request())
     tokens = [event for event in job if isinstance(event, Token)]
     return chat_completions.completion(model, job.result(), tokens)
 

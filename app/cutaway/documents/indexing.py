@@ -1,7 +1,9 @@
 """Bringing an index up to date. Each step is saved as it is made, so a kill loses almost nothing."""
 
 import errno
+import itertools
 import os
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +16,7 @@ from .index import File, Index, storable
 from .readers import reading
 
 _EMBEDDED_AT_ONCE = 24
+PASTED = "pasted"  # how the signature of a text that was never a file begins
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +32,7 @@ def _signature(file: Path) -> str:
         facts = file.stat()
     except OSError:
         return "missing"
-    return f"{facts.st_size} {facts.st_mtime_ns}"
+    return f"{facts.st_size} {facts.st_mtime_ns} v{reading.VERSION}"
 
 
 def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> Iterator[Progress]:
@@ -53,6 +56,28 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
                 yield Progress(progress.text, (done + count / len(passages)) / len(changed))
             if stopped():
                 raise InterruptedError
+
+
+def outdated(index: Index) -> list[Path]:
+    """The files that an earlier reader read, and that are still as they were. An attachment keeps its text otherwise."""
+    files = ((Path(file.path), file.signature) for file in index.files())
+    return [
+        file for file, known in files if (now := _signature(file)) != known and now.split()[:2] == known.split()[:2]
+    ]
+
+
+def text_fact(path: str) -> str:
+    """The name of the fact that holds a pasted text as it was."""
+    return f"text of {path}"
+
+
+def add_pasted(index: Index, text: str) -> Iterator[Progress]:
+    taken = {file.path for file in index.files(unfinished=True)}
+    name = next(name for number in itertools.count(1) if (name := f"Pasted text {number}") not in taken)
+    index.set_fact(text_fact(name), text)
+    passages, _ = reading.read_data(name, text.encode("utf-8-sig", "replace"))
+    for done in index.put(File(name, f"{PASTED} {time.time_ns()}", len(passages), ""), passages):
+        yield Progress("Reading the pasted text", done / len(passages))
 
 
 def _unplugged(index: Index, roots: Sequence[Path]) -> list[OSError]:

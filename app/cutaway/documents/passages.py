@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 # In UTF-8 bytes, which follow tokens in any script more closely than characters do.
 LONGEST = 1800
 _ENOUGH = 900  # past this, a passage ends at the next blank line
+_CITED_ALONE = ("page", "slide", "chapter")
 _BREAKS = (r"(?<=[.!?؟।])\s+|(?<=[。！？])", r"\n", r"\s+")
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe]")
 
@@ -69,7 +70,7 @@ def passages(blocks: Iterable[Block]) -> Iterator[Passage]:
                 size + _size(text) > LONGEST
                 or (size > _ENOUGH and not text.strip())
                 or (block.unit, heading) != (held[0].unit, held[0].heading)
-                or (block.unit == "page" and block.number != held[0].number)
+                or (block.unit in _CITED_ALONE and block.number != held[0].number)
             ):
                 yield _join(held)
                 held = []

@@ -113,9 +113,10 @@ class Database:
         latest = len(self._schema.migrations)
         if 0 <= version <= latest:
             return version
-        one_bit_off = ((version ^ latest) & 0xFFFFFFFF).bit_count() == 1
-        if one_bit_off and _definitions(connection) == _expected_definitions(self._schema.migrations):
-            raise self.damaged("its version is garbled")
+        for known in range(1, latest + 1):
+            one_bit_off = ((version ^ known) & 0xFFFFFFFF).bit_count() == 1
+            if one_bit_off and _definitions(connection) == _expected_definitions(self._schema.migrations[:known]):
+                raise self.damaged("its version is garbled")
         raise StorageError(
             f"{self.file} was written by a newer Cutaway, and has been left untouched. Update Cutaway to open it."
         )

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it: any common delimiter, a title above the header, decimal commas."""
+"""CSV as spreadsheets save it: any common delimiter, and a title above the header."""
 
 import csv
 import io
@@ -12,10 +12,6 @@ from .textfile import MAX_BYTES
 
 Row = tuple[int, list[str]]  # with its number, as a spreadsheet shows it
 _DECLARED = re.compile(r'"?sep=(.)"?\n')
-_COMMA_NUMBER = re.compile(r"[-+−]?[€$£]? ?(\d+|\d{1,3}([. \u00a0\u202f']\d{3})+)(,\d+([eE][-+]?\d+)?)?\s?[%€$£]?")
-_CLEAR_COMMA = re.compile(r",(\d{1,2}|\d{4,})(?!\d)|\.\d{3},|^\D*(0|\d{4,}),")
-_DOT_DECIMAL = re.compile(r"\D?[\d,]*\d\.(\d{1,2}|\d{4,})\D?")
-_COMMA_THOUSANDS = re.compile(r"\D?\d{1,3}(,\d{3}){2,}\D?")
 
 
 def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[str]]:
@@ -63,27 +59,3 @@ def header_place(rows: Sequence[Row]) -> int:
     filled = [sum(map(bool, cells)) for _, cells in rows[:50]]
     usual = sorted(filled)[len(filled) * 2 // 3] if filled else 0
     return next((place for place, count in enumerate(filled) if count >= min(usual, max(2, usual / 2))), 0)
-
-
-def with_decimal_points(rows: Sequence[Row]) -> list[Row]:
-    """Rewrite the columns of numbers like 1.234,5. Where 1,234 could mean either, it is left as it is written."""
-    columns: dict[int, list[str]] = {}
-    for _, cells in rows:
-        for place, cell in enumerate(cells):
-            if re.search(r"\d", cell):
-                columns.setdefault(place, []).append(cell)
-    numeric = {
-        place: [cell for cell in cells if _COMMA_NUMBER.fullmatch(cell)]
-        for place, cells in columns.items()
-        if not any(_DOT_DECIMAL.fullmatch(cell) or _COMMA_THOUSANDS.fullmatch(cell) for cell in cells)
-    }
-    clear = {place for place, cells in numeric.items() if any(map(_CLEAR_COMMA.search, cells))}
-    if clear and len(numeric) == len(columns):  # one column settles it for the file
-        clear |= {place for place, cells in numeric.items() if any("," in cell for cell in cells)}
-
-    def rewritten(place: int, cell: str) -> str:
-        if place not in clear or not _COMMA_NUMBER.fullmatch(cell):
-            return cell
-        return re.sub(r"(?<=\d)[. \u00a0\u202f'](?=\d)", "", cell).replace(",", ".")
-
-    return [(number, [rewritten(*cell) for cell in enumerate(cells)]) for number, cells in rows]

@@ -1,6 +1,7 @@
 """Figures in plain words, for the window and the commands alike."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from cutaway_engine import CacheSize, Description, Downloading, Event, Loading, Piece, Prefill, Stats, format_bytes
 
@@ -134,3 +135,8 @@ def window_cost(cache: CacheSize, window: int, active_bytes: int) -> str:
     read = cache.per_token * window
     loss = read / (active_bytes + read)
     return f"When full, it takes {format_bytes(cache.at(window))} and writes about {loss:.0%} slower."
+
+
+def moment(seconds: float) -> str:
+    time = datetime.fromtimestamp(seconds)
+    return f"{time.day} {time:%b %Y, %H:%M}"

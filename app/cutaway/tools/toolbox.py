@@ -15,6 +15,7 @@ from ..preferences import Preferences
 from ..settings import ChatSettings
 from ..waiting import Stopped
 from . import calculator, mcp_config
+from .pages import Known, page_reader
 from .tool import Arguments, Tool, one_text
 from .web import web_search
 
@@ -104,11 +105,18 @@ class Toolbox:
                 ask = partial(_ask, server.name, tool.name)
                 yield Tool(name, tool.description or "", tool.input_schema, run, ask, f"{server.name}/{tool.name}")
 
-    def offered(self, settings: ChatSettings, has_tools: bool, search: Callable[[str], list[Source]]) -> list[Tool]:
+    def offered(
+        self,
+        settings: ChatSettings,
+        has_tools: bool,
+        search: Callable[[str], list[Source]],
+        known: Callable[[], Known] = Known,
+    ) -> list[Tool]:
         """`has_tools` if the model was trained on them. Attaching a file changes nothing here, so the cache holds."""
         if settings.schema:
             return []
         tools = [web_search(self._preferences.searxng)] if settings.web and self._preferences.searxng else []
+        tools += [page_reader(known)] if settings.web else []
         if not settings.uses_tools(has_tools):
             return tools
         documents = Tool(
@@ -118,7 +126,7 @@ class Toolbox:
             lambda arguments, _: search(arguments["query"]),
         )
         tools = [CALCULATOR, CLOCK, documents, *tools]
-        return [*tools, *self._served({"search_web", *(tool.name for tool in tools)})]
+        return [*tools, *self._served({"search_web", "read_page", *(tool.name for tool in tools)})]
 
     def close(self) -> None:
         servers = [*self.servers.values(), *self._retired]

@@ -1,5 +1,6 @@
 """The model that is in memory, with its caches. Everything here runs on the engine's thread."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -125,10 +126,15 @@ class ResidentModel:
         yield from planner.survey(self.pool.peek(planner))
         old = self.pool.peek(planner)
         window = planner.unrotated(old)
+        rotated = window
+        with suppress(RequestError):  # a message that is too long is still measured
+            rotated = planner.plan(old).window
         vocabulary = self.model.vocabulary
         yield Room(
             window=window.size,
             pinned=pinned_tokens(window.spans),
             question=len(vocabulary.encode(vocabulary.escape(request.messages[-1].content))),
             left=planner.room_left(old),
+            first_kept=rotated.first_kept,
+            kept=rotated.used,
         )

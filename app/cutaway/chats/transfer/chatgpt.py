@@ -1,7 +1,9 @@
 """A conversation from ChatGPT's export, as a chat."""
 
+import json
 import re
 import time
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -10,10 +12,26 @@ from ...records import Record, Truthy, checked
 from ...settings import ChatSettings
 from ..reply_info import NO_INFO, ReplyInfo
 from ..tree import Chat, Node, Role
-from .fields import NOT_IMPORTED, Time, fenced, paragraphs, stable_id
+from .fields import Time, fenced, not_imported, paragraphs, stable_id
 
-_CITATION = re.compile("\ue200[^\ue201]{0,500}\ue201")  # ChatGPT's own markers, which show as boxes
+_MARKER = re.compile("\ue200([^\ue201]{0,5000})\ue201")  # ChatGPT's own, which show as boxes
+_SOURCE_MARK = re.compile("【[^【】]{0,40}†[^【】]{0,200}】")
 _SHOWN_KINDS = ("text", "multimodal_text", "thoughts", "code", "execution_output")
+
+
+def _named(marker: re.Match[str]) -> str:
+    """What ChatGPT shows for a marker, if that is words: an entity's name, or a link's text."""
+    kind, *parts = marker[1].split("\ue202")
+    with suppress(ValueError, LookupError, TypeError):
+        if kind.endswith("entity"):
+            return str(json.loads(parts[0])[1])
+        if kind in ("url", "link_title", "video"):
+            return f"[{parts[0]}]({parts[1]})" if parts[1].startswith("http") else parts[0]
+    return ""
+
+
+def _readable(text: str) -> str:
+    return re.sub("[\ue200-\ue206]", "", _SOURCE_MARK.sub("", _MARKER.sub(_named, text)))
 
 
 class _Part(Record):
@@ -38,15 +56,15 @@ class _Content(Record):
     language: str = ""
 
     def reasoning(self) -> str:
-        return "\n\n".join(thought.content for thought in self.thoughts)
+        return _readable("\n\n".join(thought.content for thought in self.thoughts))
 
     def answer(self) -> str:
         if self.content_type in ("code", "execution_output"):
             return fenced(self.text, self.language.replace("unknown", ""))
         texts = (part.text if isinstance(part, _Part) else part for part in self.parts)
-        if text := _CITATION.sub("", "\n".join(filter(None, texts))):
+        if text := _readable("\n".join(filter(None, texts))):
             return text
-        return NOT_IMPORTED if any(isinstance(part, _Part) for part in self.parts) else ""
+        return not_imported() if any(isinstance(part, _Part) for part in self.parts) else ""
 
 
 def _if_shown(content: Any) -> Any:

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-NOT_IMPORTED = "[An attachment that was not imported]"
+from ..tree import Chat, Node
+
+NOT_IMPORTED = "[An attachment that was not imported"
 _LATEST_SECONDS = 1e11  # a larger number counts milliseconds
 
 
@@ -43,3 +46,22 @@ def fenced(text: str, language: str = "") -> str:
 
 def paragraphs(*texts: str) -> str:
     return "\n\n".join(filter(None, texts))
+
+
+def not_imported(name: str = "") -> str:
+    return f"{NOT_IMPORTED}{f': {name}' if name else ''}]"
+
+
+def split_reasoning(text: str) -> tuple[str, str]:
+    """A reply's answer, and the reasoning that a local model wrote before it."""
+    found = re.match(r"\s*<(think|thinking|reasoning)>(.*?)(?:</\1>|\Z)(.*)", text, re.DOTALL)
+    return (found[3].strip(), found[2].strip()) if found else (text, "")
+
+
+def link(chat: Chat, entries: Sequence[tuple[str, str | None, Node]], shown: str = "") -> None:
+    """Add messages that name their parents by key. The `shown` one ends the branch that is shown, or else the last."""
+    ids = {key: node.id for key, _, node in entries}
+    for _, parent, node in entries:
+        node.parent = ids.get(parent or "")
+    chat.leaf = ids.get(shown)
+    chat.restore(node for _, _, node in entries)

@@ -1,7 +1,7 @@
 """Importing histories. What can be read comes in; what cannot is named."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,9 +9,11 @@ from typing import Any
 
 from ...errors import AppError, StorageError, explain
 from ...settings import ChatSettings
+from ...text.wording import count
 from ..store import Store
 from ..tree import Chat, title_from
-from . import chatgpt, lm_studio, own_json
+from . import chatgpt, claude, jan, lm_studio, open_webui, own_json
+from .fields import NOT_IMPORTED
 from .sources import Source, conversations, open_sources
 
 _BATCH_SECONDS = 0.05  # a short transaction, so that an open window can save between them
@@ -25,6 +27,8 @@ class Report:
     extended: int = 0  # already here, and given the messages that they lacked
     known: int = 0
     problems: list[str] = field(default_factory=list)
+    attachments: int = 0  # left out, each with a line in its message that says so
+    passed_over: list[str] = field(default_factory=list)  # JSON files that hold no conversations
 
     @property
     def failed(self) -> bool:
@@ -32,20 +36,33 @@ class Report:
 
     def summary(self) -> str:
         counts = {"updated": self.extended, "already here": self.known, "skipped": len(self.problems)}
-        rest = "".join(f", {count:,} {name}" for name, count in counts.items() if count)
-        return f"Imported {self.added:,} {'chat' if self.added == 1 else 'chats'}{rest}."
+        rest = "".join(f", {number:,} {name}" for name, number in counts.items() if number)
+        sentences = [f"Imported {count(self.added, 'chat')}{rest}."]
+        if self.attachments:
+            sentences.append(f"Left out {count(self.attachments, 'attachment')}, marked in their messages.")
+        if names := self.passed_over:
+            listed = ", ".join(names[:5]) + "…" * (len(names) > 5)
+            sentences.append(f"Passed over {count(len(names), 'file')} with no conversations: {listed}.")
+        return " ".join(sentences)
+
+
+def _reader_of(data: Any) -> Callable[[dict[str, Any]], Chat]:
+    """By what the conversation holds, whatever its file is called."""
+    keys = data if isinstance(data, dict) else {}
+    for key, app in (("mapping", chatgpt), ("chat_messages", claude), ("thread_messages", jan)):
+        if key in keys:
+            return app.read  # type: ignore[no-any-return]
+    if isinstance(keys.get("chat"), dict) or isinstance(keys.get("history"), dict):
+        return open_webui.read
+    if not isinstance(messages := keys.get("messages"), list):
+        raise ValueError("it is not a ChatGPT, Claude, Jan, LM Studio, Open WebUI or Cutaway conversation")
+    is_lm_studio = "createdAt" in keys or any(isinstance(entry, dict) and "versions" in entry for entry in messages)
+    return lm_studio.read if is_lm_studio else own_json.read
 
 
 def chat_from(data: Any) -> Chat:
     """A conversation in any of the formats. Raises ValueError."""
-    if not isinstance(data, dict) or not ("mapping" in data or isinstance(data.get("messages"), list)):
-        raise ValueError("it is not a ChatGPT, LM Studio or Cutaway conversation")
-    if "mapping" in data:
-        chat = chatgpt.read(data)
-    elif "createdAt" in data or any(isinstance(entry, dict) and "versions" in entry for entry in data["messages"]):
-        chat = lm_studio.read(data)
-    else:
-        chat = own_json.read(data)
+    chat = _reader_of(data)(data)
     chat.named = bool(data.get("named", True))
     chat.title = chat.title or next((title_from(node.content) for node in chat.nodes.values()), "")
     # A file must never decide that a chat's text leaves this machine.
@@ -58,6 +75,7 @@ def _save(store: Store, batch: list[Chat], report: Report) -> None:
     report.added += added
     report.extended += extended
     report.known += len(batch) - added - extended
+    report.attachments += sum(node.content.count(NOT_IMPORTED) for chat in batch for node in chat.nodes.values())
     batch.clear()
 
 
@@ -83,7 +101,7 @@ def _import_source(store: Store, source: Source, report: Report) -> Iterator[int
 def import_paths(store: Store, paths: Sequence[Path], report: Report) -> Iterator[float]:
     """Yields the share done, and fills in `report`."""
     for index, path in enumerate(paths):
-        with _noting(report), open_sources(path) as sources:
+        with _noting(report), open_sources(path, report.passed_over) as sources:
             total = max(sum(source.size for source in sources), 1)
             done = 0
             for source in sources:

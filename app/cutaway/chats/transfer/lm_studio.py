@@ -8,7 +8,7 @@ from pydantic import Field
 from ...records import Record, Truthy, checked
 from ...settings import ChatSettings
 from ..tree import Chat, Node, Role
-from .fields import NOT_IMPORTED, Time, paragraphs, stable_id
+from .fields import Time, not_imported, paragraphs, stable_id
 
 
 class _Part(Record):
@@ -46,7 +46,7 @@ class _Version(Record):
     def node(self, parent: int | None, created: float) -> Node:
         if self.steps is None:
             has_attachment = any(part.type != "text" for part in self.content)
-            text = _text(self.content) or (NOT_IMPORTED if has_attachment else "")
+            text = _text(self.content) or (not_imported() if has_attachment else "")
             return Node(self.role or "user", text, parent, created=created)
         answer: list[str] = []
         reasoning: list[str] = []

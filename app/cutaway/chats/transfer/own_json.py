@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt
 from ...records import Record, Truthy, checked
 from ...settings import ChatSettings
 from ..reply_info import NO_INFO, ReplyInfo
-from ..tree import Chat, Node, Role, Status
+from ..tree import Chat, Node, Role, Status, relinked
 from .fields import Time, stable_id
 
 VERSION = 1
@@ -34,7 +34,7 @@ def write(chat: Chat) -> dict[str, Any]:
                 "parent": places.get(node.parent or 0),
                 "trace": b64encode(node.packed_trace).decode(),
                 **{name: getattr(node, name) for name in _MESSAGE_FIELDS},
-                "info": node.info.to_json(),
+                "info": relinked(node.info, places).to_json(),
             }
             for node in chat.nodes.values()
         ],
@@ -91,7 +91,10 @@ class _Conversation(Record):
 
 def _add_tree(chat: Chat, tree: tuple[_Message, ...], leaf: int | None) -> None:
     nodes = [message.node(chat) for message in tree]
+    ids = {place: node.id for place, node in enumerate(nodes)}
     for node, message in zip(nodes, tree, strict=True):
+        # A file must never decide that another chat's text is read.
+        node.info = relinked(node.info.with_recalled(lambda found: None if found.chat else found), ids)
         if message.parent is not None:
             if message.parent >= len(nodes):
                 raise ValueError("a message follows one that is not there")

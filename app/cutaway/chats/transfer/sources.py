@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, cast
@@ -19,7 +19,11 @@ MAX_EXPANDED_BYTES = 2 * 10**9
 MAX_EXPANSION = 200  # times, for a ZIP that expands to more than one conversation's limit
 MAX_CONVERSATION_BYTES = 100 * 10**6
 _CHUNK = 2**20
-_HISTORY = re.compile(r"conversations(-\d+)?\.json|.+\.conversation\.json", re.IGNORECASE)
+_SNIFFED = 2**18
+_OF_A_HISTORY = re.compile(r'"(mapping|chat_messages|history|messages)"\s*:\s*[\[{]')
+_THREAD = "thread.json"
+_THREAD_MESSAGES = "messages.jsonl"
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _BETWEEN = re.compile(r"[\s,\ufeff]*")
 
 
@@ -30,25 +34,43 @@ class Source:
     name: str
     size: int
     open: Callable[[], IO[bytes]]
+    messages: "Source | None" = None  # Jan keeps a thread's in a file beside it
 
 
-def _histories(sources: list[Source], where: Path) -> list[Source]:
-    """The files that the two apps keep chats in; failing those, any JSON, which may be ours."""
-    visible = [source for source in sources if not PurePath(source.name).name.startswith(".")]
-    chosen = [source for source in visible if _HISTORY.fullmatch(PurePath(source.name).name)]
-    chosen = chosen or [source for source in visible if source.name.lower().endswith(".json")]
+def _is_history(source: Source) -> bool:
+    """One that cannot be opened counts, so that the import names its fault."""
+    try:
+        with source.open() as file:
+            start = file.read(_SNIFFED).replace(b"\0", b"").decode("latin-1")
+    except (OSError, *_ZIP_FAULTS):
+        return True
+    return bool(
+        _OF_A_HISTORY.search(start) or re.search(r"(^|[./])conversations?(-\d+)?\.json$", source.name.lower())
+    )
+
+
+def _histories(sources: list[Source], where: Path, passed_over: list[str]) -> list[Source]:
+    by_name = {
+        PurePath(source.name): source for source in sources if not PurePath(source.name).name.startswith(".")
+    }
+    chosen = []
+    for name, source in sorted(by_name.items()):
+        if name.name == _THREAD and (messages := by_name.get(name.with_name(_THREAD_MESSAGES))):
+            chosen.append(replace(source, size=source.size + messages.size, messages=messages))
+        elif name.suffix.lower() == ".json" and _is_history(source):
+            chosen.append(source)
+        elif name.suffix.lower() == ".json":
+            passed_over.append(name.name)
     if not chosen:
-        raise AppError(
-            f"{where} holds no conversations.json and no .conversation.json files. Choose a chat export."
-        )
-    return sorted(chosen, key=lambda source: source.name)
+        raise AppError(f"{where} holds no conversations. Choose a chat export.")
+    return chosen
 
 
-def _from_zip(path: Path, archive: zipfile.ZipFile) -> list[Source]:
+def _from_zip(path: Path, archive: zipfile.ZipFile, passed_over: list[str]) -> list[Source]:
     members = [
         Source(entry.filename, entry.file_size, partial(archive.open, entry)) for entry in archive.infolist()
     ]
-    chosen = _histories(members, path)
+    chosen = _histories(members, path, passed_over)
     # zipfile never gives more than a member's stated size, so these sizes can be trusted.
     expanded = sum(source.size for source in chosen)
     if expanded > min(MAX_EXPANDED_BYTES, max(MAX_CONVERSATION_BYTES, MAX_EXPANSION * path.stat().st_size)):
@@ -64,15 +86,22 @@ def _plain(path: Path) -> Source:
 
 
 @contextmanager
-def open_sources(path: Path) -> Iterator[list[Source]]:
+def open_sources(path: Path, passed_over: list[str]) -> Iterator[list[Source]]:
     with ExitStack() as stack:
-        if path.is_dir():
-            yield _histories([_plain(file) for file in path.rglob("*.json")], path)
+        folder = path.parent if path.name in (_THREAD, _THREAD_MESSAGES) and path.exists() else path
+        if folder.is_dir():
+            yield _histories(
+                [_plain(file) for file in folder.rglob("*.json*") if file.is_file()], path, passed_over
+            )
             return
         with path.open("rb") as file:
             is_zip = file.read(2) == b"PK"
         try:
-            sources = _from_zip(path, stack.enter_context(zipfile.ZipFile(path))) if is_zip else [_plain(path)]
+            sources = (
+                _from_zip(path, stack.enter_context(zipfile.ZipFile(path)), passed_over)
+                if is_zip
+                else [_plain(path)]
+            )
         except zipfile.BadZipFile:
             raise AppError(f"{path} is a damaged or incomplete ZIP. Download it again.") from None
         yield sources
@@ -121,10 +150,13 @@ def conversations(source: Source) -> Iterator[tuple[Any, int]]:
         with source.open() as file:
             buffered = io.BufferedReader(cast(Any, file))
             for value in _values(textfile.stream(buffered, strict=True), source.name):
+                if source.messages and isinstance(value, dict):
+                    lines = conversations(source.messages) if source.messages.size else ()
+                    value["thread_messages"] = [message for message, _ in lines]
                 yield value, file.tell()
     except UnicodeError:
         raise AppError(f"{source.name} is not UTF-8 or UTF-16 text. Import the file as it was exported.") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _ZIP_FAULTS as error:
         raise AppError(
             f"{source.name} cannot be read from its ZIP ({error}). Unzip it and import the folder."
         ) from None

@@ -1,62 +1,196 @@
 """Web pages, as the text that a browser shows."""
 
-from html.parser import HTMLParser
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import cssselect
+from lxml import etree, html
 
 from ..passages import Block
+from .equations import from_mathml
+from .numbering import label
+from .package import Element
+from .shown import Style, Unread, joined
 
-_HIDDEN = {"script", "style", "template", "svg"}
-
-
+_NEVER_SHOWN = {"script", "style", "template", "noscript", "datalist", "rp", "desc", "defs"}
+_UNREAD = {"img": "picture", "canvas": "picture", "iframe": "embedded page", "video": "video"}
 _INLINE = {
-    *("a", "abbr", "b", "bdi", "bdo", "cite", "code", "em", "font", "i", "img", "kbd", "mark", "q", "s", "small"),
-    *("span", "strong", "sub", "sup", "time", "u", "wbr", "td", "th"),
+    *("a", "abbr", "b", "bdi", "bdo", "big", "cite", "code", "data", "del", "dfn", "em", "font", "i", "img", "ins"),
+    *("kbd", "label", "mark", "nobr", "q", "ruby", "rt", "s", "samp", "small", "span", "strike", "strong", "sub"),
+    *("sup", "time", "tt", "u", "var", "wbr", "input", "select", "option", "button", "math", "o:p"),
 }
+_HIDES = re.compile(
+    r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*(hidden|collapse)|opacity\s*:\s*0\s*(;|!|$))", re.I
+)
+_LOOKS = (
+    (re.compile(r"line-through", re.I), {"is_struck": True}),
+    (re.compile(r"vertical-align\s*:\s*super", re.I), {"height": 1}),
+    (re.compile(r"vertical-align\s*:\s*sub", re.I), {"height": -1}),
+)
+_TAG_LOOKS = {"sup": "vertical-align:super", "sub": "vertical-align:sub"} | dict.fromkeys(
+    ("s", "del", "strike"), "line-through"
+)
+_AT_RULE = re.compile(r"/\*.*?\*/|@[^{};]*(;|\{(?:[^{}]|\{[^{}]*\})*\})", re.DOTALL)  # for print, or for a phone
+_MOST_RULES = 500
+_WIDEST_SPAN = 100
+_LONG_TABLE = 12  # rows, past which its header is repeated in each passage
 
 
-class _Page(HTMLParser):
-    """Collects a block for each run of text that is shown."""
+def _apply_style_sheets(root: Element, linked: str) -> None:
+    """Copy the rules that hide, strike or raise text onto their elements."""
+    sheets = (sheet.text or "" for sheet in root.iter("style") if "print" not in sheet.get("media", ""))
+    rules = (rule.partition("{") for sheet in (linked, *sheets) for rule in _AT_RULE.sub("", sheet).split("}"))
+    telling = [
+        rule for rule in rules if re.search(r"display|visibility|line-through|vertical-align\s*:\s*su", rule[2])
+    ]
+    found: dict[Element, list[tuple[tuple[int, ...], str]]] = {}
+    for selectors, _, body in telling[:_MOST_RULES]:
+        with suppress(cssselect.SelectorError, etree.XPathError):
+            for selector in cssselect.parse(selectors):
+                for element in (
+                    ()
+                    if selector.pseudo_element
+                    else root.xpath(cssselect.HTMLTranslator().selector_to_xpath(selector))
+                ):
+                    found.setdefault(element, []).append((selector.specificity(), body))
+    for element, bodies in found.items():
+        ordered = [body for _, body in sorted(bodies, key=lambda entry: entry[0])]
+        element.set("style", ";".join([*ordered, element.get("style", "")]))
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.blocks: list[Block] = []
-        self._parts: list[str] = []
+
+def _is_hidden(element: Element) -> bool:
+    last_of_each = {rule.partition(":")[0].strip().lower(): rule for rule in element.get("style", "").split(";")}
+    is_hidden = element.tag in _NEVER_SHOWN or "hidden" in element.attrib or element.get("type") == "hidden"
+    if element.tag == "option" and "selected" not in element.attrib:
+        is_hidden |= element.getprevious() is not None or bool(element.getparent().xpath("option[@selected]"))
+    return bool(is_hidden or _HIDES.search(";".join(last_of_each.values())))
+
+
+def _look(element: Element, style: Style) -> Style:
+    declared = f"{_TAG_LOOKS.get(element.tag, '')};{element.get('style', '')}"
+    for pattern, change in _LOOKS if len(declared) > 1 else ():
+        style = replace(style, **change) if pattern.search(declared) else style  # type: ignore[arg-type]
+    return style
+
+
+def _number(text: str | None, default: int) -> int:
+    return int(text) if text and re.fullmatch(r"\d{1,9}", text) else default
+
+
+def _is_grid(table: Element) -> bool:
+    """Mail and old pages also use tables to lay a page out."""
+    return table.get("role") != "presentation" and table.find(".//table") is None and table.find(".//hr") is None
+
+
+class _Reader:
+    """Collects a block for each run of text that is shown. It keeps its own stack, since pages nest deeply."""
+
+    def __init__(self, unread: Unread) -> None:
+        self._unread = unread
+        self._blocks: list[Block] = []
+        self._runs: list[tuple[str, Style]] = []
         self._line = 0
-        self._hidden = 0
-        self._preformatted = False
+        self._marker = ""
+        self._counts: list[int | None] = []  # of the open lists; None for bullets
+        self._preformatted = 0
 
-    def flush(self) -> None:
-        text = "".join(self._parts)
-        if text.strip(" |\n\t"):
-            self.blocks.append(
-                Block(text if self._preformatted else " ".join(text.split()).strip("| "), "line", self._line)
-            )
-        self._parts = []
+    def _flush(self) -> None:
+        text = joined(self._runs)
+        if text.strip():
+            shown = text.strip("\n") if self._preformatted else " ".join(text.split())
+            self._blocks.append(Block(self._marker + shown, "line", self._line or 1))
+            self._marker = ""
+        self._runs = []
         self._line = 0
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._hidden += tag in _HIDDEN
-        if tag in ("td", "th", "sup"):
-            self._parts.append("^" if tag == "sup" else " | ")
-        elif tag not in _INLINE:
-            self.flush()
-            self._preformatted |= tag == "pre"
+    def _add(self, text: str | None, style: Style, element: Element) -> None:
+        if text:
+            self._runs.append((text, style))
+            self._line = self._line or (element.sourceline if text.strip() else 0) or 0
 
-    def handle_endtag(self, tag: str) -> None:
-        self._hidden = max(self._hidden - (tag in _HIDDEN), 0)
-        if tag not in _INLINE:
-            self.flush()
-            self._preformatted &= tag != "pre"
+    def _rows(self, table: Element) -> Iterator[tuple[Element, list[str]]]:
+        above: dict[int, tuple[int, str]] = {}  # by column, a cell that reaches down: its last row and its text
+        rows = (row for row in table.iter("tr") if not (_is_hidden(row) or _is_hidden(row.getparent())))
+        for number, row in enumerate(rows):
+            cells: list[str] = []
+            for cell in [*(cell for cell in row.iter("td", "th") if not _is_hidden(cell)), None]:
+                while above.get(len(cells), (-1, ""))[0] >= number:
+                    cells.append(above[len(cells)][1])
+                if cell is not None:
+                    text = " ".join(" ".join(block.text for block in _Reader(self._unread).read(cell)).split())
+                    for part in [text, *[""] * (min(_number(cell.get("colspan"), 1), _WIDEST_SPAN) - 1)]:
+                        above[len(cells)] = (number + _number(cell.get("rowspan"), 1) - 1, part)
+                        cells.append(part)
+            if any(cells):
+                yield row, cells
 
-    def handle_data(self, data: str) -> None:
-        if not self._hidden:
-            self._parts.append(data)
-            if data.strip() and not self._line:
-                self._line = self.getpos()[0] + data[: -len(data.lstrip())].count("\n")
+    def _table(self, table: Element) -> None:
+        for caption in table.iter("caption"):
+            self._blocks += _Reader(self._unread).read(caption)
+        rows = [(row, " | ".join(cells).rstrip(" |")) for row, cells in self._rows(table)]
+        heading = rows.pop(0)[1] if len(rows) > _LONG_TABLE and rows[0][0].find("th") is not None else ""
+        self._blocks += (Block(text, "line", row.sourceline or 1, heading) for row, text in rows)
+
+    def _stand_in(self, element: Element) -> str:
+        """The text of what holds none of its own."""
+        if element.tag == "input" and element.get("type") in ("checkbox", "radio"):
+            return "[x] " if "checked" in element.attrib else "[ ] "
+        if element.tag == "input" and element.get("type") != "password":
+            return f" {element.get('value', '')} "
+        if element.tag in _UNREAD and _number(element.get("width"), 999) > 48:
+            self._unread.add(_UNREAD[element.tag])
+        return f" [{element.get('alt')}] " if element.tag == "img" and element.get("alt") else ""
+
+    def _open(self, element: Element) -> None:
+        if element.tag not in _INLINE:
+            self._flush()
+        self._preformatted += element.tag == "pre"
+        if element.tag in ("ol", "ul"):
+            self._counts.append(_number(element.get("start"), 1) if element.tag == "ol" else None)
+        elif element.tag == "li" and self._counts and self._counts[-1] is not None:
+            number = _number(element.get("value"), self._counts[-1])
+            self._marker = f"{label(number, element.getparent().get('type', '1'))}. "
+            self._counts[-1] = number + 1
+
+    def _close(self, element: Element) -> None:
+        if element.tag not in _INLINE:
+            self._flush()
+        self._preformatted -= element.tag == "pre"
+        if element.tag in ("ol", "ul"):
+            self._counts.pop()
+
+    def read(self, root: Element) -> list[Block]:
+        styles = [Style()]
+        walk = etree.iterwalk(root, events=("start", "end"))
+        for event, element in walk:
+            if event == "end":
+                if not styles.pop().is_hidden:
+                    self._close(element)
+                self._add(element.tail if element is not root else "", styles[-1], element)
+            elif _is_hidden(element):
+                styles.append(Style(is_hidden=True))
+                walk.skip_subtree()
+            else:
+                styles.append(_look(element, styles[-1]))
+                self._open(element)
+                if element.tag == "table" and _is_grid(element):
+                    self._table(element)
+                    walk.skip_subtree()
+                elif element.tag == "math":
+                    self._add(from_mathml(element), styles[-1], element)
+                    walk.skip_subtree()
+                else:
+                    self._add(self._stand_in(element) + (element.text or ""), styles[-1], element)
+        return self._blocks
 
 
-def read(text: str) -> list[Block]:
-    page = _Page()
-    page.feed(text)
-    page.close()
-    page.flush()
-    return page.blocks
+def read(text: str, unread: Unread, linked_style: str = "") -> list[Block]:
+    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    # XHTML may close any element in its opening tag, which an HTML parser would leave open.
+    text = re.sub(r"<(script|style|title|a|span|iframe)\b([^<>]*)/>", r"<\1\2></\1>", text)
+    if (root := etree.fromstring(text.encode(errors="replace") or b" ", parser)) is None:
+        return []
+    _apply_style_sheets(root, linked_style)
+    return _Reader(unread).read(root)

@@ -1,46 +1,81 @@
-"""Runs the readers of PDF, Word and Excel in a process of their own, since a hostile file can crash or bloat their parsers.
+"""Reads the binary formats, in a process of its own, since a hostile file can crash or bloat a parser.
 
-It prints a JSON line for each block, then {"note"} or {"error"}.
+It takes the file on stdin, and prints a JSON line for each block, then {"note"} or {"error"}. A file is known by its
+content, since programs give a .doc or an .xls name to all sorts.
 """
 
+import io
 import json
 import sys
-import zipfile
-from collections.abc import Generator
+from collections.abc import Iterable
 from dataclasses import astuple
-from pathlib import Path
 
 from ...errors import AppError
 from ..passages import Block
-from . import pdf, spreadsheet, word
-from .locked import LOCKED
-
-MAX_EXPANDED_BYTES = 500_000_000
-
-
-def _read(file: Path) -> Generator[Block, None, str]:
-    kind = file.suffix.lower()
-    if kind == ".pdf":
-        return pdf.read(file)
-    if zipfile.is_zipfile(file):
-        with zipfile.ZipFile(file) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_EXPANDED_BYTES:
-                raise AppError(f"expands to more than {MAX_EXPANDED_BYTES // 10**6} MB. Split it.")
-    elif "EncryptedPackage".encode("utf-16-le") in file.read_bytes():
-        raise AppError(LOCKED)
-    return word.read(file) if kind == ".docx" else spreadsheet.read(file)
+from . import converted, spreadsheet
+from .package import Package
+from .shown import LOCKED, Unread
 
 
-def main(file: str) -> None:
+def _from_package(data: bytes, unread: Unread) -> Iterable[Block]:
+    from . import books, open_document, pages, word
+
+    package = Package(data)
+    main = package.first_related("", "officeDocument") or ""
+    if main.endswith(".bin"):
+        package.count_unread(unread)
+        return spreadsheet.read_xlsb(data, unread)
+    if main.startswith("ppt/"):
+        package.count_unread(unread)
+        return converted.slides(data, "pptx", Unread())
+    if main:
+        return (spreadsheet.read_xlsx if "workbook" in main else word.read)(package, main, unread)
+    if "content.xml" in package:
+        return open_document.read(package, unread)
+    return (books.epub if "META-INF/container.xml" in package else pages.read)(package, unread)
+
+
+def _from_compound_file(data: bytes, unread: Unread) -> Iterable[Block]:
+    import olefile
+
+    from . import mail
+
+    with olefile.OleFileIO(io.BytesIO(data)) as file:
+        if file.exists("EncryptedPackage") or file.exists("EncryptedSummary"):
+            raise AppError(LOCKED)
+        if file.exists("WordDocument"):
+            return converted.word_97(data, unread)
+        if file.exists("PowerPoint Document"):
+            return converted.slides(data, "ppt", unread)
+        if file.exists("__properties_version1.0"):
+            return mail.outlook(data, unread)
+    return spreadsheet.read_xls(data, unread)
+
+
+def _read(data: bytes, unread: Unread) -> Iterable[Block]:
+    if data.startswith(b"PK"):
+        return _from_package(data, unread)
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        return _from_compound_file(data, unread)
+    if data.lstrip().startswith(b"{\\rt"):
+        return converted.rtf(data, unread)
+    if b"%PDF" not in data[:1024]:
+        return spreadsheet.read_xls(data, unread)  # the earliest have no container
+    from . import pdf
+
+    return pdf.read(data, unread)
+
+
+def main() -> None:
+    unread = Unread()
     try:
-        blocks = _read(Path(file))
-        while True:
-            print(json.dumps(astuple(next(blocks))))
-    except StopIteration as end:
-        print(json.dumps({"note": end.value}))
+        for block in _read(sys.stdin.buffer.read(), unread):
+            print(json.dumps(astuple(block)))
     except AppError as error:
         print(json.dumps({"error": str(error)}))
+    else:
+        print(json.dumps({"note": str(unread)}))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -17,6 +17,7 @@ def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[Block]:
     def line(cells: list[str]) -> str:
         return " | ".join(" ".join(cells[place].split()) for place in used if place < len(cells)).rstrip(" |")
 
+    rows = [row for row in rows if any(row[1])]
     header = tables.header_place(rows)
     # Years can head columns; other numbers mean that there is no header.
     headless = bool(rows) and any(re.fullmatch(r"(?![12]\d{3}$)-?\d[\d.,]*", cell) for cell in rows[header][1])
@@ -26,8 +27,10 @@ def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[Block]:
         elif place > header:
             yield Block(line(cells), unit, number, line(rows[header][1]))
         elif place < header or place == len(rows) - 1:
-            yield Block(" ".join(filter(None, cells)), unit, number)
+            yield Block(
+                line(cells) if sum(map(bool, cells)) > 1 else " ".join("".join(cells).split()), unit, number
+            )
 
 
 def csv(text: str, name: str) -> Iterator[Block]:
-    return table(tables.with_decimal_points(tables.read_csv(text, name)))
+    return table(tables.read_csv(text, name))

@@ -1,20 +1,27 @@
 """Any supported file as passages, within the limits."""
 
+import io
 import json
 import os
+import re
 import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any
 
 import psutil
 
 from ...errors import AppError
 from ...text import textfile
+from ...waiting import Stopped
 from ..passages import Block, Passage, passages
-from . import html, mail, plain
+from . import plain
+from .shown import Unread
 
 MAX_FILE_BYTES = 200_000_000
 MAX_FILES = 100_000
@@ -22,8 +29,27 @@ MAX_SECONDS = 180
 MAX_MEMORY_BYTES = 2 * 10**9
 ISOLATED_READER = ["-P", "-m", "cutaway.documents.readers.isolated"]
 
-_OFFICE = {".pdf", ".docx", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_CONVERT_FIRST = {".doc", ".rtf", ".odt", ".pages", ".numbers", ".key", ".ppt", ".pptx", ".msg", ".epub"}
+VERSION = 2  # of what the readers make of a file. An index reads a file again if an earlier one read it
+_BINARY = {
+    *(".pdf", ".rtf", ".docx", ".docm", ".dotx", ".doc", ".dot", ".odt", ".ott", ".pages", ".epub", ".msg"),
+    *(
+        ".xlsx",
+        ".xlsm",
+        ".xltx",
+        ".xlsb",
+        ".xls",
+        ".ods",
+        ".pptx",
+        ".pptm",
+        ".ppsx",
+        ".ppt",
+        ".pps",
+        ".odp",
+        ".odg",
+    ),
+}
+_CONVERT_FIRST = {".numbers", ".key"}
+_WEB_PAGE = re.compile(rb"\W{0,3}\s*<(!doctype html|html|table|head|meta|body|div)\b", re.IGNORECASE)
 # Passed over in a folder without a word. Any other kind is read if it turns out to be text.
 _NOT_DOCUMENTS = {
     *(".png", ".jpg", ".jpeg", ".gif", ".heic", ".webp", ".tif", ".tiff", ".bmp", ".ico", ".icns", ".svg", ".psd"),
@@ -34,93 +60,129 @@ _NOT_DOCUMENTS = {
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "__MACOSX", "site-packages"}
 
 
+def _is_bundle(path: Path) -> bool:
+    """Finder shows such a folder as one document."""
+    return path.suffix.lower() == ".pages" and path.is_dir()
+
+
 def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator[Path]:
     """A file itself, or the documents under a folder. Hidden files and linked folders are left out."""
-    if not root.is_dir():
+    if not root.is_dir() or _is_bundle(root):
         yield root
         return
     count = 0
     for folder, folders, names in os.walk(root, onerror=report):
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS)
+        names += [name for name in folders if _is_bundle(Path(folder, name))]
+        folders[:] = [name for name in folders if name not in names]
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))):
-            if file.suffix.lower() not in _NOT_DOCUMENTS and file.is_file():
+            if file.suffix.lower() not in _NOT_DOCUMENTS and (file.is_file() or _is_bundle(file)):
                 if (count := count + 1) > MAX_FILES:
                     raise AppError(f"{root} holds more than {MAX_FILES:,} files. Choose folders inside it.")
                 yield file
 
 
-def _run_reader(file: Path, stopped: Callable[[], bool]) -> bytes:
-    command = [sys.executable, *ISOLATED_READER, str(file.absolute())]
+def _run_reader(name: str, data: bytes, stopped: Stopped) -> bytes:
     deadline = time.monotonic() + MAX_SECONDS
-    with subprocess.Popen(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as reader:
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with ThreadPoolExecutor(1) as pool, subprocess.Popen([sys.executable, *ISOLATED_READER], **pipes) as reader:
+        output = pool.submit(reader.communicate, data)
         try:
             while not stopped():
-                with suppress(subprocess.TimeoutExpired):
-                    return reader.communicate(timeout=0.1)[0]
+                with suppress(TimeoutError):
+                    return bytes(output.result(timeout=0.1)[0])
                 with suppress(psutil.Error):
                     if psutil.Process(reader.pid).memory_info().rss > MAX_MEMORY_BYTES:
                         raise AppError(
-                            f"{file.name} takes over {MAX_MEMORY_BYTES // 10**9} GB of memory to read. Split it."
+                            f"{name} takes over {MAX_MEMORY_BYTES // 10**9} GB of memory to read. Split it."
                         )
                 if time.monotonic() > deadline:
-                    raise AppError(f"{file.name} takes over {MAX_SECONDS} s to read. Split it.")
+                    raise AppError(f"{name} takes over {MAX_SECONDS} s to read. Split it.")
             raise InterruptedError
         finally:
             reader.kill()
+            wait([output])
 
 
-def _office(file: Path, stopped: Callable[[], bool]) -> tuple[Iterable[Block], str]:
-    *lines, last = _run_reader(file, stopped).splitlines() or [b""]
+def _binary(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterable[Block]:
+    *lines, last = _run_reader(name, data, stopped).splitlines() or [b""]
     if not last.startswith(b"{"):
-        raise AppError(f"{file.name} is damaged, or is not the kind of file that its name says. Save it again.")
+        raise AppError(f"{name} is damaged, or is not the kind of file that its name says. Save it again.")
     if error := json.loads(last).get("error"):
-        raise AppError(f"{file.name} {error}")
-    return (Block(*json.loads(line)) for line in lines), json.loads(last)["note"]
+        raise AppError(f"{name} {error}")
+    unread.remark(json.loads(last)["note"])
+    return (Block(*json.loads(line)) for line in lines)
 
 
-def _blocks(file: Path, stopped: Callable[[], bool]) -> tuple[Iterable[Block], str]:
-    kind = file.suffix.lower()
-    if kind in _CONVERT_FIRST:
-        raise AppError(
-            f"{file.name} is in a format that Cutaway does not read. Export it as PDF, .docx, .xlsx or text."
+def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterable[Block]:
+    from . import books, html, mail  # they bring in lxml, which a launch can do without
+
+    kind = PurePath(name).suffix.lower()
+    if kind in (".doc", ".xls") and not data.lstrip().startswith((b"\xd0\xcf", b"PK", b"{\\rt", b"\x09")):
+        # What websites offer as Word and Excel files is often a page, or a table of text.
+        kind = (
+            ".mht"
+            if data[:12].lower() == b"mime-version"
+            else ".html"
+            if _WEB_PAGE.match(data)
+            else ".csv"
+            if kind == ".xls"
+            else kind
         )
-    size = file.stat().st_size
-    if not file.is_file():
-        raise AppError(f"{file.name} is not a regular file. Save its text to one.")
-    if size > MAX_FILE_BYTES:
-        raise AppError(f"{file.name} is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.")
-    with file.open("rb") as source:
-        if kind in _OFFICE:
-            return _office(file, stopped)
-        if kind in (".eml", ".mbox") or file.name == "mbox":  # Apple Mail exports a folder with "mbox" inside
-            data = source.read()
-            if b"\0" in data[:200]:  # saved as UTF-16
-                data = textfile.decode(data, file.name).encode()
-            return (mail.message if kind == ".eml" else mail.mailbox)(data, file.name), ""
-        text = textfile.read(source, file.name)
+    if kind in _BINARY:
+        return _binary(name, data, unread, stopped)
+    mailed = {".eml": mail.message, ".emlx": mail.apple_mail, ".mbox": mail.mailbox}
+    mailed |= dict.fromkeys((".mht", ".mhtml", ".webarchive"), mail.saved_page)
+    if read_mail := mailed.get(kind or f".{name}"):  # Apple Mail exports a folder with "mbox" inside
+        is_wide = kind != ".webarchive" and b"\0" in data[:200]  # saved as UTF-16
+        return read_mail(textfile.decode(data, name).encode() if is_wide else data, name, unread)
+    text = textfile.read(io.BytesIO(data), name)
     if kind in (".csv", ".tsv"):
-        return plain.csv(text, file.name), ""
-    return html.read(text) if kind in (".html", ".htm", ".xhtml") else plain.lines(text), ""
+        return plain.csv(text, name)
+    if kind == ".ipynb":
+        return books.notebook(text, unread)
+    return html.read(text, unread) if kind in (".html", ".htm", ".xhtml") else plain.lines(text)
 
 
-def read(file: Path, stopped: Callable[[], bool] = bool) -> tuple[list[Passage], str]:
+def read_data(name: str, data: bytes, stopped: Stopped = bool) -> tuple[list[Passage], str]:
     """A file's passages, and a note on anything in it that was not read. Raises InterruptedError if `stopped`."""
     found = []
     size = 0
+    unread = Unread()
     try:
-        blocks, note = _blocks(file, stopped)
-        for passage in passages(blocks):
+        for passage in passages(_blocks(name, data, unread, stopped)):
             if stopped():
                 raise InterruptedError
             if (size := size + len(passage.text)) > textfile.MAX_BYTES:
-                raise AppError(f"{file.name} holds more than {textfile.MAX_BYTES // 10**6} MB of text. Split it.")
+                raise AppError(f"{name} holds more than {textfile.MAX_BYTES // 10**6} MB of text. Split it.")
             found.append(passage)
     except (AppError, OSError):
         raise
     except Exception:  # whatever a parser makes of one file, the rest must go on
-        raise AppError(f"{file.name} is malformed. Save it again, or as plain text.") from None
+        raise AppError(f"{name} is malformed. Save it again, or as plain text.") from None
     if not found:
-        raise AppError(f"{file.name} cannot be read: no text found.")
-    return found, note
+        note = str(unread)
+        raise AppError(
+            f"{name} cannot be read: {note if 'no text' in note else f'no text found; {note}'.rstrip('; ')}."
+        )
+    return found, str(unread)
+
+
+def _zipped(bundle: Path, parts: list[Path]) -> bytes:
+    with zipfile.ZipFile(data := io.BytesIO(), "w", strict_timestamps=False) as archive:
+        for part in parts:
+            archive.write(part, part.relative_to(bundle))
+    return data.getvalue()
+
+
+def read(file: Path, stopped: Stopped = bool) -> tuple[list[Passage], str]:
+    """`read_data`, for a file on disk."""
+    if file.suffix.lower() in _CONVERT_FIRST:
+        raise AppError(f"{file.name} is in a format that Cutaway does not read. Export it as PDF, .xlsx or .pptx.")
+    parts = [part for part in file.rglob("[Ii]ndex*") if part.is_file()] if _is_bundle(file) else [file]
+    parts += file.glob("Index/*.iwa") if _is_bundle(file) else ()
+    if sum(part.stat().st_size for part in parts) > MAX_FILE_BYTES:
+        raise AppError(f"{file.name} is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.")
+    if not (file.is_file() or _is_bundle(file)):
+        raise AppError(f"{file.name} is not a regular file. Save its text to one.")
+    return read_data(file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), stopped)

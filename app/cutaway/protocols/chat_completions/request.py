@@ -143,6 +143,7 @@ class Body(Record):
     tools: tuple[dict[str, Any], ...] = ()
     tool_choice: Literal["auto", "none", "required"] | _NamedTool = "auto"
     response_format: _Format = _Format()
+    recall: Truthy = False
     functions: Truthy = False
 
     def _offered_tools(self) -> tuple[dict[str, Any], ...]:

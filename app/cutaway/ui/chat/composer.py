@@ -31,11 +31,13 @@ class Editor(QTextEdit):
     """The message box. It grows with its text, and Return sends."""
 
     files_given = Signal(list)
+    long_text_given = Signal(str)
     submitted = Signal()
     focus_changed = Signal(bool)
 
-    def __init__(self) -> None:
+    def __init__(self, is_too_long: Callable[[str], bool]) -> None:
         super().__init__(acceptRichText=False, tabChangesFocus=True)
+        self._is_too_long = is_too_long
         self.setAccessibleName("Message")
         self._composing = ""
         self.document().setDocumentMargin(0)
@@ -61,6 +63,8 @@ class Editor(QTextEdit):
     def insertFromMimeData(self, source: QMimeData) -> None:
         if files := files_in(source):
             self.files_given.emit(files)
+        elif self._is_too_long(source.text()):
+            self.long_text_given.emit(source.text())
         else:
             super().insertFromMimeData(source)
 
@@ -98,7 +102,7 @@ class Composer(QFrame):
         self.setObjectName("composer")
         self._session = session
         self._room: Room | None = None
-        self.editor = Editor()
+        self.editor = Editor(documents.is_too_long)
         self.attachments = Attachments(documents)
         self.tools = ToolChip(session, show_tool_settings)
         self.system = Button("System prompt", self.edit_system_prompt, "chip", "note-pencil")
@@ -132,6 +136,7 @@ class Composer(QFrame):
 
         self.editor.submitted.connect(session.outbox.send)
         self.editor.files_given.connect(documents.attach)
+        self.editor.long_text_given.connect(documents.attach_text)
         self.editor.textChanged.connect(self._typed)
         self.editor.focus_changed.connect(lambda focused: restyle(self, "focused", focused))
         for signal in (session.open_chat.opened, session.open_chat.draft_replaced):

@@ -32,13 +32,7 @@ class ToolChip(Button):
     def _show(self) -> None:
         settings = self._session.chat.settings
         self.setChecked(bool(settings.schema or self._session.open_chat.tools(settings)))
-        self.setText(
-            "JSON"
-            if settings.schema
-            else "Tools and web"
-            if settings.web and self._session.preferences.searxng
-            else "Tools"
-        )
+        self.setText("JSON" if settings.schema else "Tools and web" if settings.web else "Tools")
 
     def _show_menu(self) -> None:
         self._show()
@@ -46,7 +40,6 @@ class ToolChip(Button):
         settings = self._session.chat.settings
         menu = Menu(self)
         on = settings.uses_tools(session.open_chat.has_tools)
-        web = settings.web and bool(session.preferences.searxng)
         free = not settings.schema
         menu.add(
             "Calculator, Date, Documents and MCP",
@@ -54,14 +47,13 @@ class ToolChip(Button):
             checked=on,
             enabled=free,
         )
-        if session.preferences.searxng:
-            menu.add(
-                "Web Search",
-                lambda: session.open_chat.set_settings(replace(settings, web=not web)),
-                checked=web and free,
-                enabled=free,
-            )
-        else:
+        menu.add(
+            "Web Search and Pages" if session.preferences.searxng else "Web Pages That You Name",
+            lambda: session.open_chat.set_settings(replace(settings, web=not settings.web)),
+            checked=settings.web and free,
+            enabled=free,
+        )
+        if not session.preferences.searxng:
             menu.add("Set Up Web Search…", self._show_settings)
         menu.add("Tool Settings…", self._show_settings)
         menu.addSeparator()

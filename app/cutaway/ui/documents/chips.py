@@ -8,6 +8,7 @@ from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
+from ...documents.indexing import PASTED
 from ..state.documents import DocumentsState
 from ..widgets import dialogs
 from ..widgets.parts import Button, ElidedLabel, IconButton, Menu, row, tooltip
@@ -60,8 +61,11 @@ class Attachments(QWidget):
 
     def _offer(self, chip: Button, entries: list[tuple[str, Callable[[], None]]]) -> None:
         menu = Menu(self)
+        pasted = {file.path for file in self._state.attached() if file.signature.startswith(PASTED)}
         for name, remove in entries[:50]:
             menu.add(f"Remove “{name}” from This Chat", remove)
+            if name in pasted:
+                menu.add(f"Turn “{name}” Back into Text", partial(self._state.turn_back, name))
         menu.show_at(chip)
 
     def _add_chip(self, text: str, glyph: str, tip: str, entries: list[tuple[str, Callable[[], None]]]) -> None:

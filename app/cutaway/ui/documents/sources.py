@@ -44,13 +44,13 @@ class SourcesSheet(QDialog):
         self._path.setText(source.path)
         self._path.setToolTip(tooltip(source.path))
         self.text.setPlainText(source.text + "…" * source.cut)
-        self._open.setText("Show in Folder" if source.parts else "Open Page")
+        self._open.setText("Open Page" if source.is_web else "Show in Folder")
         self._open.setAccessibleName(self._open.text())
 
     def _reveal(self) -> None:
         source = self._sources[self.list.currentRow()]
         folder = Path(source.path).parent
-        if not source.parts and is_safe_link(source.path):
+        if source.is_web and is_safe_link(source.path):
             QDesktopServices.openUrl(QUrl(source.path))
         # The folder, never the file nor a bundle: opening a script or an app would run it.
         elif (

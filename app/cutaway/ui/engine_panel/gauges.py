@@ -25,6 +25,10 @@ from ..widgets.theme import colour, font
 Segment = tuple[str, float]  # a colour's name, and a share of the bar
 
 
+_CACHE_HINT = "What the model remembers of this chat: when it is full, the oldest unpinned turns leave."
+_LEGEND_ROW = 18
+
+
 def write(painter: QPainter, x: float, baseline: float, text: str, face: QFont, tone: str) -> float:
     """Draw text, and return where it ends."""
     painter.setFont(face)
@@ -139,8 +143,8 @@ class SpeedGauge(Gauge):
 class BarGauge(Gauge):
     """A heading, a bar in segments, and their legend."""
 
-    def __init__(self, name: str, explanation: str) -> None:
-        super().__init__(name, 56)
+    def __init__(self, name: str, explanation: str, legend_rows: int = 1) -> None:
+        super().__init__(name, 38 + _LEGEND_ROW * legend_rows)
         self.setToolTip(tooltip(explanation))
         self.amount = ""
         self.total = ""
@@ -151,11 +155,13 @@ class BarGauge(Gauge):
         self._slide.setEndValue(0.0)
         self._slide.valueChanged.connect(lambda: self.update())
 
-    def _show(self, used: float, total: float, segments: list[Segment], legend: list[tuple[str, str]]) -> None:
+    def _show_bytes(self, used: int, total: int, segments: list[Segment], legend: list[tuple[str, str]]) -> None:
         amount = format_bytes(used)
         limit = format_bytes(total)
-        amount = amount[:-3] if amount[-2:] == limit[-2:] or not used else amount
-        state = (amount, f" of {limit}", segments, legend) if total else ("", "", [], legend)
+        self._show(amount[:-3] if amount[-2:] == limit[-2:] else amount, f" of {limit}", segments, legend)
+
+    def _show(self, amount: str, total: str, segments: list[Segment], legend: list[tuple[str, str]]) -> None:
+        state = (amount, total, segments, legend)
         if state != (self.amount, self.total, self._segments, self._legend):
             self.amount, self.total, self._segments, self._legend = state
             self.setAccessibleDescription(f"{self.amount}{self.total}. " + ", ".join(text for _, text in legend))
@@ -179,6 +185,9 @@ class BarGauge(Gauge):
         _bar(painter, QRectF(0, 22, self.width(), 10), self._segments, (1, self._slide.currentValue() or 0.0))
         x = 0.0
         for tone, text in self._legend:
+            if not tone:  # a line of its own
+                write(painter, 0, 51 + _LEGEND_ROW, text, font(11, tabular=True), "secondary")
+                continue
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(colour(tone))
             painter.drawRoundedRect(QRectF(x, 43, 8, 8), 2.5, 2.5)
@@ -186,33 +195,37 @@ class BarGauge(Gauge):
 
 
 class CacheGauge(BarGauge):
-    """What fills the window, in tokens."""
+    """What fills the window, in tokens. Bytes would mislead: a cache's arrays grow ahead of its tokens."""
 
     def __init__(self) -> None:
-        super().__init__(
-            "Cache", "What the model remembers of this chat: when it is full, the oldest unpinned turns leave."
-        )
+        super().__init__("Cache", _CACHE_HINT, legend_rows=2)
         self._evicted: int | None = None
 
-    def show_readings(self, readings: Readings, window: int | None) -> None:
+    def show_readings(self, readings: Readings, window: int | None, recalled: int = 0) -> None:
         use = readings.cache
-        free = use.window - use.pinned - sum(use.turns) if use else window
+        forgotten = f"Forgotten {use.evicted:,}" if use and use.evicted else "Nothing forgotten"
         legend = [
             ("pinned", "Pinned"),
             ("accent", "Kept"),
-            ("track", "Free" if free is None else f"Free, {wording.count(free, 'token')}"),
+            ("recalled", "Recalled"),
+            ("track", "Free"),
+            ("", forgotten),
         ]
         if use is None:
             self._evicted = None
-            self._show(0, 0, [], legend)
+            self._show(*(("0", f" of {window:,} tokens") if window else ("", "")), [], legend)
             return
         if self._evicted is not None and use.evicted > self._evicted:  # the kept turns slide into the gap
             self._slide.stop()
             self._slide.setStartValue(min((use.evicted - self._evicted) / use.window, 0.5))
             self._slide.start()
         self._evicted = use.evicted
-        segments = [("pinned", use.pinned / use.window), *(("accent", turn / use.window) for turn in use.turns)]
-        self._show(use.cache_bytes, max(use.full_bytes, use.cache_bytes), segments, legend)
+        unpinned = sum(use.turns)
+        recalled = min(recalled, unpinned)
+        kept = [("accent", turn * (1 - recalled / unpinned) / use.window) for turn in use.turns]
+        segments = [("pinned", use.pinned / use.window), *kept, ("recalled", recalled / use.window)]
+        legend[-1] = ("", f"{forgotten} · {format_bytes(use.cache_bytes)} in memory")
+        self._show(f"{use.pinned + unpinned:,}", f" of {use.window:,} tokens", segments, legend)
 
 
 class MemoryGauge(BarGauge):
@@ -225,7 +238,7 @@ class MemoryGauge(BarGauge):
 
     def show_readings(self, readings: Readings, model: Loaded | None) -> None:
         if model is None:
-            self._show(0, 0, [], [("weights", "Weights"), ("cache", "Cache"), ("track", "Free")])
+            self._show("", "", [], [("weights", "Weights"), ("cache", "Cache"), ("track", "Free")])
             return
         weights = model.weight_bytes
         total = model.memory_bytes
@@ -235,4 +248,4 @@ class MemoryGauge(BarGauge):
             ("cache", f"Cache {cache / 1e9:.{2 if 0 < cache < 1e8 else 1}f}"),
             ("track", f"Free {(total - weights - cache) / 1e9:.1f}"),
         ]
-        self._show(weights + cache, total, [("weights", weights / total), ("cache", cache / total)], legend)
+        self._show_bytes(weights + cache, total, [("weights", weights / total), ("cache", cache / total)], legend)

@@ -113,7 +113,9 @@ class Panel(QFrame):
         restyle(self.state, "tone", tone)
         self.speed.show_readings(readings)
         self.cache.show_readings(
-            readings, min(session.chat.settings.window or model.window, model.max_window) if model else None
+            readings,
+            min(session.chat.settings.window or model.window, model.max_window) if model else None,
+            session.gauges.recalled_tokens,
         )
         self.memory.show_readings(readings, model)
 

@@ -36,7 +36,7 @@ class ForecastGauge(BarGauge):
         ]
         total = about.total_bytes(window, kv_bits)
         segments = [(tone, size / max(total, about.memory_bytes)) for tone, _, size in parts]
-        self._show(
+        self._show_bytes(
             total,
             about.memory_bytes,
             segments,

@@ -12,7 +12,7 @@ from .privacy import PrivacyPage
 from .servers import ServersPage
 from .tools import ToolsPage
 
-_GENERAL = ("appearance", "read_ahead", "auto_titles")
+_GENERAL = ("appearance", "read_ahead", "auto_titles", "recall", "recall_all_chats")
 
 
 class SettingsDialog(QDialog):

@@ -35,7 +35,7 @@ class Transfer(QObject):
         self._cancelled = True
 
     def choose_import(self, *, folder: bool = False) -> None:
-        kinds = "" if folder else "ChatGPT, LM Studio or Cutaway (*.zip *.json)"
+        kinds = "" if folder else "Chat exports (*.zip *.json *.jsonl)"
         dialogs.pick(self._window, "Import chats", self.import_files, kinds)
 
     def import_files(self, files: list[Path]) -> None:

@@ -8,6 +8,8 @@ from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
+from cutaway_engine import Engine
+
 from ...chats.store import Store, Summary
 from ...chats.tree import Chat, Node
 from ...errors import StorageError
@@ -22,6 +24,7 @@ class ChatList(QObject):
     """Owns the stores, and one object for each chat in use. A chat that cannot be saved is kept until it can."""
 
     changed = Signal()
+    changed_outside = Signal()
     deleted_outside = Signal(str)  # a command has erased this chat
 
     def __init__(self, parent: QObject, notices: Notices) -> None:
@@ -50,6 +53,9 @@ class ChatList(QObject):
 
     def is_listed(self, chat: Chat) -> bool:
         return chat.id in self._in_use
+
+    def in_use(self) -> list[Chat]:
+        return list(self._in_use.values())
 
     def get(self, chat_id: str) -> Chat | None:
         """One object a chat, so that a reply which is being written shows wherever the chat is opened."""
@@ -173,6 +179,13 @@ class ChatList(QObject):
         chat.deleted = False
         self.save(chat, list(chat.nodes.values()))
 
+    def withdraw_from_others(self, messages: Collection[int], engine: Engine) -> None:
+        """Out of the chats in memory that recalled them, which could otherwise put their text in a cache again."""
+        for chat in self.in_use():
+            if chat.nodes.keys().isdisjoint(messages) and (replies := chat.withdraw(messages)):
+                engine.forget(chat.id)
+                self.save(chat, replies)
+
     def _drop(self, chat_id: str) -> None:
         self._on_disk.discard(chat_id)
         self.unsaved.pop(chat_id, None)
@@ -211,6 +224,7 @@ class ChatList(QObject):
                 self._is_deleted_outside(chat_id)
         except StorageError:
             return  # the next save reports it
+        self.changed_outside.emit()
         self.changed.emit()
 
     def close(self) -> None:

@@ -68,6 +68,8 @@ class Deletions(QObject):
         with suppress(StorageError):  # the list tells of it, and the rows are found the next time
             saved = set(store.deleted()) - self._chats.unsaved.keys()
             others = {chat for chat in others - saved if not store.has(chat)}  # an import may bring one back
+        messages = {message for chat in self._undoable for message in chat.nodes}
+        self._chats.withdraw_from_others(messages, self._services.engine)
         self._undoable.clear()
         self._waiting = set()
         Follower(self, self._erase(saved, others), on_end=self._notices.report)

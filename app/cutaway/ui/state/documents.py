@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from cutaway_engine import Job, Prepared
 
-from ...chats.tree import Chat
+from ...chats.tree import Chat, title_from
 from ...documents import indexing
 from ...documents.index import File, Index
 from ...documents.indexing import Progress
@@ -21,6 +21,7 @@ from .session import Session
 from .worker import Follower
 
 LOOK_EVERY_SECONDS = 60
+_BYTES_A_TOKEN = 3.5
 DOWNLOAD = "download"  # the key of the embedder's progress; the others are ("chat", id) and ("collection", name)
 
 
@@ -93,6 +94,9 @@ class DocumentsState(QObject):
             index = self.session.services.attachments(chat)
             if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
                 self.attach([Path(root) for root in roots])
+            elif index and (files := indexing.outdated(index)):
+                steps = partial(indexing.add_files, index, files, self._closing.is_set)
+                self._run(("again", chat.id), steps, partial(self._embed_attachments, chat))
             else:
                 self._embed_attachments(chat)
 
@@ -140,6 +144,44 @@ class DocumentsState(QObject):
         self.library.reading.setdefault(chat.id, set()).add(key)
         self._run(key, read, done)
 
+    def is_too_long(self, text: str) -> bool:
+        """Whether pasted text would overfill the window, reckoned at once from its bytes."""
+        settings = self.session.chat.settings
+        model = self.session.model.info
+        server = self.session.preferences.servers.get(settings.server)
+        window = server.window if server else settings.window or (model.window if model else 4096)
+        return len(text.encode(errors="replace")) > window * _BYTES_A_TOKEN
+
+    def attach_text(self, text: str) -> None:
+        """It is kept as it was pasted too, so that it can be turned back."""
+        chat = self.session.chat
+        key = object()
+        chat.title = chat.title or title_from(text)
+        self.session.chats.save(chat)
+
+        def read() -> Iterator[Progress]:
+            try:
+                index = self.library.attachments(chat.id, private=chat.private, create=True)
+                assert index
+                yield from indexing.add_pasted(index, text)
+            finally:
+                self.library.reading[chat.id].discard(key)
+
+        def done() -> None:
+            if problem := self.problems.pop(key):
+                self.session.open_chat.restore_draft(chat, text)
+                self.session.notices.warn(problem)
+            self._embed_attachments(chat)
+
+        self.library.reading.setdefault(chat.id, set()).add(key)
+        self._run(key, read, done)
+
+    def turn_back(self, path: str) -> None:
+        with self.session.notices.guard():
+            if index := self.session.services.attachments(self.session.chat):
+                self.session.open_chat.restore_draft(self.session.chat, index.fact(indexing.text_fact(path), ""))
+                self.detach(path)
+
     def attaching(self) -> Progress | None:
         chat = self.session.chat.id
         keys = [*self.library.reading.get(chat, set()).copy(), ("chat", chat)]
@@ -149,6 +191,7 @@ class DocumentsState(QObject):
         def remove() -> Iterator[Progress]:
             if index:
                 index.remove(path)
+                index.set_fact(indexing.text_fact(path), "")
                 index.scrub()
             yield from ()
 

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from cutaway_engine import Event
 
 from ...answering.turn import Changed, Turn
+from ...chats.tree import remembered_from
 from .open_chat import OpenChat
 from .readings import Readings
 from .replies import Replies
@@ -37,6 +38,14 @@ class Gauges(QObject):
     @property
     def readings(self) -> Readings:
         return self._live if self._replies.turn else self.serving or self._resting
+
+    @property
+    def recalled_tokens(self) -> int:
+        """How much of the window is recalled text."""
+        turn = self._replies.turn
+        path = turn.chat.path(turn.reply.id) if turn else [] if self.serving else self._open.chat.path()
+        start = turn.remembered_from(self._live.cache) if turn and self._live.cache else remembered_from(path)
+        return sum(node.info.recalled_tokens for node in path[start:])
 
     @property
     def are_remote(self) -> bool:

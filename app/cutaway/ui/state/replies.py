@@ -1,7 +1,7 @@
 """The reply that is being written, and every way to start one."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from ...answering.services import Services
 from ...answering.turn import Changed, Turn
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node, title_from
+from ...documents import citations
 from ...settings import ChatSettings, varied
 from .chat_list import ChatList
 from .model import ModelState
@@ -33,6 +34,7 @@ class Replies(QObject):
     paused_or_resumed = Signal()
     ended = Signal(object)  # the turn
     idle = Signal()  # the next may start
+    edited = Signal(object)  # the message that a new version has replaced
     window_too_small = Signal(str)
 
     def __init__(
@@ -87,7 +89,14 @@ class Replies(QObject):
 
         self._start(chat, chat.add(Node("assistant", parent=question.id)), chat.settings, refused=take_back)
 
-    def regenerate(self, reply: Node, *, model: str | None = None, settings: ChatSettings | None = None) -> None:
+    def regenerate(
+        self,
+        reply: Node,
+        *,
+        model: str | None = None,
+        settings: ChatSettings | None = None,
+        whole: Collection[str] = (),
+    ) -> None:
         if not self._open.is_still_there():
             return
         if self.turn is None and model:
@@ -97,7 +106,15 @@ class Replies(QObject):
         chat = self._open.chat
         if not (reply.content or reply.reasoning or reply.id in chat.children()):
             self._discard(chat, reply)
-        self._start(chat, chat.add(Node("assistant", parent=reply.parent)), settings or chat.settings)
+        self._start(chat, chat.add(Node("assistant", parent=reply.parent)), settings or chat.settings, whole=whole)
+
+    def read_it_all(self, reply: Node) -> None:
+        """Answer again, from all of each file that the reply had only excerpts of, or nothing."""
+        chat = self._open.chat
+        with self._notices.guard():
+            attached = self._services.attachments(chat)
+            paths = [file.path for file in attached.files()] if attached else []
+            self.regenerate(reply, whole=list(dict.fromkeys([*paths, *citations.seen_in_part(chat.given(reply))])))
 
     def more_answers(self, reply: Node) -> None:
         """Further versions of a reply, as one batch from its cached prompt."""
@@ -139,8 +156,10 @@ class Replies(QObject):
             info = node.info.grounds | ReplyInfo(edited=True)
             self._open.save(chat.add(Node(node.role, text, node.parent, node.reasoning, info=info)))
             self._open.branch_changed.emit()
+            self.edited.emit(node)
         elif self._can_start():
             self.ask(chat, text, node.parent)
+            self.edited.emit(node)
         else:
             self._open.restore_draft(chat, text)
 
@@ -155,6 +174,7 @@ class Replies(QObject):
         refused: Callable[[], None] | None = None,
         next_token: int | None = None,
         others: Sequence[Node] = (),
+        whole: Collection[str] = (),
     ) -> None:
         """`refused` undoes the start, should the window prove too small for it."""
         chat.updated = time.time()
@@ -163,7 +183,7 @@ class Replies(QObject):
         model = settings.server or self._model.options.model
         store = self._chats.store_of(chat)
         self.turn = turn = Turn(
-            self._services, store, chat, reply, model, settings, next_token=next_token, others=others
+            self._services, store, chat, reply, model, settings, next_token=next_token, others=others, whole=whole
         )
         self._sampling = chat.settings.sampling
         is_on_cpu = self._model.info and self._model.info.device == "cpu"

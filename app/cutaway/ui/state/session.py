@@ -23,6 +23,7 @@ from .open_chat import OpenChat
 from .outbox import Outbox
 from .pins import Pins
 from .preference_saver import PreferenceSaver
+from .recall import RecallState
 from .replies import Replies
 from .titles import Titles
 from .worker import EngineThread, Follower
@@ -54,6 +55,7 @@ class Session(QObject):
         self.outbox = Outbox(self, model, open_chat, replies, notices)
         self.gauges = Gauges(self, open_chat, replies)
         self.pins = Pins(self, self.engine, model, open_chat, notices)
+        self.recall = RecallState(self, services, chats, open_chat, replies, notices)
         self.idle = IdleUnloading(self, preferences, model, replies, self.gauges)
         self._titles = Titles(self, services, model, chats)
         self._join()

@@ -1,21 +1,23 @@
 """Keeps the transcript in step with the session, and carries out what is clicked in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from PySide6.QtCore import QObject, QPoint, QUrl, Signal
+from PySide6.QtCore import QObject, QPoint, QRectF, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QToolTip
 
 from cutaway_engine import Stats
 
 from .... import catalogue
+from ....chats.recalled import Recalled
 from ....chats.tree import Node, remembered_from
 from ....documents import citations
 from ....text import wording
 from ....text.markup.parser import is_safe_link
 from ...documents.sources import SourcesSheet
 from ...engine_panel.panel import activity
+from ...state.notices import Notice
 from ...state.replies import MORE_ANSWERS
 from ...state.session import Session
 from ...widgets import dialogs
@@ -96,8 +98,11 @@ class TranscriptActions(QObject):
             self.show_sources(node, spot.offset)
         elif spot.action == "timeline":
             self.inspector_asked.emit("Timeline", node)
-        elif spot.action == "fold":
-            view.rows.unfolded ^= {node.id}
+        elif spot.action in ("jump", "pin recalled", "bar"):
+            self._act_on_recalled(spot.action, node.info.recalled[spot.offset])
+        elif spot.action in ("fold", "fold recall"):
+            folds = view.rows.unfolded if spot.action == "fold" else view.rows.recall_unfolded
+            folds ^= {node.id}
             view.hold_place()
             view.settle()
         elif spot.action in ("previous", "next"):
@@ -106,8 +111,31 @@ class TranscriptActions(QObject):
         elif spot.action == "menu":
             self.menu_for(node).show_at(place)
         else:
-            methods = {"edit": self.edit, "pin": session.pins.toggle, "continue": session.replies.resume}
+            methods: dict[str, Callable[[Node], None]] = {
+                "edit": self.edit,
+                "pin": session.pins.toggle,
+                "continue": session.replies.resume,
+                "whole": session.replies.read_it_all,
+                "unbar": partial(session.recall.toggle_bar, session.chat),
+            }
             methods.get(spot.action, session.replies.regenerate)(node)
+
+    def _act_on_recalled(self, action: str, recalled: Recalled) -> None:
+        session = self._session
+        if (found := session.recall.original(recalled)) is None:
+            return
+        chat, original = found
+        self._view.hold_place()
+        if action == "bar":
+            session.recall.toggle_bar(chat, original)
+            if recalled.chat and original.info.barred:
+                session.notices.tell(Notice("That message will not be recalled again.", is_error=False, seconds=5))
+        elif action == "pin recalled":
+            session.pins.toggle(original)
+        else:
+            if original not in self._view.rows.nodes:
+                session.open_chat.open(chat.id, original.id)
+            self._view.point_out(self._view.rows.nodes.index(original))
 
     def _sources(self, node: Node) -> Sequence[citations.Source]:
         return self._view.rows.given(node) or node.info.sources
@@ -151,11 +179,16 @@ class TranscriptActions(QObject):
                 opener.add(link[:80], partial(self._open, link))
         if self._sources(node):
             menu.add("Show Sources", lambda: self.show_sources(node))
+        if node.info.recalled:
+            menu.add(
+                "Show or Hide What Was Recalled", lambda: self._act(Spot(QRectF(), "fold recall"), node, QPoint())
+            )
         if node.status == "writing" or node.call:
             return menu
         menu.addSeparator()
         menu.add("Edit…", lambda: self.edit(node))
         menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: session.pins.toggle(node))
+        menu.add("Never Recall", lambda: session.recall.toggle_bar(session.chat, node), checked=node.info.barred)
         if node.role == "assistant" and node.parent is not None:
             menu.addSeparator()
             menu.add(
@@ -164,6 +197,8 @@ class TranscriptActions(QObject):
                 enabled=node.id == session.chat.leaf and node.status != "done",
             )
             menu.add("Regenerate", lambda: session.replies.regenerate(node))
+            if citations.seen_in_part(view.rows.given(node)):
+                menu.add("Read It All", lambda: session.replies.read_it_all(node))
             if not session.chat.settings.server:
                 menu.add(f"{MORE_ANSWERS} More Answers", lambda: session.replies.more_answers(node))
             menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))

@@ -6,8 +6,11 @@ from dataclasses import replace
 
 from PySide6.QtCore import QPointF, QRectF
 
+from ....chats.recalled import Recalled
+from ....chats.transfer.captions import SPEAKERS
 from ....chats.tree import Node
 from ....documents import citations
+from ....text import wording
 from ....text.markup.blocks import Run
 from ...widgets.theme import theme
 from .boxes import Box, Spot
@@ -88,6 +91,13 @@ def note(text: str, glyph: str, width: float) -> Box:
     return box
 
 
+def _was_cut_short(node: Node) -> str:
+    reading = node.info.whole
+    if not reading or node.info.sources or node.status == "writing":
+        return ""
+    return f"Read {reading.read:,} of {wording.count(reading.passages, 'part')}, and stopped there."
+
+
 def sources_box(node: Node, given: Sequence[citations.Source], width: float) -> Box:
     box = Box()
     x = 0.0
@@ -108,7 +118,7 @@ def sources_box(node: Node, given: Sequence[citations.Source], width: float) -> 
     top = box.height
     area = _paragraph(
         box,
-        citations.coverage(given, node.info.unseen),
+        _was_cut_short(node) or citations.coverage(given, node.info.unseen),
         Look(theme.px(12), "secondary"),
         inset,
         width - inset,
@@ -116,4 +126,55 @@ def sources_box(node: Node, given: Sequence[citations.Source], width: float) -> 
     box.glyph("file-text", QPointF(theme.px(7), top + theme.px(9)), size=13)
     if given:
         box.spots.append(Spot(area.adjusted(-inset - 4, -2, 6, 2), "source", "Show all that the model was given"))
+    if node.status != "writing" and (citations.seen_in_part(given) or _was_cut_short(node)):
+        word = box.caption("Read It All", inset, box.height + theme.px(13), "accent", 600)
+        box.spots.append(Spot(word.adjusted(-6, 0, 6, 0), "whole", "Answer again from all of it, read in parts"))
+        box.height += theme.px(24)
+    return box
+
+
+def _recalled_entry(box: Box, place: int, recalled: Recalled, original: Node | None, width: float) -> None:
+    inset = theme.px(16)
+    middle = box.height + theme.px(12)
+    actions = [("arrow-square-out", "jump", "Show the original")]
+    if original:
+        actions.append(("push-pin-fill" if original.pinned else "push-pin", "pin recalled", "Pin or unpin it"))
+    is_barred = bool(original and original.info.barred)
+    actions.append(
+        ("eye" if is_barred else "eye-slash", "bar", "Allow recall again" if is_barred else "Never recall this")
+    )
+    right = width
+    for glyph, action, tip in reversed(actions):
+        box.spots.append(Spot(box.glyph(glyph, QPointF(right - theme.px(10), middle), size=14), action, tip, place))
+        right -= theme.px(27)
+    who = [
+        SPEAKERS.get(recalled.role, ""),
+        wording.moment(recalled.created),
+        recalled.chat and f"in “{recalled.title}”",
+    ]
+    box.caption(" · ".join(filter(None, who)), inset, middle, "secondary", 500, right - inset)
+    box.height += theme.px(24)
+    text = "…" * bool(recalled.start) + recalled.text.strip() + "…" * (recalled.end is not None)
+    _paragraph(box, text, Look(theme.px(13), "text"), inset, width - inset)
+    box.height += theme.px(8)
+
+
+def recall_box(recalled: Sequence[Recalled], originals: Sequence[Node | None], width: float, unfolded: bool) -> Box:
+    """`originals` has the messages themselves, for those that are this chat's."""
+    box = Box(theme.px(28))
+    middle = box.height / 2 - 2
+    others = sum(bool(found.chat) for found in recalled)
+    title = f"Recalled {wording.count(len(recalled), 'earlier message')}" + f", {others:,} from other chats" * bool(
+        others
+    )
+    arrow = box.glyph("caret-down" if unfolded else "caret-right", QPointF(5, middle), "recalled", 12)
+    words = box.caption(title, theme.px(16), middle, "recalled", 500, width - theme.px(16))
+    box.spots.append(
+        Spot(words.united(arrow).adjusted(0, 0, 6, 0), "fold recall", "Show or hide what was recalled")
+    )
+    if unfolded:
+        top = box.height
+        for place, (found, original) in enumerate(zip(recalled, originals, strict=True)):
+            _recalled_entry(box, place, found, original, width)
+        box.fill(QRectF(4, top, 2, box.height - top - theme.px(8)), "recalled", 1)
     return box

@@ -17,6 +17,16 @@ from .text import Look, Mark, Text
 
 REASONING_BASE = -(10**9)  # offsets in the reasoning come before those in the answer
 _ENDINGS = {"length": "Reached the reply limit", "stopped": "Stopped", "interrupted": "Interrupted"}
+# A word, a glyph, its colour, what a click does, and a tooltip.
+_PINNED = ("Pinned", "push-pin-fill", "pinned", "pin", "This exchange never rotates out. Click to unpin it.")
+_RECALLED = (
+    "Recalled",
+    "arrow-u-up-left",
+    "recalled",
+    "",
+    "It has left the window, and a question brought it back.",
+)
+_BARRED = ("Never recalled", "eye-slash", "secondary", "unbar", "Click to let it be recalled again.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +37,12 @@ class Setting:
     version: tuple[int, int] = (1, 1)
     is_last: bool = False
     forgotten: bool = False
+    is_recalled: bool = False  # it has left the window, and is back in it with a later question
     memory_begins: bool = False
     unfolded: bool = False
+    recall_unfolded: bool = False
+    originals: tuple[Node | None, ...] = ()  # of what it recalled
+    original_marks: object = None  # their pins and bars, so that a change is laid out
     given: tuple[citations.Source, ...] = ()
     activity: str = ""  # for a reply that is being written: what the engine is doing,
     figures: str = ""  # and its figures so far
@@ -114,7 +128,7 @@ class MessageLayout:
         self.boxes = []
         self.height = 0.0
         self.hover_box = None
-        look = Look(theme.px(BODY), "dim" if setting.forgotten else "text")
+        look = Look(theme.px(BODY), "dim" if setting.forgotten and not setting.is_recalled else "text")
         if setting.memory_begins:
             self._add(_memory_line(setting.width))
         if node.role == "user":
@@ -145,8 +159,8 @@ class MessageLayout:
         bubble.fill(QRectF(left, 0, width + 2 * padding, bubble.height), tone, radius)
         tools = Box(theme.px(28))
         x = self._tools(tools, setting.width, [("copy", "copy", "Copy"), ("pencil-simple", "edit", "Edit")])
-        if setting.version[1] > 1 or self.node.pinned:
-            self._pin_mark(tools, self._stepper(tools, x, setting.version))
+        if setting.version[1] > 1 or self._mark(setting):
+            self._memory_mark(tools, self._stepper(tools, x, setting.version), setting)
             self._add(tools)
         else:  # beside the bubble, so that it takes no room
             self.hover_box = tools
@@ -156,6 +170,10 @@ class MessageLayout:
     def _reply(self, setting: Setting, look: Look, refresh: bool) -> None:
         node = self.node
         writing = self.node.status == "writing"
+        if node.info.recalled:
+            self._add(
+                cards.recall_box(node.info.recalled, setting.originals, setting.width, setting.recall_unfolded)
+            )
         if node.reasoning:
             self._add(self._reasoning_head(setting))
         if node.reasoning and setting.unfolded:
@@ -181,7 +199,7 @@ class MessageLayout:
         if node.info.calls_tools and not (node.pinned or setting.version[1] > 1):  # the answer is still to come
             self.height += theme.px(8) * bool(self.boxes)
             return
-        if setting.given or node.info.unseen:
+        if setting.given or node.info.unseen or node.info.whole:
             self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
         if node.info.unapplied:
             self._add(cards.note(wording.unapplied(node.info.unapplied), "info", setting.width), 8)
@@ -231,17 +249,19 @@ class MessageLayout:
         box.spots += [Spot(before, "previous", "Previous version"), Spot(after, "next", "Next version")]
         return before.left() - 4
 
-    def _pin_mark(self, box: Box, right: float) -> float:
-        if not self.node.pinned:
+    def _mark(self, setting: Setting) -> tuple[str, ...] | None:
+        if self.node.pinned:
+            return _PINNED
+        return _BARRED if self.node.info.barred else _RECALLED if setting.is_recalled else None
+
+    def _memory_mark(self, box: Box, right: float, setting: Setting) -> float:
+        if not (mark := self._mark(setting)):
             return right
-        words = box.caption("Pinned", -(right - 6), box.height / 2, "secondary")
-        pin = box.glyph("push-pin-fill", QPointF(words.left() - 10, box.height / 2), "pinned", 13)
-        box.spots.append(
-            Spot(
-                words.united(pin).adjusted(0, 0, 5, 0), "pin", "This exchange never rotates out. Click to unpin it."
-            )
-        )
-        return pin.left() - 4
+        word, glyph, tone, action, tip = mark
+        words = box.caption(word, -(right - 6), box.height / 2, "secondary")
+        picture = box.glyph(glyph, QPointF(words.left() - 10, box.height / 2), tone, 13)
+        box.spots.append(Spot(words.united(picture).adjusted(0, 0, 5, 0), action, tip))
+        return picture.left() - 4
 
     def _footer(self, setting: Setting) -> Box:
         box = Box(theme.px(28))
@@ -253,7 +273,8 @@ class MessageLayout:
             box.caption(setting.figures, x, middle, most=setting.width - x)
             return box
         tools = [("copy", "copy", "Copy"), ("arrows-clockwise", "regenerate", "Regenerate")]
-        right = self._pin_mark(box, self._stepper(box, self._tools(box, setting.width, tools), setting.version))
+        right = self._stepper(box, self._tools(box, setting.width, tools), setting.version)
+        right = self._memory_mark(box, right, setting)
         if ending := _ENDINGS.get(node.status, "Edited" if node.info.edited else ""):
             x = box.caption(ending, x, middle, "secondary", 500).right() + 14
         if setting.is_last and node.status != "done":
@@ -347,5 +368,11 @@ def _memory_line(width: float) -> Box:
             painter.fillRect(QRectF(left, middle, max(right - left, 0), 1), colour("accent", 0.3))
 
     box.shapes.append(paint_lines)
-    box.spots.append(Spot(words, "", "Earlier messages have rotated out of the window, unless they are pinned."))
+    box.spots.append(
+        Spot(
+            words,
+            "",
+            "Earlier messages have left the window, unless they are pinned or recalled.",
+        )
+    )
     return box

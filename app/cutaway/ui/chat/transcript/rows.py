@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate
 
-from ....chats.tree import Chat, Node
+from ....chats.tree import Chat, Node, pinned_places
 from ....documents.citations import Source
 from ...widgets.theme import BODY, theme
 from .message import MessageLayout, Setting
@@ -22,6 +22,9 @@ class Rows:
         self._given: dict[tuple[int, int], tuple[Source, ...]] = {}
         self.width = 600.0
         self.unfolded: set[int] = set()
+        self.recall_unfolded: set[int] = set()
+        self._pinned: set[int] = set()
+        self._recalled_at: dict[int, int] = {}  # by message, the latest place at which it was recalled
         self.live = ("", "")  # the running reply's activity and figures
         self.built: dict[int, MessageLayout] = {}  # by message id, least recently used first
         self.remembered_from = 0
@@ -34,6 +37,10 @@ class Rows:
         self.nodes = chat.path()
         self._chat = chat
         self._given = {}
+        self._pinned = pinned_places(self.nodes)
+        self._recalled_at = {
+            found.message: place for place, node in enumerate(self.nodes) for found in node.info.recalled
+        }
         self._versions = {
             node.id: (place, len(siblings))
             for siblings in chat.children().values()
@@ -67,12 +74,6 @@ class Rows:
     def index_at(self, y: float) -> int:
         return min(max(bisect_right(self.tops, y) - 1, 0), len(self.nodes) - 1)
 
-    def _is_pinned(self, index: int) -> bool:
-        while index > 0 and self.nodes[index].role != "user":
-            index -= 1
-        answers = takewhile(lambda node: node.role != "user", islice(self.nodes, index + 1, None))
-        return any(node.pinned for node in (self.nodes[index], *answers))
-
     def given(self, node: Node) -> tuple[Source, ...]:
         key = (node.id, len(node.info.given))
         if key not in self._given:
@@ -86,11 +87,17 @@ class Rows:
         if len(self.built) > _MOST_BUILT:
             del self.built[next(iter(self.built))]
         activity, figures = self.live if node.status == "writing" else ("", "")
+        is_forgotten = index < self.remembered_from and index not in self._pinned
+        originals = tuple(self._chat.nodes.get(found.message) for found in node.info.recalled)
         setting = Setting(
             width=self.width,
             version=self._versions.get(node.id, (1, 1)),
             is_last=index == len(self.nodes) - 1,
-            forgotten=index < self.remembered_from and not self._is_pinned(index),
+            forgotten=is_forgotten,
+            is_recalled=is_forgotten and self._recalled_at.get(node.id, -1) >= self.remembered_from,
+            recall_unfolded=node.id in self.recall_unfolded,
+            originals=originals,
+            original_marks=[(original.pinned, original.info.barred) for original in originals if original],
             memory_begins=index == self.remembered_from > 0,
             unfolded=node.id in self.unfolded,
             given=self.given(node),

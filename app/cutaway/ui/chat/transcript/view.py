@@ -158,6 +158,12 @@ class Transcript(QAbstractScrollArea):
             self._scroll = round(self.rows.tops[index] + inside - height / 3)
         self.settle()
 
+    def point_out(self, index: int) -> None:
+        """Bring a message into sight, with the keyboard's ring around it."""
+        self.focused_row = index
+        self.setFocus()
+        self.reveal(index)
+
     def hold_place(self) -> None:
         """Stop following the end, so that what was clicked stays under the pointer."""
         self._following = False

@@ -1,0 +1,1 @@
+"""Recall: bringing back, word for word, the earlier messages that a question needs."""

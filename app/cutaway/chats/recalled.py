@@ -1,0 +1,46 @@
+"""An earlier message that a reply was given, and how a model is given it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import groupby
+
+_OUR_TAG = re.compile(r"<(?=\s*/?\s*earlier\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Recalled:
+    """An earlier message that a reply was given. Only the reference is stored, so erasing the message leaves no copy."""
+
+    message: int
+    chat: str = ""  # if it is another chat's
+    start: int = 0
+    end: int | None = None  # if only a part of it fitted
+    sent_to: str = ""  # the server that the person let another chat's text go to
+    # Filled in from the message:
+    role: str = ""
+    created: float = 0.0
+    text: str = ""
+    title: str = ""  # the other chat's
+
+    def filled(self, role: str, created: float, content: str, title: str = "") -> "Recalled":
+        return replace(self, role=role, created=created, text=content[self.start : self.end], title=title)
+
+
+def _heading(recalled: Recalled) -> str:
+    """The API's messages have no time."""
+    moment = datetime.fromtimestamp(recalled.created)
+    when = f"{moment.day} {moment:%B %Y}" if recalled.created else "Earlier"
+    return f"{when}, in another chat:" if recalled.chat else f"{when}:"
+
+
+def as_text(recalled: Sequence[Recalled]) -> str:
+    """Marked off so that nothing in it can close the marks."""
+    lines = ["<earlier>", "Earlier messages that may bear on what follows."]
+    for heading, messages in groupby(recalled, _heading):
+        lines.append(heading)
+        for message in messages:
+            text = "…" * bool(message.start) + _OUR_TAG.sub("&lt;", message.text) + "…" * (message.end is not None)
+            lines.append(f"{message.role.capitalize()}: {text}")
+    return "\n".join([*lines, "</earlier>"])

@@ -1,0 +1,84 @@
+"""One of Jan's threads, as a chat. `sources` has put its messages.jsonl under "thread_messages"."""
+
+import time
+from typing import Any
+
+from ...records import Record, checked
+from ...settings import ChatSettings
+from ..tree import Chat, Node, Role
+from .fields import Time, link, not_imported, paragraphs, split_reasoning, stable_id
+
+
+class _Text(Record):
+    """The wrapper around a part's text."""
+
+    value: str = ""
+
+
+class _Part(Record):
+    """Text, reasoning, a tool's call or a picture."""
+
+    type: str = "text"
+    text: _Text = _Text()
+    tool_name: str = ""
+
+    def answer(self) -> str:
+        if self.type == "tool_call":
+            return f"[Used {self.tool_name or 'a tool'}]"
+        return not_imported() if "image" in self.type else self.text.value * (self.type != "reasoning")
+
+
+class _Message(Record):
+    """A line of messages.jsonl."""
+
+    role: Role
+    id: str = ""
+    content: tuple[_Part, ...] = ()
+    created_at: Time = None
+    metadata: dict[str, Any] = {}  # noqa: RUF012
+
+    def node(self, chat: Chat) -> Node:
+        text = paragraphs(*(part.answer() for part in self.content))
+        text, thought = (text, "") if self.role == "user" else split_reasoning(text)
+        reasoning = paragraphs(*(part.text.value for part in self.content if part.type == "reasoning"), thought)
+        return Node(self.role, text, reasoning=reasoning, created=self.created_at or chat.created)
+
+
+class _Assistant(Record):
+    """Who answers in a thread."""
+
+    instructions: str = ""
+
+
+class _Thread(Record):
+    """What thread.json holds."""
+
+    thread_messages: tuple[_Message, ...]
+    id: str = ""
+    title: str = ""
+    assistants: tuple[_Assistant, ...] = ()
+    created: Time = None
+    updated: Time = None
+
+
+def read(data: dict[str, Any]) -> Chat:
+    """Raises ValueError."""
+    thread = checked(_Thread, data)
+    settings = ChatSettings(system_prompt="".join(assistant.instructions for assistant in thread.assistants[:1]))
+    first = next(filter(None, (message.created_at for message in thread.thread_messages)), None)
+    created = thread.created or first or thread.updated or time.time()
+    chat = Chat(
+        thread.title,
+        settings,
+        created=created,
+        updated=thread.updated or created,
+        id=stable_id("jan", thread.id or data),
+    )
+    entries: list[tuple[str, str | None, Node]] = []
+    for place, message in enumerate(thread.thread_messages):
+        parent = message.metadata.get(
+            "parentId", entries[-1][0] if entries else None
+        )  # threads that branch have one
+        entries.append((message.id or str(place), parent and str(parent), message.node(chat)))
+    link(chat, entries)
+    return chat
