@@ -96,7 +96,10 @@ def test_a_zip_of_parts_and_a_folder(bring, tmp_path):
             archive.writestr(f"export/conversations-00{number}.json", json.dumps([chatgpt(str(number))]))
         archive.writestr("export/user.json", "{}")
         archive.writestr("__MACOSX/export/._1.conversation.json", "\0")
-    assert bring(tmp_path / "export.zip").summary() == "Imported 2 chats."
+    assert (
+        bring(tmp_path / "export.zip").summary()
+        == "Imported 2 chats. Passed over 1 file with no conversations: user.json."
+    )
     (tmp_path / "lm/work").mkdir(parents=True)
     (tmp_path / "lm/work/1.conversation.json").write_text(json.dumps(lm_studio()))
     assert bring(tmp_path / "lm").summary() == "Imported 1 chat."

@@ -72,7 +72,6 @@ def test_excel_has_true_row_numbers_and_a_header_in_each_passage(tmp_path):
     assert all(text.startswith("Day | Units | Price\n") for _, text in rest)
 
 
-CLEAN = 'Name,Price,Note\nCafé,1234.5,"one, two"\nThé,0.25,x\n'
 GERMAN = "Name;Price;Note\r\nCafé;1.234,5;one, two\r\nThé;0,25;x\r\n"
 
 
@@ -84,17 +83,17 @@ GERMAN = "Name;Price;Note\r\nCafé;1.234,5;one, two\r\nThé;0,25;x\r\n"
         GERMAN.replace(";", "\t").encode("utf-16"),
         f"sep=;\n{GERMAN}".encode("utf-8-sig"),
         f"Prices, 2025;;\n\n{GERMAN};;\n".encode(),
-        f"Prices\n{CLEAN}".encode(),
-        CLEAN.replace("1234.5", '"1234,5"').replace("0.25", '"0,25"').encode(),
+        'Prices\nName,Price,Note\nCafé,"1.234,5","one, two"\nThé,"0,25",x\n'.encode(),
     ],
 )
-def test_a_csv_as_people_save_it_reads_as_the_clean_one(tmp_path, data):
-    [(_, clean)] = read(tmp_path / "clean.csv", CLEAN)
-    assert clean == "Name | Price | Note\nCafé | 1234.5 | one, two\nThé | 0.25 | x"
-    assert read(tmp_path / "saved.csv", data)[-1][1] == clean
+def test_a_csv_as_people_save_it_reads_as_it_is_shown(tmp_path, data):
+    assert (
+        read(tmp_path / "saved.csv", data)[-1][1]
+        == "Name | Price | Note\nCafé | 1.234,5 | one, two\nThé | 0,25 | x"
+    )
 
 
-def test_a_number_that_could_be_either_is_left_as_written(tmp_path):
+def test_a_number_is_never_rewritten(tmp_path):
     assert read(tmp_path / "a.csv", 'a,b\nx,"1,234"\n')[0][1] == "a | b\nx | 1,234"
     assert read(tmp_path / "b.csv", "a;b;c\nx;1,234;2.5\n")[0][1] == "a | b | c\nx | 1,234 | 2.5"
 
@@ -108,9 +107,9 @@ def test_a_tables_header_may_be_missing_or_short(tmp_path):
         read(tmp_path / "c.csv", 'name,size\n"koala,5\nemu,6')
 
 
-def test_semicolons_alone_do_not_make_a_comma_decimal(tmp_path):
+def test_commas_in_numbers_stay_beside_semicolons(tmp_path):
     assert read(tmp_path / "a.csv", "a;b\nx;1,200\ny;15,000\n")[0][1] == "a | b\nx | 1,200\ny | 15,000"
-    assert read(tmp_path / "b.csv", "a;b\n0,5;1,200\n")[0][1] == "a | b\n0.5 | 1.200"
+    assert read(tmp_path / "b.csv", "a;b\n0,5;1,200\n")[0][1] == "a | b\n0,5 | 1,200"
 
 
 @pytest.mark.parametrize(
@@ -166,7 +165,7 @@ def test_email_is_decoded(tmp_path):
         ("a.xlsx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "password"),
         ("a.txt", b"\x89PNG\0\0\0\r\xff\0\xfe" * 9, "not a text file"),
         ("a.md", b" \n", "no text found"),
-        ("a.pages", b"", "Export it"),
+        ("a.numbers", b"", "Export it"),
     ],
 )
 def test_an_unreadable_file_is_named_with_its_cause(tmp_path, name, data, cause):
@@ -193,7 +192,7 @@ def test_limits_are_refused(tmp_path):
             read(tmp_path / name)
 
 
-def test_a_sheet_that_would_fill_the_memory_costs_only_that_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_MEMORY_BYTES", 300 * 10**6)
-    with pytest.raises(AppError, match=r"sparse\.xlsx"):
-        read(samples.excel(tmp_path / "sparse.xlsx", {"A": {1: ["x"], 1_000_000: [None] * 99 + ["y"]}}))
+def test_a_file_that_would_fill_the_memory_costs_only_that_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_MEMORY_BYTES", 10**6)
+    with pytest.raises(AppError, match=r"big\.xlsx takes over"):
+        read(samples.excel(tmp_path / "big.xlsx", {"A": {row: [row] * 9 for row in range(1, 5000)}}))

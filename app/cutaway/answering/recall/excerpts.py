@@ -13,9 +13,10 @@ _SENTENCE = re.compile(r".{1,300}?(?:[.!?]\s+|[。！？\n]|\Z)|.{1,300}", re.DO
 
 
 def excerpt(recalled: Recalled, question: str, most: int) -> Recalled:
-    """Of a message longer than `most` characters, the run of sentences that shares most with the question."""
-    if len(recalled.text) <= most:
+    """Of a message longer than `most` bytes, the run of sentences that shares most with the question."""
+    if (size := len(recalled.text.encode(errors="replace"))) <= most:
         return recalled
+    most = most * len(recalled.text) // size
     wanted = set(terms.with_fragments(question[:20_000]))
     sentences = _SENTENCE.findall(recalled.text[:200_000])
     found = [wanted.intersection(terms.with_fragments(sentence)) for sentence in sentences]

@@ -73,8 +73,12 @@ class Ranking:
         for term in wanted:
             expression = self._index.expression_for_run(term) if len(term) == 4 else f'"{terms.terms(term)}"'
             places, _ = self.places(self._index.matching(expression, first, last))
+            is_telling = len(term) > 2 or not (term.isascii() and term.isalpha())
+            self._names_something |= is_telling and 0 < len(places) <= max(_COMMON * len(self.rows), 4)
             yield places, _RUN_WEIGHT if len(term) == 4 and term not in words else 1.0
-        yield from ((np.flatnonzero(dated), _DATE_WEIGHT) for dated in self._dated(question))
+        for dated in self._dated(question):
+            self._names_something |= bool(dated.any())
+            yield np.flatnonzero(dated), _DATE_WEIGHT
 
     def _keywords(self, question: str) -> np.ndarray:
         count = len(self.rows)
@@ -84,7 +88,6 @@ class Ranking:
             scores[places] += (
                 weight * rarity**2
             )  # for the question's side and the message's: most of chat is filler
-            self._names_something |= 0 < len(places) <= max(_COMMON * count, 4)
         lengths = self.rows["length"] / max(self.rows["length"].mean(), 1)
         damped: np.ndarray = scores / (1 + _SATURATION * (1 - _LENGTH_EFFECT + _LENGTH_EFFECT * lengths))
         return damped

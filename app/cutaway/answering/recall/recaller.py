@@ -135,7 +135,7 @@ class Recaller:
         if (budget := min(int(space.window * _WINDOW_SHARE), _MOST_TOKENS, space.free)) < _LEAST_TOKENS:
             return NO_INFO
         # What is recalled pushes more out, and that may be needed too.
-        first_kept = max(prompter.kept(asking.given, extra=" an" * budget).first, has_left)
+        first_kept = max(prompter.kept(asking.given, extra=space.shorten(" an" * budget, budget)).first, has_left)
         question = asking.path[-1].content
         ranked = [excerpt(found, question, budget * 3 // 2) for found in self._ranked(asking, first_kept, others)]
         chosen, tokens = _fill(space, ranked, budget)

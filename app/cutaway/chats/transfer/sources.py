@@ -39,14 +39,14 @@ class Source:
 
 def _is_history(source: Source) -> bool:
     """One that cannot be opened counts, so that the import names its fault."""
+    if re.search(r"(^|[./])conversations?(-\d+)?\.json$", source.name.lower()):
+        return True
     try:
         with source.open() as file:
             start = file.read(_SNIFFED).replace(b"\0", b"").decode("latin-1")
     except (OSError, *_ZIP_FAULTS):
         return True
-    return bool(
-        _OF_A_HISTORY.search(start) or re.search(r"(^|[./])conversations?(-\d+)?\.json$", source.name.lower())
-    )
+    return bool(_OF_A_HISTORY.search(start))
 
 
 def _histories(sources: list[Source], where: Path, passed_over: list[str]) -> list[Source]:

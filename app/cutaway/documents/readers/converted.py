@@ -1,9 +1,12 @@
 """Formats that a library turns into HTML or text: PowerPoint, Word 97 and RTF."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
+
+import office_oxide
 
 from ...errors import AppError
 from ..passages import Block
@@ -22,18 +25,12 @@ _LOOKS = [
 _FIRST_MARK = 0xFDD0  # of characters that Unicode keeps for a program's own use, one for each look
 
 
-def _as_html(data: bytes, kind: Literal["doc", "ppt", "pptx"]) -> str:
-    import office_oxide
-
+def _opened(data: bytes, kind: Literal["doc", "ppt", "pptx"]) -> office_oxide.Document:
     try:
-        return office_oxide.Document.from_bytes(data, kind).to_html()
+        return office_oxide.Document.from_bytes(data, kind)
     except office_oxide.OfficeOxideError as error:
         if re.search("encrypt|password", str(error), re.IGNORECASE):
             raise AppError(LOCKED) from None
-        if re.search(r"Word (6|95)|PowerPoint (4|95)", str(error)):
-            raise AppError(
-                "is from before Office 97, which is not read. Save it again in a newer format."
-            ) from None
         raise
 
 
@@ -41,14 +38,24 @@ def _paragraphs(blocks: list[Block]) -> Iterator[Block]:
     return (replace(block, unit="paragraph", number=number) for number, block in enumerate(blocks, start=1))
 
 
+def _is_blank(slide: dict[str, Any]) -> bool:
+    is_bare = all(element["type"] == "text_box" for element in slide["elements"])
+    return is_bare and not re.search(r'"type": "(text|image|table)"', json.dumps(slide))
+
+
 def slides(data: bytes, kind: Literal["ppt", "pptx"], unread: Unread) -> Iterator[Block]:
-    for number, slide in enumerate(_as_html(data, kind).split("<hr />"), start=1):
+    deck = _opened(data, kind)
+    # Its HTML leaves blank slides out, and they still count.
+    numbers = (number for number, slide in enumerate(deck.to_ir()["sections"], start=1) if not _is_blank(slide))
+    number = 0
+    for slide in deck.to_html().split("<hr />"):
+        number = next(numbers, number + 1)
         blocks = html.read(re.sub("<aside[^>]*>", "<aside>Notes:", slide), unread)
         yield from (replace(block, unit="slide", number=number) for block in blocks)
 
 
 def word_97(data: bytes, unread: Unread) -> Iterator[Block]:
-    return _paragraphs(html.read(_as_html(data, "doc"), unread))
+    return _paragraphs(html.read(_opened(data, "doc").to_html(), unread))
 
 
 def _with_looks_marked(source: str) -> str:
@@ -79,6 +86,7 @@ def rtf_text(data: bytes) -> str:
 
     # Footnotes and text boxes are in groups that the library would skip.
     source = re.sub(r"(\\\*)?\\(footnote|shptxt|annotation)\b", r" \\~", data.decode("cp1252", "replace"))
+    source = re.sub(r"(?<=\w)\\\*(?=\\)", "", source)  # in mid-group it excuses one word, not the whole group
     text = rtf_to_text(_with_looks_marked(source), errors="replace")
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     first, *rest = re.split("([\ufdd0-\ufddb])", text)

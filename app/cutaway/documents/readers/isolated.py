@@ -40,9 +40,9 @@ def _from_compound_file(data: bytes, unread: Unread) -> Iterable[Block]:
 
     from . import mail
 
+    if "EncryptedPackage".encode("utf-16-le") in data:
+        raise AppError(LOCKED)
     with olefile.OleFileIO(io.BytesIO(data)) as file:
-        if file.exists("EncryptedPackage") or file.exists("EncryptedSummary"):
-            raise AppError(LOCKED)
         if file.exists("WordDocument"):
             return converted.word_97(data, unread)
         if file.exists("PowerPoint Document"):

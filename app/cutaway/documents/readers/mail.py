@@ -4,6 +4,7 @@ import email
 import plistlib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from email.errors import HeaderParseError
 from email.header import Header, decode_header
 from email.message import Message
@@ -135,7 +136,9 @@ def saved_page(data: bytes, name: str, unread: Unread) -> Iterator[Block]:
         pages, sheets = (
             [text for part, text in texts.items() if part.get_content_subtype() == kind] for kind in ("html", "css")
         )
-    return iter(html.read(pages[0], unread, "".join(sheets)))
+    for number, text in enumerate(pages):  # the page, then its frames
+        for block in html.read(text, unread, "".join(sheets)):
+            yield replace(block, unit=f"frame {number}, line") if number else block
 
 
 def mailbox(data: bytes, name: str, unread: Unread) -> Iterator[Block]:

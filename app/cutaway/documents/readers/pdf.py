@@ -52,7 +52,7 @@ def _text(page: Any) -> str:
             while text[end : end + 1].isdecimal() and abs(measures(end)[0] - raised[0]) < 0.1 * height:
                 end += 1
             pieces += [text[done : found.start()], styled(text[start:end], Style(height=1))]
-            done = end
+            done = end + 2 * (text[end : end + 2] == "\r\n" and abs(measures(end + 2)[0] - line) < 0.1 * height)
     # PDFium marks a word that was hyphenated at the end of a line.
     return re.sub("[\r\ufffe\x02]", "", "".join(pieces) + text[done:])
 

@@ -48,6 +48,7 @@ _BINARY = {
         ".odg",
     ),
 }
+_SIGNATURES = (b"\xd0\xcf", b"PK", b"{\\rt", b"\x09\x00", b"\x09\x02", b"\x09\x04", b"\x09\x08")
 _CONVERT_FIRST = {".numbers", ".key"}
 _WEB_PAGE = re.compile(rb"\W{0,3}\s*<(!doctype html|html|table|head|meta|body|div)\b", re.IGNORECASE)
 # Passed over in a folder without a word. Any other kind is read if it turns out to be text.
@@ -118,7 +119,7 @@ def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterabl
     from . import books, html, mail  # they bring in lxml, which a launch can do without
 
     kind = PurePath(name).suffix.lower()
-    if kind in (".doc", ".xls") and not data.lstrip().startswith((b"\xd0\xcf", b"PK", b"{\\rt", b"\x09")):
+    if kind in (".doc", ".xls") and not data.startswith(_SIGNATURES):
         # What websites offer as Word and Excel files is often a page, or a table of text.
         kind = (
             ".mht"
@@ -162,6 +163,7 @@ def read_data(name: str, data: bytes, stopped: Stopped = bool) -> tuple[list[Pas
         raise AppError(f"{name} is malformed. Save it again, or as plain text.") from None
     if not found:
         note = str(unread)
+        note += ". If it is a scan, run text recognition (OCR) on it first" * ("no text" in note)
         raise AppError(
             f"{name} cannot be read: {note if 'no text' in note else f'no text found; {note}'.rstrip('; ')}."
         )

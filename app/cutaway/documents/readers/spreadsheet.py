@@ -13,6 +13,7 @@ from .package import Element, Package, attribute, child, name_of, value
 from .shown import LOCKED, Style, Unread, comment, joined
 
 Grid = dict[int, list[str]]  # by the row's number
+_PRINT_CODE = re.compile(r'&("[^"]*"|\d+|K\w{6}|\w)')  # a header's fonts, fields and alignment
 _HEIGHTS = {"superscript": 1, "subscript": -1}
 
 
@@ -118,8 +119,13 @@ class _Workbook:
     def _read_sheet(self, name: str, part: str) -> Iterator[Block]:
         grid: Grid = {}
         merged = []
+        margins = []
         row = 0
-        for element in self._package.each(part, "row", "mergeCell"):
+        for element in self._package.each(part, "row", "mergeCell", "oddHeader", "oddFooter"):
+            if name_of(element).startswith("odd"):
+                if text := " ".join(_PRINT_CODE.sub(" ", element.text or "").split()):
+                    margins.append(Block(text, f"sheet {name}, {name_of(element)[3:].lower()}", 1))
+                continue
             if name_of(element) == "mergeCell":
                 first, _, last = element.get("ref", "").partition(":")
                 merged.append((_place(first)[0], _place(last)[0], _place(first)[1]))
@@ -133,6 +139,7 @@ class _Workbook:
         self._add_comments(part, grid)
         yield from _sheet(name, grid, merged)
         yield from self._text_boxes(name, part)
+        yield from margins
 
     def blocks(self) -> Iterator[Block]:
         parts = self._package.related(self._main, "worksheet")
@@ -152,13 +159,21 @@ def read_xls(data: bytes, unread: Unread) -> Iterator[Block]:
     import xlrd
 
     try:
-        book = xlrd.open_workbook(file_contents=data, formatting_info=True, ragged_rows=True, logfile=io.StringIO())
+        book = xlrd.open_workbook(
+            file_contents=data,
+            formatting_info=True,
+            ragged_rows=True,
+            ignore_workbook_corruption=True,
+            logfile=io.StringIO(),
+        )
     except xlrd.XLRDError as error:
         if "encrypted" in str(error):
             raise AppError(LOCKED) from None
         raise
     if b"\x09\x08\x10\x00\x00\x06\x20\x00" in data:  # the record that begins a chart
         unread.remark("charts were not read")
+    if b"\xb6\x01\x12\x00" in data and not any(sheet.cell_note_map for sheet in book.sheets()):  # or a text box
+        unread.remark("text boxes were not read")
 
     def text_of(cell: xlrd.sheet.Cell) -> str:
         style = book.xf_list[cell.xf_index]

@@ -1,0 +1,207 @@
+import json
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
+
+import pytest
+
+import loopback
+from cutaway.answering.briefing import Briefing
+from cutaway.answering.erase import erase_chats
+from cutaway.answering.recall.for_requests import with_recall
+from cutaway.answering.request import build_request
+from cutaway.answering.services import Services
+from cutaway.answering.turn import Turn
+from cutaway.chats.reply_info import ReplyInfo
+from cutaway.chats.store import Store
+from cutaway.chats.transfer import own_json
+from cutaway.chats.tree import Node
+from cutaway.documents import indexing
+from cutaway.preferences import Preferences
+from cutaway.settings import ChatSettings, RemoteServer
+from cutaway.storage import paths
+from driving import chat_of, files_holding, store_chats
+from support import ENCODER, GREEDY, PROSE, SMOL, request
+
+SETTINGS = ChatSettings(sampling=GREEDY, window=384, max_tokens=8, tools=False)
+FILLER = PROSE.split(". ") * 4
+FACT = "My locker code is 7391."
+
+
+def long_chat(*opening, **fields):
+    return chat_of(*opening, *FILLER, settings=SETTINGS, **fields)
+
+
+@pytest.fixture
+def services(smol):
+    with closing(Services(smol, Preferences(embedder=""))) as services:
+        yield services
+
+
+@pytest.fixture
+def store():
+    with closing(Store(paths.database_file())) as store:
+        yield store
+
+
+def recalled(services, store, chat, question):
+    store.merge([chat])
+    briefing = Briefing(services, store, chat, [*chat.path(), Node("user", question)], chat.settings, ())
+    list(briefing.steps())
+    return [found.text for found in briefing.given.recalled]
+
+
+def answer(services, store, chat, text, allow=None, **options):
+    question = chat.add(Node("user", text, chat.leaf))
+    reply = chat.add(Node("assistant", parent=question.id))
+    store.save(chat, list(chat.nodes.values()))
+    turn = Turn(services, store, chat, reply, SMOL, chat.settings, **options)
+    for _ in turn.events():
+        if turn.approval:
+            turn.approval.answer(allow)
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("fact", "question"),
+    [
+        (FACT, "What opens my locker?"),
+        ("我的护照放在蓝色抽屉里。", "护照在哪里？"),
+        ("وضعت المفتاح تحت السجادة", "أين مفتاح البيت"),
+        ("Der Kellerschlüssel liegt unter der Matte.", "Wo ist mein Schlüssel?"),
+    ],
+)
+def test_a_question_brings_back_what_left_in_any_language(services, store, fact, question):
+    assert fact in recalled(services, store, long_chat(fact, "Noted."), question)
+
+
+def test_nothing_comes_back_while_all_is_kept_or_for_a_question_that_names_nothing(services, store):
+    assert not recalled(services, store, chat_of(FACT, "Noted.", settings=SETTINGS), "My locker?")
+    assert not recalled(services, store, long_chat(FACT, "Noted."), "Go on")
+
+
+def test_a_date_finds_its_messages(services, store):
+    chat = long_chat("We painted a shed.", "Nice.")
+    for node in chat.path()[:2]:
+        node.created = datetime(2021, 5, 8, 12).timestamp()
+    assert "We painted a shed." in recalled(services, store, chat, "What happened on 8 May 2021?")
+
+
+@pytest.mark.parametrize("change", ["barred", "pinned", "other branch"])
+def test_what_is_never_recalled(services, store, change):
+    chat = long_chat(FACT, "Noted.")
+    fact, noted, *_ = chat.path()
+    fact.pinned = change == "pinned"
+    fact.info = ReplyInfo(barred=change == "barred")
+    if change == "other branch":
+        noted.parent = chat.add(Node("user", "Hello.")).id
+        chat.leaf = list(chat.nodes)[-2]
+    assert FACT not in recalled(services, store, chat, "What is my locker code?")
+
+
+def test_of_a_long_message_the_part_that_bears_on_it(services, store):
+    text = f"{PROSE} {FACT} {PROSE}"
+    [part] = [
+        found for found in recalled(services, store, long_chat(text, "Noted."), "Locker code?") if FACT in found
+    ]
+    assert part in text and len(part) < 300
+
+
+def test_embeddings_find_a_paraphrase(services, store, encoder):
+    chat = long_chat("I am allergic to peanuts.", "Noted.")
+    question = "Which foods must one avoid?"
+    assert "I am allergic to peanuts." not in recalled(services, store, chat, question)
+    services.preferences.embedder = ENCODER
+    assert list(services.recaller.catch_up(chat, store)) and not list(services.recaller.catch_up(chat, store))
+    assert "I am allergic to peanuts." in recalled(services, store, chat, question)
+
+
+def test_a_turn_reads_only_its_question_and_what_it_recalls(services, store):
+    chat = long_chat(FACT, "Noted.", *FILLER[:10], "My bus is the 52.", "Noted.")
+    first = answer(services, store, chat, "What is my locker code?")
+    stats = (second := answer(services, store, chat, "Which bus is mine?")).info.stats
+    assert first.info.recalled and "My bus is the 52." in [found.text for found in second.info.recalled]
+    assert stats.reread_tokens == 0 and stats.prefill_tokens <= second.info.recalled_tokens + 40
+    assert second.info.recalled_tokens <= SETTINGS.window * 3 / 8
+
+
+def test_what_was_recalled_survives_saving_and_an_export(services, store):
+    chat = long_chat(FACT, "Noted.")
+    reply = answer(services, store, chat, "What is my locker code?")
+    assert store.load(chat.id).path()[-1].info.recalled == reply.info.recalled
+    store.merge([copy := replace(own_json.read(json.loads(json.dumps(own_json.write(chat)))), id="copy")])
+    assert [found.text for found in store.load(copy.id).path()[-1].info.recalled] == [
+        found.text for found in reply.info.recalled
+    ]
+
+
+def test_other_chats_are_sources_only_where_that_is_turned_on(services, store):
+    store.merge([chat_of(FACT, "Noted.", folder="Gym"), chat_of("A locker is a cupboard.", "Yes.")])
+    asking = chat_of("Hello", "Hi.", settings=SETTINGS, folder="Gym")
+    assert not recalled(services, store, asking, "My locker code?")
+    services.preferences.recall_folders = ("Gym",)
+    found = recalled(services, store, asking, "My locker code?")
+    assert FACT in found and "A locker is a cupboard." not in found
+    services.preferences.recall_all_chats = True
+    assert "A locker is a cupboard." in recalled(services, store, asking, "Is a locker a cupboard?")
+
+
+@pytest.mark.parametrize("allow", [True, False])
+def test_a_server_gets_other_chats_only_when_allowed(services, store, allow):
+    store.merge([chat_of(FACT, "Noted.")])
+    services.preferences.recall_all_chats = True
+    chunk = json.dumps({"choices": [{"delta": {"content": "Hm."}, "finish_reason": "stop"}]})
+    with loopback.answering(f"data: {chunk}\n\n".encode()) as server:
+        services.preferences.servers = {"far": RemoteServer(server.url)}
+        chat = chat_of("Hello", "Hi.", settings=replace(SETTINGS, server="far"))
+        answer(services, store, chat, "My locker code?", allow)
+    assert (b"7391" in server.body) == allow
+    assert "7391" not in str(build_request(chat, chat.path(), replace(SETTINGS, server="another")))
+
+
+def test_erasing_a_chat_leaves_none_of_it_with_those_that_recalled_it(start, tiny_model, store, home):
+    engine = start(tiny_model(), cache_dir=paths.cache_dir())
+    store.merge([source := chat_of(FACT, "Noted.", title="Gym")])
+    chat = chat_of("Hello", "Hi.", settings=replace(SETTINGS, window=2000))
+    with closing(Services(engine, Preferences(embedder="", recall_all_chats=True))) as services:
+        assert answer(services, store, chat, "My locker code?").info.recalled[0].title == "Gym"
+        engine.unload().result()
+        assert "index.json" in files_holding(home, "7391")
+        erase_chats([source.id], store, services.documents, engine)
+    assert not files_holding(home, FACT) and not store.load(chat.id).path()[-1].info.recalled
+
+
+def test_a_request_may_ask_for_recall(smol):
+    asked = request(FACT, "Noted.", *FILLER, "What is my locker code?", window=384)
+    changed = with_recall(smol, asked)
+    assert FACT in changed.messages[-1].content and changed.messages[:-1] == asked.messages[:-1]
+
+
+def test_the_command_shows_what_would_be_given(cutaway):
+    store_chats(chat := long_chat(FACT, "Noted."))
+    lines = cutaway(
+        "chats", "recall", chat.id, "--model", SMOL, "--json", stdin=b"My locker code?\nGo on\n"
+    ).splitlines()
+    first, second = map(json.loads, lines)
+    assert {"chat": chat.id, "index": 0, "text": FACT} in first["recalled"] and not second["recalled"]
+    assert first["kept"] == list(range(first["kept"][0], len(chat.nodes))) and 0 < first["prompt_tokens"] <= 384
+
+
+def test_a_long_file_is_read_to_its_end(start, tiny_model, store, tmp_path, monkeypatch):
+    engine = start(tiny_model())
+    asked = []
+    generate = engine.generate
+    monkeypatch.setattr(
+        engine, "generate", lambda request: asked.append(request.messages[-1].content) or generate(request)
+    )
+    (file := tmp_path / "long.txt").write_text("\n".join(f"Line {number} is here." for number in range(400)))
+    chat = chat_of("Hello", "Hi.", settings=replace(SETTINGS, window=1200))
+    with closing(Services(engine, Preferences())) as services:
+        list(indexing.add_files(services.documents.attachments(chat.id, private=False, create=True), [file]))
+        info = answer(services, store, chat, "Summarise it.", whole=[str(file)]).info
+    text = "".join(
+        "".join(part.split("\n</source>")[0].partition('">\n')[2] for part in ask.split("<source")) for ask in asked
+    )
+    assert all(f"Line{number}ishere." in "".join(text.split()) for number in range(400))
+    assert info.whole.read == info.whole.passages and info.whole.parts > 5
+    assert info.sources and all(source.notes for source in info.sources) and "notes on all of it" in asked[-1]
