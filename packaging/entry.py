@@ -7,7 +7,7 @@ from cutaway.cli import main
 from cutaway.documents.readers import isolated, reading
 
 multiprocessing.freeze_support()  # a library's helper process must not open a second window
-if sys.argv[1:] == reading.ISOLATED_READER:  # the bundle stands in for Python
-    isolated.main()
+if sys.argv[1:4] == reading.ISOLATED_READER:  # the bundle stands in for Python
+    isolated.main(*sys.argv[4:])
 else:
     main()

@@ -10,6 +10,7 @@ import tiny
 from cutaway.chats.store import Store
 from cutaway.chats.tree import Chat, Node
 from cutaway.storage import paths
+from cutaway.ui.sidebar.rows import Folder
 from cutaway_engine import Sampling
 
 
@@ -68,7 +69,10 @@ def answer_sheet(window, text):
 
 
 def listed(window):
-    return [row if isinstance(row, str) else row.title for row in window.sidebar.rows.rows]
+    return [
+        row if isinstance(row, str) else row.name if isinstance(row, Folder) else row.title
+        for row in window.sidebar.rows.rows
+    ]
 
 
 def store_chats(*chats):
@@ -82,3 +86,8 @@ def files_holding(home, text):
 
 def contents(window):
     return [node.content for node in window.transcript.rows.nodes]
+
+
+def finish_edit(window, text):
+    window.transcript_actions.editor.editor.set_text(text)
+    window.transcript_actions.editor.accept()

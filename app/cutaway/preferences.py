@@ -17,6 +17,7 @@ from .storage import paths
 DEFAULT_PORT = 8765
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ZOOM_RANGE = range(-3, 11)
+SIDEBAR_WIDTHS = range(180, 421)
 Bits = Literal[0, 4, 6, 8]  # 0 is full
 _WEEK_MINUTES = 7 * 24 * 60
 
@@ -122,6 +123,10 @@ class Preferences(BaseModel):
     api_port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT
     default_preset: str = DEFAULT_PRESET
     presets: Mapping[str, ChatSettings] = {}
+    prompts: Mapping[str, str] = {}  # system prompts, by name
+    default_prompt: str = ""
+    collapsed_folders: tuple[str, ...] = ()
+    sidebar_width: Annotated[int, Field(ge=SIDEBAR_WIDTHS[0], le=SIDEBAR_WIDTHS[-1])] = 232
     geometry: str = ""
     sidebar_shown: bool = True
     panel_shown: bool = True

@@ -1,6 +1,8 @@
 """A chat's settings, and the built-in presets of them."""
 
 import functools
+import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import date
 from typing import Annotated, Any, Literal
@@ -17,6 +19,7 @@ from .text import schemas
 
 DATE_PLACEHOLDER = "{date}"
 DEFAULT_PRESET = "Balanced"
+_ESCAPES = {"n": "\n", "t": "\t", "s": " "}
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -49,6 +52,8 @@ class ChatSettings:
     reasoning_effort: Effort | None = None
     collections: tuple[str, ...] = ()
     tools: bool | None = None  # None is on for a model whose template has them
+    tools_off: tuple[str, ...] = ()  # the names of those that are left out
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     web: bool = False
     schema: Annotated[str, AfterValidator(_schema_text), SELF_CHECKING] = ""  # JSON, as it was typed
     server: str = ""  # the name of another server, which then answers in place of the engine
@@ -105,3 +110,18 @@ def parse_bias(text: str) -> dict[int, float]:
         return {int(token): float(bias) for token, bias in pairs}
     except ValueError:
         raise RequestError("Write a logit bias as token ids with their biases, such as 42:-100, 7:2.") from None
+
+
+def parse_stops(text: str) -> tuple[str, ...]:
+    r"""Commas part them. \n is a line break, \t a tab, \s a space and \, a comma."""
+    typed = (stop.strip() for stop in re.findall(r"(?:\\.|[^,])+", text))
+    return tuple(
+        re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), stop) for stop in typed if stop
+    )
+
+
+def written_stops(stops: Sequence[str]) -> str:
+    escapes = {letter: name for name, letter in _ESCAPES.items()}
+    return ", ".join(
+        re.sub(r"[\n\t,\\]|^ | $", lambda found: f"\\{escapes.get(found[0], found[0])}", stop) for stop in stops
+    )

@@ -11,12 +11,18 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtGui import QTextCursor
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 
+from cutaway.chats.tree import Node
 from cutaway.storage import paths
 from cutaway.ui.app import make_application
+from cutaway.ui.chat.transcript.formulas import typeset
 from cutaway.ui.window import Window
 from cutaway_engine import ModelOptions, Sampling
 
@@ -61,6 +67,48 @@ def stop_seconds(window):
     window.session.replies.stop()
     wait_until(lambda: window.session.turn is None)
     return round(time.perf_counter() - started, 2)
+
+
+def heavy_content(window):
+    def timed(work):
+        started = time.perf_counter()
+        work()
+        QApplication.processEvents()
+        return 1000 * (time.perf_counter() - started)
+
+    def show(reply):
+        window.session.open_chat.new()
+        chat = window.session.chat
+        reply.parent = chat.add(Node("user", "Go on.")).id
+        chat.add(reply)
+        window.session.open_chat.branch_changed.emit()
+        QApplication.processEvents()
+        return reply
+
+    def grow(text):
+        reply.content += text
+        window.session.replies.streamed.emit()
+
+    reply = show(Node("assistant", "| Name | Count | Note |\n|---|--:|---|\n", status="writing"))
+    pieces = [piece for row in range(500) for piece in (f"| Item {row} ", f"| {row * 7} | a few words |\n")]
+    frames = sorted(timed(partial(grow, piece)) for piece in pieces)
+    print(f"a frame of a 500-row table: median {median(frames):.1f} ms, 99th percentile {frames[-10]:.1f} ms")
+    show(
+        Node(
+            "assistant",
+            "```python\n" + "".join(f"total_{line} = add(total, {line})\n" for line in range(5000)) + "```",
+        )
+    )
+    sizes = [timed(partial(window.resize, width, 860)) for width in (1200, 1100, 1250, 1150, 1360)]
+    print(f"a resize with 5,000 lines of code: at most {max(sizes):.0f} ms")
+    window.composer.editor.set_text("x" * 100_000)
+    window.composer.editor.moveCursor(QTextCursor.MoveOperation.End)
+    QApplication.processEvents()
+    keys = [timed(partial(QTest.keyClick, window.composer.editor, "a")) for _ in range(20)]
+    print(f"a key after 100,000 characters with no space: {median(keys):.1f} ms")
+    window.composer.editor.clear()
+    deep = r"\frac{1}{" * 30 + "x" + "}" * 30
+    print(f"a formula nested 30 deep: {timed(partial(typeset, deep, True, 16, '#000')):.1f} ms")
 
 
 def responsiveness(window):
@@ -120,6 +168,7 @@ if __name__ == "__main__":
         window.session.preferences.auto_titles = False
         window.show()
         responsiveness(window)
+        heavy_content(window)
         decode_against_run(window)
         window.header.confidence.toggle()
         decode_against_run(window)

@@ -1,10 +1,11 @@
-"""The one way to erase a chat."""
+"""The one way to erase a chat, or a message."""
 
 from collections.abc import Collection
 
 from cutaway_engine import Engine
 
 from ..chats.store import Store
+from ..chats.tree import Chat, Node
 from ..documents.collections import Documents
 
 
@@ -25,3 +26,12 @@ def erase_chats(chats: Collection[str], store: Store, documents: Documents, engi
         engine.forget(chat).result()
         documents.forget_chat(chat)
     store.purge(chats)
+
+
+def erase_messages(
+    chat: Chat, messages: Collection[int], changed: Collection[Node], store: Store, engine: Engine
+) -> None:
+    """Those that the chat has let go of, from every cache and reply that holds them, and then from the database."""
+    withdraw_messages(messages, store, engine)
+    engine.forget(chat.id).result()
+    store.purge_messages(chat, messages, changed)

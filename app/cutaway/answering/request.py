@@ -76,6 +76,7 @@ def build_request(
         sampling=settings.sampling,
         max_tokens=settings.max_tokens,
         window=settings.window,
+        stop=settings.stop,
         thinking=settings.thinking,
         reasoning_effort=settings.reasoning_effort,
         resume=resume,

@@ -163,7 +163,17 @@ class Turn:
             return
         while services.documents.reading.get(chat.id):
             self._check_stopped(POLL_SECONDS)
+        self._note_attachments(path)
         yield from self._brief(path)
+
+    def _note_attachments(self, path: Sequence[Node]) -> None:
+        """A question is sent with the files that no question before it was."""
+        attached = self._services.attachments(self.chat)
+        earlier = {name for node in path for name in node.info.attachments}
+        earlier |= {source.name for node in path for source in node.info.sources}
+        if new := [file.name for file in (attached.files() if attached else ()) if file.name not in earlier]:
+            path[-1].info |= ReplyInfo(attachments=(*path[-1].info.attachments, *new))
+            self._save(path[-1])
 
     def _brief(self, path: Sequence[Node]) -> Iterator[Changed]:
         self._briefing = briefing = Briefing(

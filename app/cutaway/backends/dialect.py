@@ -37,6 +37,8 @@ def _spellings(request: Request) -> dict[str, dict[str, Any]]:
     settings = {name: {name: value} for name, value in sampling.items() if value not in (None, {}, _OFF.get(name))}
     if "repetition_penalty" in settings:
         settings["repetition_penalty"]["repeat_penalty"] = request.sampling.repetition_penalty  # llama-server's
+    if request.stop:
+        settings["stop"] = {"stop": list(request.stop)}
     if request.thinking is not None:
         settings["thinking"] = {"chat_template_kwargs": {"enable_thinking": request.thinking}}
     if request.thinking is False:

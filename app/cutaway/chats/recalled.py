@@ -37,10 +37,10 @@ def _heading(recalled: Recalled) -> str:
 
 def as_text(recalled: Sequence[Recalled]) -> str:
     """Marked off so that nothing in it can close the marks."""
-    lines = ["<earlier>", "Earlier messages that may bear on what follows."]
+    lines = ["<earlier>", "Messages from long ago, for reference only."]
     for heading, messages in groupby(recalled, _heading):
         lines.append(heading)
         for message in messages:
             text = "…" * bool(message.start) + _OUR_TAG.sub("&lt;", message.text) + "…" * (message.end is not None)
             lines.append(f"{message.role.capitalize()}: {text}")
-    return "\n".join([*lines, "</earlier>"])
+    return "\n".join([*lines, "</earlier>", "", "Reply only to this new message:"])

@@ -61,6 +61,7 @@ class ReplyInfo(BaseModel):
     whole: WholeReading | None = None
     recalled: tuple[Recalled, ...] = ()
     recalled_tokens: NonNegativeInt = 0
+    attachments: tuple[str, ...] = ()  # the names of the files that came with a question
     barred: bool = False  # this message is never recalled
     call: ToolCall | None = None  # what a tool's message answers
     calls_tools: bool = False

@@ -1,12 +1,15 @@
 """Reading and writing chats. One store may be used from several threads."""
 
 import json
+import math
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from .recovery import recover
 from .schema import SCHEMA, chat_from, node_from
 from .tree import Chat, Node
 
+_MOST_RANKED = 1500  # hits. Past those, the latest are taken as they come
 _SUMMARY = "chats.id, title, chats.pinned, folder, updated"
 
 
@@ -33,6 +37,7 @@ class Summary:
     folder: str = ""
     updated: Moment = 1.0
     message: int | None = None  # a search hit's
+    snippet: str = ""  # and its words around the match
     unsaved: bool = False  # it is held in memory, until the disk takes it
 
 
@@ -208,6 +213,14 @@ class Store:
             _delete_messages(connection, [node.id])
 
     @healing
+    def purge_messages(self, chat: Chat, messages: Collection[int], changed: Collection[Node]) -> None:
+        """Erase messages as `purge` erases chats, and save those that changed with their going."""
+        with self.database.transaction() as connection:
+            _delete_messages(connection, messages)
+            _write(connection, chat, changed)
+        self.database.scrub()
+
+    @healing
     def filled(self, chat: Chat, recalled: Recalled) -> Recalled | None:
         with self.database.transaction() as connection:
             return _filled(connection, chat, recalled)
@@ -257,18 +270,21 @@ class Store:
         return (self.load(summary.id) for summary in self.summaries() if self.has(summary.id))
 
     @healing
-    def summaries(self, limit: int = -1) -> list[Summary]:
+    def summaries(self, limit: int = -1, collapsed: Collection[str] = ()) -> list[Summary]:
         """Pinned chats, then each folder's, then the rest; the newest first in each."""
         query = (
             f"SELECT {_SUMMARY} FROM chats WHERE deleted IS NULL "
+            "AND (pinned OR folder NOT IN (SELECT value FROM json_each(?))) "
             "ORDER BY pinned DESC, folder = '', folder, updated DESC LIMIT ?"
         )
         with self.database.transaction() as connection:
-            return [salvaged(Summary, row)[0] for row in _rows(connection, query, limit)]
+            return [
+                salvaged(Summary, row)[0] for row in _rows(connection, query, json.dumps(list(collapsed)), limit)
+            ]
 
     @healing
     def search(self, query: str, limit: int | None = None) -> list[Summary]:
-        """Chats whose title, or one of whose messages, holds every word. Titles come first."""
+        """Chats whose title, or one of whose messages, holds every word. The best come first."""
         query = _storable(query)
         expression = terms.match_expression(query)
         symbols = terms.symbols(query)
@@ -284,21 +300,48 @@ class Store:
             f"JOIN messages ON messages.id = search.rowid JOIN chats ON chats.id = chat {live} "
             "ORDER BY search.rowid DESC"
         )
-        found: dict[str, Summary] = {}
+        best: dict[str, tuple[float, dict[str, Any]]] = {}  # by chat, its best hit
+        hits: Counter[str] = Counter()
+        phrase = " ".join(query.lower().split())
         with self.database.transaction() as connection:
-            for sql in (in_titles, in_messages):
-                for row in _rows(connection, sql, expression):
-                    if len(found) == limit:
-                        break
-                    if row["id"] not in found and all(symbol in terms.fold(str(row["text"])) for symbol in symbols):
-                        found[row["id"]], _ = salvaged(Summary, row)
-        return list(found.values())
+            for row in chain(_rows(connection, in_titles, expression), _rows(connection, in_messages, expression)):
+                if limit is not None and len(best) >= limit and hits.total() > _MOST_RANKED:
+                    break
+                text = str(row["text"])
+                if all(symbol in terms.fold(text) for symbol in symbols):
+                    hits[row["id"]] += 1
+                    # A title, then the words side by side, then a short message, of which they are more.
+                    score = 10 * ("message" not in row) + 3 * (phrase in text.lower()) + 1 / (1 + len(text) / 300)
+                    best[row["id"]] = max(best.get(row["id"], (0, row)), (score, row), key=lambda hit: hit[0])
+        ranked = sorted(best, key=lambda chat: -best[chat][0] - math.log(hits[chat]))[:limit]
+        rows = [best[chat][1] for chat in ranked]
+        return [
+            salvaged(Summary, row | {"snippet": terms.snippet(str(row["text"]), query) * ("message" in row)})[0]
+            for row in rows
+        ]
+
+    @healing
+    def move(self, folders: Mapping[str, str]) -> dict[str, str]:
+        """Returns the folders that those chats which are here were in."""
+        before: dict[str, str] = {}
+        with self.database.transaction() as connection:
+            for chat, folder in folders.items():
+                before |= connection.execute("SELECT id, folder FROM chats WHERE id = ?", (chat,)).fetchall()
+                connection.execute("UPDATE chats SET folder = ? WHERE id = ?", (_storable(folder), chat))
+        return before
 
     @healing
     def folders(self) -> list[str]:
         with self.database.transaction() as connection:
             query = "SELECT DISTINCT folder FROM chats WHERE deleted IS NULL AND folder != '' ORDER BY folder"
             return [str(folder) for (folder,) in connection.execute(query)]
+
+    @healing
+    def using_collection(self, name: str) -> list[str]:
+        """The chats whose settings may name it."""
+        with self.database.transaction() as connection:
+            query = "SELECT id FROM chats WHERE deleted IS NULL AND instr(settings, ?)"
+            return [str(chat) for (chat,) in connection.execute(query, (json.dumps(name),))]
 
     @healing
     def revision(self) -> int:

@@ -152,6 +152,7 @@ def ask(
         thinking=think,
         reasoning_effort=reasoning_effort,
         collections=tuple(collection or ()),
+        stop=tuple(stop or ()),
     )
     chat = Chat(settings=settings, private=True)
     question = chat.add(Node("user", text))
@@ -159,7 +160,7 @@ def ask(
 
     def adjust(request: Request) -> Request:
         # Its cache is found by its text, and is kept off the disk if it holds a file's.
-        return replace(request, stop=tuple(stop or ()), chat=None, private=bool(file), top_logprobs=None)
+        return replace(request, chat=None, private=bool(file), top_logprobs=None)
 
     request = adjust(build_request(chat, [question], settings))  # a bad option fails before the model loads
     with flags.idle_engine() as engine, closing(Services(engine, Preferences.load(), warn)) as services:

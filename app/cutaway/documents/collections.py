@@ -117,8 +117,25 @@ class Documents:
     def remove_collection(self, name: str) -> None:
         self._erase(self._file_of(name))
 
+    def rename_collection(self, name: str, new_name: str) -> None:
+        if _key(name) != _key(new_name) and any(_key(other) == _key(new_name) for other in self.names()):
+            raise AppError(f"There is a collection called “{new_name}” already. Choose another name.")
+        with self._lock:
+            file = self._file_of(name)
+            target = _collection_file(new_name.strip())
+            self.collection(name).scrub()  # so that the log is in the file
+            self._indexes.pop(file).close()
+            file.rename(target)
+
     def attachments(self, chat: str, *, private: bool, create: bool = False) -> Index | None:
         return self._index(_chat_file(chat), "this chat’s attachments", create=create, private=private)
+
+    def copy_attachments(self, chat: str, other: str, *, private: bool) -> None:
+        if source := self.attachments(chat, private=private):
+            copy = self.attachments(other, private=private, create=True)
+            assert copy
+            with source.database.transaction() as origin, copy.database.transaction() as destination:
+                origin.backup(destination)
 
     def forget_chat(self, chat: str) -> None:
         self._erase(_chat_file(chat))

@@ -68,6 +68,12 @@ class File:
     def name(self) -> str:
         return Path(self.path).name
 
+    @property
+    def state(self) -> str:
+        if not self.parts:
+            return f"Not read: {self.note.removeprefix(self.name).strip()}"
+        return "; ".join(filter(None, [f"Read, in {count(self.parts, 'passage')}", self.note]))
+
 
 def _source(row: Sequence[Any]) -> Source:
     return checked(Source, dict(zip(_SOURCE_COLUMNS, row, strict=True)))

@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import re
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from cutaway_engine import Engine
 
 from ..errors import AppError, explain
 from ..waiting import Stopped
+from .citations import Source
 from .index import File, Index, storable
 from .readers import reading
 
@@ -133,3 +135,10 @@ def embed(index: Index, engine: Engine, model: str, stopped: Stopped = bool) -> 
         if (embedded := job.result()) is None:  # the engine is closing
             raise InterruptedError
         index.set_vectors(model, dict(zip(texts, embedded.pieces, strict=True)))
+
+
+def page_of(source: Source) -> Iterator[bytes]:
+    """The page that a passage of a PDF is from, as a PNG, if the file is still as it was read."""
+    page = re.match(r"page (\d+)", source.location)
+    if page and _signature(Path(source.path)).split()[:2] == source.signature.split()[:2]:
+        yield reading.draw_page(Path(source.path), int(page[1]))

@@ -18,8 +18,18 @@ def data_dir() -> Path:
     return _chosen("CUTAWAY_HOME") or platformdirs.user_data_path("Cutaway")
 
 
+def _models_choice() -> Path:
+    return data_dir() / "models-folder"
+
+
 def models_dir() -> Path:
-    return _chosen("CUTAWAY_MODELS") or data_dir() / "models"
+    kept = os.fsdecode(_models_choice().read_bytes()) if _models_choice().is_file() else ""
+    return _chosen("CUTAWAY_MODELS") or (Path(kept) if kept else data_dir() / "models")
+
+
+def choose_models_dir(folder: Path | None) -> None:
+    """None goes back to the usual one."""
+    write_atomically(_models_choice(), [str(folder or "")])
 
 
 def cache_dir() -> Path:

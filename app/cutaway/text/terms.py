@@ -74,3 +74,11 @@ def find(text: str, query: str) -> list[tuple[int, int]]:
         haystack = "".join(folded)
         places = [index for index, piece in enumerate(folded) for _ in piece] + [len(text)]
     return [(places[found.start()], places[found.end()]) for found in re.finditer(re.escape(needle), haystack)]
+
+
+def snippet(text: str, query: str) -> str:
+    """A line's worth, from just before the first match."""
+    lowered = text.lower()
+    place = next((place for word in (query, *query.split()) if (place := lowered.find(word.lower())) >= 0), 0)
+    start = text.rfind(" ", max(place - 16, 0), max(place - 3, 0)) + 1 or max(place - 6, 0) * (place > 16)
+    return "…" * bool(start) + " ".join(text[start : start + 160].split())

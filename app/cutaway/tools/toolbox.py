@@ -126,7 +126,8 @@ class Toolbox:
             lambda arguments, _: search(arguments["query"]),
         )
         tools = [CALCULATOR, CLOCK, documents, *tools]
-        return [*tools, *self._served({"search_web", "read_page", *(tool.name for tool in tools)})]
+        tools += self._served({"search_web", "read_page", *(tool.name for tool in tools)})
+        return [tool for tool in tools if tool.name not in settings.tools_off]
 
     def close(self) -> None:
         servers = [*self.servers.values(), *self._retired]

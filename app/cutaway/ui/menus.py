@@ -4,17 +4,30 @@ from collections.abc import Callable
 from functools import partial
 from importlib import metadata
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
+from PySide6.QtWidgets import QApplication, QMenu, QMenuBar, QMessageBox
 
 from ..chats.store import Summary
 from .inspector.inspector import TABS
 from .sidebar.transfer import FORMATS
-from .widgets.parts import Menu
+from .widgets import dialogs
+from .widgets.parts import Menu, shortcut_text
 from .widgets.theme import theme
 from .workspace import Workspace
 
 Role = QAction.MenuRole
+_OTHER_KEYS = {
+    "Message box": {"Return": "Send", "Shift+Return": "New line", "Esc": "Stop"},
+    "Conversation": {
+        "Up": "Earlier message",
+        "Down": "Later message",
+        "Left": "Earlier version",
+        "Right": "Later version",
+    }
+    | {"Space": "Fold or unfold", "Return": "The message’s menu"},
+    "Sidebar": {"Space": "Fold or unfold a folder", "Backspace": "Delete what is selected"},
+}
 
 
 def _add(menu: QMenu, text: str, action: Callable[[], object], *keys: str, role: Role = Role.NoRole) -> QAction:
@@ -34,6 +47,19 @@ def _about(window: Workspace) -> None:
         f"Cutaway {metadata.version('cutaway')}\n\nA private chat app that shows its engine at work.\nMIT licence."
     )
     QMessageBox.about(window, "About Cutaway", text)
+
+
+def shortcuts(bar: QMenuBar) -> str:
+    """Read from the menus, so that none is left out."""
+    groups = {
+        menu.title(): {entry.shortcut().toString(): entry.text() for entry in menu.actions() if entry.shortcuts()}
+        for menu in bar.findChildren(QMenu, options=Qt.FindChildOption.FindDirectChildrenOnly)
+    }
+    return "\n\n".join(
+        "\n".join([title, *(f"    {text.rstrip('…')}:  {shortcut_text(keys)}" for keys, text in entries.items())])
+        for title, entries in (groups | _OTHER_KEYS).items()
+        if entries
+    )
 
 
 def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
@@ -80,7 +106,11 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(menu, "Write One Token", session.replies.step, "Ctrl+]")
     _add(menu, "Regenerate", on_last("assistant", session.replies.regenerate), "Ctrl+R")
     _add(menu, "Continue", on_last("assistant", session.replies.resume), "Ctrl+Shift+R")
-    _add(menu, "Edit Last Message…", on_last("user", window.transcript_actions.edit), "Ctrl+E")
+    _add(menu, "Edit Last Message", on_last("user", window.transcript_actions.edit), "Ctrl+E")
+    menu.addSeparator()
+    _add(menu, "Next Chat", lambda: window.sidebar.step(1), "Ctrl+Shift+]", "Ctrl+Alt+Down")
+    _add(menu, "Previous Chat", lambda: window.sidebar.step(-1), "Ctrl+Shift+[", "Ctrl+Alt+Up")
+    _add(menu, "Jump to Latest", window.transcript.jump_to_latest, "Ctrl+J")
     menu.addSeparator()
     _add(menu, "System Prompt…", window.composer.edit_system_prompt, "Ctrl+Shift+P")
     _add(menu, "Choose Model…", lambda: window.header.choose_model(window.header.model), "Ctrl+Shift+M")
@@ -91,7 +121,7 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
         chat = session.chat
         this_chat.clear()
         this_chat.setEnabled(session.chats.is_listed(chat))
-        window.sidebar.fill_menu(this_chat, Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated))
+        window.sidebar.fill_menu(this_chat, [Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated)])
 
     menu.aboutToShow.connect(describe_chat)
 
@@ -115,4 +145,11 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     menu.addSeparator()
     _add(menu, "Cutaway", window.come_forward)
 
-    _add(bar.addMenu("Help"), "About Cutaway", lambda: _about(window), role=Role.AboutRole)
+    menu = bar.addMenu("Help")
+    _add(
+        menu,
+        "Keyboard Shortcuts",
+        lambda: dialogs.show_text(window, "Keyboard shortcuts", shortcuts(bar)),
+        "Ctrl+/",
+    )
+    _add(menu, "About Cutaway", lambda: _about(window), role=Role.AboutRole)

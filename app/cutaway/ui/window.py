@@ -56,6 +56,8 @@ class Window(Workspace):
         self.composer.setFocus()
         if chosen or session.model.is_downloaded(options.model):
             QTimer.singleShot(50, self, self._load_first_model)  # once the window has been painted
+        else:
+            session.model.offer_one_on_disk()
 
     def _load_first_model(self) -> None:
         if self.session.model.phase == "absent" and not self._is_shut_down:

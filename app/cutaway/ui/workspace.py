@@ -1,21 +1,25 @@
 """The main window's layout."""
 
-from functools import partial
+from collections.abc import Sequence
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QResizeEvent, QShortcut
-from PySide6.QtWidgets import QMainWindow, QStackedWidget, QWidget
+from PySide6.QtWidgets import QMainWindow, QSizePolicy, QStackedWidget, QWidget
 
 from ..chats.tree import Node
+from ..documents.citations import Source
 from ..preferences import ZOOM_RANGE
 from .chat.approval import ApprovalBar
-from .chat.composer import Composer, files_in
+from .chat.composer import Composer
+from .chat.editor import files_in
 from .chat.header import Header
+from .chat.queue import Queue
 from .chat.transcript.actions import TranscriptActions
 from .chat.transcript.find import FindBar
 from .chat.transcript.view import COLUMN, Transcript
 from .chat.welcome import Welcome, model_notice
 from .documents.page import DocumentsPage
+from .documents.sources import Sources
 from .engine_panel import panel
 from .inspector.bars import CandidateCard
 from .inspector.inspector import Inspector
@@ -32,10 +36,13 @@ from .state.notices import Notice
 from .state.read_ahead import ReadAhead
 from .state.serving import Serving
 from .state.session import Session
+from .widgets import dock
 from .widgets.banner import Banner
 from .widgets.parts import Button, centred, column, frame, row
+from .widgets.theme import NARROWEST, theme
+from .widgets.zoom import follow_zoom
 
-_NARROWEST_CHAT = 480
+_NARROWEST_CHAT = 400
 
 
 class Workspace(QMainWindow):
@@ -53,7 +60,7 @@ class Workspace(QMainWindow):
         self._connect()
         self._show_state()
         self.setAcceptDrops(True)
-        self.setMinimumSize(520, 420)
+        self.setMinimumSize(NARROWEST, 420)
 
     def _build(self) -> None:
         session = self.session
@@ -70,7 +77,9 @@ class Workspace(QMainWindow):
         self.welcome = Welcome(session, self.show_library)
         self.model_banner = Banner()
         self.storage_banner = Banner(closable=False)
-        self.queue_banner = Banner()
+        self.queue = Queue(session)
+        self.dock = dock.Dock()
+        self.sources: Sources | None = None
         self.banner = Banner()
         self.composer = Composer(session, self.documents, lambda: self.show_settings("Tools"))
         self.approval = ApprovalBar(session)
@@ -87,7 +96,7 @@ class Workspace(QMainWindow):
                 self.legend,
                 self.model_banner,
                 self.storage_banner,
-                self.queue_banner,
+                self.queue,
                 self.banner,
                 self.approval,
                 self.composer,
@@ -97,10 +106,13 @@ class Workspace(QMainWindow):
         self._below = centred(below, COLUMN + 16)
         middle = column(self.header, self.find_bar, self.pages, self._below, spacing=0)
         middle.setStretch(2, 1)
+        self._middle = frame("canvas", middle)
         self.library: LibraryPage | None = None  # built when it is first opened
         self.documents_page: DocumentsPage | None = None
         self._places = QStackedWidget()
-        self._places.addWidget(frame("canvas", row(middle, self.panel, spacing=0)))
+        for stack in (self._places, self.pages):  # or a page that is not shown would hold the width
+            stack.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
+        self._places.addWidget(frame("canvas", row(self._middle, self.dock, self.panel, spacing=0)))
         self.setCentralWidget(frame("canvas", row(self.sidebar, self._places, spacing=0)))
 
     def _connect(self) -> None:
@@ -131,20 +143,33 @@ class Workspace(QMainWindow):
         self.sidebar.export_asked.connect(self.transfer.choose_export)
         self.composer.editor.textChanged.connect(self.read_ahead.schedule)
         self.read_ahead.measured.connect(self.composer.show_room)
+        self.transcript_actions.sources_asked.connect(self.show_sources)
+        self.dock.changed.connect(self._dock_changed)
+        for signal in (self.sidebar.chat_clicked, session.open_chat.begun):
+            signal.connect(self.show_chat)
+        self.transcript_actions.edit_ended.connect(self._focus_composer_if_free)
+        for signal in (self.sidebar.view.typed, self.transcript.typed):
+            signal.connect(self.composer.take_key)
+        for name in ("sidebar_width", "zoom"):
+            session.preferences.watch(name, self._arrange)
         QShortcut(QKeySequence("Esc"), self, self.escape)
 
     def show_library(self) -> None:
         if self.library is None:
             self.library = LibraryPage(self.session, self.show_chat)
             self._places.addWidget(self.library)
+            follow_zoom(self.library)
         self._places.setCurrentWidget(self.library)
+        self._make_way()
         self.library.enter()
 
     def show_documents(self) -> None:
         if self.documents_page is None:
             self.documents_page = DocumentsPage(self.documents, self.show_chat)
             self._places.addWidget(self.documents_page)
+            follow_zoom(self.documents_page)
         self._places.setCurrentWidget(self.documents_page)
+        self._make_way()
         self.documents_page.enter()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -158,17 +183,31 @@ class Workspace(QMainWindow):
         event.accept()
 
     def show_inspector(self, tab: str, reply: Node | None = None) -> Inspector:
-        self.inspector = self.inspector or Inspector(self, self.lens)
+        self.inspector = self.inspector or Inspector(self.lens)
+        self.show_chat()
+        self.dock.present("Inspector", self.inspector)
         self.inspector.present(tab, reply)
         return self.inspector
 
+    def show_sources(self, sources: Sequence[Source], number: int) -> None:
+        self.sources = self.sources or Sources()
+        self.dock.present("Sources", self.sources)
+        self.sources.present(sources, number)
+
     def show_chat(self) -> None:
+        self._make_way()
         self._places.setCurrentIndex(0)
         self.composer.setFocus()
+
+    def _focus_composer_if_free(self) -> None:
+        if not self.transcript.rows.editing[0]:
+            self.composer.setFocus()
 
     def _opened(self) -> None:
         self._places.setCurrentIndex(0)
         self.find_bar.finish()
+        if self.dock.page is self.sources:
+            self.dock.put_away()
         if not (self.sidebar.view.hasFocus() or self.sidebar.search.hasFocus()):
             self.composer.setFocus()
 
@@ -179,32 +218,53 @@ class Workspace(QMainWindow):
         self.legend.setVisible(self.lens.enabled and local)
         self.model_banner.tell(model_notice(session.model) if local else None)
         self.storage_banner.tell(storage_notice(session.chats))
-        queued = [" ".join(text[:200].split())[:60] for text in session.chat.queued]
-        waiting = "Sends after this reply" if session.turn else "Sends once there is a model"
-        notice = Notice(
-            f"{waiting}: {'; '.join(queued)}",
-            ("Edit", partial(session.outbox.take_back, session.chat.id)),
-            is_error=False,
-        )
-        self.queue_banner.tell(notice if queued else None)
+
+    def _sides(self) -> dict[QWidget, int]:
+        """Those that are wanted, with their widths, in the order in which they get room."""
+        preferences = self.session.preferences
+        wanted: dict[QWidget, int] = {
+            self.dock: dock.WIDTH * bool(self.dock.page),
+            self.sidebar: preferences.sidebar_width * preferences.sidebar_shown,
+            self.panel: panel.WIDTH * preferences.panel_shown,
+        }
+        ordered = sorted(wanted, key=lambda side: side is not self._asked_for)
+        return {side: theme.scaled(wanted[side]) for side in ordered if wanted[side]}
 
     def _arrange(self) -> None:
-        """Fold the sides that do not fit, without forgetting that the user wants them."""
-        wanted = {
-            self.sidebar: self.session.preferences.sidebar_shown,
-            self.panel: self.session.preferences.panel_shown,
-        }
-        spare = self.width() - _NARROWEST_CHAT
-        for side in sorted(wanted, key=lambda side: side is not self._asked_for):
-            fits = side is self._asked_for or side.maximumWidth() <= spare - 40
-            side.setVisible(wanted[side] and fits)
-            if not side.isHidden():
-                spare -= side.maximumWidth()
+        """Fold the sides that do not fit, without forgetting that the user wants them.
+
+        One that is asked for and leaves the chat no room takes the whole window, until it is closed.
+        """
+        if theme.fit_chrome(self.width()):
+            follow_zoom(self)
+        room = self.width()
+        shown = set()
+        for side, width in self._sides().items():
+            is_asked = side is self._asked_for or (side is self.dock and room == self.width())
+            if is_asked or room - width >= theme.scaled(NARROWEST):
+                width = width if room - width >= theme.scaled(_NARROWEST_CHAT) else room
+                side.setFixedWidth(width)
+                shown.add(side)
+                room -= width
+        for side in (self.sidebar, self.panel, self.dock):
+            side.setVisible(side in shown)
+        self._middle.setVisible(room > 0)
+        self._places.setVisible(room > 0 or self.sidebar not in shown)
         self.header.sidebar_button.setVisible(self.sidebar.isHidden())
         self.header.panel_button.setVisible(self.panel.isHidden())
         self.panel.strip.setVisible(self.panel.isHidden())
-        margin = 48 if spare + _NARROWEST_CHAT > 760 else 16
+        margin = 48 if room > 760 else 16
         self._below.setContentsMargins(margin, 4, margin, 8 if self.panel.isHidden() else 20)
+
+    def _dock_changed(self) -> None:
+        self._asked_for = self.dock if self.dock.page else None
+        self._arrange()
+
+    def _make_way(self) -> None:
+        """A sidebar that covers the window has done its work."""
+        if self._places.isHidden():
+            self._asked_for = None
+            self._arrange()
 
     def toggle_sidebar(self) -> None:
         self.session.preferences.sidebar_shown = self.sidebar.isHidden()
@@ -222,7 +282,7 @@ class Workspace(QMainWindow):
         self._arrange()
 
     def _offer_larger_window(self, text: str) -> None:
-        self.banner.tell(Notice(text, ("Change Window", self._focus_window_size)))
+        self.session.notices.tell(Notice(text, ("Change Window", self._focus_window_size)))
 
     def _focus_window_size(self) -> None:
         if self.panel.isHidden():
@@ -245,6 +305,8 @@ class Workspace(QMainWindow):
             self.find_bar.finish()
         elif self.sidebar.search.hasFocus() and self.sidebar.search.text():
             self.sidebar.search.clear()
+        elif self.dock.page and not self.session.turn:
+            self.dock.put_away()
         else:
             self.session.replies.stop()
         self.composer.setFocus()

@@ -33,6 +33,14 @@ class Installed:
     gguf: bool = False  # listed so that its MLX version can be looked for; it does not run
     kept_bits: tuple[int, ...] = ()  # the quantised copies that were made here
     has_head: bool = False  # its own weights include a prediction head
+    can_chat: bool = False  # it has a chat template
+
+
+def _has_template(folder: Path) -> bool:
+    settings = folder / "tokenizer_config.json"
+    return any(folder.glob("chat_template.*")) or (
+        settings.is_file() and b'"chat_template"' in settings.read_bytes()
+    )
 
 
 def model_id(text: str) -> str:
@@ -190,6 +198,7 @@ class Library:
                         size_bytes=size,
                         kept_bits=bits,
                         has_head=has_own_head(place[1]),
+                        can_chat=_has_template(place[1]),
                     )
                 )
             elif place := next((place for place in self._places(model) if any(place[1].glob("*.gguf"))), None):

@@ -117,10 +117,10 @@ def test_embeddings_find_a_paraphrase(services, store, encoder):
 
 
 def test_a_turn_reads_only_its_question_and_what_it_recalls(services, store):
-    chat = long_chat(FACT, "Noted.", *FILLER[:10], "My bus is the 52.", "Noted.")
+    chat = long_chat(FACT, "Noted.", *FILLER[:20], "Route 52 goes home.", "Noted.")
     first = answer(services, store, chat, "What is my locker code?")
-    stats = (second := answer(services, store, chat, "Which bus is mine?")).info.stats
-    assert first.info.recalled and "My bus is the 52." in [found.text for found in second.info.recalled]
+    stats = (second := answer(services, store, chat, "Which route goes home?")).info.stats
+    assert first.info.recalled and "Route 52 goes home." in [found.text for found in second.info.recalled]
     assert stats.reread_tokens == 0 and stats.prefill_tokens <= second.info.recalled_tokens + 40
     assert second.info.recalled_tokens <= SETTINGS.window * 3 / 8
 
@@ -199,8 +199,9 @@ def test_a_long_file_is_read_to_its_end(start, tiny_model, store, tmp_path, monk
     with closing(Services(engine, Preferences())) as services:
         list(indexing.add_files(services.documents.attachments(chat.id, private=False, create=True), [file]))
         info = answer(services, store, chat, "Summarise it.", whole=[str(file)]).info
+    parts = [ask for ask in asked if "one part of a longer file" in ask]
     text = "".join(
-        "".join(part.split("\n</source>")[0].partition('">\n')[2] for part in ask.split("<source")) for ask in asked
+        "".join(part.split("\n</source>")[0].partition('">\n')[2] for part in ask.split("<source")) for ask in parts
     )
     assert all(f"Line{number}ishere." in "".join(text.split()) for number in range(400))
     assert info.whole.read == info.whole.passages and info.whole.parts > 5

@@ -13,7 +13,6 @@ from cutaway.storage import paths, sqlite
 from cutaway.ui.sidebar.unsaved import QuitSheet
 from damaging import files_no_larger_than, filled, junk_the_page_of, run_sql
 from driving import (
-    answer_sheet,
     chat_of,
     configure,
     contents,
@@ -104,11 +103,13 @@ def test_an_edit_in_a_chat_that_a_command_deleted_is_kept(open_window, cutaway, 
     window.session.open_chat.open(chat.id)
     window.transcript_actions.edit(window.session.chat.path()[0])
     cutaway("chats", "delete", chat.id)
+    window.transcript_actions.editor.editor.set_text("my better question")
     if noticed:
         window.session.chats.look_for_outside_changes()
-    answer_sheet(window, "my better question")
+    else:
+        window.transcript_actions.editor.accept()
     assert (window.composer.editor.text(), contents(window)) == ("my better question", [])
-    assert "has been deleted" in window.banner.text.text()
+    assert "deleted" in window.banner.text.text()
     assert list(stored().values()) == [[]]
 
 

@@ -19,6 +19,7 @@ from driving import (
     configure,
     contents,
     files_holding,
+    finish_edit,
     listed,
     say,
     store_chats,
@@ -42,11 +43,11 @@ def test_edits_and_second_tries_are_versions(qtbot, open_window, tiny_model):
     click(qtbot, view, 1, "previous")
     assert contents(window) == ["one", second.content]
     window.transcript_actions.edit(second)
-    answer_sheet(window, "my own words")
+    finish_edit(window, "my own words")
     say(qtbot, window, "go on")
     assert "my own words" in resident(session.engine)[1]
     click(qtbot, view, 0, "edit")
-    answer_sheet(window, "two")
+    finish_edit(window, "two")
     wait_for_reply(qtbot, window)
     assert (contents(window)[0], len(contents(window))) == ("two", 2)
     click(qtbot, view, 0, "previous")
@@ -96,7 +97,7 @@ def test_groups_rename_and_delete_with_undo(qtbot, open_window):
     window.session.chats.change(chats["filed"].id, folder="Work")
     window.sidebar.rename(chats["new"].id, "new")
     answer_sheet(window, "renamed")
-    everything = ["Pinned", "kept", "Work", "filed", "Today", "renamed", "Last week", "old"]
+    everything = ["Pinned", "kept", "Work", "filed", "Today", "renamed", "Previous 7 days", "old"]
     assert listed(window) == everything
     view = window.sidebar.view
     qtbot.mouseClick(

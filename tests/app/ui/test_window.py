@@ -61,7 +61,7 @@ def test_first_run_downloads_on_a_click_and_can_be_cancelled(qtbot, open_window,
     assert window.session.model.phase == "absent"
     configure(window)
     type_and_send(qtbot, window, "typed meanwhile")
-    assert "typed meanwhile" in window.queue_banner.text.text()
+    assert len(window.queue.items) == 1
     hub.share, hub.stall = 1.0, False
     window.welcome.button.click()
     qtbot.waitUntil(lambda: window.session.model.phase in ("ready", "failed"), timeout=60_000)

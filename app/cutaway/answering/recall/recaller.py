@@ -138,7 +138,8 @@ class Recaller:
         first_kept = max(prompter.kept(asking.given, extra=space.shorten(" an" * budget, budget)).first, has_left)
         question = asking.path[-1].content
         ranked = [excerpt(found, question, budget * 3 // 2) for found in self._ranked(asking, first_kept, others)]
-        chosen, tokens = _fill(space, ranked, budget)
+        distinct = list({found.text: found for found in reversed(ranked)}.values())[::-1]
+        chosen, tokens = _fill(space, sorted(distinct, key=ranked.index), budget)
         if not chosen:
             return NO_INFO
         first_kept = prompter.kept(asking.given, extra=as_text(in_order(chosen))).first

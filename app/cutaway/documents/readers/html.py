@@ -71,7 +71,7 @@ def _is_hidden(element: Element) -> bool:
 def _look(element: Element, style: Style) -> Style:
     declared = f"{_TAG_LOOKS.get(element.tag, '')};{element.get('style', '')}"
     for pattern, change in _LOOKS if len(declared) > 1 else ():
-        style = replace(style, **change) if pattern.search(declared) else style  # type: ignore[arg-type]
+        style = replace(style, **change) if pattern.search(declared) else style
     return style
 
 

@@ -66,7 +66,13 @@ def _read(data: bytes, unread: Unread) -> Iterable[Block]:
     return pdf.read(data, unread)
 
 
-def main() -> None:
+def main(page: str = "") -> None:
+    """Given a page's number, it prints that page of a PDF as a PNG instead."""
+    if page:
+        from . import pdf
+
+        pdf.draw(sys.stdin.buffer.read(), int(page)).save(sys.stdout.buffer, "PNG", compress_level=1)
+        return
     unread = Unread()
     try:
         for block in _read(sys.stdin.buffer.read(), unread):
@@ -78,4 +84,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

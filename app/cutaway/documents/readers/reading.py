@@ -83,10 +83,13 @@ def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator
                 yield file
 
 
-def _run_reader(name: str, data: bytes, stopped: Stopped) -> bytes:
+def _run_reader(name: str, data: bytes, stopped: Stopped, *arguments: str) -> bytes:
     deadline = time.monotonic() + MAX_SECONDS
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with ThreadPoolExecutor(1) as pool, subprocess.Popen([sys.executable, *ISOLATED_READER], **pipes) as reader:
+    with (
+        ThreadPoolExecutor(1) as pool,
+        subprocess.Popen([sys.executable, *ISOLATED_READER, *arguments], **pipes) as reader,
+    ):
         output = pool.submit(reader.communicate, data)
         try:
             while not stopped():
@@ -188,3 +191,8 @@ def read(file: Path, stopped: Stopped = bool) -> tuple[list[Passage], str]:
     if not (file.is_file() or _is_bundle(file)):
         raise AppError(f"{file.name} is not a regular file. Save its text to one.")
     return read_data(file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), stopped)
+
+
+def draw_page(file: Path, number: int) -> bytes:
+    """A PDF's page as a PNG, or nothing if it cannot be drawn."""
+    return _run_reader(file.name, file.read_bytes(), bool, str(number))

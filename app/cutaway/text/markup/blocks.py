@@ -13,8 +13,9 @@ from .parser import make_parser
 LONGEST_PARAGRAPH = 1500  # characters; more is split, since a block is laid out whole at every token
 _CODE_PIECE_LINES = 10
 _LONGEST_CODE_PIECE_LINES = 60
+_TABLE_PIECE_ROWS = 12
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
-_BARE_LINK = re.compile(r"""(https?://[^\s<>]*[^\s<>.,;:!?'")\]。，）])""")
+_TYPED_FENCE = re.compile(r"^(`{3,})[^`\n]*\n.*?(?:^\1`*[ \t\r]*$\n?|\Z)", re.DOTALL | re.MULTILINE)
 _LINK_TAIL = re.compile(r"\](\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\])?|>")
 
 # Escapes stay tokens of their own, so that every text token is a literal slice of the source.
@@ -90,9 +91,9 @@ class _Reader:
                     styles.remove(_STYLES[name])
             elif token.type == "link_open":
                 link = str(token.attrs["href"])
-                self._take("<" if token.markup == "autolink" else "[")
+                self._take({"autolink": "<", "bare": ""}.get(token.markup, "["))
             elif token.type == "link_close":
-                tail = _LINK_TAIL.match(self._source, self._cursor)
+                tail = _LINK_TAIL.match(self._source, self._cursor) if token.markup != "bare" else None
                 link = ""
                 self._cursor = tail.end() if tail else self._cursor
             elif token.type == "code_inline":
@@ -102,13 +103,11 @@ class _Reader:
             elif token.type in ("math", "text_special"):
                 kinds = ["math", token.info] if token.type == "math" else styles
                 offset = self._take(token.markup)
-                yield Run(token.content, offset, frozenset(kinds), link, offset + len(token.markup))
+                yield Run(token.content, offset, frozenset(filter(None, kinds)), link, offset + len(token.markup))
             elif edge.endswith("break"):
-                yield Run("\n", self._take("\n"))
-            else:
-                for index, part in enumerate([token.content] if link else _BARE_LINK.split(token.content)):
-                    if part:
-                        yield Run(part, self._take(part), frozenset(styles), part if index % 2 else link)
+                yield Run("\n", self._take(token.markup or "\n"))
+            elif token.content:
+                yield Run(token.content, self._take(token.content), frozenset(styles), link)
 
     def _paragraph(self, block: Block, inline: Token) -> Iterator[Block]:
         runs: list[Run] = []
@@ -140,7 +139,8 @@ class _Reader:
     def _code(self, block: Block, token: Token, line: int) -> Iterator[Block]:
         block = replace(block, kind="code", language=token.info.strip().partition(" ")[0])
         fenced = token.type == "fence"
-        resume = f"{token.markup}{token.info}\n" if fenced and self._source[self._lines[line]] != " " else None
+        can_resume = fenced and self._source[self._lines[line]] != " " and not token.meta.get("nests")
+        resume = f"{token.markup}{token.info}\n" if can_resume else None
         runs: list[Run] = []
         quotes = comments = 0
         for number, text in enumerate(token.content.removesuffix("\n").split("\n"), start=line + fenced):
@@ -158,18 +158,31 @@ class _Reader:
             comments += text.count("/*") - text.count("*/")
         yield replace(block, runs=tuple(runs))
 
-    def _table(self, block: Block, tokens: Iterator[Token]) -> Block:
+    def _table(self, block: Block, opening: Token, tokens: Iterator[Token]) -> Iterator[Block]:
+        """In pieces, of which only the first has the header."""
         rows: list[list[tuple[Run, ...]]] = []
-        alignments = []
+        alignments: list[str] = []
+        line = opening.map[0] if opening.map else 0
+        header = None if opening.level else self._source[self._lines[line] : self._lines[line + 2]]
+
+        def piece(*, last: bool) -> Block:
+            return replace(
+                block, kind="table", rows=tuple(map(tuple, rows)), alignments=tuple(alignments), last=last
+            )
+
         while (token := next(tokens)).type != "table_close":
             if token.type == "tr_open" and token.map:
-                rows.append([])
                 self._cursor = self._lines[token.map[0]]
+                if len(rows) == _TABLE_PIECE_ROWS + block.first:
+                    yield piece(last=False)
+                    block = replace(block, start=self._cursor + self._shift, marker="", first=False, resume=header)
+                    rows = []
+                rows.append([])
             elif token.type == "th_open":
                 alignments.append(str(token.attrs.get("style", "")).partition(":")[2])
             elif token.type == "inline":
                 rows[-1].append(tuple(self._runs(token)))
-        return replace(block, kind="table", rows=tuple(map(tuple, rows)), alignments=tuple(alignments))
+        yield piece(last=True)
 
     def read(self) -> Iterator[Block]:
         counters: list[int | None] = []  # of the open lists; None for bullets
@@ -207,7 +220,7 @@ class _Reader:
             self._skip_markers(line, token.content)
             yield from self._paragraph(block, token)
         elif token.type == "table_open":
-            yield self._table(block, tokens)
+            yield from self._table(block, token, tokens)
         elif token.type == "math_block" and token.map:
             start = self._lines[line] + self._shift
             end = self._lines[token.map[1]] - 1 + self._shift
@@ -244,17 +257,37 @@ def _with_plain_line_ends(source: str) -> str:
     return source.replace("\r\n", " \n").replace("\r", "\n")
 
 
-def plain(source: str) -> list[Block]:
-    """Text shown as it was typed."""
+def _with_code(text: str, offset: int) -> Iterator[Run]:
+    done = 0
+    for code in re.finditer(r"(?<!`)`([^`\n]+)`(?!`)", text):
+        yield Run(text[done : code.start()], offset + done)
+        yield Run(code[1], offset + code.start(1), frozenset(["code"]))
+        done = code.end()
+    yield Run(text[done:], offset + done)
+
+
+def _plain(source: str, shift: int) -> list[Block]:
     blocks: list[Block] = []
     start = 0
     while start < len(source) or not blocks:
         rest = source[start : start + LONGEST_PARAGRAPH + 1]
         size = len(rest) if len(rest) <= LONGEST_PARAGRAPH else _break_point(rest, LONGEST_PARAGRAPH)
-        run = Run(_with_plain_line_ends(rest[:size]).removesuffix("\n"), start)
-        blocks.append(Block("text", start, (run,), first=not blocks))
+        runs = _with_code(_with_plain_line_ends(rest[:size]).removesuffix("\n"), start + shift)
+        blocks.append(Block("text", start + shift, tuple(runs), first=not blocks))
         start += size
     return blocks
+
+
+def plain(source: str) -> list[Block]:
+    """Text as it was typed, but for its code, which shows as code."""
+    blocks: list[Block] = []
+    done = 0
+    for fence in _TYPED_FENCE.finditer(source):
+        if before := source[done : fence.start()].rstrip():
+            blocks += _plain(before, done)
+        blocks += _Reader(_with_plain_line_ends(fence[0]), fence.start()).read()
+        done = len(source) - len(source[fence.end() :].lstrip("\r\n"))
+    return blocks + (_plain(source[done:], done) if source[done:] or not blocks else [])
 
 
 class Document:
@@ -288,7 +321,7 @@ class Document:
         prefix = old.resume or ""
         tail = list(_Reader(prefix + _with_plain_line_ends(source[old.start :]), old.start - len(prefix)).read())
         if tail and not old.first:
-            tail[0] = replace(tail[0], start=old.start, first=False, resume=old.resume)
+            tail[0] = replace(tail[0], start=old.start, first=False, resume=old.resume, rows=tail[0].rows[1:])
         self.blocks[index:] = tail
 
     def code_at(self, start: int) -> str:

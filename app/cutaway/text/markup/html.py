@@ -9,16 +9,29 @@ from markdown_it.token import Token
 
 from .blocks import Run
 from .highlight import highlight
+from .latex import is_too_deep, plain_latex
 from .parser import make_parser
 
-_MATH_ATTRIBUTES = {"display", "mathvariant", "stretchy", "fence", "form", "accent", "columnalign", "linethickness"}
+_MATH_ATTRIBUTES = {
+    "display",
+    "mathvariant",
+    "stretchy",
+    "fence",
+    "form",
+    "accent",
+    "columnalign",
+    "linethickness",
+    "notation",
+}
 
 
 def _mathml(latex: str, display: bool) -> str:
     from latex2mathml.converter import convert
 
+    if is_too_deep(latex):
+        return f"<code>{escape(latex)}</code>"
     try:
-        tree = ElementTree.fromstring(convert(latex, display="block" if display else "inline"))
+        tree = ElementTree.fromstring(convert(plain_latex(latex), display="block" if display else "inline"))
     except Exception:  # the converter raises many kinds on LaTeX that it cannot read
         return f"<code>{escape(latex)}</code>"
     # The converter copies \text and \href through, so only MathML's own tags and harmless attributes stay.

@@ -1,95 +1,24 @@
 """Where a message is written."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
 
-from PySide6.QtCore import QEvent, QMimeData, QSize, Qt, Signal
-from PySide6.QtGui import QGuiApplication, QInputMethodEvent, QKeyEvent, QTextCursor
-from PySide6.QtWidgets import QFrame, QTextEdit
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QKeyEvent, QResizeEvent, QTextCursor
+from PySide6.QtWidgets import QFrame
 
 from cutaway_engine import Room
 
-from ...settings import DATE_PLACEHOLDER
 from ..documents.chips import Attachments
 from ..state.documents import DocumentsState
 from ..state.session import Session
-from ..widgets import dialogs
 from ..widgets.parts import Button, ElidedLabel, IconButton, column, restyle, row
-from ..widgets.theme import BODY, font, theme
+from ..widgets.theme import font, theme
+from .editor import Editor
+from .prompt_sheet import PromptSheet
 from .think_chip import ThinkChip
 from .tool_chip import ToolChip
 
-_MOST_LINES = 10
-
-
-def files_in(data: QMimeData) -> list[Path]:
-    return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
-
-
-class Editor(QTextEdit):
-    """The message box. It grows with its text, and Return sends."""
-
-    files_given = Signal(list)
-    long_text_given = Signal(str)
-    submitted = Signal()
-    focus_changed = Signal(bool)
-
-    def __init__(self, is_too_long: Callable[[str], bool]) -> None:
-        super().__init__(acceptRichText=False, tabChangesFocus=True)
-        self._is_too_long = is_too_long
-        self.setAccessibleName("Message")
-        self._composing = ""
-        self.document().setDocumentMargin(0)
-        self.document().documentLayout().documentSizeChanged.connect(self._fit)
-        theme.changed.connect(self._zoom)
-        self._zoom()
-
-    def _zoom(self) -> None:
-        self.setFont(font(theme.px(BODY)))
-        self._fit()
-
-    def _fit(self) -> None:
-        line = self.fontMetrics().lineSpacing()
-        self.setFixedHeight(min(max(round(self.document().size().height()), line), line * _MOST_LINES) + 4)
-
-    def text(self) -> str:
-        # toPlainText would turn no-break spaces into plain ones.
-        return self.document().toRawText().replace("\u2029", "\n").replace("\u2028", "\n")
-
-    def canInsertFromMimeData(self, source: QMimeData) -> bool:
-        return bool(files_in(source)) or super().canInsertFromMimeData(source)
-
-    def insertFromMimeData(self, source: QMimeData) -> None:
-        if files := files_in(source):
-            self.files_given.emit(files)
-        elif self._is_too_long(source.text()):
-            self.long_text_given.emit(source.text())
-        else:
-            super().insertFromMimeData(source)
-
-    def inputMethodEvent(self, event: QInputMethodEvent) -> None:
-        self._composing = event.preeditString()
-        super().inputMethodEvent(event)
-
-    def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            super().keyPressEvent(event)
-        elif self._composing:
-            commit = QInputMethodEvent()
-            commit.setCommitString(self._composing)
-            self.inputMethodEvent(commit)
-            QGuiApplication.inputMethod().reset()
-        elif event.modifiers() & (Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.AltModifier):
-            self.insertPlainText("\n")
-            self.ensureCursorVisible()
-        else:
-            self.submitted.emit()
-
-    def event(self, event: QEvent) -> bool:
-        if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
-            self.focus_changed.emit(event.type() == QEvent.Type.FocusIn)
-        return super().event(event)
+_NARROW = 560
 
 
 class Composer(QFrame):
@@ -151,7 +80,7 @@ class Composer(QFrame):
 
     def _show_draft(self) -> None:
         if self.editor.text() != self._session.chat.draft:
-            self.editor.setPlainText(self._session.chat.draft)
+            self.editor.set_text(self._session.chat.draft)
             self.editor.moveCursor(QTextCursor.MoveOperation.End)
 
     @property
@@ -166,16 +95,16 @@ class Composer(QFrame):
 
     def edit_system_prompt(self) -> None:
         self._show()
-        session = self._session
-        hint = f"Instructions for this chat, which never rotate out. Write {DATE_PLACEHOLDER} for today’s date."
-        dialogs.ask_text(
-            self,
-            "System prompt",
-            hint,
-            session.chat.settings.system_prompt,
-            "Save",
-            lambda text: session.open_chat.set_settings(replace(session.chat.settings, system_prompt=text)),
-        )
+        PromptSheet(self, self._session).open()
+
+    def take_key(self, event: QKeyEvent) -> None:
+        """One that was typed elsewhere in the window."""
+        self.editor.setFocus()
+        self.editor.insertPlainText(event.text())
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        for chip in (self.system, self.tools, self.think):
+            chip.set_compact(event.size().width() < _NARROW * theme.chrome)
 
     def show_room(self, room: Room | None) -> None:
         self._room = room

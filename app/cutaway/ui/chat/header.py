@@ -5,15 +5,29 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import QSize, Qt, Signal
-from PySide6.QtWidgets import QFrame, QWidget
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
 from cutaway_engine import format_bytes
 
 from ... import catalogue
 from ..state.session import Session
-from ..widgets.parts import Button, IconButton, Menu, Switch, label, mnemonic_safe, restyle, row, tooltip
+from ..widgets.parts import (
+    Button,
+    ElidedLabel,
+    IconButton,
+    Menu,
+    Switch,
+    label,
+    mnemonic_safe,
+    restyle,
+    row,
+    tooltip,
+)
 from ..widgets.theme import font, icon, theme
 from .welcome import destination
+
+_NARROW = 560
 
 
 class Header(QFrame):
@@ -37,13 +51,18 @@ class Header(QFrame):
         self.badge.setFixedHeight(19)
         self._lock = label()
         self.place = label(size=12, weight=500, tone="ok")
+        self.title = ElidedLabel(13, "secondary")
+        self.title.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.title.setAccessibleName("This chat’s title")
         self.confidence = Switch("Confidence")
         self.confidence.setToolTip(tooltip("Tint each token by the probability that the model gave it."))
         items = (
             self.sidebar_button,
             self.model,
             self.badge,
-            None,
+            8,
+            self.title,
+            8,
             self.confidence,
             12,
             self._lock,
@@ -51,12 +70,16 @@ class Header(QFrame):
             6,
             self.panel_button,
         )
-        self.setLayout(row(*items, spacing=4, margins=(14, 0, 12, 0)))
+        line = row(*items, spacing=4, margins=(14, 0, 12, 0))
+        line.setStretchFactor(self.title, 1)
+        self.setLayout(line)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         for signal in (
             session.model.changed,
             session.open_chat.opened,
             session.open_chat.branch_changed,
             session.open_chat.settings_changed,
+            session.chats.changed,
             theme.changed,
         ):
             signal.connect(self.refresh)
@@ -67,20 +90,27 @@ class Header(QFrame):
         turn = self._session.turn
         remote = session.chat.settings.server or (turn and turn.chat is session.chat and turn.settings.server)
         info = None if remote else session.model.info
-        name = self.model.fontMetrics().elidedText(session.open_chat.answerer, Qt.TextElideMode.ElideMiddle, 200)
+        is_narrow = self.width() < theme.scaled(_NARROW)
+        self.title.setText(session.chat.title)
+        name = self.model.fontMetrics().elidedText(
+            session.open_chat.answerer, Qt.TextElideMode.ElideMiddle, theme.scaled(120 if is_narrow else 200)
+        )
         self.model.setText(f"\u202a{mnemonic_safe(name)} \u202c")
-        self.badge.setVisible(info is not None)
+        self.badge.setVisible(info is not None and not is_narrow)
         if info:
             self.badge.setText(
                 (f"{info.bits}-bit" if info.bits else "Full") + ("" if info.has_template else " · Base model")
             )
-        self.confidence.setVisible(not remote)
+        self.confidence.setVisible(not (remote or is_narrow))  # the View menu has it too
         glyph, tone = ("arrow-square-out-bold", "error") if remote else ("lock-simple-fill", "ok")
         self._lock.setPixmap(icon(glyph, tone).pixmap(QSize(13, 13), self.devicePixelRatio()))
         restyle(self.place, "tone", tone)
         local = "Private" if session.chat.private else "Offline" if session.preferences.offline else "On device"
         self.place.setText("Leaves this machine" if remote else local)
         self.place.setToolTip(tooltip(destination(session)))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.refresh()
 
     def choose_model(self, anchor: QWidget) -> None:
         session = self._session

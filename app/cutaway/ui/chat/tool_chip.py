@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import QSize
 
@@ -13,6 +14,8 @@ from ..state.worker import Follower
 from ..widgets import dialogs
 from ..widgets.parts import Button, Menu
 from ..widgets.theme import font
+
+_NAMES = {"calculate": "Calculator", "date_and_time": "Date and Time", "search_documents": "Search Documents"}
 
 
 class ToolChip(Button):
@@ -42,11 +45,17 @@ class ToolChip(Button):
         on = settings.uses_tools(session.open_chat.has_tools)
         free = not settings.schema
         menu.add(
-            "Calculator, Date, Documents and MCP",
+            "Use Tools",
             lambda: session.open_chat.set_settings(replace(settings, tools=not on)),
             checked=on,
             enabled=free,
         )
+        for tool in session.open_chat.tools(replace(settings, tools=True, tools_off=(), web=False, schema="")):
+            toggled = replace(settings, tools_off=tuple(sorted({*settings.tools_off} ^ {tool.name})))
+            name = _NAMES.get(tool.name) or tool.permission.replace("/", ": ")
+            is_used = tool.name not in settings.tools_off
+            menu.add(f"    {name}", partial(session.open_chat.set_settings, toggled), checked=is_used, enabled=on)
+        menu.addSeparator()
         menu.add(
             "Web Search and Pages" if session.preferences.searxng else "Web Pages That You Name",
             lambda: session.open_chat.set_settings(replace(settings, web=not settings.web)),

@@ -35,7 +35,9 @@ def model_notice(model: ModelState) -> Notice | None:
         return Notice(model.status, ("Cancel", model.cancel), is_error=False, progress=model.fraction)
     if model.is_downloaded(model.options.model):
         return Notice(
-            f"{model.name} is not in memory. Your next message loads it.", ("Load", model.load), is_error=False
+            f"{model.name} is on this machine, and not in memory. Your next message loads it.",
+            ("Load", model.load),
+            is_error=False,
         )
     entry = catalogue.find(model.options.model)
     size = f" · {format_bytes(entry.download_gb * 1e9)}" if entry else ""

@@ -1,23 +1,38 @@
 """The Documents page: collections, their folders and problems, and the embedding model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from PySide6.QtCore import QSignalBlocker
-from PySide6.QtWidgets import QPlainTextEdit, QProgressBar, QWidget
+from PySide6.QtCore import QSignalBlocker, QTimer
+from PySide6.QtWidgets import QLineEdit, QProgressBar, QTreeWidget, QTreeWidgetItem, QWidget
 
 from cutaway_engine import model_id
 
+from ...documents.index import File, Index
 from ...errors import AppError
 from ...preferences import DEFAULT_EMBEDDER
-from ...text import wording
+from ...text import terms, wording
 from ..state.documents import DOWNLOAD, DocumentsState
 from ..state.notices import Notice
 from ..widgets import dialogs
 from ..widgets.banner import Banner
-from ..widgets.parts import Button, ElidedLabel, centred, column, frame, label, plain_list, restyle, row
+from ..widgets.parts import (
+    Button,
+    ElidedLabel,
+    Split,
+    centred,
+    column,
+    frame,
+    label,
+    plain_list,
+    restyle,
+    row,
+    tooltip,
+)
 from ..widgets.theme import font
+
+_MOST_LISTED = 2000
 
 
 class DocumentsPage(QWidget):
@@ -34,22 +49,37 @@ class DocumentsPage(QWidget):
         self.title.setFont(font(20, 600))
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Indexing")
-        self.problems = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
-        self.problems.setAccessibleName("Files that were not read in full")
-        self._problems = QWidget()
-        self._problems.setLayout(column(label("Not read in full", 13, 500), self.problems))
+        self.search = QLineEdit(placeholderText="Search its names and text")
+        self.search.setAccessibleName("Search this collection")
+        self.search.setClearButtonEnabled(True)
+        self.files = QTreeWidget()
+        self.files.setAccessibleName("Files")
+        self.files.setRootIsDecorated(False)
+        self.files.setHeaderLabels(["File", "State"])
+        self.files.setColumnWidth(0, 200)
+        self.files.setMinimumHeight(180)
+        self._listed: list[tuple[str, str]] = []
+        self._typing = QTimer(self, singleShot=True, interval=200)
+        self._typing.timeout.connect(self._show)
+        self.search.textChanged.connect(lambda: self._typing.start())
         self.embedder = Banner(closable=False)
         self._take_out = Button("Take Out", self._remove_root)
         self._detail = QWidget()
         self._detail.setLayout(
             column(
-                row(Button("Chat with It", self._chat, "primary"), None, Button("Remove…", self._confirm_removal)),
+                row(
+                    Button("Chat with It", self._chat, "primary"),
+                    None,
+                    Button("Rename…", self._rename),
+                    Button("Remove…", self._confirm_removal),
+                ),
                 8,
                 label("Folders", 13, 500),
                 frame("card", column(self.roots, margins=(4, 4, 4, 4))),
                 row(Button("Add Folder…", lambda: self._choose(self._chosen)), self._take_out, None),
                 8,
-                self._problems,
+                self.search,
+                self.files,
             )
         )
         self.roots.setFixedHeight(96)
@@ -60,12 +90,13 @@ class DocumentsPage(QWidget):
             "list",
             column(self.names, Button("New Collection…", lambda: self._choose("")), margins=(12, 14, 12, 12)),
         )
-        side.setFixedWidth(200)
+        body = QWidget()
+        body.setLayout(centred(holder, 640, (24, 20, 24, 12)))
         head = frame(
             "header", row(label("Documents", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0))
         )
         head.setFixedHeight(53)
-        self.setLayout(column(head, row(side, centred(holder, 640, (24, 20, 24, 12)), spacing=0), spacing=0))
+        self.setLayout(column(head, Split(side, 200, body), spacing=0))
         self.names.currentRowChanged.connect(self._show)
         self.roots.currentRowChanged.connect(lambda place: self._take_out.setEnabled(place >= 0))
         state.changed.connect(self._list)
@@ -136,9 +167,29 @@ class DocumentsPage(QWidget):
             lambda text: self._state.use_embedder(model_id(text)),
         )
 
+    def _rename(self) -> None:
+        name = self._chosen
+
+        def rename(new_name: str) -> None:
+            self._state.rename(name, new_name)
+            self._list(new_name)
+
+        dialogs.ask_line(self, "Rename collection", name, rename)
+
+    def _lines(self, index: Index, files: Sequence[File]) -> list[tuple[str, str]]:
+        """Each file with its state, those with a problem first. A search keeps some, and adds passages."""
+        query = self.search.text().strip()
+        named = sorted(
+            (file for file in files if terms.fold(query) in terms.fold(file.name)), key=lambda file: not file.note
+        )
+        hits = [source for _, source in index.search(query, None, 30)] if query else []
+        return [(file.name, file.state) for file in named] + [
+            (source.name, f"{source.location}: {terms.snippet(source.text, query)}") for source in hits
+        ]
+
     def _show(self) -> None:
         name = self._chosen
-        notes = []
+        listed = []
         roots = []
         self._contents = (
             "A collection is a set of folders that a chat can answer from. It follows them as they change."
@@ -148,11 +199,7 @@ class DocumentsPage(QWidget):
                 index = self._state.library.collection(name)
                 files = index.files()
                 roots = index.fact("roots", [])
-                notes = [
-                    file.note if file.name in file.note else f"{file.name}: {file.note}."
-                    for file in files
-                    if file.note
-                ]
+                listed = self._lines(index, files)
                 self._contents = f"{wording.contents([file.parts for file in files])}."
             except AppError as error:
                 self._contents = str(error)
@@ -162,9 +209,12 @@ class DocumentsPage(QWidget):
             self.roots.clear()
             self.roots.addItems(roots)
         self._take_out.setEnabled(self.roots.currentRow() >= 0)
-        self._problems.setVisible(bool(notes))
-        if self.problems.toPlainText() != (listed := "\n".join(notes[:1000])):
-            self.problems.setPlainText(listed)
+        if listed != self._listed:
+            self._listed = listed
+            self.files.clear()
+            for line in listed[:_MOST_LISTED]:
+                item = QTreeWidgetItem(self.files, list(line))
+                item.setToolTip(1, tooltip(line[1]))
         self._show_progress()
 
     def _show_progress(self) -> None:

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from cutaway_engine import RequestError
 
-from ...settings import ChatSettings, parse_bias
+from ...settings import ChatSettings, parse_bias, parse_stops, written_stops
 from ...text import wording
 from ..state.session import Session
 from ..widgets import dialogs
@@ -52,6 +52,9 @@ class Controls(QWidget):
         self.bias = QLineEdit(placeholderText="42:-100, 7:2")
         self.bias.setAccessibleName("Logit bias")
         self.bias.editingFinished.connect(self._set_bias)
+        self.stops = QLineEdit(placeholderText="END, \\n\\n")
+        self.stops.setAccessibleName("Stop strings")
+        self.stops.editingFinished.connect(lambda: self._set("stop", parse_stops(self.stops.text())))
         self._bias_error = label(size=11, tone="error", wrap=True)
         self.window_cost = label(size=11, tone="dim", wrap=True)
         self.more = QWidget()
@@ -64,6 +67,8 @@ class Controls(QWidget):
                 row(label("Logit bias", 12, 500), label("Nudges tokens, by id", 11, tone="dim"), None),
                 self.bias,
                 self._bias_error,
+                row(label("Stop strings", 12, 500), label("Each ends a reply", 11, tone="dim"), None),
+                self.stops,
             )
         )
         heading = row(label("Sampling", 14, 600), None, self.preset)
@@ -116,6 +121,8 @@ class Controls(QWidget):
             value = _value(settings, field)
             slider.show_value((model.window if model else 4096) if value is None else value)
         self.seed.setText("" if settings.sampling.seed is None else str(settings.sampling.seed))
+        if not self.stops.hasFocus():
+            self.stops.setText(written_stops(settings.stop))
         if not self.bias.hasFocus():
             self.bias.setText(
                 ", ".join(f"{token}:{bias:g}" for token, bias in settings.sampling.logit_bias.items())

@@ -20,7 +20,7 @@ from cutaway_engine import Loaded, format_bytes
 from ...text import wording
 from ..state.readings import Readings
 from ..widgets.parts import tooltip
-from ..widgets.theme import colour, font
+from ..widgets.theme import colour, font, theme
 
 Segment = tuple[str, float]  # a colour's name, and a share of the bar
 
@@ -62,6 +62,7 @@ class Gauge(QWidget):
         super().__init__()
         self.setAccessibleName(name)
         self.setFixedHeight(height)
+        self.setProperty("zooms itself", True)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -72,7 +73,25 @@ class Gauge(QWidget):
         raise NotImplementedError
 
 
-class SpeedGauge(Gauge):
+class ZoomedGauge(Gauge):
+    """One that is drawn at its usual size, and magnified."""
+
+    def __init__(self, name: str, height: int) -> None:
+        super().__init__(name, height)
+        self.setProperty("zooms itself", False)
+
+    @property
+    def span(self) -> float:
+        return self.width() / theme.chrome
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            painter.scale(theme.chrome, theme.chrome)
+            self.draw(painter)
+
+
+class SpeedGauge(ZoomedGauge):
     """The first-token clock and the speed, over prefill's progress or the speed's history."""
 
     def __init__(self) -> None:
@@ -100,22 +119,22 @@ class SpeedGauge(Gauge):
 
     def draw(self, painter: QPainter) -> None:
         for x, name, figure, unit in zip(
-            (0, self.width() * 0.52), ("First token", "Speed"), self.figures, ("s", "tok/s"), strict=True
+            (0, self.span * 0.52), ("First token", "Speed"), self.figures, ("s", "tok/s"), strict=True
         ):
             write(painter, x, 12, name, font(12, 500), "secondary")
             end = write(painter, x, 43, figure, font(26, 600, tabular=True), "cut" if figure == "–" else "text")
             if figure != "–":
                 write(painter, end + 4, 43, unit, font(13, 500), "secondary")
         readings = self._readings
-        area = QRectF(0, 56, self.width() - 6, 54)
+        area = QRectF(0, 56, self.span - 6, 54)
         if readings.phase == "reading" and readings.prefill and (progress := wording.progress_of(readings.prefill)):
-            _bar(painter, QRectF(0, 72, self.width(), 6), [("accent", progress[1] or 0.02)])
+            _bar(painter, QRectF(0, 72, self.span, 6), [("accent", progress[1] or 0.02)])
             write(painter, 0, 98, progress[0], font(11, tabular=True), "secondary")
         elif len(readings.speeds) > 1:
             self._sparkline(painter, area, list(readings.speeds))
         else:
             painter.setPen(QPen(colour("track"), 1.5, Qt.PenStyle.DotLine, Qt.PenCapStyle.RoundCap))
-            painter.drawLine(QPointF(1, 92), QPointF(self.width() - 1, 92))
+            painter.drawLine(QPointF(1, 92), QPointF(self.span - 1, 92))
 
     def _sparkline(self, painter: QPainter, area: QRectF, speeds: list[float]) -> None:
         step = area.width() / max(len(speeds) - 1, 12)
@@ -140,7 +159,7 @@ class SpeedGauge(Gauge):
             painter.drawEllipse(points[-1], radius, radius)
 
 
-class BarGauge(Gauge):
+class BarGauge(ZoomedGauge):
     """A heading, a bar in segments, and their legend."""
 
     def __init__(self, name: str, explanation: str, legend_rows: int = 1) -> None:
@@ -176,13 +195,13 @@ class BarGauge(Gauge):
         )
         write(
             painter,
-            write(painter, self.width() - width, 12, self.amount, strong, "text"),
+            write(painter, self.span - width, 12, self.amount, strong, "text"),
             12,
             self.total,
             light,
             "secondary",
         )
-        _bar(painter, QRectF(0, 22, self.width(), 10), self._segments, (1, self._slide.currentValue() or 0.0))
+        _bar(painter, QRectF(0, 22, self.span, 10), self._segments, (1, self._slide.currentValue() or 0.0))
         x = 0.0
         for tone, text in self._legend:
             if not tone:  # a line of its own

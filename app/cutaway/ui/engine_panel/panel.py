@@ -36,7 +36,7 @@ class Panel(QFrame):
     def __init__(self, session: Session, chart: QWidget, fold: Callable[[], None]) -> None:
         super().__init__()
         self.setObjectName("panel")
-        self.setFixedWidth(WIDTH)
+        self.setProperty("zooms itself", True)
         self._session = session
         self.state = label(size=12, weight=500)
         self.state.setFixedHeight(21)
@@ -78,7 +78,7 @@ class Panel(QFrame):
         self._more.setFont(font(12, 500))
         fold_button = IconButton("msc.layout-sidebar-right-off", "Hide the engine panel", fold)
         head = row(label("Engine", 14, 600), self.state, None, fold_button, spacing=10, margins=(17, 11, 12, 11))
-        foot = row(self._more, None, label("Penalties, bias, seed", 11, tone="dim"), margins=(8, 8, 16, 8))
+        foot = row(self._more, None, label("Penalties, seed, stops", 11, tone="dim"), margins=(8, 8, 16, 8))
         self.setLayout(column(head, self._scroll, frame("footer", foot), spacing=0))
 
         self._clock = QTimer(self, interval=50)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import accumulate, pairwise
 
-from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QComboBox, QDialog, QPlainTextEdit, QTabWidget, QWidget
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QComboBox, QPlainTextEdit, QTabWidget, QWidget
 
 from cutaway_engine import Inspected, Job, Piece, Tokenized
 
@@ -38,13 +38,11 @@ def _page(*items: Item) -> QWidget:
     return page
 
 
-class Inspector(QDialog):
-    """A window of tabs about one reply."""
+class Inspector(QWidget):
+    """Tabs about one reply."""
 
-    def __init__(self, parent: QWidget, lens: Lens) -> None:
-        super().__init__(parent)
-        self.setWindowTitle("Inspector")
-        self.setWindowFlag(Qt.WindowType.Tool)
+    def __init__(self, lens: Lens) -> None:
+        super().__init__()
         self._lens = lens
         self._session = lens.session
         self._reply: Node | None = None
@@ -76,7 +74,6 @@ class Inspector(QDialog):
         for page, name in zip(pages, TABS, strict=True):
             self.tabs.addTab(page, name)
         self.setLayout(column(self.tabs, margins=(20, 16, 20, 16)))
-        self.resize(680, 520)
         self._soon = QTimer(self, singleShot=True, interval=150)
         self._soon.timeout.connect(self._refresh)
         for signal in (
@@ -96,8 +93,6 @@ class Inspector(QDialog):
         self._wanted = None
         self.tabs.setCurrentIndex(TABS.index(tab))
         self._session.model.wake()
-        self.show()
-        self.raise_()
         self._refresh()
 
     def _refresh(self) -> None:

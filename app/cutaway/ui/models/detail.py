@@ -92,7 +92,11 @@ class Detail(QWidget):
         self.compare = Button("Compare…", lambda: CompareDialog(self, state).open())
         self.delete = Button("Delete…", self._confirm_delete)
         buttons = column(row(self.main, self.unload, None), row(self.compare, self.adapter, self.delete, None))
-        heading = column(self.title, self._id, spacing=2)
+        self.good_for = label(tone="secondary", wrap=True)
+        self.badges = {name: label(name.capitalize(), 11, 500, "badge") for name in ("thinks", "tools", "pictures")}
+        heading = column(
+            self.title, self._id, 4, self.good_for, 2, row(*self.badges.values(), None, spacing=6), spacing=2
+        )
         self.setLayout(
             column(heading, self._facts, self._forecast, self.message, self._bar, buttons, None, spacing=12)
         )
@@ -115,7 +119,7 @@ class Detail(QWidget):
         if about is None:
             return "Try Again" if state.problem else ""
         if not about.downloaded:
-            return f"Download {format_bytes(about.disk_bytes)}"
+            return f"Download {format_bytes(state.size_of(about.model))}"
         return "Use This Model" if state.is_ready else f"Quantise to {state.options.bits} Bits"
 
     def _act(self) -> None:
@@ -159,7 +163,11 @@ class Detail(QWidget):
     def _show_about(self, about: Description) -> bool:
         """Returns whether it fits."""
         measured = self._state.session.preferences.speeds.get(catalogue.version_key(about.model, about.bits))
-        for (name, value), fact in zip(self.facts, wording.model_facts(about, measured), strict=True):
+        for (name, value), fact in zip(
+            self.facts,
+            wording.model_facts(replace(about, disk_bytes=self._state.size_of(about.model)), measured),
+            strict=True,
+        ):
             name.setText(fact[0])
             value.setText(fact[1])
         window = min(self._window or about.default_window, about.context_length)
@@ -185,6 +193,11 @@ class Detail(QWidget):
         adapter = state.options.adapter
         self.title.setText(catalogue.display_name(state.options.model))
         self._id.setText(state.options.model)
+        entry = catalogue.find(state.options.model)
+        self.good_for.setText(entry.good_for if entry else "")
+        self.good_for.setVisible(entry is not None)
+        for name, badge in self.badges.items():
+            badge.setVisible(name in state.badges)
         fits = about is None or self._show_about(about)
         for card in (self._facts, self._forecast):
             card.setVisible(about is not None)

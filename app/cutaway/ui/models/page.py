@@ -3,13 +3,15 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import QSignalBlocker, QSize, Qt
-from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QScrollArea, QWidget
+from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from ... import catalogue
 from ..state.model_library import LibraryState, Listing
 from ..state.session import Session
 from ..widgets import dialogs
-from ..widgets.parts import Button, ElidedLabel, centred, column, frame, label, row
+from ..widgets.parts import Button, ElidedLabel, Split, centred, column, frame, label, row
+from ..widgets.theme import theme
+from ..widgets.zoom import follow_zoom
 from .detail import Detail
 
 _ID = Qt.ItemDataRole.UserRole
@@ -37,19 +39,15 @@ class LibraryPage(QWidget):
         self.models.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.detail = Detail(self.state)
         holder = QWidget()
-        scroll = QScrollArea(widgetResizable=True)
         holder.setLayout(centred(self.detail, 640, (24, 20, 24, 20)))
-        scroll.setWidget(holder)
-        scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         folder = Button(
             "Use a Folder…",
             lambda: dialogs.pick(self, "Choose a model", lambda found: self.state.enter(str(found[0]))),
         )
         side = frame("list", column(self.search, self.models, folder, margins=(12, 14, 12, 12)))
-        side.setFixedWidth(272)
         head = frame("header", row(label("Models", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0)))
         head.setFixedHeight(53)
-        self.setLayout(column(head, row(side, scroll, spacing=0), spacing=0))
+        self.setLayout(column(head, Split(side, 272, holder), spacing=0))
 
         self.search.textChanged.connect(self._filter)
         self.search.returnPressed.connect(lambda: self.state.enter(self.search.text()))
@@ -81,7 +79,7 @@ class LibraryPage(QWidget):
             self.models.clear()
             for entry in self.state.rows("" if "/" in self.search.text() else self.search.text()):
                 item = QListWidgetItem(self.models)
-                item.setSizeHint(QSize(100, 34 if isinstance(entry, str) else 46))
+                item.setSizeHint(QSize(100, theme.scaled(34 if isinstance(entry, str) else 46)))
                 if isinstance(entry, str):
                     item.setFlags(Qt.ItemFlag.NoItemFlags)
                     self.models.setItemWidget(
@@ -95,3 +93,4 @@ class LibraryPage(QWidget):
                 self.models.setItemWidget(item, _entry(entry))
                 if entry.id == self.state.options.model:
                     self.models.setCurrentItem(item)
+        follow_zoom(self.models)

@@ -6,9 +6,12 @@ from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 from ..state.serving import Serving
 from ..state.session import Session
 from ..widgets.parts import Button, column, row
+from ..widgets.theme import theme
+from ..widgets.zoom import follow_zoom
 from .controls import control
 from .models import ModelsPage
 from .privacy import PrivacyPage
+from .prompts import PromptsPage
 from .servers import ServersPage
 from .tools import ToolsPage
 
@@ -28,12 +31,14 @@ class SettingsDialog(QDialog):
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
         self.models = ModelsPage(session)
+        self.prompts = PromptsPage(session)
         self.tools = ToolsPage(session)
         self.servers = ServersPage(session, serving)
         self.privacy = PrivacyPage(session)
         pages = {
             "General": general,
             "Models": self.models,
+            "Prompts": self.prompts,
             "Tools": self.tools,
             "Servers": self.servers,
             "Privacy": self.privacy,
@@ -44,4 +49,5 @@ class SettingsDialog(QDialog):
         self.setLayout(
             column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
         )
-        self.resize(580, 520)
+        follow_zoom(self)
+        self.resize(theme.scaled(580), theme.scaled(520))

@@ -1,11 +1,12 @@
 """The Models page of Settings."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ...errors import AppError, explain
-from ...storage import hub_token
+from ...storage import hub_token, paths
 from ..state.session import Session
 from ..widgets import dialogs
 from ..widgets.parts import Button, column, label, row
@@ -45,12 +46,35 @@ class ModelsPage(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         token = row(label("Access token", 13, 500), None, Button("Enter Token…", lambda: TokenSheet(self).open()))
+        self._in_use = paths.models_dir()
+        self.folder = label(size=12, tone="dim", wrap=True)
+        choose = Button(
+            "Choose…", lambda: dialogs.pick(self, "Keep models in", lambda found: self.keep_in(found[0]))
+        )
+        place = row(
+            label("Where models are kept", 13, 500), None, Button("Reset", lambda: self.keep_in(None)), choose
+        )
+        self.folder.setText(str(self._in_use))
         self.setLayout(
             column(
                 *(control(session.preferences, name) for name in ("kv_bits", "unload_minutes")),
+                column(place, self.folder, spacing=6),
                 column(token, label(_TOKEN_HINT, 12, tone="dim", wrap=True), spacing=6),
                 None,
                 spacing=14,
                 margins=(4, 24, 4, 0),
             )
         )
+
+    def keep_in(self, folder: Path | None) -> None:
+        try:
+            paths.choose_models_dir(folder)
+        except OSError as error:
+            self.folder.setText(explain(error))
+            return
+        text = str(paths.models_dir())
+        if folder and paths.models_dir() != folder:
+            text = f"CUTAWAY_MODELS is set, and keeps them in {text}"
+        elif paths.models_dir() != self._in_use:
+            text += f", from the next launch. To keep the models that you have, move the contents of {self._in_use} there."
+        self.folder.setText(text)

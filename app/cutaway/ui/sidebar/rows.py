@@ -1,19 +1,32 @@
 """The sidebar's rows: chats under their headings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import date, datetime
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QPointF, QRect, QSize, Qt
-from PySide6.QtGui import QFontMetrics, QPainter
+from PySide6.QtGui import QFont, QFontMetrics, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from ...chats.store import Summary
 from ..widgets.parts import tooltip
-from ..widgets.theme import colour, font, icon
+from ..widgets.theme import colour, font, icon, theme
 
 Index = QModelIndex | QPersistentModelIndex
-Row = str | Summary  # a heading, or a chat
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    """A folder's heading."""
+
+    name: str
+    is_collapsed: bool
+
+
+Row = str | Folder | Summary  # a heading, a folder's, or a chat
 
 
 def group_of(chat: Summary, today: date) -> str:
@@ -21,27 +34,31 @@ def group_of(chat: Summary, today: date) -> str:
         return "Not saved yet"
     if chat.pinned:
         return "Pinned"
-    if chat.folder:
-        return chat.folder
     day = datetime.fromtimestamp(chat.updated).date()
-    for days, name in ((0, "Today"), (1, "Yesterday"), (7, "Last week"), (30, "Last month")):
+    for days, name in ((0, "Today"), (1, "Yesterday"), (7, "Previous 7 days"), (30, "Previous 30 days")):
         if (today - day).days <= days:
             return name
     return f"{day:%B %Y}"
 
 
-def grouped(private: Sequence[Summary], saved: Sequence[Summary], searching: bool) -> list[Row]:
-    if searching:
+def _under_headings(chats: Iterable[Summary]) -> Iterator[Row]:
+    for heading, group in groupby(chats, partial(group_of, today=date.today())):
+        yield heading
+        yield from group
+
+
+def grouped(private: Sequence[Summary], saved: Sequence[Summary], folders: Sequence[Folder] | None) -> list[Row]:
+    """With None for the folders, they are a search's results."""
+    if folders is None:
         return ["Results", *private, *saved] if private or saved else ["No chats match"]
-    rows: list[Row] = ["Private", *private] if private else []
-    today = date.today()
-    heading = None
+    filed: dict[str | None, list[Summary]] = {}
     for chat in saved:
-        if (group := group_of(chat, today)) != heading:
-            heading = group
-            rows.append(heading)
-        rows.append(chat)
-    return rows
+        filed.setdefault(None if chat.unsaved or chat.pinned else chat.folder, []).append(chat)
+    rows: list[Row] = ["Private", *private] if private else []
+    rows += _under_headings(filed.get(None, ()))
+    for folder in folders:
+        rows += [folder, *filed.get(folder.name, ())]
+    return [*rows, *_under_headings(filed.get("", ()))]
 
 
 def _mark(chat: Summary) -> tuple[str, str] | None:
@@ -57,6 +74,8 @@ class ChatRows(QAbstractListModel):
     def __init__(self) -> None:
         super().__init__()
         self.rows: list[Row] = []
+        self.are_results = False
+        self.drop_target: Row | None = None
         self.busy: str | None = None  # the chat whose reply is being written
 
     def replace(self, rows: list[Row]) -> None:
@@ -71,16 +90,25 @@ class ChatRows(QAbstractListModel):
     def rowCount(self, parent: Index = QModelIndex()) -> int:  # noqa: B008
         return 0 if parent.isValid() else len(self.rows)
 
+    def folder_at(self, index: Index) -> Folder | None:
+        found = self.rows[index.row()] if index.isValid() else None
+        return found if isinstance(found, Folder) else None
+
     def flags(self, index: Index) -> Qt.ItemFlag:
-        return (
-            Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
-            if self.chat_at(index)
-            else Qt.ItemFlag.NoItemFlags
-        )
+        choosable = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
+        if self.chat_at(index):
+            return choosable | Qt.ItemFlag.ItemIsDragEnabled
+        return choosable | Qt.ItemFlag.ItemIsDropEnabled if self.folder_at(index) else Qt.ItemFlag.NoItemFlags
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         entry = self.rows[index.row()]
-        text = entry if isinstance(entry, str) else entry.title or "New chat"
+        text = (
+            entry
+            if isinstance(entry, str)
+            else entry.name
+            if isinstance(entry, Folder)
+            else entry.title or "New chat"
+        )
         if role == Qt.ItemDataRole.ToolTipRole and len(text) > 24:
             return tooltip(text)
         return text if role == Qt.ItemDataRole.DisplayRole else None
@@ -94,32 +122,55 @@ class RowPainter(QStyledItemDelegate):
         self._rows = rows
 
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
-        return QSize(100, 31 if self._rows.chat_at(index) else 38)
+        if self._rows.chat_at(index):
+            return QSize(100, theme.scaled(48 if self._rows.are_results else 31))
+        return QSize(100, theme.scaled(33 if self._rows.folder_at(index) else 38))
 
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        chat = self._rows.chat_at(index)
-        rect = option.rect
-        selected = bool(option.state & QStyle.StateFlag.State_Selected)
-        painter.save()
-        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        painter.setPen(Qt.PenStyle.NoPen)
-        if chat and (selected or option.state & QStyle.StateFlag.State_MouseOver):
-            painter.setBrush(colour("selected" if selected else "hover"))
-            if option.state & QStyle.StateFlag.State_HasFocus:
-                painter.setPen(colour("accent", 0.6))
-            painter.drawRoundedRect(rect.toRectF().adjusted(0.5, 0.5, -0.5, -1.5), 7, 7)
-        mark = chat and _mark(chat)
-        busy = chat is not None and chat.id == self._rows.busy
+    def _write(self, painter: QPainter, area: QRect, text: str, face: QFont, tone: str) -> None:
+        painter.setFont(face)
+        painter.setPen(colour(tone))
+        text = QFontMetrics(face).elidedText(text, Qt.TextElideMode.ElideRight, area.width())
+        painter.drawText(area, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, text)
+
+    def _paint_chat(self, painter: QPainter, rect: QRect, chat: Summary, title: str, selected: bool) -> None:
+        if self._rows.are_results:
+            day = datetime.fromtimestamp(chat.updated)
+            below = " · ".join(filter(None, [f"{day.day} {day:%b %Y}", chat.snippet]))
+            self._write(painter, rect.adjusted(10, 22, -8, -4), below, font(11), "secondary")
+            rect = rect.adjusted(0, 0, 0, -18)
+        mark = _mark(chat)
+        busy = chat.id == self._rows.busy
         if busy:
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(colour("accent"))
             painter.drawEllipse(QPointF(rect.right() - 14, rect.center().y() + 0.5), 3.5, 3.5)
         elif mark:
             icon(*mark).paint(painter, QRect(rect.right() - 21, rect.center().y() - 6, 13, 13))
-        face = font(13, 500 if selected else 400) if chat else font(11, 600)
-        area = rect.adjusted(10, 0 if chat else 12, -26 if busy or mark else -8, -1)
-        painter.setFont(face)
-        painter.setPen(colour("text" if chat else "dim"))
-        text = QFontMetrics(face).elidedText(index.data(), Qt.TextElideMode.ElideRight, area.width())
-        painter.drawText(area, Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextSingleLine, text)
+        is_filed = chat.folder and not (chat.pinned or self._rows.are_results)
+        area = rect.adjusted(27 if is_filed else 10, 0, -26 if busy or mark else -8, -1)
+        self._write(painter, area, title, font(13, 500 if selected else 400), "text")
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
+        entry = self._rows.rows[index.row()]
+        rect = QRect(0, 0, round(option.rect.width() / theme.chrome), round(option.rect.height() / theme.chrome))
+        selected = bool(option.state & QStyle.StateFlag.State_Selected) or entry == self._rows.drop_target
+        painter.save()
+        painter.translate(option.rect.topLeft())
+        painter.scale(theme.chrome, theme.chrome)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        painter.setPen(Qt.PenStyle.NoPen)
+        if not isinstance(entry, str) and (selected or option.state & QStyle.StateFlag.State_MouseOver):
+            painter.setBrush(colour("selected" if selected else "hover"))
+            if option.state & QStyle.StateFlag.State_HasFocus:
+                painter.setPen(colour("accent", 0.6))
+            painter.drawRoundedRect(rect.toRectF().adjusted(0.5, 0.5, -0.5, -1.5), 7, 7)
+        if isinstance(entry, Summary):
+            self._paint_chat(painter, rect, entry, index.data(), selected)
+        elif isinstance(entry, Folder):
+            icon("caret-right" if entry.is_collapsed else "caret-down").paint(
+                painter, QRect(8, rect.center().y() - 6, 12, 12)
+            )
+            self._write(painter, rect.adjusted(27, 0, -8, -1), entry.name, font(12, 600), "secondary")
+        else:
+            self._write(painter, rect.adjusted(10, 12, -8, -1), entry, font(11, 600), "dim")
         painter.restore()

@@ -1,7 +1,7 @@
 """Import and export from the window, in the background."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -51,7 +51,9 @@ class Transfer(QObject):
 
         def advanced(fractions: list[float]) -> None:
             text = f"Importing: {report.added:,} chats so far"
-            self._notices.tell(Notice(text, ("Stop", self.cancel), is_error=False, progress=fractions[-1]))
+            self._notices.tell(
+                Notice(text, ("Stop", self.cancel), is_error=False, progress=fractions[-1], is_lasting=True)
+            )
 
         def ended(error: Exception | None) -> None:
             self._chats.changed.emit()
@@ -62,19 +64,20 @@ class Transfer(QObject):
 
         Follower(self, work(), advanced, ended)
 
-    def choose_export(self, chat_id: str | None, form: exporting.Format) -> None:
+    def choose_export(self, chat_ids: Sequence[str] | None, form: exporting.Format) -> None:
         """None is every chat but the private ones."""
-        chat = self._chats.get(chat_id) if chat_id else None
+        chat = self._chats.get(chat_ids[0]) if chat_ids and not chat_ids[1:] else None
         name = re.sub(r"[^\w ,-]+", " ", chat.title if chat else "Cutaway chats").strip()[:60] or "Chat"
         dialogs.pick(
-            self._window, "Export", lambda files: self.export(chat_id, form, files[0]), save_as=f"{name}.{form}"
+            self._window, "Export", lambda files: self.export(chat_ids, form, files[0]), save_as=f"{name}.{form}"
         )
 
-    def export(self, chat_id: str | None, form: exporting.Format, file: Path) -> None:
-        chat = self._chats.get(chat_id) if chat_id else None
-        if chat_id and chat is None:
+    def export(self, chat_ids: Sequence[str] | None, form: exporting.Format, file: Path) -> None:
+        chats = list(filter(None, map(self._chats.get, chat_ids or ())))
+        if chat_ids is not None and not chats:
             return
-        pieces = list(exporting.export(chat, form)) if chat else None  # now, since a reply may still change it
+        # Now, since a reply may still change them.
+        pieces = list(exporting.export(chats if chats[1:] else chats[0], form)) if chats else None
         unsaved = dict(self._chats.unsaved)
 
         def work() -> Iterator[None]:

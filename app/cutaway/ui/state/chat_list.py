@@ -1,7 +1,7 @@
 """All the chats, as the window sees them: saved ones, private ones, and those that the disk has not taken yet."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from weakref import WeakValueDictionary
@@ -30,7 +30,7 @@ class ChatList(QObject):
     def __init__(self, parent: QObject, notices: Notices) -> None:
         super().__init__(parent)
         self._notices = notices
-        self.saved = Store(paths.database_file(), notices.warn)
+        self.saved = Store(paths.database_file(), notices.announce)
         self.private = Store(None)
         self.unsaved: dict[str, Chat] = {}
         self.problem = ""  # why the database cannot be used just now
@@ -67,14 +67,15 @@ class ChatList(QObject):
                 chat.private = is_private
                 self._follow_repair()
                 self._remember(chat)
-                self._notices.warn(chat.damage)
         return chat
 
-    def summaries(self, query: str, limit: int) -> tuple[list[Summary], list[Summary]]:
+    def summaries(
+        self, query: str, limit: int, collapsed: Collection[str] = ()
+    ) -> tuple[list[Summary], list[Summary]]:
         """The private chats, and the others with the unsaved first."""
 
         def listed(store: Store) -> list[Summary]:
-            return store.search(query, limit) if query.strip() else store.summaries(limit)
+            return store.search(query, limit) if query.strip() else store.summaries(limit, collapsed)
 
         try:
             saved = listed(self.saved)
@@ -138,6 +139,22 @@ class ChatList(QObject):
             for name, value in fields.items():
                 setattr(chat, name, value)
             self.save(chat)
+
+    def move(self, folders: Mapping[str, str]) -> dict[str, str]:
+        """File each chat in its folder, and return where they were."""
+        before: dict[str, str] = {}
+        with self._notices.guard():
+            for store in (self.saved, self.private):
+                before |= store.move(folders)
+            for chat in self.in_use():
+                chat.folder = folders.get(chat.id, chat.folder)
+        self.changed.emit()
+        return before
+
+    def in_folder(self, folder: str) -> list[str]:
+        with self._notices.guard():
+            return [summary.id for summary in self.saved.summaries() if summary.folder == folder]
+        return []
 
     def _fail(self, error: StorageError) -> None:
         self.problem = str(error)

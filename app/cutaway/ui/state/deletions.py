@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, QSignalBlocker, QTimer, Signal
 
 from ...answering.erase import erase_chats
 from ...answering.services import Services
 from ...chats.tree import Chat
 from ...errors import StorageError
+from ...text.wording import count
 from .chat_list import ChatList
 from .notices import Notice, Notices
 from .worker import Follower
@@ -26,32 +27,45 @@ class Deletions(QObject):
         self._services = services
         self._chats = chats
         self._notices = notices
-        self._undoable: list[Chat] = []
+        self._undoable: list[list[Chat]] = []
         self._waiting: set[str] = set()  # a chat that has no row may still have a cache and attachments
         self.timer = QTimer(self, singleShot=True, interval=UNDO_SECONDS * 1000)
         self.timer.timeout.connect(self._erase_in_background)
         self.timer.start()  # for what a crash left half deleted
         chats.deleted_outside.connect(self._erase_what_is_left)
 
-    def delete(self, chat_id: str, *, quietly: bool = False) -> None:
-        if (chat := self._chats.get(chat_id)) is None:
-            return
-        with self._notices.guard():
-            self._chats.hide(chat)
-            self._waiting.add(chat.id)
-            self.timer.start()
-            if not quietly:
-                self._undoable.append(chat)
+    def _hide(self, chat_id: str) -> Chat | None:
+        if chat := self._chats.get(chat_id):
+            with self._notices.guard():
+                self._chats.hide(chat)
+                self._waiting.add(chat.id)
+                self.timer.start()
+                return chat
+        return None
+
+    def delete(self, *chat_ids: str, quietly: bool = False) -> None:
+        """One Undo brings them all back."""
+        with QSignalBlocker(self._chats):
+            hidden = list(filter(None, map(self._hide, chat_ids)))
+        self._chats.changed.emit()
+        if hidden and not quietly:
+            self._undoable.append(hidden)
+            for chat in hidden:
                 self.deleted.emit(chat.id)
-                text = f"Deleted “{chat.title or 'New chat'}”."
-                self._notices.tell(Notice(text, ("Undo", self.undo), is_error=False, seconds=UNDO_SECONDS))
+            what = count(len(hidden), "chat") if hidden[1:] else f"“{hidden[0].title or 'New chat'}”"
+            undo = ("Undo", self.undo)
+            self._notices.tell(
+                Notice(f"Deleted {what}.", undo, is_error=False, seconds=UNDO_SECONDS, is_lasting=True)
+            )
 
     def undo(self) -> None:
         if self._undoable:
-            chat = self._undoable.pop()
-            self._waiting.discard(chat.id)
             self._notices.clear()
-            self._chats.bring_back(chat)
+            with QSignalBlocker(self._chats):
+                for chat in self._undoable.pop():
+                    self._waiting.discard(chat.id)
+                    self._chats.bring_back(chat)
+            self._chats.changed.emit()
 
     def _erase(self, saved: set[str], others: set[str]) -> Iterator[None]:
         services = self._services
@@ -68,7 +82,7 @@ class Deletions(QObject):
         with suppress(StorageError):  # the list tells of it, and the rows are found the next time
             saved = set(store.deleted()) - self._chats.unsaved.keys()
             others = {chat for chat in others - saved if not store.has(chat)}  # an import may bring one back
-        messages = {message for chat in self._undoable for message in chat.nodes}
+        messages = {message for chats in self._undoable for chat in chats for message in chat.nodes}
         self._chats.withdraw_from_others(messages, self._services.engine)
         self._undoable.clear()
         self._waiting = set()

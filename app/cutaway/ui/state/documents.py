@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -225,6 +226,19 @@ class DocumentsState(QObject):
             self.library.add_roots(name, roots)
             self.refresh(name)
         self.changed.emit()
+
+    def rename(self, name: str, new_name: str) -> None:
+        """The chats that answer from it follow."""
+        chats = self.session.chats
+        with self.session.notices.guard():
+            self.library.rename_collection(name, new_name)
+            using = filter(None, map(chats.get, chats.saved.using_collection(name)))
+            for chat in {self.session.chat, *using, *chats.in_use()}:
+                if name in (names := chat.settings.collections):
+                    chat.settings = replace(chat.settings, collections=tuple(sorted({*names, new_name} - {name})))
+                    self.session.open_chat.save(chat=chat)
+            self.session.open_chat.settings_changed.emit()
+            self.refresh(new_name)
 
     def use_embedder(self, model: str) -> None:
         """Download it if need be. It becomes the one in use only once it has proved to be an embedder."""

@@ -6,7 +6,17 @@ from typing import Literal, cast
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Downloading, Engine, Event, GatedModelError, Job, Loaded, ModelOptions, Stats
+from cutaway_engine import (
+    Downloading,
+    Engine,
+    Event,
+    GatedModelError,
+    Job,
+    Loaded,
+    ModelOptions,
+    Stats,
+    installed_memory,
+)
 
 from ... import catalogue
 from ...errors import explain
@@ -58,6 +68,20 @@ class ModelState(QObject):
             *(entry.id for entry in catalogue.suitable()),
         ]
         return list(dict.fromkeys([self.options.model, *known]))
+
+    def offer_one_on_disk(self) -> None:
+        """In place of a download: the best that the catalogue knows, or else the largest that should fit."""
+        ranks = {entry.id: place for place, entry in enumerate(catalogue.ranked())}
+        usable = [
+            model
+            for model in self._engine.library.installed()
+            if model.can_chat and model.size_bytes < installed_memory() * 0.6
+        ]
+        if best := min(
+            usable, key=lambda model: (ranks.get(model.id, len(ranks)), -model.size_bytes), default=None
+        ):
+            self.options = replace(self.options, model=best.id, adapter=None, draft_model=None, window=None)
+            self.changed.emit()
 
     def choose(self, model: str) -> None:
         if model != self.options.model:  # an adapter or a draft model belongs to one model

@@ -70,6 +70,24 @@ class LibraryState(QObject):
         self.problem = explain(error) if error else ""
         self.is_gated = isinstance(error, GatedModelError)
 
+    def size_of(self, model: str) -> int:
+        """The one figure for a model: what it takes here, or else what the catalogue or the Hub says of its download."""
+        if here := self.installed.get(model):
+            return here.size_bytes
+        entry = catalogue.find(model)
+        return round(entry.download_gb * 1e9) if entry else self.about.disk_bytes if self.about else 0
+
+    @property
+    def badges(self) -> set[str]:
+        """The catalogue's, or for another model what its template showed when it was loaded."""
+        if entry := catalogue.find(self.options.model):
+            return set(entry.badges)
+        info = self.session.model.info
+        traits = (
+            {"thinks": info.can_think, "tools": info.has_tools} if info and info.model == self.options.model else {}
+        )
+        return {name for name, has in traits.items() if has}
+
     def _note(self, model: str) -> str:
         if fetch := self.fetches.get(model):
             return fetch.status

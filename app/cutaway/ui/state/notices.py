@@ -20,6 +20,7 @@ class Notice:
     is_error: bool = True
     seconds: int = 0  # 0 stays until it is dismissed
     progress: float | None = None
+    is_lasting: bool = False  # it is about no one chat, so it stays when another is opened
 
 
 class Notices(QObject):
@@ -30,9 +31,11 @@ class Notices(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self._at_launch: list[Notice] | None = []
+        self._shown: Notice | None = None
 
     def tell(self, notice: Notice) -> None:
         if self._at_launch is None:
+            self._shown = notice
             self.told.emit(notice)
         else:
             self._at_launch.append(notice)
@@ -41,11 +44,24 @@ class Notices(QObject):
         if text:
             self.tell(Notice(text))
 
+    def announce(self, text: str) -> None:
+        self.tell(Notice(text, is_lasting=True))
+
     def report(self, error: Exception | None) -> None:
         if error:
             self.warn(explain(error))
 
+    def withdraw(self, notice: Notice) -> None:
+        if self._shown is notice:
+            self.clear()
+
+    def expire(self) -> None:
+        """Another chat is shown, or what the notice was about has changed."""
+        if self._shown and not self._shown.is_lasting:
+            self.clear()
+
     def clear(self) -> None:
+        self._shown = None
         self.told.emit(None)
 
     @contextmanager
@@ -62,4 +78,4 @@ class Notices(QObject):
         self._at_launch = None
         if notices:
             text = "\n".join(dict.fromkeys(notice.text for notice in notices))
-            self.tell(replace(notices[-1], text=text))
+            self.tell(replace(notices[-1], text=text, is_lasting=True))

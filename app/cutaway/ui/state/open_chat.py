@@ -23,6 +23,7 @@ class OpenChat(QObject):
     """Owns which chat is shown, and saves it shortly after each change."""
 
     opened = Signal()  # another chat is shown
+    begun = Signal()  # and it is a new one
     branch_changed = Signal()  # messages came, went or changed
     version_shown = Signal()  # another version of a message took its place
     settings_changed = Signal()
@@ -53,8 +54,12 @@ class OpenChat(QObject):
 
     # Which chat
 
+    def _has_writing(self, chat: Chat) -> bool:
+        has_own_prompt = chat.settings.system_prompt not in ("", self.presets.for_new_chat().system_prompt)
+        return bool(chat.nodes or chat.unsent or has_own_prompt)
+
     def _is_empty(self, chat: Chat) -> bool:
-        if chat.nodes or chat.unsent:
+        if self._has_writing(chat):
             return False
         with self._notices.guard():
             return self._services.attachments(chat) is None
@@ -67,10 +72,14 @@ class OpenChat(QObject):
         if left is not chat and self._chats.is_listed(left) and self._is_empty(left):
             self._deletions.delete(left.id, quietly=True)
         self.chat = chat
+        if left is not chat:
+            self._notices.expire()
+            self._notices.warn(chat.damage)
         self.opened.emit()
 
     def new(self, *, private: bool = False) -> None:
         self._show(Chat(settings=self.presets.for_new_chat(), private=private))
+        self.begun.emit()
 
     def open(self, chat_id: str, message: int | None = None) -> None:
         if chat := self._chats.get(chat_id):
@@ -102,7 +111,7 @@ class OpenChat(QObject):
         chat = chat or self.chat
         if chat is self.chat:
             self._edited.stop()
-        if chat.nodes or chat.unsent or self._chats.is_listed(chat):
+        if self._has_writing(chat) or self._chats.is_listed(chat):
             self._chats.save(chat, nodes)
 
     def set_draft(self, text: str) -> None:

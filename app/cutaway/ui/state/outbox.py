@@ -56,3 +56,12 @@ class Outbox(QObject):
         self.queue = [chat for chat in self.queue if chat.id != chat_id]
         self._open.draft_replaced.emit()
         self.changed.emit()
+
+    def withdraw(self, place: int, *, to_edit: bool) -> None:
+        """One of the open chat's queued messages: into the message box, or away."""
+        chat = self._open.chat
+        if place < len(chat.queued):
+            text = chat.queued.pop(place)
+            self.queue.remove(chat)
+            self._open.restore_draft(chat, text if to_edit else "")
+            self.changed.emit()

@@ -31,7 +31,7 @@ class PreferenceSaver(QObject):
             self._preferences.save()
         except OSError as error:
             if not self._has_failed:
-                self._notices.warn(f"Settings could not be saved. {explain(error)}")
+                self._notices.announce(f"Settings could not be saved. {explain(error)}")
             self._has_failed = True
             self._timer.start(_RETRY_MS)
         else:

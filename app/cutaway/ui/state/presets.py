@@ -1,4 +1,4 @@
-"""Presets of a system prompt and sliders: built in, the model's own, and the user's."""
+"""Presets of the sliders, and the library of system prompts."""
 
 from dataclasses import replace
 
@@ -16,15 +16,23 @@ class Presets:
         self._preferences = preferences
         self._model = model
         self._built_in = built_in_presets()
+        for name, preset in preferences.presets.items():  # a settings file may have its prompts inside its presets
+            if preset.system_prompt:
+                self.save_prompt(name, preset.system_prompt)
+                self.save(name, preset)
+                preferences.default_prompt = name if name == self.default else preferences.default_prompt
 
     def applied_to(self, settings: ChatSettings) -> dict[str, ChatSettings]:
-        """What each preset makes of these settings. Only the user's own carry a system prompt and limits."""
+        """What each preset makes of these settings. Only the user's own carry limits, and none a system prompt."""
         samplings = dict(self._built_in)
         if self._model.info and self._model.info.recommended:
             samplings[MODELS_OWN] = self._model.info.recommended
         presets = {name: replace(settings, sampling=values) for name, values in samplings.items()}
         presets |= self._preferences.presets
-        return {name: preset.with_reach_of(settings) for name, preset in presets.items()}
+        return {
+            name: replace(preset.with_reach_of(settings), system_prompt=settings.system_prompt)
+            for name, preset in presets.items()
+        }
 
     def name_of(self, settings: ChatSettings) -> str | None:
         matching = [name for name, result in self.applied_to(settings).items() if result == settings]
@@ -41,10 +49,19 @@ class Presets:
         self._preferences.default_preset = name
 
     def for_new_chat(self) -> ChatSettings:
-        return self.applied_to(ChatSettings()).get(self.default, ChatSettings())
+        plain = ChatSettings(self._preferences.prompts.get(self._preferences.default_prompt, ""))
+        return self.applied_to(plain).get(self.default, plain)
 
     def save(self, name: str, settings: ChatSettings) -> None:
-        self._preferences.presets = {**self._preferences.presets, name: settings}
+        self._preferences.presets = {**self._preferences.presets, name: replace(settings, system_prompt="")}
+
+    def save_prompt(self, name: str, text: str) -> None:
+        self._preferences.prompts = {**self._preferences.prompts, name: text}
+
+    def delete_prompt(self, name: str) -> None:
+        self._preferences.prompts = {
+            other: text for other, text in self._preferences.prompts.items() if other != name
+        }
 
     def delete(self, name: str) -> None:
         presets = self._preferences.presets

@@ -53,6 +53,7 @@ class Replies(QObject):
         self._open = open_chat
         self._notices = notices
         self.turn: Turn | None = None
+        self._busy = Notice("A reply is still being written.", ("Stop It", self.stop), is_error=False, seconds=6)
         self._afterwards: Callable[[], object] = bool  # what waits for the running reply to stop
         model.changed.connect(self._note_loading)
         open_chat.settings_changed.connect(self._steer)
@@ -62,8 +63,7 @@ class Replies(QObject):
 
     def _can_start(self) -> bool:
         if self.turn:
-            notice = Notice("A reply is still being written.", ("Stop It", self.stop), is_error=False, seconds=6)
-            self._notices.tell(notice)
+            self._notices.tell(self._busy)
         elif not (self._model.takes_requests or self._open.chat.settings.server):
             self._model.load()
         return self.turn is None
@@ -209,6 +209,7 @@ class Replies(QObject):
 
     def _end(self, turn: Turn, refused: Callable[[], None] | None, error: Exception | None) -> None:
         self.turn = None
+        self._notices.withdraw(self._busy)
         self._note_failed_save(turn)
         info = turn.reply.info
         if info.stats and info.model == self._model.options.model:
@@ -216,7 +217,8 @@ class Replies(QObject):
         if isinstance(error, TooLongError):
             if refused and turn.chat.leaf == turn.first.id:
                 refused()
-            self.window_too_small.emit(str(error))
+            if turn.chat is self._open.chat:
+                self.window_too_small.emit(str(error))
         self.ended.emit(turn)
         self._open.branch_changed.emit()
         afterwards = self._afterwards

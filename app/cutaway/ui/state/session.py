@@ -15,8 +15,10 @@ from ...storage import network_log, paths
 from ...storage.ownership import owning
 from .chat_list import ChatList
 from .deletions import Deletions
+from .filing import Filing
 from .gauges import Gauges
 from .idle import IdleUnloading
+from .messages import Messages
 from .model import ModelState
 from .notices import Notices
 from .open_chat import OpenChat
@@ -45,10 +47,11 @@ class Session(QObject):
         network_log.start(lambda: preferences.offline)
         self.engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
         self._engine_thread = EngineThread(self.engine)
-        self.services = services = Services(self.engine, preferences, notices.warn)
+        self.services = services = Services(self.engine, preferences, notices.announce)
 
         self.model = model = ModelState(self, self.engine, preferences, options)
         self.chats = chats = ChatList(self, notices)
+        self.filing = Filing(preferences, chats, notices)
         self.deletions = Deletions(self, services, chats, notices)
         self.open_chat = open_chat = OpenChat(self, services, model, chats, self.deletions, notices)
         self.replies = replies = Replies(self, services, model, chats, open_chat, notices)
@@ -56,6 +59,7 @@ class Session(QObject):
         self.gauges = Gauges(self, open_chat, replies)
         self.pins = Pins(self, self.engine, model, open_chat, notices)
         self.recall = RecallState(self, services, chats, open_chat, replies, notices)
+        self.messages = Messages(self, services, chats, open_chat, replies, notices)
         self.idle = IdleUnloading(self, preferences, model, replies, self.gauges)
         self._titles = Titles(self, services, model, chats)
         self._join()
@@ -68,6 +72,8 @@ class Session(QObject):
             signal.connect(self.replies.stop_in)
         for signal in (self.open_chat.opened, self.chats.changed):
             signal.connect(self._remember_open_chat)
+        for signal in (self.open_chat.settings_changed, self.replies.started):
+            signal.connect(self.notices.expire)
         self.open_chat.typed.connect(self.idle.note_activity)
         self.replies.ended.connect(self._titles.name_after)
 

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QKeySequence, QShortcut, QTextCursor
+from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent, QTextCursor
 from PySide6.QtWidgets import QDialog, QFileDialog, QLineEdit, QPlainTextEdit, QWidget
 
 from .parts import Button, Item, column, label, row
 from .theme import BODY, font
+from .zoom import follow_zoom
 
 
 class Sheet(QDialog):
@@ -25,6 +26,10 @@ class Sheet(QDialog):
         self.setMinimumWidth(440)
         QShortcut(QKeySequence("Ctrl+Return"), self, self.accept)
 
+    def showEvent(self, event: QShowEvent) -> None:
+        follow_zoom(self)
+        super().showEvent(event)
+
 
 def ask_line(parent: QWidget, title: str, text: str, done: Callable[[str], object]) -> None:
     field = QLineEdit(text, maxLength=200)
@@ -40,7 +45,7 @@ def ask_text(parent: QWidget, title: str, hint: str, text: str, accept: str, don
     editor = QPlainTextEdit(text, tabChangesFocus=True)
     editor.setAccessibleName(title)
     editor.setFont(font(BODY))
-    editor.setMinimumSize(520, 220)
+    editor.setMinimumSize(440, 220)
     editor.moveCursor(QTextCursor.MoveOperation.End)
     sheet = Sheet(parent, title, label(hint, 12, tone="secondary", wrap=True), editor, accept=accept)
     sheet.accepted.connect(lambda: done(editor.toPlainText()))
@@ -48,10 +53,16 @@ def ask_text(parent: QWidget, title: str, hint: str, text: str, accept: str, don
     sheet.open()
 
 
+def confirm(parent: QWidget, title: str, text: str, accept: str, done: Callable[[], object]) -> None:
+    sheet = Sheet(parent, title, label(text, wrap=True), accept=accept)
+    sheet.accepted.connect(lambda: done())
+    sheet.open()
+
+
 def show_text(parent: QWidget, title: str, text: str) -> None:
     view = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
     view.setAccessibleName(title)
-    view.setMinimumSize(520, 220)
+    view.setMinimumSize(440, 220)
     Sheet(parent, title, view).open()
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Literal, TypeVar
 
 from PySide6.QtCore import QPoint, QRectF, QSize, Qt
-from PySide6.QtGui import QKeySequence, QPainter, QPaintEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QAbstractButton,
     QBoxLayout,
@@ -18,6 +18,7 @@ from PySide6.QtWidgets import (
     QListWidget,
     QMenu,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QToolButton,
     QVBoxLayout,
@@ -43,6 +44,11 @@ def mnemonic_safe(text: str) -> str:
 
 def shortcut_text(keys: str) -> str:
     return QKeySequence(keys).toString(QKeySequence.SequenceFormat.NativeText)
+
+
+def is_typing(event: QKeyEvent) -> bool:
+    is_command = event.modifiers() & (Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.MetaModifier)
+    return event.text().isprintable() and bool(event.text().strip()) and not is_command
 
 
 def restyle(widget: QWidget, name: str, value: object) -> None:
@@ -121,6 +127,8 @@ class Button(QPushButton):
     ) -> None:
         super().__init__(mnemonic_safe(text))
         self._glyph = glyph
+        self._text = mnemonic_safe(text)
+        self._is_compact = False
         self.setProperty("kind", kind)
         self.setAccessibleName(text)
         self.setAutoDefault(False)
@@ -133,6 +141,17 @@ class Button(QPushButton):
 
     def _retint(self) -> None:
         self.setIcon(icon(self._glyph))
+
+    def setText(self, text: str) -> None:
+        self._text = text
+        super().setText("" if self._is_compact else text)
+
+    def set_compact(self, is_compact: bool) -> None:
+        """Only its glyph, where there is no room for more."""
+        if is_compact != self._is_compact:
+            self._is_compact = is_compact
+            self.setText(self._text)
+            self.setToolTip(tooltip(self.accessibleName()) if is_compact else "")
 
 
 class IconButton(QToolButton):
@@ -233,13 +252,17 @@ class Switch(QAbstractButton):
         self.setAccessibleName(text)
         self.setFont(font(12))
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setFixedSize(self.fontMetrics().horizontalAdvance(text) + 40, 22)
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.fontMetrics().horizontalAdvance(self.text()) + 40, max(22, self.fontMetrics().height()))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(colour("secondary"))
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, self.text())
+            painter.translate(0, (self.height() - 22) // 2)
             track = QRectF(self.width() - 31, 2.5, 30, 17)
             painter.setPen(colour("text") if self.hasFocus() else Qt.PenStyle.NoPen)
             painter.setBrush(colour("accent" if self.isChecked() else "track"))
@@ -247,3 +270,24 @@ class Switch(QAbstractButton):
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(Qt.GlobalColor.white)
             painter.drawEllipse(QRectF(track.left() + (15 if self.isChecked() else 2), 4.5, 13, 13))
+
+
+class Split(QWidget):
+    """A list beside what is selected in it, or in a narrow window above it."""
+
+    def __init__(self, side: QWidget, width: int, body: QWidget) -> None:
+        super().__init__()
+        self._side = side
+        self._width = width
+        side.setProperty("zooms itself", True)
+        scroll = QScrollArea(widgetResizable=True)
+        scroll.setWidget(body)
+        scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self._box = row(side, scroll, spacing=0)
+        self.setLayout(self._box)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        is_narrow = self.width() < theme.scaled(self._width + 440)
+        self._box.setDirection(QBoxLayout.Direction.TopToBottom if is_narrow else QBoxLayout.Direction.LeftToRight)
+        self._side.setFixedWidth(self.width() if is_narrow else theme.scaled(self._width))
+        self._side.setMaximumHeight(theme.scaled(220) if is_narrow else self.maximumHeight())

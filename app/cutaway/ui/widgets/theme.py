@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 import cutaway_resources
 
 BODY = 14
+NARROWEST = 520
 _TOKENS: dict[str, dict[str, str]] = cutaway_resources.read_json("colours.json")
 _PALETTE = {
     "Window": "canvas",
@@ -37,6 +38,7 @@ class Theme(QObject):
         super().__init__()
         self.scheme = "light"
         self.zoom = 0
+        self.chrome = 1.0  # the zoom of all but the messages, which a narrow window holds back
         self._appearance = "system"
         self._following = False
 
@@ -60,15 +62,27 @@ class Theme(QObject):
         palette = QPalette()
         for role, token in _PALETTE.items():
             palette.setColor(QPalette.ColorRole[role], colour(token))
-        app.setFont(font(13))
+        app.setFont(font(self.scaled(13)))
         app.setPalette(palette)
         values = {name: pair[self.scheme] for name, pair in _TOKENS.items()}
+        values |= {"chip": f"{self.scaled(26)}px", "round": f"{self.scaled(26) // 2}px"}
         app.setStyleSheet(Template(cutaway_resources.read_text("window.qss")).substitute(values))
         self.changed.emit()
 
     def set_zoom(self, zoom: int) -> None:
         self.zoom = zoom
         self.changed.emit()
+
+    def fit_chrome(self, width: int) -> bool:
+        """Whatever the zoom, the window's parts have the room that they have in its narrowest form."""
+        chrome = min(1 + self.zoom / 10, max(width * 10 // NARROWEST, 10) / 10)
+        if has_changed := chrome != self.chrome:
+            self.chrome = chrome
+            self._restyle()
+        return has_changed
+
+    def scaled(self, size: float) -> int:
+        return round(size * self.chrome)
 
     def px(self, size: float) -> int:
         """A size in the transcript or the composer, at the reader's zoom."""

@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QToolTip
 from cutaway_engine import Stats
 
 from .... import catalogue
+from ....chats import editing
 from ....chats.recalled import Recalled
 from ....chats.tree import Node, remembered_from
 from ....documents import citations
 from ....text import wording
 from ....text.markup.parser import is_safe_link
-from ...documents.sources import SourcesSheet
 from ...engine_panel.panel import activity
 from ...state.notices import Notice
 from ...state.replies import MORE_ANSWERS
@@ -25,6 +25,7 @@ from ...widgets.parts import Menu
 from ..case_sheet import CaseSheet
 from . import selection
 from .boxes import Spot
+from .editor import MessageEditor
 from .message import REASONING_BASE
 from .view import Transcript
 
@@ -37,6 +38,8 @@ def _links(view: Transcript, node: Node) -> list[str]:
 class TranscriptActions(QObject):
     """Stands between the view, which only draws, and the state."""
 
+    edit_ended = Signal()
+    sources_asked = Signal(object, int)  # the passages, and the number of the one to show
     inspector_asked = Signal(str, object)  # a tab, and a reply
 
     def __init__(self, view: Transcript, session: Session) -> None:
@@ -44,18 +47,19 @@ class TranscriptActions(QObject):
         self._view = view
         self._session = session
         self._last_turn: object = None
+        self.editor: MessageEditor | None = None
         view.activated.connect(self._act)
-        session.open_chat.opened.connect(lambda: self._show(to_end=True))
+        session.open_chat.opened.connect(self._show)
         session.open_chat.branch_changed.connect(self._show)
         session.replies.streamed.connect(self._advance)
         session.model.changed.connect(self._advance)
 
-    def _show(self, to_end: bool = False) -> None:
+    def _show(self) -> None:
         turn = self._session.turn
         started = turn is not None and turn is not self._last_turn and turn.chat is self._session.chat
         self._last_turn = turn
         self._update(self._session.chat.path())
-        self._view.show_chat(self._session.chat, to_end=to_end or started)
+        self._view.show_chat(self._session.chat, to_end=started)
 
     def _advance(self) -> None:
         rows = self._view.rows
@@ -141,22 +145,36 @@ class TranscriptActions(QObject):
         return self._view.rows.given(node) or node.info.sources
 
     def show_sources(self, node: Node, number: int = 0) -> None:
-        SourcesSheet(self._view, self._sources(node), number).open()
+        self.sources_asked.emit(self._sources(node), number)
 
     def _open(self, link: str) -> None:
         if is_safe_link(link):
             QDesktopServices.openUrl(QUrl(link))
 
     def edit(self, node: Node) -> None:
-        hint = "The message as it was stays, as an earlier version."
-        accept = "Send" if node.role == "user" else "Save"
-        dialogs.ask_text(
+        if self.editor and self.editor.is_open:
+            self.editor.leave()
+        session = self._session
+        chat = session.chat
+
+        def keep(text: str) -> None:
+            session.open_chat.restore_draft(session.chat if chat.deleted else chat, text)
+
+        self.editor = MessageEditor(self._view, node, partial(session.replies.edit, node), keep)
+        self.editor.destroyed.connect(self.edit_ended)
+
+    def _confirm_deletion(self, node: Node, *, whole_version: bool) -> None:
+        later = len(editing.version_of(self._session.chat, node)) - 1 if whole_version else 0
+        text = (
+            f"With it {'goes' if later == 1 else 'go'} {wording.count(later, 'message')} that followed it. "
+            * bool(later)
+        )
+        dialogs.confirm(
             self._view,
-            "Edit message",
-            hint,
-            node.content,
-            accept,
-            partial(self._session.replies.edit, node),
+            "Delete this version?" if whole_version else "Delete this message?",
+            f"{text}It is erased from this machine, and cannot be brought back.",
+            "Delete",
+            partial(self._session.messages.delete, node, whole_version=whole_version),
         )
 
     def menu_for(self, node: Node) -> Menu:
@@ -186,7 +204,7 @@ class TranscriptActions(QObject):
         if node.status == "writing" or node.call:
             return menu
         menu.addSeparator()
-        menu.add("Edit…", lambda: self.edit(node))
+        menu.add("Edit", lambda: self.edit(node))
         menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: session.pins.toggle(node))
         menu.add("Never Recall", lambda: session.recall.toggle_bar(session.chat, node), checked=node.info.barred)
         if node.role == "assistant" and node.parent is not None:
@@ -211,4 +229,9 @@ class TranscriptActions(QObject):
             others.addSeparator()
             for model in filter(session.model.is_downloaded, session.model.choices()):
                 others.add(catalogue.display_name(model), partial(session.replies.regenerate, node, model=model))
+        menu.addSeparator()
+        menu.add("Fork from Here", lambda: session.messages.fork(node))
+        if len(session.chat.children()[node.parent]) > 1:
+            menu.add("Delete This Version…", lambda: self._confirm_deletion(node, whole_version=True))
+        menu.add("Delete Message…", lambda: self._confirm_deletion(node, whole_version=False))
         return menu

@@ -1,7 +1,8 @@
 """Typesetters and lexers are slow to import and to run, so the transcript asks for them on another thread."""
 
+import threading
 from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Signal
@@ -19,7 +20,9 @@ class Background(QObject):
         super().__init__()
         self._done: dict[Hashable, Any] = {}
         self._asked: set[Hashable] = set()
-        self._worker = ThreadPoolExecutor(1, "cutaway-typesetter")
+        self._waiting: SimpleQueue[tuple[Callable[..., Any], tuple[Hashable, ...]]] = SimpleQueue()
+        # A daemon, so that quitting never waits for a formula.
+        threading.Thread(target=self._work, name="cutaway-typesetter", daemon=True).start()
 
     def get(self, function: Callable[..., Value], *arguments: Hashable) -> tuple[Value | None, bool]:
         """The function's result, and whether it is still awaited."""
@@ -30,13 +33,15 @@ class Background(QObject):
             if len(self._done) > _MOST_KEPT:
                 self._done.clear()
             self._asked.add(key)
-            self._worker.submit(self._work, function, arguments)
+            self._waiting.put(key)
         return None, True
 
-    def _work(self, function: Callable[..., Any], arguments: tuple[Hashable, ...]) -> None:
-        self._done[function, arguments] = function(*arguments)
-        self._asked.discard((function, arguments))
-        self.ready.emit()
+    def _work(self) -> None:
+        while True:
+            function, arguments = key = self._waiting.get()
+            self._done[key] = function(*arguments)
+            self._asked.discard(key)
+            self.ready.emit()
 
 
 background = Background()

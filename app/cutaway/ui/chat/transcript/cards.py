@@ -17,6 +17,7 @@ from .boxes import Box, Spot
 from .text import Look, Text
 
 _MOST_CITED = 12
+_MOST_ATTACHMENTS = 4
 _STATES = {
     "writing": ("circle-dashed", "accent"),
     "done": ("check-circle", "ok"),
@@ -177,4 +178,21 @@ def recall_box(recalled: Sequence[Recalled], originals: Sequence[Node | None], w
         for place, (found, original) in enumerate(zip(recalled, originals, strict=True)):
             _recalled_entry(box, place, found, original, width)
         box.fill(QRectF(4, top, 2, box.height - top - theme.px(8)), "recalled", 1)
+    return box
+
+
+def attachments_box(names: Sequence[str], width: float) -> Box:
+    """The files that were sent with a message, above its bubble."""
+    box = Box()
+    line = theme.px(30)
+    for name in [
+        *names[:_MOST_ATTACHMENTS],
+        *[f"{len(names) - _MOST_ATTACHMENTS:,} more"] * (len(names) > _MOST_ATTACHMENTS),
+    ]:
+        size = Box().caption(name, 0, 0, weight=500, most=width * 0.6).width() + theme.px(40)
+        chip = QRectF(width - size, box.height, size, line - 5)
+        box.fill(chip, "card", 8, "hairline")
+        box.glyph("file-text", QPointF(chip.left() + theme.px(15), chip.center().y()), size=13)
+        box.caption(name, chip.left() + theme.px(28), chip.center().y(), "secondary", 500, width * 0.6)
+        box.height += line
     return box

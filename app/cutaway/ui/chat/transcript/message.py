@@ -16,6 +16,8 @@ from .boxes import Box, Spot
 from .text import Look, Mark, Text
 
 REASONING_BASE = -(10**9)  # offsets in the reasoning come before those in the answer
+_FOLDED_CHARACTERS = 900
+_FOLDED_LINES = 12
 _ENDINGS = {"length": "Reached the reply limit", "stopped": "Stopped", "interrupted": "Interrupted"}
 # A word, a glyph, its colour, what a click does, and a tooltip.
 _PINNED = ("Pinned", "push-pin-fill", "pinned", "pin", "This exchange never rotates out. Click to unpin it.")
@@ -39,6 +41,7 @@ class Setting:
     forgotten: bool = False
     is_recalled: bool = False  # it has left the window, and is back in it with a later question
     memory_begins: bool = False
+    editor_height: int = 0  # while it is being edited in place
     unfolded: bool = False
     recall_unfolded: bool = False
     originals: tuple[Node | None, ...] = ()  # of what it recalled
@@ -78,10 +81,14 @@ class _Flow:
             same -= 1
         old = {block: box for block, (_, _, box) in zip(self._blocks[same:], self._placed[same:], strict=True)}
         del self._placed[same:]
+        head = None
         for index in range(same, len(blocks)):
             box = old.get(blocks[index])
-            if box is None or (refresh and any(text.waiting for text in box.texts)):
-                box = boxes.build(blocks[index], look, area.width())
+            if head is None or blocks[index].first:
+                head = next(blocks[place] for place in range(index, -1, -1) if blocks[place].first or not place)
+            is_waiting = box is not None and any(text.waiting for text in box.texts)
+            if box is None or (refresh and is_waiting):
+                box = boxes.build(blocks[index], head, look, area.width())
             top = self._placed[-1][1] + self._placed[-1][2].height if index else area.top()
             self._placed.append(
                 (area.left(), top + boxes.gap_before(blocks[index], blocks[index - 1] if index else None), box)
@@ -104,6 +111,7 @@ class MessageLayout:
         self.hover_box: Box | None = None  # drawn only under the pointer or the keyboard's focus
         self.citations: list[tuple[int, int, citations.Source]] = []
         self.height = 0.0
+        self.body_top = 0.0
         self.changed_from = 0.0  # the top of what has changed since it was last drawn
 
     def _add(self, box: Box, gap: float = 0) -> Box:
@@ -131,8 +139,11 @@ class MessageLayout:
         look = Look(theme.px(BODY), "dim" if setting.forgotten and not setting.is_recalled else "text")
         if setting.memory_begins:
             self._add(_memory_line(setting.width))
-        if node.role == "user":
-            self._bubble(setting, look)
+        self.body_top = self.height
+        if setting.editor_height:
+            self.height += setting.editor_height + theme.px(16)
+        elif node.role == "user":
+            self._bubble(setting, look, refresh)
         elif node.call:
             self._add(cards.tool_card(node, setting.width, setting.unfolded, setting.activity))
             self.height += theme.px(10)
@@ -141,18 +152,33 @@ class MessageLayout:
         changed = (_changed_from(old, new) for old, new in zip(before, self.boxes, strict=False) if old != new)
         self.changed_from = min(self.changed_from, next(changed, 0.0))
 
-    def _bubble(self, setting: Setting, look: Look) -> None:
-        blocks = plain(self.node.content)
+    def _bubble(self, setting: Setting, look: Look, refresh: bool) -> None:
+        content = self.node.content
+        start = "".join(content[:_FOLDED_CHARACTERS].splitlines(keepends=True)[:_FOLDED_LINES])
+        folds = len(content) > len(start) + 200
+        blocks = plain(start if folds and not setting.unfolded else content)
+        self.answer.blocks = (
+            plain(content) if folds and any(block.kind == "code" for block in blocks) else blocks
+        )  # to copy
         padding = theme.px(16)
         width = setting.width * 0.8 - 2 * padding
-        if len(blocks) == 1:
+        if self.node.info.attachments:
+            self._add(cards.attachments_box(self.node.info.attachments, setting.width))
+        if len(blocks) == 1 and blocks[0].kind == "text" and not folds:
             width = min(width, Text(blocks[0].runs, look, width).natural_width + 1)
         left = setting.width - width - 2 * padding
         top = self.height
         bubble = self._add(Box())
         self.height += 8
-        self._pour(self._answer_flow, blocks, look, left + padding, width, refresh=False)
-        self.height += 8
+        self._pour(self._answer_flow, blocks, look, left + padding, width, refresh)
+        if folds:
+            more = Box(theme.px(26))
+            word = more.caption(
+                "Show Less" if setting.unfolded else "Show All", left + padding, theme.px(15), "accent", 600
+            )
+            more.spots.append(Spot(word.adjusted(-6, 0, 6, 0), "fold"))
+            self._add(more)
+        self.height += 14 if blocks[-1].kind == "code" and not folds else 8
         bubble.height = self.height - top
         tone = "sidebar" if setting.forgotten else "bubble"
         radius = min(bubble.height / 2, theme.px(18))
@@ -160,12 +186,18 @@ class MessageLayout:
         tools = Box(theme.px(28))
         x = self._tools(tools, setting.width, [("copy", "copy", "Copy"), ("pencil-simple", "edit", "Edit")])
         if setting.version[1] > 1 or self._mark(setting):
-            self._memory_mark(tools, self._stepper(tools, x, setting.version), setting)
+            x = self._memory_mark(tools, self._stepper(tools, x, setting.version), setting)
             self._add(tools)
-        else:  # beside the bubble, so that it takes no room
-            self.hover_box = tools
-            self.boxes.append((left - setting.width - 4, self.height - tools.height - 4, tools))
-            self.height += theme.px(16)
+            self._add_time(x, self.height - tools.height)
+            self.height += theme.px(6)
+        else:
+            tools.caption(wording.moment(self.node.created), -(x - 6), tools.height / 2)
+            self.hover_box = self._add(tools)
+
+    def _add_time(self, right: float, top: float) -> None:
+        self.hover_box = Box(theme.px(28))
+        self.hover_box.caption(wording.moment(self.node.created), -(right - 6), self.hover_box.height / 2)
+        self.boxes.append((0, top, self.hover_box))
 
     def _reply(self, setting: Setting, look: Look, refresh: bool) -> None:
         node = self.node
@@ -204,11 +236,13 @@ class MessageLayout:
         if node.info.unapplied:
             self._add(cards.note(wording.unapplied(node.info.unapplied), "info", setting.width), 8)
         self._add(self._footer(setting), 4)
-        self.height += theme.px(12)
+        if not writing:
+            self._add_time(setting.width + 4, self.height - theme.px(11))
+        self.height += theme.px(14)
 
     def _caret(self) -> None:
         x, y, last = self.boxes[-1] if self.boxes else (0, 0, Box())
-        if last.texts:
+        if last.realised().texts:
             centre = last.texts[-1].end_point()
             dot = Box(last.height)
             dot.fill(QRectF(centre.x() - 4, centre.y() - 4, 9, 9), "accent", 4.5)
@@ -301,6 +335,9 @@ class MessageLayout:
                 rect.left() - point.x(), point.x() - rect.right(), 0
             )
 
+        for _, y, box in self.boxes:
+            if y - 40 < point.y() < y + box.height + 40:
+                box.realised()
         return min(self.texts(), key=distance, default=None)
 
     def offset_at(self, point: QPointF) -> int:
@@ -330,6 +367,8 @@ class MessageLayout:
         return Spot(QRectF(), "link", link) if link else None
 
     def rect_of(self, offset: int) -> QRectF:
+        for box in [box for _, _, box in self.boxes if box.later and box.start <= offset][-1:]:
+            box.realised()
         found = next((entry for entry in self.texts() if offset < entry[1].extent()[1]), None)
         return found[1].rect_of(offset).translated(found[0]) if found else QRectF(0, 0, 1, 20)
 
@@ -345,6 +384,7 @@ class MessageLayout:
         self.changed_from = self.height
         for x, y, box in self.boxes:
             if y < bottom + 8 and y + box.height > top - 8 and (active or box is not self.hover_box):
+                box.realised()
                 painter.translate(x, y)
                 for shape in box.shapes:
                     shape(painter)

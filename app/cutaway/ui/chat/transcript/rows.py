@@ -22,6 +22,7 @@ class Rows:
         self._given: dict[tuple[int, int], tuple[Source, ...]] = {}
         self.width = 600.0
         self.unfolded: set[int] = set()
+        self.editing: tuple[int, int] = (0, 0)  # a message's id, and its editor's height
         self.recall_unfolded: set[int] = set()
         self._pinned: set[int] = set()
         self._recalled_at: dict[int, int] = {}  # by message, the latest place at which it was recalled
@@ -49,8 +50,8 @@ class Rows:
         }
         self._estimate()
 
-    def forget_layouts(self) -> None:
-        self.built.clear()
+    def forget_heights(self) -> None:
+        """After a change of width. What was parsed is kept."""
         self._known_heights.clear()
         self._estimate()
 
@@ -100,6 +101,7 @@ class Rows:
             original_marks=[(original.pinned, original.info.barred) for original in originals if original],
             memory_begins=index == self.remembered_from > 0,
             unfolded=node.id in self.unfolded,
+            editor_height=self.editing[1] * (self.editing[0] == node.id),
             given=self.given(node),
             activity=activity,
             figures=figures,

@@ -53,6 +53,10 @@ class Look:
     base: int = 0  # added to every offset, so that reasoning comes before the answer
 
 
+def line_height(look: Look) -> int:
+    return round(look.size * (1.55 if look.mono else 1.45))
+
+
 def is_right_to_left(runs: Sequence[Run]) -> bool:
     """By the first letter that has a direction, leaving code and math aside."""
     letters = (letter for run in runs if not run.styles & {"code", "math"} for letter in run.text[:200])
@@ -93,7 +97,8 @@ class Text:
         option.setTextDirection(
             Qt.LayoutDirection.RightToLeft if self.right_to_left else Qt.LayoutDirection.LeftToRight
         )
-        option.setWrapMode(QTextOption.WrapMode.WrapAtWordBoundaryOrAnywhere)
+        wrap = QTextOption.WrapMode
+        option.setWrapMode(wrap.WrapAnywhere if look.mono else wrap.WrapAtWordBoundaryOrAnywhere)
         option.setTabStopDistance(look.size * 2.4)
         self._layout.setTextOption(option)
         self._layout.setFormats(formats)
@@ -135,7 +140,7 @@ class Text:
 
     def _break_lines(self) -> None:
         metrics = QFontMetricsF(self._font)
-        self.line_height = round(self.look.size * (1.55 if self.look.mono else 1.45))
+        self.line_height = line_height(self.look)
         usual_above = round((self.line_height + metrics.ascent() - metrics.descent()) / 2)
         self._lines: list[tuple[float, float, QTextLine]] = []  # the top and bottom of each
         self.height = self.natural_width = 0.0

@@ -18,7 +18,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QToolTip
 
 from ....chats.tree import Chat, Node
-from ...widgets.parts import tooltip
+from ...widgets.parts import IconButton, is_typing, tooltip
 from ...widgets.theme import colour, theme
 from . import selection
 from .background import background
@@ -34,6 +34,8 @@ COLUMN = 760
 class Transcript(QAbstractScrollArea):
     """Draws the rows in sight, and owns the selection."""
 
+    placed = Signal()  # the rows may have moved
+    typed = Signal(object)  # a key that belongs in the message box
     activated = Signal(object, object, QPoint)  # a Spot, its message, and where on the screen
 
     def __init__(self) -> None:
@@ -62,23 +64,46 @@ class Transcript(QAbstractScrollArea):
         self.verticalScrollBar().setSingleStep(24)
         self.viewport().setMouseTracking(True)
         self.viewport().setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
-        theme.changed.connect(self._relayout)
+        self._places: dict[
+            str, tuple[int, float]
+        ] = {}  # by chat that was left scrolled: a row, and how far into it
+        self._chat = ""
+        self.latest = IconButton("arrow-down", "Jump to the latest", self.jump_to_latest, size=16)
+        self.latest.setObjectName("latest")
+        self.latest.setParent(self)
+        self.latest.hide()
+        theme.changed.connect(self._restyle)
         background.ready.connect(self._formula_ready)
 
     def show_chat(self, chat: Chat, *, to_end: bool) -> None:
+        """Another chat opens where it was left."""
         before = self.rows.nodes
+        is_another = chat.id != self._chat
+        if is_another and before and not self._following:
+            index = self.rows.index_at(self._scroll)
+            self._places[self._chat] = (index, self._scroll - self.rows.tops[index])
+        self._chat = chat.id
         self.rows.show(chat)
         if self.rows.nodes[: len(before)] != before:
             self.selected = self._hover = None
-        if to_end or (self.focused_row or 0) >= len(self.rows.nodes):
+        if to_end or is_another or (self.focused_row or 0) >= len(self.rows.nodes):
             self.focused_row = None
-        self._following |= to_end
+        self._following |= to_end or is_another
+        index, inside = self._places.pop(chat.id, (len(self.rows.nodes), 0))
+        if index < len(self.rows.nodes) and not to_end:
+            self.rows.layout(index)
+            self._following = False
+            self._scroll = round(self.rows.tops[index] + inside)
         self.settle()
+
+    def _restyle(self) -> None:
+        self.rows.built.clear()
+        self._relayout()
 
     def _relayout(self) -> None:
         index = self.rows.index_at(self._scroll)
         self.rows.width = min(theme.px(COLUMN), self.width() - (2 * 56 if self.width() > 760 else 2 * 24))
-        self.rows.forget_layouts()
+        self.rows.forget_heights()
         self._scroll = round(self.rows.tops[index]) if index > 0 else 0
         self.settle()
 
@@ -134,6 +159,13 @@ class Transcript(QAbstractScrollArea):
         bar.setPageStep(height)
         bar.setValue(self._scroll)
         self._adjusting = False
+        self.latest.setVisible(most - self._scroll > 120)
+        self.latest.move((self.width() - self.latest.width()) // 2, self.height() - self.latest.height() - 12)
+        self.placed.emit()
+
+    def jump_to_latest(self) -> None:
+        self._following = True
+        self.settle()
 
     def scrollContentsBy(self, dx: int, dy: int) -> None:
         if not self._adjusting:
@@ -152,6 +184,9 @@ class Transcript(QAbstractScrollArea):
     def reveal(self, index: int, offset: int | None = None) -> None:
         layout = self.rows.layout(index)
         height = self.viewport().height()
+        if offset is not None and self.rows.nodes[index].role == "user":
+            self.rows.unfolded.add(self.rows.nodes[index].id)
+            layout = self.rows.layout(index)
         inside = 0 if offset is None else layout.rect_of(offset).top()
         if not self._scroll <= self.rows.tops[index] + inside <= self._scroll + height - 60:
             self._following = False
@@ -358,5 +393,7 @@ class Transcript(QAbstractScrollArea):
         elif index is not None and key in actions:
             place = self.viewport().mapToGlobal(self.corner_of(index).toPoint() + QPoint(24, 24))
             self.activated.emit(Spot(QRectF(), actions[Qt.Key(key)]), self.rows.nodes[index], place)
+        elif is_typing(event):
+            self.typed.emit(event)
         else:
             super().keyPressEvent(event)

@@ -1,0 +1,112 @@
+"""The box in which a message is typed."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QEvent, QMimeData, Qt, Signal
+from PySide6.QtGui import QGuiApplication, QInputMethodEvent, QKeyEvent
+from PySide6.QtWidgets import QTextEdit
+
+from ..widgets.theme import BODY, font, theme
+
+_MOST_LINES = 10
+# Qt lays a whole paragraph out again at each key, so a very long one is cut, by breaks that are not in the text.
+_LONG_LINE = re.compile(r"[^\n]{1000}(?=[^\n]{1000})")
+_SOFT_BREAK = "\u2063"
+
+
+def files_in(data: QMimeData) -> list[Path]:
+    return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
+
+
+def _with_soft_breaks(text: str) -> str:
+    return "\n".join(
+        _LONG_LINE.sub(f"\\g<0>{_SOFT_BREAK}\n", line) if len(line) > 2000 else line for line in text.split("\n")
+    )
+
+
+def _as_typed(shown: str) -> str:
+    return (
+        shown.replace("\u2029", "\n")
+        .replace("\u2028", "\n")
+        .replace(f"{_SOFT_BREAK}\n", "")
+        .replace(_SOFT_BREAK, "")
+    )
+
+
+class Editor(QTextEdit):
+    """The message box. It grows with its text, and Return sends."""
+
+    files_given = Signal(list)
+    long_text_given = Signal(str)
+    submitted = Signal()
+    resized = Signal()
+    focus_changed = Signal(bool)
+
+    def __init__(self, is_too_long: Callable[[str], bool]) -> None:
+        super().__init__(acceptRichText=False, tabChangesFocus=True)
+        self._is_too_long = is_too_long
+        self.setAccessibleName("Message")
+        self.setProperty("zooms itself", True)
+        self._composing = ""
+        self.document().setDocumentMargin(0)
+        self.document().documentLayout().documentSizeChanged.connect(self._fit)
+        theme.changed.connect(self._zoom)
+        self._zoom()
+
+    def _zoom(self) -> None:
+        self.setFont(font(theme.px(BODY)))
+        self._fit()
+
+    def _fit(self) -> None:
+        line = self.fontMetrics().lineSpacing()
+        self.setFixedHeight(min(max(round(self.document().size().height()), line), line * _MOST_LINES) + 4)
+        self.resized.emit()
+
+    def text(self) -> str:
+        # toPlainText would turn no-break spaces into plain ones.
+        return _as_typed(self.document().toRawText())
+
+    def set_text(self, text: str) -> None:
+        self.setPlainText(_with_soft_breaks(text))
+
+    def createMimeDataFromSelection(self) -> QMimeData:
+        self._copied = QMimeData()  # Qt takes it over, but Python must not free it first
+        self._copied.setText(_as_typed(self.textCursor().selectedText()))
+        return self._copied
+
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        return bool(files_in(source)) or super().canInsertFromMimeData(source)
+
+    def insertFromMimeData(self, source: QMimeData) -> None:
+        if files := files_in(source):
+            self.files_given.emit(files)
+        elif self._is_too_long(source.text()):
+            self.long_text_given.emit(source.text())
+        else:
+            self.insertPlainText(_with_soft_breaks(source.text()))
+            self.ensureCursorVisible()
+
+    def inputMethodEvent(self, event: QInputMethodEvent) -> None:
+        self._composing = event.preeditString()
+        super().inputMethodEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            super().keyPressEvent(event)
+        elif self._composing:
+            commit = QInputMethodEvent()
+            commit.setCommitString(self._composing)
+            self.inputMethodEvent(commit)
+            QGuiApplication.inputMethod().reset()
+        elif event.modifiers() & (Qt.KeyboardModifier.ShiftModifier | Qt.KeyboardModifier.AltModifier):
+            self.insertPlainText("\n")
+            self.ensureCursorVisible()
+        else:
+            self.submitted.emit()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
+            self.focus_changed.emit(event.type() == QEvent.Type.FocusIn)
+        return super().event(event)

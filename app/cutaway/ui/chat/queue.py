@@ -1,0 +1,49 @@
+"""The messages that wait their turn."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QWidget
+
+from ..state.session import Session
+from ..widgets.parts import Button, ElidedLabel, IconButton, column, frame, label, row
+from ..widgets.zoom import follow_zoom
+
+
+class Queue(QWidget):
+    """A line for each of the open chat's, which can be edited or removed."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._shown: object = None
+        self.items: list[QWidget] = []
+        self._column = column(spacing=4)
+        self.setLayout(self._column)
+        for signal in (session.status_changed, session.open_chat.opened):
+            signal.connect(self._show)
+        self._show()
+
+    def _item(self, place: int, text: str) -> QWidget:
+        withdraw = partial(self._session.outbox.withdraw, place)
+        words = ElidedLabel(13, "")
+        words.setText(" ".join(text[:300].split()))
+        when = label("Queued" if self._session.turn else "Waits for a model", 12, tone="dim")
+        remove = IconButton("x", "Remove this message", partial(withdraw, to_edit=False), size=14)
+        line = row(
+            when, words, Button("Edit", partial(withdraw, to_edit=True), "flat"), remove, margins=(14, 4, 8, 4)
+        )
+        line.setStretch(1, 1)
+        return frame("banner", line)
+
+    def _show(self) -> None:
+        state = (list(self._session.chat.queued), self._session.turn is None)
+        if state != self._shown:
+            self._shown = state
+            for item in self.items:
+                item.hide()
+                item.deleteLater()
+            self.items = [self._item(place, text) for place, text in enumerate(state[0])]
+            for item in self.items:
+                self._column.addWidget(item)
+            follow_zoom(self)
+            self.setVisible(bool(self.items))

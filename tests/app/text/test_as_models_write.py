@@ -1,0 +1,94 @@
+import re
+
+import pytest
+
+from cutaway.settings import parse_stops, written_stops
+from cutaway.text.markup.blocks import Document, parse, plain
+from cutaway.text.markup.html import to_html
+
+
+def shown(runs):
+    return "".join(f"<{'+'.join(sorted(run.styles))}:{run.text}>" if run.styles else run.text for run in runs)
+
+
+def text_of(source):
+    return "\n".join(shown(block.runs) for block in parse(source))
+
+
+@pytest.mark.parametrize(
+    ("row", "cells"),
+    [
+        ("| $P(A|B)$ | `x | y` |", ["<math:P(A|B)>", "<code:x | y>"]),
+        ("| one<br>two | <b>x</b> |", ["one\ntwo", "<b>x</b>"]),
+        ("| $5 | $12 |", ["$5", "$12"]),
+        ("| a | b | c |", ["a", "b | c"]),
+    ],
+)
+def test_no_cell_is_lost(row, cells):
+    source = f"| A | B |\n|---|---|\n{row}"
+    assert [shown(cell) for cell in parse(source)[0].rows[1]] == cells
+    assert to_html(source).count("<td") == 2
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("这是**“重点”**内容", "这是<bold:“重点”>内容"),
+        ("これは**重要。**です", "これは<bold:重要。>です"),
+        ("$ x^2 $ and the $n$th term", "<math:x^2> and the <math:n>th term"),
+        ("$5 or $12; $HOME/$USER; 5 $ or 6 $", "$5 or $12; $HOME/$USER; 5 $ or 6 $"),
+        (r"So \boxed{\frac{1}{2}}.", r"So <math:\boxed{\frac{1}{2}}>."),
+        ("\\begin{align}\na &= b\n- c\n\\end{align}", "<display+math:\\begin{align}\na &= b\n- c\n\\end{align}>"),
+        (r"a\[0\] and \[1\]", "a[0] and [1]"),
+        ("- [x] done\n- [ ] not", "☑ done\n☐ not"),
+        ("text[^1]\n\n[^1]: note", "text¹\n¹ note"),
+        ("[a]: https://example.org/a", "a: https://example.org/a"),
+        ("one<br>two", "one<br>two"),
+    ],
+)
+def test_text_and_math(source, expected):
+    assert text_of(source) == expected
+
+
+def test_a_link_ends_before_a_chinese_comma():
+    source = "见 https://example.org/a_(b)，然后继续"
+    assert [run.link for run in parse(source)[0].runs if run.link] == ["https://example.org/a_(b)"]
+    assert 'href="https://example.org/a_(b)"' in to_html(source)
+
+
+def test_a_markdown_fence_holds_other_fences():
+    inner = "# Use\n```python\nprint(1)\n```\nDone"
+    code, after = parse(f"```markdown\n{inner}\n```\nAfter")
+    assert (shown(code.runs), shown(after.runs)) == (inner + "\n", "After")
+
+
+@pytest.mark.parametrize("depth", [10, 60])
+def test_a_deep_list_hides_nothing(depth):
+    source = "".join(f"{'  ' * level}- w{level}\n" for level in range(depth)) + "\nEnd"
+    for text in (text_of(source), to_html(source)):
+        assert len(re.findall(r"w\d+|End", text)) == depth + 1
+
+
+def test_a_table_that_grows_is_the_table_that_is_parsed_whole():
+    source = (
+        "| A | B |\n|---|--:|\n" + "".join(f"| row {number} | {number} |\n" for number in range(40)) + "\nEnd\n"
+    )
+    document = Document()
+    for end in range(1, len(source) + 1):
+        document.update(source[:end], final=False)
+    assert document.blocks == parse(source)
+    assert sum(len(block.rows) for block in document.blocks) == 41 > len(document.blocks[0].rows)
+
+
+def test_a_persons_code_is_code_and_the_rest_is_as_typed():
+    blocks = plain("Why *does* `f` fail?\n```python\nf()\n```\n# Thanks")
+    assert [(block.kind, shown(block.runs)) for block in blocks] == [
+        ("text", "Why *does* <code:f> fail?"),
+        ("code", "f()\n"),
+        ("text", "# Thanks"),
+    ]
+
+
+def test_stop_strings_can_be_typed():
+    stops = ("END", "\n\n", "a, b", " x\\")
+    assert parse_stops(written_stops(stops)) == stops
