@@ -248,7 +248,7 @@ OTHERS = {
 }
 
 
-def _write_tokenizer(folder, template):
+def write_tokenizer(folder, template):
     """One token a byte, so any text has exactly one spelling."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokenizer = Tokenizer(models.BPE({symbol: index for index, symbol in enumerate(alphabet)}, []))
@@ -282,7 +282,7 @@ def build(folder, architecture="llama", template="chatml", seed=0, bf16=False):
         lambda a: (a * gain if a.ndim > 1 else a).astype(mx.bfloat16 if bf16 else mx.float32), model.parameters()
     )
     mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(weights)))
-    _write_tokenizer(folder, template)
+    write_tokenizer(folder, template)
     return folder
 
 

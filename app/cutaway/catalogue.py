@@ -8,6 +8,8 @@ from pathlib import PurePath
 import cutaway_resources
 from cutaway_engine import expects_gpu, installed_memory
 
+SMALLEST_THAT_SEES = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:

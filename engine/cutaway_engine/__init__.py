@@ -34,6 +34,8 @@ from .events import (
     Loaded,
     Loading,
     Logprob,
+    PictureGrid,
+    PictureTokens,
     Piece,
     Prefill,
     Prepared,
@@ -49,6 +51,7 @@ from .jobs.job import Job
 from .jobs.steps import interruptible
 from .models.installed import Installed, Library, model_id
 from .net import HangUp, connect, connect_async, use_hub_token, watch_network
+from .picture import Picture, read_picture
 from .request import MIN_WINDOW, Message, ModelOptions, Request, Sampling, ToolCall
 from .text.tool_calls import read_call
 from .units import format_bytes
@@ -87,6 +90,9 @@ __all__ = [
     "ModelOptions",
     "ModelTooLargeError",
     "NetworkError",
+    "Picture",
+    "PictureGrid",
+    "PictureTokens",
     "Piece",
     "Prefill",
     "Prepared",
@@ -111,6 +117,7 @@ __all__ = [
     "interruptible",
     "model_id",
     "read_call",
+    "read_picture",
     "unfit_python",
     "use_hub_token",
     "watch_network",

@@ -20,6 +20,7 @@ from .events import (
     Found,
     Inspected,
     Loaded,
+    PictureTokens,
     Prepared,
     Room,
     Scored,
@@ -32,6 +33,7 @@ from .jobs.scheduler import Priority
 from .jobs.steps import Steps, on_own_thread
 from .models import hub
 from .models.installed import Library
+from .picture import Picture
 from .request import ModelOptions, Request, Sampling
 
 if TYPE_CHECKING:
@@ -120,6 +122,10 @@ class Engine:
     def measure(self, request: Request) -> Job[Room]:
         """Count what a request needs of the window, without running the model."""
         return self._jobs.on_model(lambda resident, _: resident.measure(request), Priority.QUICK)
+
+    def count_pictures(self, pictures: Sequence[Picture]) -> Job[PictureTokens]:
+        """What each picture would take of the window. None is encoded."""
+        return self._jobs.on_model(lambda resident, _: iter([resident.count_pictures(pictures)]), Priority.QUICK)
 
     def check_schema(self, schema: Mapping[str, Any]) -> Job[None]:
         """Fails with a RequestError if replies could not be held to this JSON Schema. It needs no model."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from .picture import Picture
 from .request import Sampling, ToolCall
 
 if TYPE_CHECKING:
@@ -64,6 +65,8 @@ class Loaded:
     thinks_by_default: bool = False  # where `can_think`, what the template does until it is told
     reasoning_efforts: tuple[str, ...] = ()  # those that its template takes, lowest first
     cache_size: CacheSize = CacheSize(per_token=0)
+    sees: bool = False  # it takes pictures
+    tower_bytes: int = 0  # what the first picture adds to `weight_bytes`
     active_bytes: int = 0  # of the weights, those that each token reads
 
 
@@ -209,6 +212,13 @@ class Room:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PictureTokens:
+    """What pictures take of the window."""
+
+    each: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Spread:
     """A measurement over several rounds."""
 
@@ -306,11 +316,21 @@ class LayerView:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class PictureGrid:
+    """Tokens that cover a picture once. A model may see one picture through several grids."""
+
+    picture: Picture
+    columns: int
+    tokens: tuple[int, ...]  # where in the window each cell's token is, row by row
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Inspected:
     """One pass, layer by layer."""
 
     pieces: tuple[Piece, ...]
     layers: tuple[LayerView, ...]
+    pictures: tuple[PictureGrid, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -353,6 +373,7 @@ Event = (
     | Token
     | Finished
     | Room
+    | PictureTokens
     | Weighed
     | Embedded
     | Scored

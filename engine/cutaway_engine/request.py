@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .errors import RequestError
+from .picture import Picture
 
 MIN_WINDOW = 32
 MAX_TOP_LOGPROBS = 20
@@ -70,12 +71,15 @@ class Message:
     pinned: bool = False
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""  # the call that a tool's message answers
+    pictures: tuple[Picture, ...] = ()  # the model sees them before the text
 
     def __post_init__(self) -> None:
         if self.role not in ROLES:
             raise RequestError(f"A message's role must be one of {', '.join(ROLES)}, not {self.role!r}.")
         if not isinstance(self.content, str) or not isinstance(self.reasoning, str):
             raise RequestError("A message's content must be text.")
+        if self.pictures and self.role not in ("user", "tool"):
+            raise RequestError("Only a user's or a tool's message can hold pictures.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ MAKERS = {
     "pdf": (300, lambda file, count: samples.pdf(file, [LINE.format(page) * 30 for page in range(count)])),
     "docx": (
         3000,
-        lambda file, count: samples.word(file, [LINE.format(number) * 5 for number in range(count)], [("a",)]),
+        lambda file, count: samples.word(file, [LINE.format(number) * 5 for number in range(count)], [("a", "b")]),
     ),
     "xlsx": (
         50_000,

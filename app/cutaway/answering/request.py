@@ -26,7 +26,7 @@ def _message(node: Node, following: Node | None, server: str) -> Message:
     # Another chat's text goes to a server only if the person let it go there.
     if allowed := [found for found in recalled if not (server and found.chat) or found.sent_to == server]:
         text = f"{as_text(allowed)}\n\n{text}"
-    return Message("user" if asks else "assistant", text, node.reasoning, node.pinned)
+    return Message("user" if asks else "assistant", text, node.reasoning, node.pinned, pictures=node.pictures)
 
 
 def speeches(nodes: Sequence[Node], reply: Node | None = None, server: str = "") -> list[tuple[int, Message]]:
@@ -45,7 +45,10 @@ def speeches(nodes: Sequence[Node], reply: Node | None = None, server: str = "")
         elif last_role == message.role:
             place, before = found.pop()
             message = replace(
-                message, content=f"{before.content}\n\n{message.content}", pinned=before.pinned or node.pinned
+                message,
+                content=f"{before.content}\n\n{message.content}",
+                pinned=before.pinned or node.pinned,
+                pictures=before.pictures + message.pictures,
             )
         found.append((place, message))
     return found
@@ -101,7 +104,8 @@ def title_request(chat: Chat, model: Loaded) -> Request | None:
     """Asks for a short title, with the answer already begun so that even a small model keeps to the form."""
     if not model.has_template or not (path := chat.path()):
         return None
-    question = f"Give this message a title of two to five words, in its own language.\n\n{path[0].content[:300]}"
+    text = path[0].content or path[-1].content  # a picture may come without a word
+    question = f"Give this message a title of two to five words, in its own language.\n\n{text[:300]}"
     return Request(
         messages=(Message("user", question), Message("assistant", 'Title: "')),
         sampling=Sampling(temperature=0),

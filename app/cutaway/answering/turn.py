@@ -164,6 +164,7 @@ class Turn:
         while services.documents.reading.get(chat.id):
             self._check_stopped(POLL_SECONDS)
         self._note_attachments(path)
+        self._note_pictures(path[-1])
         yield from self._brief(path)
 
     def _note_attachments(self, path: Sequence[Node]) -> None:
@@ -174,6 +175,13 @@ class Turn:
         if new := [file.name for file in (attached.files() if attached else ()) if file.name not in earlier]:
             path[-1].info |= ReplyInfo(attachments=(*path[-1].info.attachments, *new))
             self._save(path[-1])
+
+    def _note_pictures(self, question: Node) -> None:
+        if question.pictures and not self.settings.server:
+            question.info |= ReplyInfo(
+                picture_tokens=self._services.engine.count_pictures(question.pictures).result().each
+            )
+            self._save(question)
 
     def _brief(self, path: Sequence[Node]) -> Iterator[Changed]:
         self._briefing = briefing = Briefing(

@@ -19,6 +19,9 @@ _WINDOW = re.compile(
 
 def _entry(message: Message) -> dict[str, Any]:
     entry: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.pictures:
+        shown = [{"type": "image_url", "image_url": {"url": picture.data_url}} for picture in message.pictures]
+        entry["content"] = shown + [{"type": "text", "text": message.content}] * bool(message.content)
     if message.tool_calls:
         entry["tool_calls"] = [
             {

@@ -34,6 +34,7 @@ from .dialect import Dialect, is_too_long
 _CONNECT_SECONDS = 30
 _SILENCE_SECONDS = 600  # a large model may take minutes to load, or to read a prompt
 _BYTES_A_TOKEN = 3  # on the safe side, since the server's tokenizer is not here
+_TOKENS_A_PICTURE = 1200
 
 
 class _Relayed(Job[Any]):
@@ -69,7 +70,11 @@ def _complaint(text: str) -> str:
 
 
 def _size(message: Message) -> int:
-    return len(message.content.encode(errors="replace")) // _BYTES_A_TOKEN + 4
+    return (
+        len(message.content.encode(errors="replace")) // _BYTES_A_TOKEN
+        + 4
+        + _TOKENS_A_PICTURE * len(message.pictures)
+    )
 
 
 def _within(request: Request, window: int) -> tuple[Request, int]:

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..records import RecordError
 from ..storage.salvage import Rows
 from ..text.wording import count
-from .schema import chat_from, node_from
+from .schema import add_pictures, chat_from, node_from
 from .tree import Chat, Node, title_from
 
 _MOST_NAMED = 5
@@ -73,11 +74,15 @@ def recover(rows: Rows) -> Recovered:
             chats[lost_id] = Chat(
                 title, id=lost_id, created=nodes[0].created, updated=nodes[-1].created, unreadable=1
             )
+    pictures: dict[str, list[dict[str, Any]]] = {}
+    for row in rows["pictures"]:
+        pictures.setdefault(str(row.get("chat")), []).append(row)
     for chat in chats.values():
         nodes = grouped.get(chat.id, [])
         known = {None, *(node.id for node in nodes)}
         has_gaps = chat.leaf not in known or any(node.parent not in known for node in nodes)
         chat.restore(nodes)
+        chat.unreadable += add_pictures(chat, pictures.get(chat.id, ()))
         recovered.chats.append(chat)
         if (has_gaps or chat.unreadable or chat.id in partial) and chat.id not in recovered.deleted:
             recovered.incomplete.append(chat)

@@ -62,6 +62,7 @@ class ReplyInfo(BaseModel):
     recalled: tuple[Recalled, ...] = ()
     recalled_tokens: NonNegativeInt = 0
     attachments: tuple[str, ...] = ()  # the names of the files that came with a question
+    picture_tokens: tuple[int, ...] = ()  # what each of a question's pictures took of the window
     barred: bool = False  # this message is never recalled
     call: ToolCall | None = None  # what a tool's message answers
     calls_tools: bool = False

@@ -1,12 +1,14 @@
 """The chat database's tables, and its rows as chats and messages."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveInt
 
-from ..records import Moment, salvaged
+from cutaway_engine import Picture
+
+from ..records import Moment, RecordError, checked, salvaged
 from ..settings import ChatSettings
 from ..storage.sqlite import Schema
 from .reply_info import NO_INFO, ReplyInfo
@@ -52,11 +54,17 @@ _VERSION_2 = """
     CREATE TABLE vectors (
         number INTEGER PRIMARY KEY AUTOINCREMENT, message INTEGER UNIQUE, model TEXT, pieces INTEGER, data BLOB
     );
+    -- Those of a chat's draft have no message.
+    CREATE TABLE pictures (
+        number INTEGER PRIMARY KEY, chat TEXT, message INTEGER, digest TEXT, width INTEGER, height INTEGER, data BLOB
+    );
+    CREATE INDEX pictures_by_chat ON pictures (chat, message);
+    CREATE INDEX pictures_by_message ON pictures (message);
     """
 SCHEMA = Schema(
     name="The chat database",
     migrations=(_VERSION_1, _VERSION_2),
-    tables=("chats", "messages"),
+    tables=("chats", "messages", "pictures"),
     is_original=True,
     busy_seconds=5,
 )
@@ -115,3 +123,32 @@ def node_from(row: Mapping[str, Any]) -> tuple[Node, bool]:
     record, lost = salvaged(MessageRow, _with_json(row, "info"))
     fields = {name: value for name, value in record if name not in ("chat", "trace")}
     return Node(**fields, packed_trace=record.trace), not lost
+
+
+class _PictureRow(BaseModel):
+    """A row of `pictures`."""
+
+    message: int | None
+    digest: str
+    width: PositiveInt
+    height: PositiveInt
+    data: bytes
+
+
+def add_pictures(chat: Chat, rows: Iterable[Mapping[str, Any]]) -> int:
+    """Give a chat and its messages theirs. Returns how many are damaged, and left out."""
+    lost = 0
+    for row in rows:
+        try:
+            record = checked(_PictureRow, row)
+        except RecordError:
+            lost += 1
+            continue
+        picture = Picture(record.data, record.width, record.height)
+        if picture.digest != record.digest:
+            lost += 1
+        elif record.message in chat.nodes:
+            chat.nodes[record.message].pictures += (picture,)
+        else:
+            chat.draft_pictures += (picture,)
+    return lost

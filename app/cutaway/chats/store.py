@@ -5,13 +5,15 @@ import math
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from cutaway_engine import Picture
 
 from ..errors import AppError
 from ..records import Moment, salvaged
@@ -20,7 +22,7 @@ from ..storage.sqlite import Database, healing
 from ..text import terms
 from .recalled import Recalled
 from .recovery import recover
-from .schema import SCHEMA, chat_from, node_from
+from .schema import SCHEMA, add_pictures, chat_from, node_from
 from .tree import Chat, Node
 
 _MOST_RANKED = 1500  # hits. Past those, the latest are taken as they come
@@ -56,6 +58,19 @@ def _index(connection: sqlite3.Connection, row: int, text: str) -> None:
     connection.execute("REPLACE INTO search (rowid, terms) VALUES (?, ?)", (row, terms.index_entry(text)))
 
 
+def _write_pictures(
+    connection: sqlite3.Connection, chat: str, message: int | None, pictures: Sequence[Picture]
+) -> None:
+    place = "FROM pictures WHERE chat = ? AND message IS ?"
+    stored = [digest for (digest,) in connection.execute(f"SELECT digest {place} ORDER BY number", (chat, message))]
+    if stored != [picture.digest for picture in pictures]:
+        connection.execute(f"DELETE {place}", (chat, message))
+        connection.executemany(
+            "INSERT INTO pictures (chat, message, digest, width, height, data) VALUES (?, ?, ?, ?, ?, ?)",
+            [(chat, message, picture.digest, picture.width, picture.height, picture.data) for picture in pictures],
+        )
+
+
 def _write_node(connection: sqlite3.Connection, chat: str, node: Node) -> None:
     values = {
         "id": node.id,
@@ -74,6 +89,8 @@ def _write_node(connection: sqlite3.Connection, chat: str, node: Node) -> None:
         f"REPLACE INTO messages (chat, {', '.join(values)}) SELECT id{', ?' * len(values)} FROM chats WHERE id = ?",
         [*values.values(), chat],
     )
+    if written.rowcount and node.pictures:
+        _write_pictures(connection, chat, node.id, node.pictures)
     if written.rowcount and node.status != "writing":
         _index(connection, node.id, node.content)
 
@@ -99,6 +116,7 @@ def _write(connection: sqlite3.Connection, chat: Chat, nodes: Iterable[Node]) ->
     )
     if before != (chat.title,):
         _index(connection, -number, chat.title)
+    _write_pictures(connection, chat.id, None, chat.unsent_pictures)
     for node in nodes:
         _write_node(connection, chat.id, node)
 
@@ -123,6 +141,9 @@ def _read(connection: sqlite3.Connection, chat_id: str) -> Chat:
     read = list(map(node_from, _rows(connection, "SELECT * FROM messages WHERE chat = ? ORDER BY id", chat_id)))
     chat.restore(node for node, _ in read)
     chat.unreadable += sum(not is_whole for _, is_whole in read)
+    chat.unreadable += add_pictures(
+        chat, _rows(connection, "SELECT * FROM pictures WHERE chat = ? ORDER BY number", chat_id)
+    )
     fill = partial(_filled, connection, chat)
     for node, _ in read:
         node.info = node.info.with_recalled(fill)
@@ -131,7 +152,7 @@ def _read(connection: sqlite3.Connection, chat_id: str) -> Chat:
 
 def _delete_messages(connection: sqlite3.Connection, messages: Iterable[int]) -> None:
     ids = json.dumps(list(messages))
-    for table, column in (("search", "rowid"), ("vectors", "message"), ("messages", "id")):
+    for table, column in (("search", "rowid"), ("vectors", "message"), ("pictures", "message"), ("messages", "id")):
         connection.execute(f"DELETE FROM {table} WHERE {column} IN (SELECT value FROM json_each(?))", (ids,))
 
 
@@ -379,6 +400,7 @@ class Store:
                 connection.execute(
                     "DELETE FROM search WHERE rowid IN (SELECT -number FROM chats WHERE id = ?)", (chat,)
                 )
+                connection.execute("DELETE FROM pictures WHERE chat = ?", (chat,))
                 erased += connection.execute("DELETE FROM chats WHERE id = ?", (chat,)).rowcount
         if erased and not self.database.scrub():
             raise AppError(

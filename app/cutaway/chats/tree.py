@@ -5,9 +5,10 @@ import time
 import uuid
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Literal
 
-from cutaway_engine import ToolCall
+from cutaway_engine import Picture, ToolCall
 
 from ..documents.citations import Source
 from ..settings import ChatSettings
@@ -50,6 +51,7 @@ class Node:
     created: float = field(default_factory=time.time)
     id: int = field(default_factory=new_id)
     packed_trace: bytes = b""
+    pictures: tuple[Picture, ...] = ()
     _trace: Trace | None = None
 
     @property
@@ -119,11 +121,21 @@ class Chat:
     updated: float = field(default_factory=time.time)
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     nodes: dict[int, Node] = field(default_factory=dict)  # parents come before their children
+    draft_pictures: tuple[Picture, ...] = ()
+    queued_pictures: list[tuple[Picture, ...]] = field(default_factory=list)  # for each of `queued`
     leaf: int | None = None  # the end of the branch that is shown
 
     @property
     def unsent(self) -> str:
         return "\n\n".join(filter(None, [*self.queued, self.draft]))
+
+    @property
+    def unsent_pictures(self) -> tuple[Picture, ...]:
+        return tuple(chain(*self.queued_pictures, self.draft_pictures))
+
+    @property
+    def has_draft(self) -> bool:
+        return bool(self.draft.strip() or self.draft_pictures)
 
     @property
     def damage(self) -> str:
@@ -132,9 +144,20 @@ class Chat:
             return ""
         return f"“{self.title}” has {count(self.unreadable, 'damaged record')}. It is shown without what was lost."
 
+    def queue_draft(self) -> None:
+        self.queued.append(self.draft)
+        self.queued_pictures.append(self.draft_pictures)
+        self.draft = ""
+        self.draft_pictures = ()
+
+    def take_queued(self, place: int) -> tuple[str, tuple[Picture, ...]]:
+        return self.queued.pop(place), self.queued_pictures.pop(place)
+
     def unqueue(self) -> None:
         self.draft = self.unsent
+        self.draft_pictures = self.unsent_pictures
         self.queued = []
+        self.queued_pictures = []
 
     def path(self, end: int | None = None) -> list[Node]:
         """The messages down to `end`, or the shown branch."""

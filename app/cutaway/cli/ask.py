@@ -11,8 +11,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cutaway_engine import Event, Request, Token
+from cutaway_engine import Engine, Event, Loaded, Request, Token
 
+from .. import catalogue
 from ..answering import grounding
 from ..answering.request import build_request
 from ..answering.services import Services
@@ -21,6 +22,7 @@ from ..chats.store import Store
 from ..chats.tree import Chat, Node
 from ..documents import citations, indexing
 from ..documents.readers import reading
+from ..documents.readers.pictures import open_picture
 from ..errors import AppError
 from ..preferences import Preferences
 from ..settings import ChatSettings, Effort, parse_bias
@@ -47,6 +49,11 @@ def _embed_if_too_long(services: Services, chat: Chat, request: Request) -> None
         return
     if not grounding.fits_whole(grounding.Space.beside(engine, request), attached):
         follow(indexing.embed(attached, engine, embedder))
+
+
+def _cannot_see(engine: Engine, model: Loaded) -> str:
+    seeing = next((other.id for other in engine.library.installed() if other.sees), catalogue.SMALLEST_THAT_SEES)
+    return f"{model.model} cannot see pictures. Use --model {seeing}, or --file for the text in the picture."
 
 
 def _engine_events(turn: Turn) -> Iterator[Event]:
@@ -106,6 +113,9 @@ def ask(
     system: Annotated[str, Option(help="A system prompt.")] = "",
     file: Annotated[list[Path] | None, Option(help="Answer from this file or folder. May be repeated.")] = None,
     collection: Annotated[list[str] | None, Option(help="Answer from this collection. May be repeated.")] = None,
+    image: Annotated[
+        list[Path] | None, Option(help="Show this picture to a model that sees. May be repeated.")
+    ] = None,
     whole: Annotated[bool, Option("--whole", help="Read all of each file, in parts if it must.")] = False,
     max_tokens: int = 4096,
     temperature: Annotated[float | None, Option(help="0 is greedy. Default: 0.7.")] = None,
@@ -128,7 +138,7 @@ def ask(
     """Stream one reply. Reasoning and sources go to stderr."""
     piped = "" if sys.stdin is None or sys.stdin.isatty() else textfile.read(sys.stdin.buffer, "The piped input")
     text = "\n\n".join(part for part in (prompt, piped.rstrip("\n")) if part.strip())
-    if not text:
+    if not (text or image):
         raise AppError('There is nothing to ask. Give a prompt, as in: cutaway ask "Why is the sky blue?"')
     if whole and not file:
         raise AppError("--whole reads files to their end. Name one with --file.")
@@ -155,7 +165,7 @@ def ask(
         stop=tuple(stop or ()),
     )
     chat = Chat(settings=settings, private=True)
-    question = chat.add(Node("user", text))
+    question = chat.add(Node("user", text, pictures=tuple(map(open_picture, image or ()))))
     reply = chat.add(Node("assistant", parent=question.id))
 
     def adjust(request: Request) -> Request:
@@ -169,6 +179,8 @@ def ask(
         if file:
             _attach(services, chat, file)
         model = finish(engine.load(flags.options()))
+        if image and not model.sees:
+            raise AppError(_cannot_see(engine, model))
         attached = services.attachments(chat)
         in_full = [entry.path for entry in attached.files()] if attached and whole else []
         if not whole:

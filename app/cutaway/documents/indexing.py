@@ -3,9 +3,12 @@
 import errno
 import itertools
 import os
+import queue
 import re
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +18,7 @@ from ..errors import AppError, explain
 from ..waiting import Stopped
 from .citations import Source
 from .index import File, Index, storable
+from .passages import Passage
 from .readers import reading
 
 _EMBEDDED_AT_ONCE = 24
@@ -37,6 +41,24 @@ def _signature(file: Path) -> str:
     return f"{facts.st_size} {facts.st_mtime_ns} v{reading.VERSION}"
 
 
+def _read(
+    file: Path, stopped: Stopped, start: float, share: float
+) -> Generator[Progress, None, tuple[list[Passage], str]]:
+    """On a thread, so that its scanned pages can be counted off meanwhile."""
+    pages: queue.SimpleQueue[tuple[int, int] | None] = queue.SimpleQueue()
+    left = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        reader = pool.submit(reading.read, file, lambda: left.is_set() or stopped(), lambda *page: pages.put(page))
+        reader.add_done_callback(lambda _: pages.put(None))
+        try:
+            for done, total in iter(pages.get, None):
+                text = f"Recognising scanned page {done + 1:,} of {total:,} in {Path(storable(file)).name}"
+                yield Progress(text, start + share * done / total)
+        finally:
+            left.set()
+    return reader.result()
+
+
 def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> Iterator[Progress]:
     """Read those that are new or changed. One that cannot be read is kept with its cause."""
     known = {file.path: file.signature for file in index.files()}
@@ -45,7 +67,7 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
         progress = Progress(f"Reading {Path(storable(file)).name}", done / len(changed))
         yield progress
         try:
-            passages, note = reading.read(file, stopped)
+            passages, note = yield from _read(file, stopped, progress.fraction, 1 / len(changed))
         except InterruptedError:
             raise
         except (AppError, OSError) as error:

@@ -20,6 +20,7 @@ class Block:
     unit: str  # what `number` counts, such as "line" or "sheet Sales, row"
     number: int
     heading: str = ""  # repeated in each passage, as a table's header is
+    is_scan: bool = False  # its text has to be, or was, recognised in a picture
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ def _join(blocks: list[Block]) -> Passage:
     last = filled[-1]
     text = "\n".join([first.heading, *(block.text for block in blocks)]).strip("\n").rstrip()
     span = f" {first.number}" if first.number == last.number else f"s {first.number}–{last.number}"
-    return Passage(text, first.unit + span)
+    return Passage(text, first.unit + span + " (recognised text)" * first.is_scan)
 
 
 def passages(blocks: Iterable[Block]) -> Iterator[Passage]:

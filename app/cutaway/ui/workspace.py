@@ -11,7 +11,7 @@ from ..documents.citations import Source
 from ..preferences import ZOOM_RANGE
 from .chat.approval import ApprovalBar
 from .chat.composer import Composer
-from .chat.editor import files_in
+from .chat.editor import files_in, picture_in
 from .chat.header import Header
 from .chat.queue import Queue
 from .chat.transcript.actions import TranscriptActions
@@ -173,12 +173,15 @@ class Workspace(QMainWindow):
         self.documents_page.enter()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if files_in(event.mimeData()) and not self._places.currentIndex():
+        if (files_in(event.mimeData()) or event.mimeData().hasImage()) and not self._places.currentIndex():
             event.setDropAction(Qt.DropAction.CopyAction)
             event.accept()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        self.documents.attach(files_in(event.mimeData()))
+        if files := files_in(event.mimeData()):
+            self.documents.attach(files)
+        elif picture := picture_in(event.mimeData()):
+            self.session.pictures.add_pasted(picture)
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
 

@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, cast
 
 import mlx.core as mx
 
 from ..cache.window import Window
 from ..errors import RequestError
-from ..events import Candidate, Candidates, Inspected, Piece, PieceState, Tokenized
+from ..events import Candidate, Candidates, Inspected, PictureGrid, Piece, PieceState, Tokenized
 from ..generation.prefill import Tally, prefill
 from ..generation.sampling import count_tokens, distribution, has_penalties, top_k
 from ..jobs.job import Job
 from ..jobs.steps import Steps
 from ..models.resident import Focus, ResidentModel
 from ..request import Request, Sampling
+from ..text.picture_tokens import is_picture, key_in, place_in
 from ..text.stream import Detokenizer
 from ..text.vocabulary import Vocabulary
+from ..vision.family import Family
+from ..vision.sight import Pictures
 from .inspection import inspect_pass
 
 SHOWN = 10
+PICTURE_ID = -1  # a picture's tokens are in no vocabulary
 
 
-def pieces(vocabulary: Vocabulary, ids: Sequence[int], state: PieceState = "kept") -> Iterator[Piece]:
-    """Tokens that spell one character between them make one piece."""
+def _text_pieces(vocabulary: Vocabulary, ids: Sequence[int], state: PieceState) -> Iterator[Piece]:
     detokenizer = Detokenizer(vocabulary, vocabulary.encode("a"))
     start = 0
     text = ""
@@ -33,6 +37,25 @@ def pieces(vocabulary: Vocabulary, ids: Sequence[int], state: PieceState = "kept
             yield Piece(ids=tuple(ids[start:end]), text=text, state=state)
             start = end
             text = ""
+
+
+def pieces(vocabulary: Vocabulary, ids: Sequence[int], state: PieceState = "kept") -> Iterator[Piece]:
+    """Tokens that spell one character between them make one piece, and so does a run of a picture's."""
+    for pictured, group in groupby(ids, is_picture):
+        run = tuple(group)
+        if pictured:
+            yield Piece(ids=(PICTURE_ID,) * len(run), text=f"[{len(run)} picture tokens]", state=state)
+        else:
+            yield from _text_pieces(vocabulary, run, state)
+
+
+def _picture_grids(family: Family, tokens: Sequence[int], pictures: Pictures) -> Iterator[PictureGrid]:
+    """Of a picture that was shown twice, the later showing."""
+    where = {(key_in(token), place_in(token)): index for index, token in enumerate(tokens) if is_picture(token)}
+    for key, picture in pictures.items():
+        for grid in family.grids(picture) if (key, 0) in where else ():
+            cells = tuple(where[key, place] for place in grid.places)
+            yield PictureGrid(picture=picture, columns=grid.columns, tokens=cells)
 
 
 def _window_pieces(vocabulary: Vocabulary, window: Window) -> Iterator[Piece]:
@@ -77,7 +100,9 @@ def inspect(resident: ResidentModel, request: Request, job: Job[Inspected]) -> S
         logits, layers = inspect_pass(entry.kv_cache, last)
     window = entry.window
     resident.inspected = Focus(logits, window.reply.ids, window.header, len(window.reply.ids))
-    yield Inspected(pieces=tuple(_window_pieces(resident.model.vocabulary, window)), layers=layers)
+    sight = resident.model.forward.sight
+    grids = tuple(_picture_grids(sight.family, window.tokens(), planner.pictures)) if sight else ()
+    yield Inspected(pieces=tuple(_window_pieces(resident.model.vocabulary, window)), layers=layers, pictures=grids)
 
 
 def chart(logits: mx.array, sampling: Sampling, written: Sequence[int]) -> list[tuple[int, float, float]]:

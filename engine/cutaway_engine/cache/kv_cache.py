@@ -6,8 +6,10 @@ from typing import Any
 
 import mlx.core as mx
 
+from ..text.picture_tokens import is_picture, positions_in
+from ..vision.sight import Pictures, Seen, Sight
 from .hidden import HiddenStates
-from .layers import MAX_CHECKPOINTS, FullLayer, Layer, arrays_in
+from .layers import MAX_CHECKPOINTS, FullLayer, Layer, SlidingLayer, arrays_in
 from .probe import Forward, Layout
 
 UNREAD = -1  # stands for a token that is still on the device
@@ -30,6 +32,13 @@ class _Verifying:
     replay: Callable[[int], None]
 
 
+def _later_in_same_picture(tokens: Sequence[int]) -> mx.array:
+    # the result: [count, count]
+    words_before = mx.cumsum(mx.array([not is_picture(token) for token in tokens], mx.int32))
+    pictured = mx.array(list(map(is_picture, tokens)))
+    return mx.triu((words_before[:, None] == words_before) & pictured[:, None] & pictured)
+
+
 class KVCache:
     """Owns the layers' arrays, and the tokens that they have read."""
 
@@ -37,6 +46,7 @@ class KVCache:
         self.forward = forward
         self.layout = layout
         self.window = window
+        self.pictures: Pictures = {}  # those of the request that has it
         self._clear()
 
     def _clear(self) -> None:
@@ -87,13 +97,32 @@ class KVCache:
         for layer in self.full_layers:
             layer.compact()
 
-    def _forward(self, tokens: mx.array, rows: int) -> mx.array:
+    def _forward(self, tokens: mx.array | Seen, rows: int) -> mx.array:
         return self.forward(tokens, [layer.cache for layer in self.layers], rows, self.hidden.add)
 
     def feed(self, tokens: Sequence[int], rows: int = 1) -> mx.array:
         """Run tokens through the model, lazily, for the logits after the last `rows` of them: [rows, vocabulary]."""
         self.tokens += tokens
+        if (sight := self.forward.sight) and any(map(is_picture, tokens)):
+            return self._feed_pictures(sight, tokens, rows)
         return self._forward(mx.array(list(tokens)), rows)
+
+    def _feed_pictures(self, sight: Sight, tokens: Sequence[int], rows: int) -> mx.array:
+        both_ways = [
+            layer for layer in self.layers if isinstance(layer, SlidingLayer) and sight.family.looks_both_ways
+        ]
+        for layer in both_ways:
+            layer.ahead = _later_in_same_picture(tokens)
+        logits = self._forward(sight.see(tokens, self.pictures), rows)
+        for layer in both_ways:
+            layer.ahead = None
+        self._move_on(positions_in(tokens) - len(tokens))
+        return logits
+
+    def _move_on(self, positions: int) -> None:
+        """Layers count a position for each token, and some models give a picture fewer."""
+        for layer in self.full_layers:
+            layer.offset += positions
 
     def feed_unread(self, tokens: mx.array) -> mx.array:
         """Like `feed`, with every row, for tokens that are still on the device. `name` them once they are read."""
@@ -174,6 +203,7 @@ class KVCache:
 
     def _forget_after(self, length: int) -> None:
         self.hidden.rewind(len(self) - length)
+        self._move_on(len(self) - length - positions_in(self.tokens[length:]))
         del self.tokens[length:], self._moved[length:], self.stored_at[length:]
         self._gaps = [gap for gap in self._gaps if gap <= length]
         self.checkpoints = {point: saved for point, saved in self.checkpoints.items() if point <= length}
@@ -189,12 +219,13 @@ class KVCache:
             return
         count = end - start
         moved = self._moved + [0] * (start - len(self._moved))
-        self._moved = [distance + count for distance in moved[:start]] + moved[end:]
+        gap = positions_in(self.tokens[start:end])
+        self._moved = [distance + gap for distance in moved[:start]] + moved[end:]
         distances = mx.array(self._moved[:start])
         for layer in self.full_layers:
             layer.drop(start, end, distances)
         del self.tokens[start:end], self.stored_at[start:end]
-        self._gaps = sorted({start, *(gap if gap < start else max(gap - count, start) for gap in self._gaps)})
+        self._gaps = sorted({start, *(old if old < start else max(old - count, start) for old in self._gaps)})
         self.checkpoints = {
             point - count if point > end else point: saved
             for point, saved in sorted(self.checkpoints.items())

@@ -228,6 +228,7 @@ class SlidingLayer(AttentionLayer):
     def __init__(self, kv_bits: int | None, size: int) -> None:
         super().__init__(kv_bits, limit=size + _SLIDING_SLACK)
         self.max_size = size
+        self.ahead: mx.array | None = None  # the later tokens that each of a pass's may see too: [count, count]
 
     def _forget(self, incoming: int) -> None:
         kept = min(self.held, self.max_size + REWIND_MARGIN)
@@ -245,7 +246,11 @@ class SlidingLayer(AttentionLayer):
         return fetched
 
     def make_mask(self, count: int, return_array: bool = False, window_size: int | None = None) -> Any:
-        return _mask(count, min(self.held, self.max_size - 1), return_array, window_size or self.max_size)
+        before = min(self.held, self.max_size - 1)
+        if self.ahead is None:
+            return _mask(count, before, return_array, window_size or self.max_size)
+        causal = create_causal_mask(count, before, window_size=window_size or self.max_size)
+        return causal | mx.pad(self.ahead, [(0, 0), (before, 0)])
 
     def can_rewind(self, count: int) -> bool:
         return self.held == self.offset or self.held - count >= self.max_size - 1

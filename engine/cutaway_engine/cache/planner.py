@@ -11,6 +11,7 @@ from ..errors import RequestError, TooLongError
 from ..events import RereadReason
 from ..request import Message, Request
 from ..text.entries import HEAD, count_leading_system, opens_turn
+from ..text.picture_tokens import key_of
 from ..text.prompt import Template
 from .window import Range, Span, Window, add_range, common_prefix, first_turn_after, reply_reserve, turns_to_drop
 
@@ -22,7 +23,8 @@ _LONGEST_TOKENISED = 2_000_000  # characters; a longer message is refused from a
 
 
 def digest(previous: str, message: Message) -> str:
-    text = f"{previous} {message.role} {message.content}"
+    pictures = "".join(picture.digest for picture in message.pictures)
+    text = f"{previous} {message.role}{pictures} {message.content}"
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
 
 
@@ -59,6 +61,7 @@ class Planner:
         if self._lead == len(self._messages):
             raise RequestError("There is no question before the reply that is to be continued.")
         self._pinned = {self._turns[index] for index, message in enumerate(self._messages) if message.pinned}
+        self.pictures = {key_of(picture): picture for message in self._messages for picture in message.pictures}
         self._blocks = self._cut_into_blocks()
         self._counted: dict[range, dict[int, list[int]]] = {}
         self._rendered: dict[int, dict[int, str]] = {}
@@ -166,6 +169,7 @@ class Planner:
     def _refuse(self, question: int, pinned: int) -> TooLongError:
         rest = f", {pinned:,} of them taken by the system prompt and pins" if pinned > 8 else ""
         other_ways = "unpin a message, " if self._pinned else ""
+        other_ways += "show fewer pictures, " if self.pictures else ""
         other_ways += "turn tools off, " if self.request.tools else ""
         return TooLongError(
             f"This message is {question:,} tokens long, and the window holds {self._size:,}{rest}. "

@@ -186,8 +186,10 @@ class CachePool:
         entry = lease.entry
         entry.private = planner.request.private
         entry.other_bytes = sum(other.nbytes for other in self.warm)
+        entry.kv_cache.pictures = planner.pictures
         with self._holding(lease):
             yield entry, plan
+        entry.kv_cache.pictures = {}
         if entry.owner != "background" and not entry.forgotten:
             self._give_back(entry)
 

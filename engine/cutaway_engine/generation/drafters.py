@@ -12,6 +12,7 @@ from ..cache.kv_cache import KVCache
 from ..cache.window import common_prefix
 from ..models.head import PredictionHead
 from ..models.resident import ResidentModel
+from ..text.picture_tokens import is_picture
 from .prefill import Tally, prefill
 from .sampling import Sampler
 from .speculation import LONGEST_DRAFT, Costs, Drafter, Proposal
@@ -28,7 +29,8 @@ class LookupDrafter(Drafter):
 
     def __init__(self, costs: Costs, tokens: Sequence[int], sampler: Sampler) -> None:
         super().__init__(costs)
-        self._text = "".join(map(chr, tokens))  # one character a token, so that str.rfind does the search
+        # One character a token, so that str.rfind does the search.
+        self._text = "".join(chr(token) for token in tokens if not is_picture(token))
         self._constraint = sampler.constraint
         self._hits = dict(_PRIOR_HITS)
         self._match: tuple[int, int] | None = None  # its length, and where it goes on
@@ -135,7 +137,7 @@ class HeadDrafter(_Guesser):
         super().__init__(costs, entry, sampler)
         self._head = head
         self._layers = head.make_layers()
-        self._unread = entry.window.tokens()[1:]
+        self._unread = [0 if is_picture(token) else token for token in entry.window.tokens()[1:]]
 
     def observe(self, token: int) -> None:
         self._unread.append(token)

@@ -11,6 +11,7 @@ from ..cache.entry import CacheEntry
 from ..cache.kv_cache import KVCache
 from ..events import Prefill
 from ..models.forward import TILE
+from ..text.picture_tokens import is_picture
 
 CHUNK_SECONDS = 0.5  # Stop is heard between chunks
 _PATIENT_SHARE = 0.3  # work that nobody is waiting for takes shorter steps, to give way sooner
@@ -71,11 +72,14 @@ def prefill(
         breaks.append(len(tokens) - 1)
     while True:
         left = (len(tokens) - done) * kv_cache.forward.seconds_per_token
-        yield Prefill(done=done, total=len(tokens), seconds_left=left)
+        yield (progress := Prefill(done=done, total=len(tokens), seconds_left=left))
         if done in stops:
             kv_cache.checkpoint(keeping=checkpoints)
         next_break = min(point for point in breaks if point > done)
         count = chunk_size(kv_cache, next_break - done, CHUNK_SECONDS * (_PATIENT_SHARE if patient else 1))
+        if sight := kv_cache.forward.sight:
+            count = sight.chunk_end(tokens, done + count) - done
+            yield from (progress for _ in sight.encode(tokens[done : done + count], kv_cache.pictures))
         last = done + count == len(tokens)
         logits, seconds = read_chunk(kv_cache, tokens[done : done + count], rows=int(last and answer))
         done += count
@@ -89,9 +93,14 @@ def checkpoints_for(entry: CacheEntry) -> list[int]:
     """Just before the question, for an edit, and just before the reply's header, to regenerate.
 
     Also just after the question: templates drop the reasoning of all its rounds of calls once the next one comes.
+    And after its pictures, for another question about them.
     """
     window = entry.window
     question = window.position(window.question)
     if 0 < question - len(entry.kv_cache) <= CLOSING_TOKENS:
         question = len(entry.kv_cache)  # near enough, and it saves a pass
-    return [question, window.position(window.question + 1), window.position(window.reply.message)]
+    answer = window.position(window.question + 1)
+    pictured = [
+        end for end, token in enumerate(window.tokens()[question:answer], question + 1) if is_picture(token)
+    ]
+    return [question, *pictured[-1:], answer, window.position(window.reply.message)]

@@ -1,13 +1,14 @@
 """One pass through an mlx-lm architecture."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_flatten
 
+from ..vision.sight import Seen, Sight
 from . import mlx_lm_compat
 
 TILE = 64  # Metal's quantised products work in tiles of rows, and a pass pays for whole ones
@@ -21,8 +22,9 @@ def _is_experts(part: nn.Module) -> bool:
 class ForwardPass:
     """Calls the model, and keeps track of what a token costs."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, sight: Sight | None = None) -> None:
         self.module = module
+        self.sight = sight
         self._last_rows = mlx_lm_compat.install_last_rows(module)
         self.seconds_per_token = 0.01  # prefill speed, as last seen
         self.tile = _TILE_WITH_EXPERTS if any(map(_is_experts, module.modules())) else TILE
@@ -40,18 +42,36 @@ class ForwardPass:
     def recording(self, caches: list[Any]) -> AbstractContextManager[Callable[[int], None]]:
         return mlx_lm_compat.recording(self.module.layers, caches)
 
+    def _with_pictures(self, seen: Seen, caches: list[Any]) -> Any:
+        embeddings = mlx_lm_compat.token_ends(self.module)[0](seen.ids)
+        embeddings[seen.rows] = seen.embeddings.astype(embeddings.dtype)
+        with (
+            mlx_lm_compat.rope_in_three_axes(seen.positions, seen.sections)
+            if seen.positions is not None
+            else nullcontext()
+        ):
+            return self.module(seen.ids[None], cache=caches, input_embeddings=embeddings[None])
+
+    def _run(self, tokens: mx.array | Seen, caches: list[Any]) -> mx.array:
+        logits: mx.array = (
+            self._with_pictures(tokens, caches)
+            if isinstance(tokens, Seen)
+            else self.module(tokens[None], cache=caches)
+        )
+        return logits
+
     def __call__(
-        self, tokens: mx.array, caches: list[Any], rows: int, keep: Callable[[mx.array], object] = id
+        self, tokens: mx.array | Seen, caches: list[Any], rows: int, keep: Callable[[mx.array], object] = id
     ) -> mx.array:
         """The logits after each of the last `rows` tokens, in f32. Lazy: unused logits cost nothing."""
         # tokens: [count]; the result: [rows, vocabulary]; `keep` may be given the last hidden states: [count, width]
         if self._last_rows is None:
-            logits: mx.array = self.module(tokens[None], cache=caches)
+            logits = self._run(tokens, caches)
         else:
             self._last_rows.rows = rows
             self._last_rows.keep = keep if self.keeps_hidden else None
             try:
-                logits = self.module(tokens[None], cache=caches)
+                logits = self._run(tokens, caches)
             finally:
                 self._last_rows.rows = 0
                 self._last_rows.keep = None

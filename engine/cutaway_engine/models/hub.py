@@ -35,6 +35,7 @@ _ENCODER_FILES = (
     "config_sentence_transformers.json",
     "1_Pooling/config.json",
 )
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 _INDEX = "model.safetensors.index.json"
 _CARD = "README.md"  # for the licence
 RETRY_SECONDS: tuple[float, ...] = (0.5, 2, 5, 15, 30, 60)  # the waits, for as long as nothing more arrives
@@ -96,7 +97,7 @@ def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
         for file in top
         if any(
             fnmatch(file.rfilename, pattern)
-            for pattern in (WEIGHTS, _INDEX, _CARD, *SUPPORT_FILES, *_ENCODER_FILES)
+            for pattern in (WEIGHTS, _INDEX, _CARD, *SUPPORT_FILES, *_ENCODER_FILES, *_PROCESSOR_FILES)
         )
     ]
     return info.sha or "main", sorted(files, key=lambda file: fnmatch(file.name, WEIGHTS))

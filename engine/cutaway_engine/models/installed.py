@@ -15,6 +15,7 @@ from ..errors import ModelError
 
 WEIGHTS = "model*.safetensors"
 HEAD_TYPE = "qwen3_5_mtp"  # the model_type of a multi-token prediction head
+SEEING_TYPES = ("idefics3", "smolvlm", "qwen3_5", "qwen3_5_moe", "gemma4")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _HUB_URL = re.compile(r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/([\w.-]+/[\w.-]+).*", re.IGNORECASE)
 _TOKENIZERS = ("tokenizer.json", "tokenizer.model", "vocab.json")
@@ -34,6 +35,7 @@ class Installed:
     kept_bits: tuple[int, ...] = ()  # the quantised copies that were made here
     has_head: bool = False  # its own weights include a prediction head
     can_chat: bool = False  # it has a chat template
+    sees: bool = False  # its config names a vision tower of a family that we run
 
 
 def _has_template(folder: Path) -> bool:
@@ -63,6 +65,10 @@ def read_config(folder: Path) -> dict[str, Any]:
     if not isinstance(config, dict) or "model_type" not in config:
         raise ModelError(f"{folder / 'config.json'} names no model_type. Choose a language model.")
     return config
+
+
+def has_tower(config: dict[str, Any]) -> bool:
+    return config["model_type"] in SEEING_TYPES and bool(config.get("vision_config")) and "image_token_id" in config
 
 
 def folder_bytes(folder: Path) -> int:
@@ -199,6 +205,7 @@ class Library:
                         kept_bits=bits,
                         has_head=has_own_head(place[1]),
                         can_chat=_has_template(place[1]),
+                        sees=has_tower(read_config(place[1])),
                     )
                 )
             elif place := next((place for place in self._places(model) if any(place[1].glob("*.gguf"))), None):

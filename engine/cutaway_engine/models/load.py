@@ -20,10 +20,11 @@ from ..events import Loading, Prepared
 from ..request import ModelOptions, Sampling
 from ..text.prompt import Template
 from ..text.vocabulary import Vocabulary
+from ..vision.sight import Sight, find_sight
 from . import mlx_lm_compat, quantize
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
-from .installed import HEAD_TYPE, WEIGHTS, Library, read_config
+from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 16384, "cuda": 16384}
 
@@ -113,7 +114,9 @@ def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
     repairs = mlx_lm_compat.config_repairs(config)
     with reading(folder):
         if any(folder.glob(WEIGHTS)):
-            opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(folder, lazy=True, model_config=repairs)
+            opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(
+                folder, lazy=True, model_config=repairs, get_model_classes=mlx_lm_compat.architecture_of
+            )
             return opened
         # Not downloaded yet: the config alone gives every shape.
         config = utils.load_config(folder) | repairs
@@ -196,8 +199,15 @@ def quantise_beside(
     yield Prepared(folder=str(kept))
 
 
+def _sight(folder: Path, vocabulary: Vocabulary) -> Sight | None:
+    config = read_config(folder)
+    with reading(folder):
+        return find_sight(folder, sorted(folder.glob(WEIGHTS)), config, vocabulary) if has_tower(config) else None
+
+
 def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Loading, None, Model]:
     """Load the model in `folder` into at most `memory` bytes."""
+    published = folder  # a quantised copy has no vision tower
     folder = yield from prepare(options, folder, library, memory)
     module, config, expanded = outline(options, folder, memory)
     if options.adapter:
@@ -219,7 +229,8 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         for fraction in quantize.materialise(module):
             yield Loading(stage="loading", fraction=fraction)
     yield Loading(stage="checking", fraction=1.0)
-    forward = ForwardPass(module)
+    sight = _sight(published, vocabulary)
+    forward = ForwardPass(module, sight)
     layout = inspect_layout(forward, options.kv_bits, trained)
     _time_a_pass(forward, layout)
     mx.clear_cache()
@@ -229,7 +240,9 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         forward=forward,
         layout=layout,
         vocabulary=vocabulary,
-        template=Template(vocabulary, mlx_lm_compat.chat_template(vocabulary.tokenizer)),
+        template=Template(
+            vocabulary, mlx_lm_compat.chat_template(vocabulary.tokenizer), sight.family if sight else None
+        ),
         forecast=forecast,
         active_bytes=active_total(module, experts_per_token(config), weight_bytes),
         bits=bits_of(config),

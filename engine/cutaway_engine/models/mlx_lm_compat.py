@@ -2,15 +2,18 @@
 
 import functools
 import json
+import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
 from mlx_lm import utils
+from mlx_lm.models import llama
 from mlx_lm.models.switch_layers import SwitchGLU, SwitchMLP
 
 from ..cache.attention import StoredKeys
@@ -19,8 +22,35 @@ Listener = Callable[..., None]
 _lock = threading.RLock()
 
 
+@dataclass
+class _SmolVlmArgs(llama.ModelArgs):  # type: ignore[misc]
+    """The language model's, from inside the whole model's config."""
+
+    @classmethod
+    def from_dict(cls, config: dict[str, Any]) -> Any:
+        text = config["text_config"]
+        usual = {"num_attention_heads": 32, "rms_norm_eps": 1e-5, "tie_word_embeddings": False}
+        return super().from_dict(usual | text | config_repairs(text))
+
+
+class _SmolVlmText(llama.Model):  # type: ignore[misc]
+    """mlx-lm has no SmolVLM, whose language model is a Llama under other names."""
+
+    def sanitize(self, weights: dict[str, mx.array]) -> Any:
+        named = {
+            re.sub(r"^(model\.text_model|language_model)\.", "model.", name).replace(
+                "model.lm_head", "lm_head"
+            ): array
+            for name, array in weights.items()
+            if "vision_model." not in name and "connector." not in name
+        }
+        return super().sanitize(named)
+
+
 def architecture_of(config: dict[str, Any]) -> tuple[Any, Any]:
     """The classes of a model and of its arguments, for which mlx-lm has no public look-up."""
+    if config["model_type"] in ("idefics3", "smolvlm"):
+        return _SmolVlmText, _SmolVlmArgs
     classes: tuple[Any, Any] = utils._get_classes(config)
     return classes
 
@@ -190,6 +220,25 @@ def watching_rope(listen: Listener) -> Iterator[None]:
     """Architectures keep their rotation in many places, and all of them end in this call."""
     with _listening(mx.fast, "rope", listen):
         yield
+
+
+def rope_in_three_axes(positions: mx.array, sections: Sequence[int]) -> AbstractContextManager[None]:
+    """mlx-lm's Qwen counts positions along one line. In a picture, frequencies take turns at time, rows and columns."""
+    # positions: [3, tokens], from the cache's offset
+
+    def rope(
+        original: Callable[..., mx.array], values: mx.array, dims: int, *, offset: int, **options: Any
+    ) -> mx.array:
+        # values: [1, heads, tokens, width]
+        each_alone = values.swapaxes(0, 2)
+        in_time, by_row, by_column = (
+            original(each_alone, dims, offset=offset + axis, **options) for axis in positions
+        )
+        frequency = mx.arange(values.shape[-1]) % (dims // 2)
+        rotated = mx.where((frequency % 3 == 1) & (frequency < 3 * sections[1]), by_row, in_time)
+        return mx.where((frequency % 3 == 2) & (frequency < 3 * sections[2]), by_column, rotated).swapaxes(0, 2)
+
+    return _wrapping(mx.fast, "rope", rope)
 
 
 @contextmanager

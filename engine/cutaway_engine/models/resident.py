@@ -1,5 +1,6 @@
 """The model that is in memory, with its caches. Everything here runs on the engine's thread."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,8 +13,9 @@ from ..cache.kv_cache import KVCache
 from ..cache.planner import Planner, pinned_tokens
 from ..cache.pool import CachePool
 from ..errors import ModelError, RequestError
-from ..events import CacheSize, Loaded, Room
+from ..events import CacheSize, Loaded, PictureTokens, Room
 from ..jobs.steps import Steps
+from ..picture import Picture
 from ..request import ModelOptions, Request
 from .head import PredictionHead
 from .load import Model, recommended_sampling
@@ -37,6 +39,17 @@ def _speculation(options: ModelOptions, model: Model, draft: Model | PredictionH
     if isinstance(draft, PredictionHead):
         return "prediction head"
     return "draft model" if draft else "lookup"
+
+
+def _without_earlier_pictures(request: Request) -> Request:
+    """A chat that once had pictures can go on with a model that cannot see. Only a question's own are refused."""
+    messages = list(request.messages)
+    asked = max((place for place, message in enumerate(messages) if message.role == "user"), default=0)
+    for place, message in enumerate(messages):
+        if message.pictures and place != asked:
+            note = "[A picture, which you cannot see.]\n" * len(message.pictures)
+            messages[place] = replace(message, content=note + message.content, pictures=())
+    return replace(request, messages=tuple(messages))
 
 
 def _make_pool(models: list[Model], head_bytes: int, disk: DiskCache | None) -> CachePool:
@@ -89,6 +102,8 @@ class ResidentModel:
         self.resident_bytes = weights + sum(part.forecast.cache.at(model.window) for part in models)
         machine = device.detect_device()
         habits = model.template.habits
+        sight = model.forward.sight
+        self._has_seen = False
         self.info = Loaded(
             model=options.model,
             folder=str(model.folder),
@@ -109,7 +124,19 @@ class ResidentModel:
             speculation=_speculation(options, model, draft),
             cache_size=model.forecast.cache,
             active_bytes=model.active_bytes,
+            sees=model.template.shows_pictures,
+            tower_bytes=sight.tower.nbytes if sight else 0,
         )
+
+    def _make_room_for_tower(self) -> None:
+        """It is paid for with the first picture, out of what the caches had."""
+        tower = self.info.tower_bytes
+        forecast = replace(self.model.forecast, weights=self.model.forecast.weights + tower)
+        forecast.require(f"With its vision tower, {self.info.model}", self.info.memory_bytes, self.model.window)
+        self.pool.limit_bytes = max(self.pool.limit_bytes - tower, forecast.cache.at(self.model.window))
+        self.pool.budget_bytes = min(self.pool.budget_bytes, self.pool.limit_bytes)
+        self.resident_bytes += tower
+        self._has_seen = True
 
     def planner(self, request: Request) -> Planner:
         model = self.model
@@ -119,7 +146,11 @@ class ResidentModel:
                 f"The request names token {unknown[0]}, but this model's ids end at {model.logit_count - 1}."
             )
         size = min(request.window or model.window, model.max_window)
-        return Planner(model.template, model.vocabulary, request, size)
+        request = request if self.info.sees else _without_earlier_pictures(request)
+        planner = Planner(model.template, model.vocabulary, request, size)
+        if planner.pictures and not self._has_seen:
+            self._make_room_for_tower()
+        return planner
 
     def measure(self, request: Request) -> Steps:
         planner = self.planner(replace(request, resume=False))
@@ -138,3 +169,6 @@ class ResidentModel:
             first_kept=rotated.first_kept,
             kept=rotated.used,
         )
+
+    def count_pictures(self, pictures: Sequence[Picture]) -> PictureTokens:
+        return PictureTokens(each=tuple(map(self.model.template.picture_tokens, pictures)))

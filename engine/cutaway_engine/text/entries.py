@@ -6,9 +6,10 @@ People's text is escaped, and has a mark at each end by which it is found again 
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..picture import Picture
 from ..request import Message, ToolCall
 from . import tool_calls
 from .arguments import spelt_out
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 HEAD = -1
 OPENS = "\ufdd2"
+PICTURES = "\ufdd6"  # opens a message that has some
 MARK = re.compile("([\ufdd2\ufdd3])(-?\\d+)\ufdd4")
 
 
@@ -71,7 +73,8 @@ def _call_by_call(entries: list[Entry]) -> list[Entry]:
 class Entries:
     """Writes the entries for one template."""
 
-    def __init__(self, vocabulary: "Vocabulary", habits: Habits) -> None:
+    def __init__(self, vocabulary: "Vocabulary", habits: Habits, spell: Callable[[Picture], str]) -> None:
+        self._spell = spell
         self._escape = vocabulary.escape
         self._escape_all = vocabulary.escape_all
         self._habits = habits
@@ -111,7 +114,8 @@ class Entries:
 
     def _other(self, messages: Sequence[Message], index: int) -> Entry:
         message = messages[index]
-        text = _mark(index, self._escape(message.content))
+        pictures = PICTURES + "".join(map(self._spell, message.pictures)) if message.pictures else ""
+        text = _mark(index, pictures + self._escape(message.content))
         if message.role == "system" and not self._habits.has_later_system_role:
             return {"role": "user", "content": text}
         if message.role != "tool":

@@ -54,6 +54,8 @@ class Habits:
     takes_one_call: bool = False  # to a message
     takes_text_and_reasoning: bool = True  # beside a call
     puts_text_after_results: bool = False
+    picture: str = ""  # what it writes before a question's text for a picture,
+    picture_displaces: str = ""  # and in place of what
 
     def nearest_effort(self, effort: str) -> str | None:
         """Of two that are as near, the higher."""
@@ -111,6 +113,15 @@ class _Prober:
             "thinks_by_default": can_think and self.text(_QUESTION) != off,
             "efforts": efforts,
         }
+
+    def pictures(self) -> dict[str, Any]:
+        parts = [{"type": "image"}, {"type": "text", "text": "probe_question"}]
+        plain = self.text(_QUESTION).partition("probe_question")[0]
+        shown = self.text({"role": "user", "content": parts}).partition("probe_question")[0]
+        shared = next(
+            (place for place, pair in enumerate(zip(plain, shown, strict=False)) if pair[0] != pair[1]), len(plain)
+        )
+        return {"picture": shown[shared:], "picture_displaces": plain[shared:]}
 
     def _written_call(self, rendered: str) -> str:
         """What the model writes for the call in a rendered round, without the header before it or the end after."""
@@ -178,4 +189,6 @@ def learn_habits(vocabulary: "Vocabulary", render: Render | None) -> Habits:
     if render is None:
         return Habits(reasoning=reasoning)
     prober = _Prober(vocabulary, render)
-    return Habits(reasoning=reasoning, **prober.conversation(), **prober.thinking(), **prober.tools())
+    return Habits(
+        reasoning=reasoning, **prober.conversation(), **prober.thinking(), **prober.tools(), **prober.pictures()
+    )

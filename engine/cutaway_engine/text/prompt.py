@@ -5,14 +5,17 @@ question) ends in the opening of a turn. Any whole turns can then be left out an
 well-formed prompt, with its first token, which attention uses as a sink, in place.
 """
 
+import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Protocol
 
 from jinja2 import TemplateError
 
 from ..errors import RequestError
+from ..picture import Picture
 from ..request import Message, Request
-from .entries import HEAD, MARK, OPENS, Entries, opens_turn
+from .entries import HEAD, MARK, OPENS, PICTURES, Entries, opens_turn
 from .habits import Entry, learn_habits
 
 if TYPE_CHECKING:
@@ -33,16 +36,39 @@ def _unmarked(rendered: str) -> tuple[str, Places, Places]:
     return "".join(parts[::3]), opens, closes
 
 
+class Speller(Protocol):
+    """What a template needs of a model that sees."""
+
+    placeholder: int  # the token that the template writes for a picture
+
+    def spell(self, picture: Picture) -> str: ...
+
+
+def _in_parts(entry: Entry) -> Entry:
+    return (
+        entry | {"content": [{"type": "text", "text": entry["content"]}]}
+        if isinstance(entry["content"], str)
+        else entry
+    )
+
+
 class Template:
     """Owns a model's chat template, and what was found of its habits."""
 
-    def __init__(self, vocabulary: "Vocabulary", apply: Callable[..., str] | None) -> None:
+    def __init__(
+        self, vocabulary: "Vocabulary", apply: Callable[..., str] | None, speller: Speller | None = None
+    ) -> None:
         """`apply` renders entries, with the template's variables by name. A base model has none."""
         self._vocabulary = vocabulary
         self._apply = apply
         self.exists = apply is not None
+        self._speller = speller
+        self._wants_parts = False
+        self._wants_parts = self.exists and not self._shows_plain_text()
         self.habits = learn_habits(vocabulary, self._render if apply else None)
-        self._entries = Entries(vocabulary, self.habits)
+        self._entries = Entries(vocabulary, self.habits, self._spell)
+        self._placeholder = vocabulary.decode([speller.placeholder]) if speller else ""
+        self.shows_pictures = bool(self._placeholder) and self._placeholder in self.habits.picture
         self._ends = {vocabulary.decode([token]) for token in vocabulary.end_tokens}
 
     def _render(self, entries: list[Entry], **variables: Any) -> str:
@@ -52,9 +78,30 @@ class Template:
                 for place, entry in enumerate(entries)
             )
         try:
-            return self._apply(entries, **variables)
+            return self._apply(list(map(_in_parts, entries)) if self._wants_parts else entries, **variables)
         except (TemplateError, ValueError, TypeError, LookupError, AttributeError) as error:
             raise RequestError(f"The model's chat template refused this conversation: {error}") from error
+
+    def _shows_plain_text(self) -> bool:
+        """Some templates of models that see take a message only as a list of parts, and drop any other in silence."""
+        with suppress(RequestError):
+            return "probe" in self._render([{"role": "user", "content": "probe"}])
+        return True
+
+    def _spell(self, picture: Picture) -> str:
+        if not (self._speller and self.shows_pictures):
+            raise RequestError(
+                "This model cannot see pictures. Choose one that can, or give it the picture's text."
+            )
+        return self.habits.picture.replace(self._placeholder, self._speller.spell(picture))
+
+    def picture_tokens(self, picture: Picture) -> int:
+        return len(self._vocabulary.encode(self._spell(picture)))
+
+    def _fit_pictures(self, rendered: str) -> str:
+        """Pictures go in with a message's text, so take out what the template would not have written before one."""
+        displaced = re.escape(self.habits.picture_displaces)
+        return re.sub(f"{displaced}({MARK.pattern}){PICTURES}", r"\1", rendered).replace(PICTURES, "")
 
     def _variables(self, request: Request) -> dict[str, Any]:
         """What is not set is left to the template's own default."""
@@ -71,7 +118,7 @@ class Template:
     def split(self, request: Request, messages: Sequence[Message], chosen: Sequence[int]) -> dict[int, str]:
         """The escaped text of the head, of each chosen message, and of the reply's header (the last key)."""
         entries = self._entries.of(messages, chosen, request.tools)
-        text, opens, closes = _unmarked(self._render(entries, **self._variables(request)))
+        text, opens, closes = _unmarked(self._fit_pictures(self._render(entries, **self._variables(request))))
         floor = closes[HEAD] if closes.get(HEAD, len(text)) <= opens.get(chosen[0], -1) else 0
         # Some templates put the system prompt or the tools inside the first question, where they must not rotate.
         lead = self._vocabulary.control.split(text[floor : opens.get(chosen[0], floor)])[-1]

@@ -7,8 +7,10 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from .picture_tokens import RUN, run_ids
+
 # Unicode sets these code points aside for a program's internal use.
-RESERVED = "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
+RESERVED = "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4\ufdd5\ufdd6"
 _ESCAPED = re.compile("\ufdd0([0-9a-f]+)\ufdd1")
 _MARKUP = re.compile(r"[<\[].+[>\]]", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -62,12 +64,18 @@ class Vocabulary:
             if index % 2:
                 ids += self._spell(bytes.fromhex(part).decode())
             elif part:
-                ids += self._encode(part, first and index == 0)
+                ids += self._encode_with_pictures(part, first and index == 0)
+        return ids
+
+    def _encode_with_pictures(self, text: str, first: bool) -> list[int]:
+        ids: list[int] = []
+        for index, part in enumerate(RUN.split(text)):
+            ids += run_ids(part) if index % 2 else self._encode(part, first and index == 0)
         return ids
 
     def encode_each(self, pieces: Sequence[str]) -> list[list[int]]:
         """`encode` for many pieces at once, none of them the first."""
-        plain = [piece for piece in pieces if not _ESCAPED.search(piece)]
+        plain = [piece for piece in pieces if not (_ESCAPED.search(piece) or RUN.search(piece))]
         known = dict(zip(plain, self._encode_all(plain, first=False), strict=True))
         return [known[piece] if piece in known else self.encode(piece) for piece in pieces]
 

@@ -19,6 +19,9 @@ def _article(chat: Chat) -> Iterator[str]:
         yield f'<details><summary>System prompt</summary><p class="typed">{prompt}</p></details>\n'
     for node in chat.path():
         if node.role == "user":
+            yield from (
+                f'<img class="shown" alt="A picture" src="{picture.data_url}">' for picture in node.pictures
+            )
             yield f'<section class="user typed" aria-label="You">{escape(node.content)}</section>\n'
             continue
         notes = "".join(f'<p class="typed"><small>{escape(note)}</small></p>' for note in notes_of(chat, node))

@@ -13,6 +13,7 @@ def write(chat: Chat) -> Iterator[str]:
         yield f"## System\n\n{chat.settings.system_prompt}\n\n"
     for node in chat.path():
         yield f"## {SPEAKERS[node.role]}\n\n"
+        yield from (f"![A picture]({picture.data_url})\n\n" for picture in node.pictures)
         if node.reasoning:
             yield from (f"> {line}\n" for line in ["**Reasoning**", "", *node.reasoning.strip().splitlines()])
             yield "\n"

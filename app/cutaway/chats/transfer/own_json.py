@@ -7,6 +7,9 @@ from typing import Any
 
 from pydantic import NonNegativeInt
 
+from cutaway_engine import Picture, RequestError
+
+from ...protocols.pictures import from_url
 from ...records import Record, Truthy, checked
 from ...settings import ChatSettings
 from ..reply_info import NO_INFO, ReplyInfo
@@ -35,10 +38,18 @@ def write(chat: Chat) -> dict[str, Any]:
                 "trace": b64encode(node.packed_trace).decode(),
                 **{name: getattr(node, name) for name in _MESSAGE_FIELDS},
                 "info": relinked(node.info, places).to_json(),
+                **({"pictures": [picture.data_url for picture in node.pictures]} if node.pictures else {}),
             }
             for node in chat.nodes.values()
         ],
     }
+
+
+def _picture(url: str) -> Picture:
+    try:
+        return from_url(url)
+    except RequestError:
+        raise ValueError("one of its pictures is damaged") from None
 
 
 class _Message(Record):
@@ -53,6 +64,7 @@ class _Message(Record):
     created: Time = None
     info: ReplyInfo = NO_INFO
     trace: str = ""
+    pictures: tuple[str, ...] = ()
 
     def node(self, chat: Chat) -> Node:
         return Node(
@@ -64,6 +76,7 @@ class _Message(Record):
             info=self.info,
             created=self.created or chat.created,
             packed_trace=b64decode(self.trace),
+            pictures=tuple(map(_picture, self.pictures)) if self.role == "user" else (),
         )
 
 

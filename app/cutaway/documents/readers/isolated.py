@@ -16,6 +16,8 @@ from . import converted, spreadsheet
 from .package import Package
 from .shown import LOCKED, Unread
 
+_SCAN_PIXELS = 3300  # along a page's longer side: 300 to the inch
+
 
 def _from_package(data: bytes, unread: Unread) -> Iterable[Block]:
     from . import books, open_document, pages, word
@@ -66,16 +68,27 @@ def _read(data: bytes, unread: Unread) -> Iterable[Block]:
     return pdf.read(data, unread)
 
 
-def main(page: str = "") -> None:
-    """Given a page's number, it prints that page of a PDF as a PNG instead."""
-    if page:
+def _recognised(data: bytes, page: int) -> Iterable[Block]:
+    """Page 0 is a picture's own."""
+    from cutaway_engine import read_picture
+
+    from . import pdf, pictures
+
+    image = pdf.draw(data, page, _SCAN_PIXELS) if page else read_picture(data).image()
+    return [Block(pictures.recognise(image), "page", page or 1, is_scan=True)]
+
+
+def main(task: str = "read", page: str = "0") -> None:
+    """It can also `recognise` the text of one page, or `draw` that page, and print it as a PNG."""
+    data = sys.stdin.buffer.read()
+    if task == "draw":
         from . import pdf
 
-        pdf.draw(sys.stdin.buffer.read(), int(page)).save(sys.stdout.buffer, "PNG", compress_level=1)
+        pdf.draw(data, int(page)).save(sys.stdout.buffer, "PNG", compress_level=1)
         return
     unread = Unread()
     try:
-        for block in _read(sys.stdin.buffer.read(), unread):
+        for block in _recognised(data, int(page)) if task == "recognise" else _read(data, unread):
             print(json.dumps(astuple(block)))
     except AppError as error:
         print(json.dumps({"error": str(error)}))

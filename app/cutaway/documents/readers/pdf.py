@@ -3,7 +3,6 @@
 import ctypes
 import re
 from collections.abc import Callable, Iterator
-from itertools import groupby
 from typing import Any
 
 import pypdfium2
@@ -18,10 +17,7 @@ _MAY_BE_RAISED = re.compile(r"(?<=[\w.,)])\s{0,2}([-−]?\d)")
 _LARGE_PICTURE = 0.1  # of the page: a logo is not worth a note
 
 
-def _pages(numbers: list[int]) -> str:
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    listed = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)
-    return f"pages {listed}" if len(numbers) > 1 else f"page {listed}"
+_STAMP = 60  # characters that a scanner may put on a page that is otherwise a picture
 
 
 def _string(ask: Callable[..., int], *arguments: Any) -> str:
@@ -96,10 +92,10 @@ def _picture(page: Any, longest: int) -> "Image":
     return picture
 
 
-def draw(data: bytes, number: int) -> "Image":
+def draw(data: bytes, number: int, longest: int = 1400) -> "Image":
     document = pypdfium2.PdfDocument(data)
     document.init_forms()
-    return _picture(document[number - 1], 1400)
+    return _picture(document[number - 1], longest)
 
 
 def read(data: bytes, unread: Unread) -> Iterator[Block]:
@@ -113,16 +109,12 @@ def read(data: bytes, unread: Unread) -> Iterator[Block]:
     unread.add("attached file", document.count_attachments())
     if document.get_formtype() == raw.FORMTYPE_XFA_FULL:
         unread.remark("its XFA form was not read")
-    blank = []
     for number, page in enumerate(document, start=1):
         layer = page.get_textpage()
         text = _text(layer)
-        if text.strip():
-            unread.add("picture", _large_pictures(page))
-        else:
-            blank.append(number)
+        pictures = _large_pictures(page)
+        is_scan = len(text.strip()) <= _STAMP * bool(pictures) and raw.FPDFPage_CountObjects(page) > 0
+        unread.add("picture", 0 if is_scan else pictures)
         added = dict.fromkeys(filter(None, _annotations(page, layer, document.formenv)))
-        yield Block("\n".join([text, *added]), "page", number)
+        yield Block("\n".join([text, *added]), "page", number, is_scan=is_scan)
         page.close()
-    if blank:
-        unread.remark(f"no text found on {_pages(blank)}")

@@ -11,16 +11,20 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path, PurePath
 from typing import Any
 
 import psutil
 
+from cutaway_engine import Picture, RequestError, read_picture
+
 from ...errors import AppError
 from ...text import textfile
 from ...waiting import Stopped
 from ..passages import Block, Passage, passages
-from . import plain
+from . import pictures, plain
 from .shown import Unread
 
 MAX_FILE_BYTES = 200_000_000
@@ -53,17 +57,26 @@ _CONVERT_FIRST = {".numbers", ".key"}
 _WEB_PAGE = re.compile(rb"\W{0,3}\s*<(!doctype html|html|table|head|meta|body|div)\b", re.IGNORECASE)
 # Passed over in a folder without a word. Any other kind is read if it turns out to be text.
 _NOT_DOCUMENTS = {
-    *(".png", ".jpg", ".jpeg", ".gif", ".heic", ".webp", ".tif", ".tiff", ".bmp", ".ico", ".icns", ".svg", ".psd"),
+    *(".ico", ".icns", ".svg", ".psd"),
     *(".mp3", ".m4a", ".wav", ".flac", ".mp4", ".mov", ".mkv", ".avi", ".ttf", ".otf", ".woff", ".woff2"),
     *(".zip", ".gz", ".tar", ".xz", ".7z", ".dmg", ".pkg", ".jar", ".whl", ".pyc", ".o", ".a", ".so", ".dylib"),
     *(".class", ".exe", ".bin", ".db", ".sqlite", ".sqlite3", ".safetensors", ".lock", ".map", ".pem"),
 }
+_LARGEST_ICON = 4_000  # bytes
+Report = Callable[[int, int], object]  # hears how many of a file's scanned pages are done, and how many there are
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "__MACOSX", "site-packages"}
 
 
 def _is_bundle(path: Path) -> bool:
     """Finder shows such a folder as one document."""
     return path.suffix.lower() == ".pages" and path.is_dir()
+
+
+def _is_document(file: Path) -> bool:
+    kind = file.suffix.lower()
+    if kind in _NOT_DOCUMENTS or not (file.is_file() or _is_bundle(file)):
+        return False
+    return kind not in pictures.SUFFIXES or file.stat().st_size > _LARGEST_ICON
 
 
 def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator[Path]:
@@ -77,7 +90,7 @@ def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator
         names += [name for name in folders if _is_bundle(Path(folder, name))]
         folders[:] = [name for name in folders if name not in names]
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith((".", "~$"))):
-            if file.suffix.lower() not in _NOT_DOCUMENTS and (file.is_file() or _is_bundle(file)):
+            if _is_document(file):
                 if (count := count + 1) > MAX_FILES:
                     raise AppError(f"{root} holds more than {MAX_FILES:,} files. Choose folders inside it.")
                 yield file
@@ -108,8 +121,8 @@ def _run_reader(name: str, data: bytes, stopped: Stopped, *arguments: str) -> by
             wait([output])
 
 
-def _binary(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterable[Block]:
-    *lines, last = _run_reader(name, data, stopped).splitlines() or [b""]
+def _binary(name: str, data: bytes, unread: Unread, stopped: Stopped, *task: str) -> Iterable[Block]:
+    *lines, last = _run_reader(name, data, stopped, *task).splitlines() or [b""]
     if not last.startswith(b"{"):
         raise AppError(f"{name} is damaged, or is not the kind of file that its name says. Save it again.")
     if error := json.loads(last).get("error"):
@@ -118,7 +131,45 @@ def _binary(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterabl
     return (Block(*json.loads(line)) for line in lines)
 
 
-def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterable[Block]:
+def _pages(numbers: list[int]) -> str:
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    listed = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)
+    return f"pages {listed}" if len(numbers) > 1 else f"page {listed}"
+
+
+def _with_scans(name: str, data: bytes, unread: Unread, stopped: Stopped, report: Report) -> Iterator[Block]:
+    """Each scanned page is recognised by itself, so the limits hold for a page and not for the whole."""
+    pages = list(_binary(name, data, unread, stopped))
+    scans = [page.number for page in pages if page.is_scan]
+    blank = []
+    for page in pages:
+        found = page.text
+        if page.is_scan:
+            report(scans.index(page.number), len(scans))
+            [seen] = _binary(name, data, unread, stopped, "recognise", str(page.number))
+            found = "\n".join([seen.text, *(line for line in page.text.splitlines() if line not in seen.text)])
+        if page.unit == "page" and not found.strip():
+            blank.append(page.number)
+        yield replace(page, text=found)
+    if blank:
+        unread.remark(f"no text found on {_pages(blank)}")
+
+
+def _picture(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterable[Block]:
+    try:
+        picture = read_picture(data, name)
+    except RequestError as error:
+        raise AppError(str(error)) from None
+    if name.lower().endswith((".tif", ".tiff")):
+        unread.remark("only the first page of a TIFF file is read")
+    return _binary(name, picture.data, unread, stopped, "recognise")
+
+
+def text_in(picture: Picture) -> str:
+    return "".join(block.text for block in _binary("The picture", picture.data, Unread(), bool, "recognise"))
+
+
+def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped, report: Report) -> Iterable[Block]:
     from . import books, html, mail  # they bring in lxml, which a launch can do without
 
     kind = PurePath(name).suffix.lower()
@@ -133,6 +184,10 @@ def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterabl
             if kind == ".xls"
             else kind
         )
+    if kind in pictures.SUFFIXES:
+        return _picture(name, data, unread, stopped)
+    if kind == ".pdf":
+        return _with_scans(name, data, unread, stopped, report)
     if kind in _BINARY:
         return _binary(name, data, unread, stopped)
     mailed = {".eml": mail.message, ".emlx": mail.apple_mail, ".mbox": mail.mailbox}
@@ -148,13 +203,13 @@ def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterabl
     return html.read(text, unread) if kind in (".html", ".htm", ".xhtml") else plain.lines(text)
 
 
-def read_data(name: str, data: bytes, stopped: Stopped = bool) -> tuple[list[Passage], str]:
+def read_data(name: str, data: bytes, stopped: Stopped = bool, report: Report = max) -> tuple[list[Passage], str]:
     """A file's passages, and a note on anything in it that was not read. Raises InterruptedError if `stopped`."""
     found = []
     size = 0
     unread = Unread()
     try:
-        for passage in passages(_blocks(name, data, unread, stopped)):
+        for passage in passages(_blocks(name, data, unread, stopped, report)):
             if stopped():
                 raise InterruptedError
             if (size := size + len(passage.text)) > textfile.MAX_BYTES:
@@ -166,7 +221,6 @@ def read_data(name: str, data: bytes, stopped: Stopped = bool) -> tuple[list[Pas
         raise AppError(f"{name} is malformed. Save it again, or as plain text.") from None
     if not found:
         note = str(unread)
-        note += ". If it is a scan, run text recognition (OCR) on it first" * ("no text" in note)
         raise AppError(
             f"{name} cannot be read: {note if 'no text' in note else f'no text found; {note}'.rstrip('; ')}."
         )
@@ -180,7 +234,7 @@ def _zipped(bundle: Path, parts: list[Path]) -> bytes:
     return data.getvalue()
 
 
-def read(file: Path, stopped: Stopped = bool) -> tuple[list[Passage], str]:
+def read(file: Path, stopped: Stopped = bool, report: Report = max) -> tuple[list[Passage], str]:
     """`read_data`, for a file on disk."""
     if file.suffix.lower() in _CONVERT_FIRST:
         raise AppError(f"{file.name} is in a format that Cutaway does not read. Export it as PDF, .xlsx or .pptx.")
@@ -190,9 +244,9 @@ def read(file: Path, stopped: Stopped = bool) -> tuple[list[Passage], str]:
         raise AppError(f"{file.name} is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.")
     if not (file.is_file() or _is_bundle(file)):
         raise AppError(f"{file.name} is not a regular file. Save its text to one.")
-    return read_data(file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), stopped)
+    return read_data(file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), stopped, report)
 
 
 def draw_page(file: Path, number: int) -> bytes:
     """A PDF's page as a PNG, or nothing if it cannot be drawn."""
-    return _run_reader(file.name, file.read_bytes(), bool, str(number))
+    return _run_reader(file.name, file.read_bytes(), bool, "draw", str(number))

@@ -1,14 +1,16 @@
 """A request's body, checked and turned into the engine's request."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
-from cutaway_engine import Message, Request, RequestError, Sampling, ToolCall
+from cutaway_engine import Message, Picture, Request, RequestError, Sampling, ToolCall
 
 from ...records import Record, RecordError, Truthy, checked
+from .. import pictures
 
 MOST_MESSAGES = 50_000
 _Label = Annotated[str, BeforeValidator(str)]  # clients send numbers for ids too
@@ -16,7 +18,7 @@ _Label = Annotated[str, BeforeValidator(str)]  # clients send numbers for ids to
 _WAYS_OUT = {
     "messages": 'Each message must be an object such as {"role": "user", "content": "Hello"}.',
     "role": "A message's role must be one of system, developer, user, assistant and tool.",
-    "content": "A message's content must be a string or a list of text parts; images and audio are not read.",
+    "content": "A message's content must be a string or a list of text and image_url parts; audio is not read.",
     "tool_calls": 'Each of tool_calls must be {"id", "function": {"name", "arguments"}}.',
     "stream": "stream must be true or false.",
     "stop": "Each stop string must be text that is not empty.",
@@ -29,13 +31,32 @@ _WAYS_OUT = {
 
 
 class _TextPart(Record):
-    """The one kind of content part that is read."""
+    """A content part of text."""
 
     text: str
 
 
-def _joined(content: str | tuple[_TextPart, ...]) -> str:
-    return content if isinstance(content, str) else "\n".join(part.text for part in content)
+class _Address(Record):
+    """Where a picture is."""
+
+    url: str
+
+
+class _PicturePart(Record):
+    """A content part with a picture."""
+
+    image_url: str | _Address
+
+    def picture(self) -> Picture:
+        return pictures.from_url(self.image_url if isinstance(self.image_url, str) else self.image_url.url)
+
+
+def _joined(content: str | Sequence[_TextPart | _PicturePart]) -> str:
+    return (
+        content
+        if isinstance(content, str)
+        else "\n".join(part.text for part in content if isinstance(part, _TextPart))
+    )
 
 
 class _Function(Record):
@@ -62,7 +83,7 @@ class _Message(Record):
     """One entry of `messages`."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | tuple[_TextPart, ...] | None = None
+    content: str | tuple[_TextPart | _PicturePart, ...] | None = None
     reasoning_content: str | tuple[_TextPart, ...] = ""
     pinned: Truthy = False
     tool_calls: Annotated[tuple[_Call, ...], BeforeValidator(lambda calls: calls or ())] = ()
@@ -71,6 +92,7 @@ class _Message(Record):
     def message(self) -> Message:
         if self.role == "user" and self.content is None:
             raise RequestError("A user message needs content.")
+        parts = self.content if isinstance(self.content, tuple) else ()
         return Message(
             "system" if self.role == "developer" else self.role,
             _joined(self.content or ""),
@@ -78,6 +100,7 @@ class _Message(Record):
             self.pinned,
             tuple(call.call() for call in self.tool_calls),
             self.tool_call_id,
+            tuple(part.picture() for part in parts if isinstance(part, _PicturePart)),
         )
 
 

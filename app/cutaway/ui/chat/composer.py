@@ -14,6 +14,7 @@ from ..state.session import Session
 from ..widgets.parts import Button, ElidedLabel, IconButton, column, restyle, row
 from ..widgets.theme import font, theme
 from .editor import Editor
+from .picture_tray import PictureTray
 from .prompt_sheet import PromptSheet
 from .think_chip import ThinkChip
 from .tool_chip import ToolChip
@@ -33,6 +34,7 @@ class Composer(QFrame):
         self._room: Room | None = None
         self.editor = Editor(documents.is_too_long)
         self.attachments = Attachments(documents)
+        self.pictures = PictureTray(session)
         self.tools = ToolChip(session, show_tool_settings)
         self.system = Button("System prompt", self.edit_system_prompt, "chip", "note-pencil")
         self.system.setCheckable(True)
@@ -60,17 +62,25 @@ class Composer(QFrame):
             spacing=6,
         )
         tools.setStretchFactor(self.count, 1)
-        self.setLayout(column(self.attachments, row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10)))
+        self.setLayout(
+            column(self.pictures, self.attachments, row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10))
+        )
         self.setFocusProxy(self.editor)
 
         self.editor.submitted.connect(session.outbox.send)
         self.editor.files_given.connect(documents.attach)
+        self.editor.picture_given.connect(session.pictures.add_pasted)
         self.editor.long_text_given.connect(documents.attach_text)
         self.editor.textChanged.connect(self._typed)
         self.editor.focus_changed.connect(lambda focused: restyle(self, "focused", focused))
         for signal in (session.open_chat.opened, session.open_chat.draft_replaced):
             signal.connect(self._show_draft)
-        for signal in (session.status_changed, session.open_chat.settings_changed, session.model.changed):
+        for signal in (
+            session.pictures.changed,
+            session.status_changed,
+            session.open_chat.settings_changed,
+            session.model.changed,
+        ):
             signal.connect(self._show)
         self._show()
 
@@ -85,7 +95,7 @@ class Composer(QFrame):
 
     @property
     def _stops(self) -> bool:
-        return self._session.turn is not None and not self._session.chat.draft.strip()
+        return self._session.turn is not None and not self._session.chat.has_draft
 
     def _press(self) -> None:
         if self._stops:
@@ -131,7 +141,7 @@ class Composer(QFrame):
         name = "Stop" if self._stops else "Queue" if session.turn else "Send"
         if name != self.button.accessibleName():
             self.button.show_as("stop-fill" if self._stops else "arrow-up-bold", name, "on_accent")
-        self.button.setEnabled(self._stops or bool(chat.draft.strip()))
+        self.button.setEnabled(self._stops or chat.has_draft)
         too_long = bool(room and chat.draft and room.question + room.pinned >= room.window)
         restyle(self.count, "tone", "error" if too_long else "dim")
         if not (room and chat.draft):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QMimeData, Qt, Signal
-from PySide6.QtGui import QGuiApplication, QInputMethodEvent, QKeyEvent
+from PySide6.QtCore import QBuffer, QEvent, QMimeData, Qt, Signal
+from PySide6.QtGui import QGuiApplication, QImage, QImageWriter, QInputMethodEvent, QKeyEvent
 from PySide6.QtWidgets import QTextEdit
 
 from ..widgets.theme import BODY, font, theme
@@ -18,6 +18,19 @@ _SOFT_BREAK = "\u2063"
 
 def files_in(data: QMimeData) -> list[Path]:
     return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]
+
+
+def picture_in(data: QMimeData) -> bytes:
+    """Word and Numbers put a picture of the selection beside its text, and a browser puts a picture's address."""
+    has_prose = bool(data.text().strip()) and not re.fullmatch(r"(https?|data|blob):\S+", data.text().strip())
+    if not data.hasImage() or has_prose:
+        return b""
+    buffer = QBuffer()
+    buffer.open(QBuffer.OpenModeFlag.WriteOnly)
+    writer = QImageWriter(buffer, b"PNG")
+    writer.setQuality(90)  # little compression, which is quick
+    writer.write(QImage(data.imageData()))
+    return bytes(buffer.data().data())
 
 
 def _with_soft_breaks(text: str) -> str:
@@ -39,6 +52,7 @@ class Editor(QTextEdit):
     """The message box. It grows with its text, and Return sends."""
 
     files_given = Signal(list)
+    picture_given = Signal(bytes)
     long_text_given = Signal(str)
     submitted = Signal()
     resized = Signal()
@@ -77,11 +91,13 @@ class Editor(QTextEdit):
         return self._copied
 
     def canInsertFromMimeData(self, source: QMimeData) -> bool:
-        return bool(files_in(source)) or super().canInsertFromMimeData(source)
+        return bool(files_in(source)) or source.hasImage() or super().canInsertFromMimeData(source)
 
     def insertFromMimeData(self, source: QMimeData) -> None:
         if files := files_in(source):
             self.files_given.emit(files)
+        elif picture := picture_in(source):
+            self.picture_given.emit(picture)
         elif self._is_too_long(source.text()):
             self.long_text_given.emit(source.text())
         else:

@@ -26,7 +26,7 @@ class Queue(QWidget):
     def _item(self, place: int, text: str) -> QWidget:
         withdraw = partial(self._session.outbox.withdraw, place)
         words = ElidedLabel(13, "")
-        words.setText(" ".join(text[:300].split()))
+        words.setText(" ".join(text[:300].split()) or "A picture")
         when = label("Queued" if self._session.turn else "Waits for a model", 12, tone="dim")
         remove = IconButton("x", "Remove this message", partial(withdraw, to_edit=False), size=14)
         line = row(

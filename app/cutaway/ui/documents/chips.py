@@ -30,7 +30,8 @@ class Attachments(QWidget):
         self.chips: list[Button] = []
         self._shown: object = None
         self.status = ElidedLabel()
-        self._row = row(self.status, spacing=6)
+        self.stop = Button("Stop", state.stop_attaching, "flat")
+        self._row = row(self.status, self.stop, spacing=6)
         self._row.setStretch(0, 1)
         self.setLayout(self._row)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
@@ -114,6 +115,7 @@ class Attachments(QWidget):
     def _show_progress(self) -> None:
         progress = self._state.attaching()
         self.status.setText(f"{progress.text}…" if progress else "")
+        self.stop.setVisible(bool(self._state.library.reading.get(self._session.chat.id)))
         self.setVisible(bool(self.chips or progress))
 
     def resizeEvent(self, event: QResizeEvent) -> None:

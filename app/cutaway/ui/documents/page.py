@@ -63,6 +63,7 @@ class DocumentsPage(QWidget):
         self._typing.timeout.connect(self._show)
         self.search.textChanged.connect(lambda: self._typing.start())
         self.embedder = Banner(closable=False)
+        self._stop = Button("Stop", lambda: state.stop_reading(self._chosen))
         self._take_out = Button("Take Out", self._remove_root)
         self._detail = QWidget()
         self._detail.setLayout(
@@ -76,7 +77,7 @@ class DocumentsPage(QWidget):
                 8,
                 label("Folders", 13, 500),
                 frame("card", column(self.roots, margins=(4, 4, 4, 4))),
-                row(Button("Add Folder…", lambda: self._choose(self._chosen)), self._take_out, None),
+                row(Button("Add Folder…", lambda: self._choose(self._chosen)), self._take_out, None, self._stop),
                 8,
                 self.search,
                 self.files,
@@ -223,6 +224,7 @@ class DocumentsPage(QWidget):
         self.summary.setText(f"{progress.text}…" if progress else problem or self._contents)
         restyle(self.summary, "tone", "error" if problem and not progress else "secondary")
         self._bar.setVisible(progress is not None)
+        self._stop.setVisible(("collection", self._chosen) in state.progress)
         self._bar.setValue(round(1000 * progress.fraction) if progress else 0)
         model = state.session.preferences.embedder
         download = (

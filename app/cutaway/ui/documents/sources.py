@@ -12,7 +12,7 @@ from ...documents.citations import Source
 from ...text.markup.parser import is_safe_link
 from ..state.worker import Follower
 from ..widgets.parts import Button, ElidedLabel, column, label, plain_list, row, tooltip
-from ..widgets.picture import Picture
+from ..widgets.picture import PictureView
 from ..widgets.theme import BODY, font
 
 
@@ -31,7 +31,7 @@ class Sources(QWidget):
         self.text.setFont(font(BODY))
         self.text.setMinimumHeight(140)
         self.text.document().setDocumentMargin(10)
-        self.page = Picture("The page")
+        self.page = PictureView("The page")
         self._open = Button("Show File", self._reveal)
         parts = (self.list, 4, self.title, self._path, self.page, self.text, row(None, self._open))
         self.setLayout(column(*parts, spacing=6, margins=(16, 0, 16, 16)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import accumulate, pairwise
 
 from PySide6.QtCore import QTimer
+from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QComboBox, QPlainTextEdit, QTabWidget, QWidget
 
 from cutaway_engine import Inspected, Job, Piece, Tokenized
@@ -15,6 +16,7 @@ from ...text import wording
 from ..state.lens import Focus, Lens
 from ..state.worker import Follower
 from ..widgets.parts import Item, column, label, row
+from ..widgets.picture import PictureView
 from ..widgets.theme import colour
 from .bars import visible
 from .pieces import PieceView
@@ -52,6 +54,7 @@ class Inspector(QWidget):
         self.prompt = PieceView("The prompt")
         self.tokens = PieceView("The text’s tokens")
         self.attention = PieceView("Attention", ids=False)
+        self.picture = PictureView("Where in the picture the model looked")
         self.timeline = Timeline()
         self.layer = QComboBox()
         self.heading = label(wrap=True)
@@ -65,7 +68,7 @@ class Inspector(QWidget):
         head.setStretch(0, 1)
         pages = (
             _page(self.prompt),
-            _page(head, self.attention),
+            _page(head, self.picture, self.attention),
             _page(self.timeline, self.account, None),
             _page(self.sample, self.tokens),
         )
@@ -120,7 +123,7 @@ class Inspector(QWidget):
             request = (
                 session.open_chat.request(before, reply)
                 if before
-                else session.open_chat.request([*path, Node("user", session.chat.draft)])
+                else session.open_chat.request([*path, session.open_chat.draft()])
             )
             self._fill(self.prompt, session.engine.prompt(request), _states)
 
@@ -132,6 +135,17 @@ class Inspector(QWidget):
 
         self._asked[view] = job
         Follower(self, job, on_end=ended)
+
+    def _show_gaze(self, inspected: Inspected, layer: int | None) -> list[str]:
+        """On the picture that took the most. Returns what is to be said of it."""
+        from .gaze import gaze, lit  # numpy, which a launch can do without
+
+        maps = gaze(inspected, layer)
+        if (picture := max(maps, key=lambda picture: maps[picture].sum(), default=None)) is None:
+            self.picture.show_image(QImage())
+            return []
+        self.picture.show_image(lit(picture, maps[picture]))
+        return [f"This picture took {maps[picture].sum():.0%}, most of it where it is lit."]
 
     def _show_attention(self) -> None:
         lens = self._lens
@@ -150,6 +164,7 @@ class Inspector(QWidget):
                 else "Turn on Confidence, and click a token in a reply."
             )
             self.attention.show_pieces((), "")
+            self.picture.show_image(QImage())
             self._shown = None
             return
         if self.layer.count() != len(inspected.layers) + 1:
@@ -167,6 +182,7 @@ class Inspector(QWidget):
         notes = [f"The token before it went to experts {', '.join(map(str, experts))}."] if experts else []
         if layer is None and any(view.experts for view in inspected.layers):
             notes.append("Choose a layer to see its experts.")
+        notes += self._show_gaze(inspected, layer)
         if (weights := attention_by_piece(inspected, layer)) is None:
             self.attention.show_pieces(
                 (), " ".join(["No attention here: a running state stands in for it.", *notes])

@@ -65,7 +65,7 @@ class PieceView(QWidget):
             style.setFontStrikeOut(piece.state == "out")
             style.setFontWeight(600 if piece.state == "pinned" else 400)
             cursor.insertText(piece.text.replace("\n", "↵") or "◌", style)
-            ids = "+".join(map(str, piece.ids)) + " " if self._ids.isChecked() else ""
+            ids = "+".join(map(str, piece.ids)) + " " if self._ids.isChecked() and min(piece.ids) >= 0 else ""
             # The mark keeps an id to the right of its piece in right-to-left text.
             cursor.insertText(
                 "\u200e" * (bool(ids) and not piece.text.isascii()) + ids + "\n" * ("\n" in piece.text), number

@@ -14,7 +14,7 @@ from ...chats.tree import Chat, title_from
 from ...documents import indexing
 from ...documents.index import File, Index
 from ...documents.indexing import Progress
-from ...documents.readers import reading
+from ...documents.readers import pictures, reading
 from ...errors import explain
 from ...text import wording
 from .notices import Notice
@@ -39,6 +39,7 @@ class DocumentsState(QObject):
         self.progress: dict[object, Progress] = {}
         self.problems: dict[object, str] = {}
         self._running: set[object] = set()
+        self._stopped: set[object] = set()
         self._again: dict[object, Callable[[], None]] = {}
         self._closing = threading.Event()
         self._download: Job[Prepared] | None = None
@@ -107,7 +108,25 @@ class DocumentsState(QObject):
                 return index.files()
         return []
 
-    def attach(self, roots: Sequence[Path]) -> None:
+    def attach(self, given: Sequence[Path]) -> None:
+        """A picture is shown to the model. All else is read as documents."""
+        shown = [path for path in given if path.suffix.lower() in pictures.SUFFIXES and not path.is_dir()]
+        self.session.pictures.add_files(shown)
+        if roots := [path for path in given if path not in shown]:
+            self._attach_documents(roots)
+
+    def _is_stopped(self, key: object) -> bool:
+        return self._closing.is_set() or key in self._stopped
+
+    def stop_attaching(self) -> None:
+        """The files that were read to their end stay."""
+        self._stopped |= self.library.reading.get(self.session.chat.id, set())
+
+    def stop_reading(self, name: str) -> None:
+        """Until the collection is next refreshed by hand, or Cutaway is opened again."""
+        self._stopped.add(("collection", name))
+
+    def _attach_documents(self, roots: Sequence[Path]) -> None:
         session = self.session
         chat = self.session.chat
         key = object()
@@ -123,7 +142,7 @@ class DocumentsState(QObject):
                 index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
                 try:
                     files = [file.absolute() for root in roots for file in reading.files_in(root)]
-                    yield from indexing.add_files(index, files, self._closing.is_set)
+                    yield from indexing.add_files(index, files, partial(self._is_stopped, key))
                 finally:
                     if not self._closing.is_set():
                         index.set_fact("pending", sorted({*index.fact("pending")} - mine))
@@ -201,7 +220,9 @@ class DocumentsState(QObject):
 
     def refresh(self, name: str, then: Callable[[], object] = bool) -> None:
         def read() -> Iterator[Progress]:
-            yield from indexing.refresh(self.library.collection(name), self._closing.is_set)
+            yield from indexing.refresh(
+                self.library.collection(name), partial(self._is_stopped, ("collection", name))
+            )
 
         def embed() -> Iterator[Progress]:
             yield from self._embed(self.library.collection(name))
@@ -210,11 +231,13 @@ class DocumentsState(QObject):
             self._run(("embedding", name), embed)
             then()
 
+        self._stopped.discard(("collection", name))
         self._run(("collection", name), read, afterwards)
 
     def refresh_all(self) -> None:
         for name in self.library.names():
-            self.refresh(name)
+            if not self._is_stopped(("collection", name)):
+                self.refresh(name)
 
     def status_of(self, name: str) -> tuple[Progress | None, str]:
         keys = (("collection", name), ("embedding", name))

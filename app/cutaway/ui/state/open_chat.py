@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Request
+from cutaway_engine import Picture, Request
 
 from ...answering.request import build_request
 from ...answering.services import Services
@@ -56,7 +56,7 @@ class OpenChat(QObject):
 
     def _has_writing(self, chat: Chat) -> bool:
         has_own_prompt = chat.settings.system_prompt not in ("", self.presets.for_new_chat().system_prompt)
-        return bool(chat.nodes or chat.unsent or has_own_prompt)
+        return bool(chat.nodes or chat.unsent or chat.unsent_pictures or has_own_prompt)
 
     def _is_empty(self, chat: Chat) -> bool:
         if self._has_writing(chat):
@@ -95,7 +95,7 @@ class OpenChat(QObject):
         left = self.chat
         if left.id == chat_id:
             self.new()
-            self.restore_draft(self.chat, left.unsent)
+            self.restore_draft(self.chat, left.unsent, left.unsent_pictures)
             kept = " What you had typed is still in the message box." if left.unsent else ""
             self._notices.tell(Notice(f"A command has deleted “{left.title}”.{kept}", is_error=False))
 
@@ -120,9 +120,10 @@ class OpenChat(QObject):
             self._edited.start()
             self.typed.emit()
 
-    def restore_draft(self, chat: Chat, text: str) -> None:
+    def restore_draft(self, chat: Chat, text: str, pictures: Sequence[Picture] = ()) -> None:
         """Put back text that could not be sent, ahead of whatever was typed since."""
         chat.draft = "\n\n".join(filter(None, [text, chat.draft]))
+        chat.draft_pictures = (*pictures, *chat.draft_pictures)
         self.save(chat=chat)
         self.draft_replaced.emit()
 
@@ -153,6 +154,14 @@ class OpenChat(QObject):
     @property
     def has_tools(self) -> bool:
         return bool(self._model.info and self._model.info.has_tools and not self.chat.settings.server)
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether what answers is known not to see."""
+        return bool(self._model.info and not self._model.info.sees and not self.chat.settings.server)
+
+    def draft(self) -> Node:
+        return Node("user", self.chat.draft, pictures=() if self.is_blind else self.chat.draft_pictures)
 
     def tools(self, settings: ChatSettings) -> list[Tool]:
         return self._services.tools(self.chat, settings, self.has_tools)

@@ -29,12 +29,14 @@ class Outbox(QObject):
     def send(self) -> None:
         """The open chat's draft."""
         chat = self._open.chat
-        if not (chat.draft.strip() and self._open.is_still_there()):
+        if not (chat.has_draft and self._open.is_still_there()):
+            return
+        if chat.draft_pictures and self._open.is_blind:
+            self._notices.warn(f"{self._model.name} cannot see pictures. Use their text, or a model that can.")
             return
         self._notices.clear()
         self.queue.append(chat)
-        chat.queued.append(chat.draft)
-        chat.draft = ""
+        chat.queue_draft()
         self._open.draft_replaced.emit()
         if not chat.settings.server:
             self._model.wake()
@@ -46,7 +48,8 @@ class Outbox(QObject):
         ready = (chat for chat in self.queue if chat.settings.server or self._model.takes_requests)
         if self._replies.turn is None and (chat := next(ready, None)):
             self.queue.remove(chat)
-            self._replies.ask(chat, chat.queued.pop(0), chat.leaf)
+            text, pictures = chat.take_queued(0)
+            self._replies.ask(chat, text, chat.leaf, pictures)
 
     def take_back(self, chat_id: str) -> None:
         """Put a chat's queued messages back in its draft."""
@@ -61,7 +64,7 @@ class Outbox(QObject):
         """One of the open chat's queued messages: into the message box, or away."""
         chat = self._open.chat
         if place < len(chat.queued):
-            text = chat.queued.pop(place)
+            text, pictures = chat.take_queued(place)
             self.queue.remove(chat)
-            self._open.restore_draft(chat, text if to_edit else "")
+            self._open.restore_draft(chat, text if to_edit else "", pictures if to_edit else ())
             self.changed.emit()

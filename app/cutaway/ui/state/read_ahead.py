@@ -4,7 +4,6 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from cutaway_engine import CacheUse, Event, Job, Room
 
-from ...chats.tree import Node
 from .session import Session
 from .worker import Follower
 
@@ -26,6 +25,7 @@ class ReadAhead(QObject):
         for signal in (
             session.open_chat.opened,
             session.open_chat.branch_changed,
+            session.open_chat.draft_replaced,
             session.open_chat.settings_changed,
             session.model.changed,
         ):
@@ -46,7 +46,7 @@ class ReadAhead(QObject):
         if session.model.phase != "ready" or chat.settings.server:
             self.measured.emit(None)
             return
-        request = session.open_chat.request([*chat.path(), Node("user", chat.draft)])
+        request = session.open_chat.request([*chat.path(), session.open_chat.draft()])
         self._latest = job = session.engine.measure(request)
 
         def measured(error: Exception | None) -> None:
@@ -62,7 +62,7 @@ class ReadAhead(QObject):
         Follower(self, job, on_end=measured)
         # Continue needs a cut reply as it was written, and reading ahead may rewrite it.
         awaits_question = chat.leaf is not None and chat.nodes[chat.leaf].status == "done"
-        if session.preferences.read_ahead and session.turn is None and (chat.draft or awaits_question):
+        if session.preferences.read_ahead and session.turn is None and (chat.has_draft or awaits_question):
             # A draft that cannot be read is not an error yet: Send reports it.
             self._reading = session.engine.read_ahead(request)
             Follower(self, self._reading, advanced)

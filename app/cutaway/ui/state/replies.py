@@ -7,7 +7,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Event, TooLongError
+from cutaway_engine import Event, Picture, TooLongError
 
 from ...answering.request import reply_before
 from ...answering.services import Services
@@ -73,11 +73,11 @@ class Replies(QObject):
         with self._notices.guard():
             self._chats.store_of(chat).remove_node(leaf)
 
-    def ask(self, chat: Chat, text: str, parent: int | None) -> None:
+    def ask(self, chat: Chat, text: str, parent: int | None, pictures: tuple[Picture, ...] = ()) -> None:
         shown = chat.leaf
-        question = chat.add(Node("user", text, parent))
+        question = chat.add(Node("user", text, parent, pictures=pictures))
         if not (chat.title and (chat.named or len(chat.nodes) > 1)):
-            chat.title = title_from(text)
+            chat.title = title_from(text) or "A picture"
 
         def take_back() -> None:
             self._discard(chat, chat.path()[-1])
@@ -85,7 +85,7 @@ class Replies(QObject):
             chat.leaf = shown
             if not chat.nodes:
                 chat.title = ""
-            self._open.restore_draft(chat, text)
+            self._open.restore_draft(chat, text, pictures)
 
         self._start(chat, chat.add(Node("assistant", parent=question.id)), chat.settings, refused=take_back)
 
@@ -158,7 +158,7 @@ class Replies(QObject):
             self._open.branch_changed.emit()
             self.edited.emit(node)
         elif self._can_start():
-            self.ask(chat, text, node.parent)
+            self.ask(chat, text, node.parent, node.pictures)
             self.edited.emit(node)
         else:
             self._open.restore_draft(chat, text)

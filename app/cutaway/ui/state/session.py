@@ -23,6 +23,7 @@ from .model import ModelState
 from .notices import Notices
 from .open_chat import OpenChat
 from .outbox import Outbox
+from .pictures import DraftPictures
 from .pins import Pins
 from .preference_saver import PreferenceSaver
 from .recall import RecallState
@@ -56,6 +57,7 @@ class Session(QObject):
         self.open_chat = open_chat = OpenChat(self, services, model, chats, self.deletions, notices)
         self.replies = replies = Replies(self, services, model, chats, open_chat, notices)
         self.outbox = Outbox(self, model, open_chat, replies, notices)
+        self.pictures = DraftPictures(self, self.engine, model, open_chat, notices)
         self.gauges = Gauges(self, open_chat, replies)
         self.pins = Pins(self, self.engine, model, open_chat, notices)
         self.recall = RecallState(self, services, chats, open_chat, replies, notices)

@@ -22,6 +22,7 @@ from ...state.replies import MORE_ANSWERS
 from ...state.session import Session
 from ...widgets import dialogs
 from ...widgets.parts import Menu
+from ...widgets.picture import show_large
 from ..case_sheet import CaseSheet
 from . import selection
 from .boxes import Spot
@@ -100,6 +101,8 @@ class TranscriptActions(QObject):
             QToolTip.showText(place, "Copied", view, msecShowTime=900)
         elif spot.action == "source":
             self.show_sources(node, spot.offset)
+        elif spot.action == "picture":
+            show_large(view, node.pictures[spot.offset])
         elif spot.action == "timeline":
             self.inspector_asked.emit("Timeline", node)
         elif spot.action in ("jump", "pin recalled", "bar"):
@@ -195,6 +198,8 @@ class TranscriptActions(QObject):
             opener = menu.submenu("Open Link")
             for link in links[:20]:
                 opener.add(link[:80], partial(self._open, link))
+        for number, picture in enumerate(node.pictures, start=1):
+            menu.add(f"Show Picture {number}", partial(show_large, view, picture))
         if self._sources(node):
             menu.add("Show Sources", lambda: self.show_sources(node))
         if node.info.recalled:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import QPointF, QRectF
 
@@ -12,6 +13,7 @@ from ....chats.tree import Node
 from ....documents import citations
 from ....text import wording
 from ....text.markup.blocks import Run
+from ...widgets.picture import paint_thumbnail
 from ...widgets.theme import theme
 from .boxes import Box, Spot
 from .text import Look, Text
@@ -194,5 +196,34 @@ def attachments_box(names: Sequence[str], width: float) -> Box:
         box.fill(chip, "card", 8, "hairline")
         box.glyph("file-text", QPointF(chip.left() + theme.px(15), chip.center().y()), size=13)
         box.caption(name, chip.left() + theme.px(28), chip.center().y(), "secondary", 500, width * 0.6)
+        box.height += line
+    return box
+
+
+def pictures_box(node: Node, width: float) -> Box:
+    """A message's pictures above its bubble, from the right, each with its cost."""
+    box = Box()
+    height = theme.px(150 if len(node.pictures) == 1 else 104)
+    line = height + theme.px(24 if node.info.picture_tokens else 6)
+    sizes = [
+        min(max(height * picture.width / picture.height, height * 0.7), height * 2, width)
+        for picture in node.pictures
+    ]
+    lines: list[list[int]] = [[]]
+    for place, size in enumerate(sizes):
+        if lines[-1] and sum(sizes[other] + 6 for other in lines[-1]) + size > width * 0.8:
+            lines.append([])
+        lines[-1].append(place)
+    for places in lines:
+        right = width
+        for place in reversed(places):
+            area = QRectF(right - sizes[place], box.height, sizes[place], height)
+            box.shapes.append(partial(paint_thumbnail, picture=node.pictures[place], area=area))
+            box.spots.append(Spot(area, "picture", "Show it large", place))
+            for tokens in node.info.picture_tokens[place : place + 1]:
+                box.caption(
+                    wording.count(tokens, "token"), -(right - 4), area.bottom() + theme.px(11), most=sizes[place]
+                )
+            right = area.left() - 6
         box.height += line
     return box

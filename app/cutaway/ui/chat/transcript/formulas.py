@@ -53,8 +53,6 @@ def _take_stand_ins(tree: Element, letters: list[str]) -> list[tuple[str, QRectF
 
 def typeset(latex: str, display: bool, size: int, ink: str) -> Formula | None:
     """None for what cannot be drawn whole, which then shows as its source."""
-    import ziamath
-
     letters: list[str] = []
 
     def stand_in(letter: re.Match[str]) -> str:
@@ -70,6 +68,8 @@ def typeset(latex: str, display: bool, size: int, ink: str) -> Formula | None:
 
     if is_too_deep(latex) or _NO_GLYPHS.search(latex):
         return None
+    import ziamath
+
     ziamath.config.svg2 = False  # QtSvg silently drops SVG 2's glyphs
     source = _WIDE.sub(
         stand_in,

@@ -164,6 +164,11 @@ class MessageLayout:
         width = setting.width * 0.8 - 2 * padding
         if self.node.info.attachments:
             self._add(cards.attachments_box(self.node.info.attachments, setting.width))
+        if self.node.pictures:
+            self._add(cards.pictures_box(self.node, setting.width))
+        if self.node.pictures and not content.strip():
+            self._question_tools(setting)
+            return
         if len(blocks) == 1 and blocks[0].kind == "text" and not folds:
             width = min(width, Text(blocks[0].runs, look, width).natural_width + 1)
         left = setting.width - width - 2 * padding
@@ -183,6 +188,9 @@ class MessageLayout:
         tone = "sidebar" if setting.forgotten else "bubble"
         radius = min(bubble.height / 2, theme.px(18))
         bubble.fill(QRectF(left, 0, width + 2 * padding, bubble.height), tone, radius)
+        self._question_tools(setting)
+
+    def _question_tools(self, setting: Setting) -> None:
         tools = Box(theme.px(28))
         x = self._tools(tools, setting.width, [("copy", "copy", "Copy"), ("pencil-simple", "edit", "Edit")])
         if setting.version[1] > 1 or self._mark(setting):

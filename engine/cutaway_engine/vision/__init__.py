@@ -1,0 +1,1 @@
+"""Seeing: from a picture's pixels to the embeddings of its tokens."""
