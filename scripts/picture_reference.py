@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from transformers import AutoConfig, AutoModelForImageTextToText, AutoTokenizer
+from transformers import AutoConfig, AutoModelForImageTextToText
 
 import seeing
 
@@ -19,10 +19,14 @@ def processed(kind, images):
     settings = seeing.PROCESSORS[kind]
     if kind == "qwen3_5":
         inputs = transformers.Qwen2VLImageProcessorPil(**settings)(images, return_tensors="pt")
-        return inputs, ["<begin>" + "<image>" * (int(grid.prod()) // 4) + "<end>" for grid in inputs["image_grid_thw"]]
+        return inputs, [
+            "<begin>" + "<image>" * (int(grid.prod()) // 4) + "<end>" for grid in inputs["image_grid_thw"]
+        ]
     if kind == "gemma4":
         inputs = transformers.Gemma4ImageProcessorPil(**settings)(images, return_tensors="pt")
-        return inputs, ["<begin>" + "<image>" * int(count) + "<end>" for count in inputs.pop("num_soft_tokens_per_image")]
+        return inputs, [
+            "<begin>" + "<image>" * int(count) + "<end>" for count in inputs.pop("num_soft_tokens_per_image")
+        ]
     processor = transformers.Idefics3Processor(transformers.Idefics3ImageProcessorPil(**settings), tokenizer, 4)
     inputs = processor.image_processor([images], return_tensors="pt", return_row_col_info=True)
     texts = [processor.replace_image_token(inputs, place) for place in range(len(images))]
@@ -32,7 +36,9 @@ def processed(kind, images):
 reference = {}
 for name, config in seeing.CONFIGS.items():
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
-        empty = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(seeing.build(Path(folder), name, {})))
+        empty = AutoModelForImageTextToText.from_config(
+            AutoConfig.from_pretrained(seeing.build(Path(folder), name, {}))
+        )
         shapes = {key: list(weight.shape) for key, weight in empty.state_dict().items()}
         if config.get("tie_word_embeddings"):
             del shapes["lm_head.weight"]
@@ -46,7 +52,9 @@ for name, config in seeing.CONFIGS.items():
         for _ in range(3):
             kinds = {} if name == "idefics3" else {"mm_token_type_ids": (ids == seeing.IMAGE).int()}
             top = model(input_ids=ids, **inputs, **kinds, use_cache=False).logits[0, -1].log_softmax(-1).topk(5)
-            steps.append({"ids": top.indices.tolist(), "logprobs": [round(value, 5) for value in top.values.tolist()]})
+            steps.append(
+                {"ids": top.indices.tolist(), "logprobs": [round(value, 5) for value in top.values.tolist()]}
+            )
             ids = torch.cat([ids, top.indices[None, :1]], dim=1)
         reference[name] = {"prompt_tokens": prompt_tokens, "steps": steps, "shapes": shapes}
 lines = (f"{json.dumps(name)}: {json.dumps(entry)}" for name, entry in reference.items())

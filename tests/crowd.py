@@ -8,9 +8,14 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
+import anthropic
 import openai
+
+from cutaway.api.host import Host
+from cutaway.api.server import Server
+from support import ENCODER
 
 KEY = "test-key"
 
@@ -76,3 +81,19 @@ def crowd(url, seconds, **options):
 
     with ThreadPoolExecutor(16) as pool:
         return sum(pool.map(visit, range(16)), Counter())
+
+
+@contextmanager
+def serving(engine, origins=()):
+    """An OpenAI client of a server in this process, with Anthropic's as `anthropic`."""
+    with closing(Server(0, origins)) as server:
+        events = []
+        server.start(
+            Host(engine, lambda: engine.info.model, lambda: ENCODER, watch=lambda _, event: events.append(event))
+        )
+        client = openai.OpenAI(base_url=server.url, api_key=server.key, max_retries=0)
+        client.anthropic = anthropic.Anthropic(
+            base_url=server.url.removesuffix("/v1"), api_key=server.key, max_retries=0
+        )
+        client.server, client.events = server, events
+        yield client

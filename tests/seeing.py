@@ -10,8 +10,11 @@ from PIL import Image, ImageDraw, ImageFont
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer
 
-import tiny
-from cutaway_engine import read_picture
+from cutaway_engine import detect_device, read_picture
+
+detect_device()  # before MLX is imported, for scripts that start here
+
+import tiny  # noqa: E402
 
 SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 # Each model's weights' shapes, and what transformers makes of QUESTION. scripts/picture_reference.py writes it.
@@ -56,7 +59,13 @@ CONFIGS = {
         "vision_start_token_id": _BEGIN,
         "text_config": tiny.CATALOGUE["qwen3_5"]["text_config"] | {"rope_parameters": _ROPE},
         "vision_config": _TOWER
-        | {"depth": 2, "num_heads": 2, "num_position_embeddings": 25, "out_hidden_size": 64, "spatial_merge_size": 2},
+        | {
+            "depth": 2,
+            "num_heads": 2,
+            "num_position_embeddings": 25,
+            "out_hidden_size": 64,
+            "spatial_merge_size": 2,
+        },
     },
     "gemma4": _gemma("gemma4", {"use_double_wide_mlp": False}, {"use_clipped_linears": True}),
     "gemma4 both ways": _gemma(
@@ -65,7 +74,12 @@ CONFIGS = {
 }
 PROCESSORS = {
     "idefics3": {"size": {"longest_edge": 48}, "max_image_size": {"longest_edge": 16}},
-    "qwen3_5": {"size": {"shortest_edge": 256, "longest_edge": 4000}, "patch_size": 4, "image_mean": 0.5, "image_std": 0.5},
+    "qwen3_5": {
+        "size": {"shortest_edge": 256, "longest_edge": 4000},
+        "patch_size": 4,
+        "image_mean": 0.5,
+        "image_std": 0.5,
+    },
     "gemma4": {"max_soft_tokens": 70, "patch_size": 4},
 }
 
@@ -76,7 +90,7 @@ def _weight(name, shape):
         return np.array(1.5 if name.endswith("_max") else -1.5)
     if len(shape) > 1:
         return values / np.prod(shape[1:]) ** 0.5 if "embed" not in name or "proj" in name else values / 8
-    return values / 10 + (not name.endswith("bias") and "vision_tower.encoder" in name or "norm" in name) * 0.5
+    return values / 10 + ((not name.endswith("bias") and "vision_tower.encoder" in name) or "norm" in name) * 0.5
 
 
 def build(folder, name, shapes=None):
@@ -102,7 +116,9 @@ def saved(image, kind="PNG", **options):
 
 
 def noise(seed=0, size=(90, 50)):
-    return read_picture(saved(Image.fromarray(np.random.RandomState(seed).randint(0, 256, (*size[::-1], 3), np.uint8))))
+    return read_picture(
+        saved(Image.fromarray(np.random.RandomState(seed).randint(0, 256, (*size[::-1], 3), np.uint8)))
+    )
 
 
 def two_pictures():

@@ -80,6 +80,7 @@ HABITS = {
         "{% if effort not in ('low', 'medium', 'xhigh') %}{{ raise_exception('Unknown') }}{% endif %}"
         "Effort: {{ effort }}" + CHATML
     ),
+    "fills gaps": CHATML,
     "bracket thoughts": CHATML,
     "channel thoughts": CHATML,
     "unmarked calls": (
@@ -127,6 +128,7 @@ _OWN_TOKENS = {
     "text after results": ["<|tool_call>", "<tool_call|>"],
     "agent": ["<tool_call>", "</tool_call>", "<result>", "</result>"],
     "json calls": ["<tool_call>", "</tool_call>"],
+    "fills gaps": ["<|fim_prefix|>", "<|fim_suffix|>", "<|fim_middle|>"],
     "gemma calls": ["<|tool_call>", "<tool_call|>", '<|"|>'],
 }
 

@@ -117,10 +117,11 @@ class Preferences(BaseModel):
         StrictBool,
         Shown(
             "Local API",
-            "Lets programs on this machine use the model, through an OpenAI-compatible API. Your own chats go first.",
+            "Lets programs on this machine use the model, through OpenAI’s or Anthropic’s API. Your own chats go first.",
         ),
     ] = False
     api_port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT
+    api_origins: tuple[str, ...] = ()  # the web pages that may call it
     default_preset: str = DEFAULT_PRESET
     presets: Mapping[str, ChatSettings] = {}
     prompts: Mapping[str, str] = {}  # system prompts, by name

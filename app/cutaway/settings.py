@@ -103,6 +103,14 @@ def check_address(address: str) -> str:
     return address
 
 
+def check_origin(origin: str) -> str:
+    """A web page's origin, as a browser sends it."""
+    origin = origin.strip().rstrip("/").lower()
+    if not re.fullmatch(r"[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?", origin):
+        raise AppError("An origin is a scheme and a host with no path or wildcard, as in http://localhost:3000.")
+    return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", origin)
+
+
 def parse_bias(text: str) -> dict[int, float]:
     """Reads “42:-100, 7:2”."""
     try:

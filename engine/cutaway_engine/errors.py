@@ -12,6 +12,11 @@ class RequestError(EngineError):
 class TooLongError(RequestError):
     """What must stay in the window is larger than the window."""
 
+    @classmethod
+    def of_prompt(cls, tokens: int, most: int) -> "TooLongError":
+        """Agents know these words, and shorten their history when they read them."""
+        return cls(f"prompt is too long: {tokens} tokens > {most} maximum. Shorten it, or choose a larger window.")
+
 
 class ModelError(EngineError):
     """The model cannot be found, read or run."""

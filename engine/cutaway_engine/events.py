@@ -110,6 +110,15 @@ class Logprob:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class CallPart:
+    """More of a tool call that is being written. The parts with one id add up to its arguments."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Token:
     """One generated token, with the text it released: none while a character or marker is incomplete."""
 
@@ -122,6 +131,7 @@ class Token:
     logprob: Logprob | None = None
     top_logprobs: tuple[Logprob, ...] = ()
     sample: int = 0  # which of a request's `n` replies it belongs to
+    calls: tuple[CallPart, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -161,6 +171,7 @@ class Finished:
     tool_calls: tuple[ToolCall, ...] = ()
     unapplied: tuple[str, ...] = ()  # the settings that another server refused
     others: tuple["Finished", ...] = ()  # with `n`, the samples after this one
+    stop: str = ""  # the stop string that ended it
 
     @property
     def samples(self) -> tuple["Finished", ...]:
@@ -209,6 +220,7 @@ class Room:
     left: int  # before older turns must rotate out; negative past that
     first_kept: int = 0  # once they have, the message from which the model has everything
     kept: int = 0  # and the prompt's size
+    prompt: int = 0  # the whole conversation, in the window or not
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

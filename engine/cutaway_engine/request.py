@@ -130,6 +130,9 @@ class Request:
     tools: tuple[Mapping[str, Any], ...] = ()
     must_call: bool = False
     schema: Mapping[str, Any] | None = None
+    rotates: bool = True
+    raw: bool = False
+    suffix: str | None = None
     chat: str | None = None
     private: bool = False
     background: bool = False
@@ -145,6 +148,10 @@ class Request:
             raise RequestError("Each stop string must be text that is not empty.")
         if self.written is not None and not self.resume:
             raise RequestError("written gives the tokens of a reply that is continued, so it needs resume.")
+        if self.raw and (len(self.messages) > 1 + self.resume or self.tools or self.messages[0].pictures):
+            raise RequestError("A raw request is one text to go on from, with no tools or pictures.")
+        if self.suffix is not None and not self.raw:
+            raise RequestError("suffix gives the text after a gap, so it needs raw.")
         for tool in self.tools:
             _check_tool(tool)
         if self.must_call and not self.tools:

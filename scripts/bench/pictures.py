@@ -16,7 +16,10 @@ IMAGE = seeing.sign("HARBOUR", "red", "white", (1200, 300), 200)
 
 
 def in_parts(*texts):
-    messages = [{"role": ("user", "assistant")[place % 2], "content": [{"type": "text", "text": text}]} for place, text in enumerate(texts)]
+    messages = [
+        {"role": ("user", "assistant")[place % 2], "content": [{"type": "text", "text": text}]}
+        for place, text in enumerate(texts)
+    ]
     messages[0]["content"].insert(0, {"type": "image"})
     return messages
 
@@ -38,9 +41,15 @@ def of_transformers(folder, processor):
     from transformers import AutoModelForImageTextToText
 
     model = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
-    inputs = processor(text=processor.apply_chat_template(in_parts(FIRST), add_generation_prompt=True), images=[IMAGE], return_tensors="pt")
+    inputs = processor(
+        text=processor.apply_chat_template(in_parts(FIRST), add_generation_prompt=True),
+        images=[IMAGE],
+        return_tensors="pt",
+    )
     count = inputs["input_ids"].shape[1]
-    return count, processor.decode(model.generate(**inputs, max_new_tokens=16, do_sample=False)[0, count:], skip_special_tokens=True)
+    return count, processor.decode(
+        model.generate(**inputs, max_new_tokens=16, do_sample=False)[0, count:], skip_special_tokens=True
+    )
 
 
 def of_mlx_vlm(folder, processor, answer):
@@ -67,7 +76,10 @@ def main():
     processor = AutoProcessor.from_pretrained(folder)
     print("ours:", [(reply.stats.prefill_tokens, reply.text) for reply in replies], flush=True)
     for reply, seconds in zip(replies, of_mlx_vlm(folder, processor, replies[0].text.strip()), strict=True):
-        print(f"first token: {reply.stats.ttft_s:.2f} s against {seconds:.2f} s, {reply.stats.ttft_s / seconds:.2f}x", flush=True)
+        print(
+            f"first token: {reply.stats.ttft_s:.2f} s against {seconds:.2f} s, {reply.stats.ttft_s / seconds:.2f}x",
+            flush=True,
+        )
     print("transformers:", of_transformers(folder, processor))
 
 

@@ -29,7 +29,9 @@ def test_a_photo_is_turned_upright_and_loses_where_it_was_taken(kind):
     exif[0x0112] = 6
     exif[0x010E] = "Secret Street"
     exif.get_ifd(0x8825)[1] = "N"
-    picture = read_picture(saved(halves(), kind, exif=exif.tobytes(), xmp=b"Secret Street") + b"Secret Street" * (kind == "JPEG"))
+    picture = read_picture(
+        saved(halves(), kind, exif=exif.tobytes(), xmp=b"Secret Street") + b"Secret Street" * (kind == "JPEG")
+    )
     assert (picture.width, picture.height) == (64, 120)
     assert is_near(picture.image().getpixel((32, 10)), (255, 0, 0))
     assert b"Secret" not in picture.data and b"Exif" not in picture.data
@@ -47,7 +49,9 @@ def test_what_is_drawn_on_nothing_stays_visible(ink, is_on_white):
     assert (read_picture(saved(image)).image().getpixel((0, 0)) == (255, 255, 255)) == is_on_white
 
 
-@pytest.mark.parametrize(("mode", "value", "kind"), [("I;16", 32896, "PNG"), ("L", 128, "JPEG"), ("CMYK", (127, 127, 127, 0), "JPEG")])
+@pytest.mark.parametrize(
+    ("mode", "value", "kind"), [("I;16", 32896, "PNG"), ("L", 128, "JPEG"), ("CMYK", (127, 127, 127, 0), "JPEG")]
+)
 def test_grey_is_grey_in_any_mode(mode, value, kind):
     assert is_near(read_picture(saved(Image.new(mode, (20, 20), value), kind)).image().getpixel((5, 5)), 128)
 

@@ -1,50 +1,48 @@
-"""Who may use the API, and errors in OpenAI's shape."""
+"""Who may use the API: programs on this machine, and the web pages that were allowed, with the key."""
 
 import hmac
-from typing import Any
+from collections.abc import Callable, Collection
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-_KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+from .errors import ApiError
+
 _OWN_NAMES = ("127.0.0.1", "localhost")
 
 
-class ApiError(Exception):
-    """A refusal, with its HTTP status and OpenAI's body."""
+def _refusing(app: ASGIApp, refusal_of: Callable[[Headers], ApiError | None]) -> ASGIApp:
+    async def guard(scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = refusal_of(Headers(scope=scope))
+        await (refusal.response(scope["path"]) if refusal else app)(scope, receive, send)
 
-    def __init__(self, status: int, message: str, code: str | None = None) -> None:
-        self.status = status
-        kind = _KINDS.get(status, "server_error" if status >= 500 else "invalid_request_error")
-        message = message.encode(errors="replace").decode()
-        self.body: dict[str, Any] = {"error": {"message": message, "type": kind, "param": None, "code": code}}
-
-    def response(self) -> JSONResponse:
-        return JSONResponse(self.body, self.status, {"Retry-After": "1"} if self.status in (429, 503) else None)
+    return guard
 
 
-class AuthMiddleware:
-    """Lets through only programs on this machine that have the key."""
+def guarded(app: ASGIApp, key: str, port: int, allowed_origins: Collection[str]) -> ASGIApp:
+    """A browser asks whether it may call before it sends any key, so that is answered between the two checks."""
+    hosts = {*_OWN_NAMES, *(f"{name}:{port}" for name in _OWN_NAMES)}
+    origins = {None, *allowed_origins, *(f"http://{name}:{port}" for name in _OWN_NAMES)}
 
-    def __init__(self, app: ASGIApp, key: str, port: int) -> None:
-        self._app = app
-        self._key = key.encode()
-        self._hosts = {*_OWN_NAMES, *(f"{name}:{port}" for name in _OWN_NAMES)}
-        self._origins = {None, *(f"http://{name}:{port}" for name in _OWN_NAMES)}
-
-    def _refusal(self, headers: Headers) -> ApiError | None:
+    def stranger(headers: Headers) -> ApiError | None:
         # A page that points its own name at this machine still sends that name as the Host.
-        if headers.get("host", "").lower() not in self._hosts or headers.get("origin") not in self._origins:
-            return ApiError(
-                403, "Requests from web pages are refused. Call 127.0.0.1 from a program.", "foreign_origin"
-            )
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(key.strip().encode("latin-1"), self._key):
-            text = "Send the key as “Authorization: Bearer …”. See “cutaway serve”, or Settings, Servers."
-            return ApiError(401, text, "invalid_api_key")
-        return None
+        if headers.get("host", "").lower() in hosts and headers.get("origin") in origins:
+            return None
+        text = (
+            "Web pages are refused. Call 127.0.0.1, and allow the page's origin in Settings or with --allow-origin."
+        )
+        return ApiError(403, text, "foreign_origin")
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Headers(scope=scope))
-        await (refusal.response() if refusal else self._app)(scope, receive, send)
+    def without_key(headers: Headers) -> ApiError | None:
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        given = (token if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
+        if any(hmac.compare_digest(text.strip().encode("latin-1"), key.encode()) for text in given):
+            return None
+        text = "Send the key as “Authorization: Bearer …” or “x-api-key”. See “cutaway serve”, or Settings, API."
+        return ApiError(401, text, "invalid_api_key")
+
+    browsable = CORSMiddleware(
+        _refusing(app, without_key), allowed_origins, ("GET", "POST"), ("*",), allow_private_network=True
+    )
+    return _refusing(browsable, stranger)

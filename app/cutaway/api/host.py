@@ -1,9 +1,24 @@
 """What the API needs of whatever serves it."""
 
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from uuid import UUID, uuid4
 
-from cutaway_engine import Engine, Event, Request
+from cutaway_engine import Engine, Event, Request, Stats
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """A request for a reply, and how far it has come."""
+
+    route: str
+    program: str
+    state: str = "Waiting"
+    question: str = ""  # the start of its last message
+    stats: Stats | None = None
+    arrived: float = field(default_factory=time.time)
+    id: UUID = field(default_factory=uuid4)
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,3 +30,4 @@ class Host:
     embedder: Callable[[], str]
     wake: Callable[[], object] = bool  # returns once the model is loaded or loading
     watch: Callable[[Request, Event | None], object] = lambda request, event: None  # None ends a request
+    note: Callable[[Served], object] = bool

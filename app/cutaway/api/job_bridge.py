@@ -3,23 +3,26 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from starlette.requests import Request
 
-from cutaway_engine import EngineError, Event, Job, ModelError, NetworkError, RequestError, TooLongError
+from cutaway_engine import Event, Job
 
-from ..errors import AppError, explain
-from .auth import ApiError
+from .errors import ApiError, explained
+from .fair_queue import FairQueue
 
-MOST_AT_ONCE = 8  # one is answered while the others wait
+MOST_AT_ONCE = 128  # one is answered while the others wait
+SILENCE_SECONDS = 5.0
 
 
 class BridgedRequest:
     """One request's hold on the engine."""
 
-    def __init__(self) -> None:
+    def __init__(self, queue: FairQueue, program: str) -> None:
+        self._queue = queue
+        self.program = program
         self._job: Job[Any] = Job()
         self.ended = False
 
@@ -31,31 +34,29 @@ class BridgedRequest:
         if job.stopped:
             raise ApiError(503, "The model was changed or the server is closing. Try again.")
 
+    def turn(self) -> AbstractContextManager[None]:
+        return self._queue.turn(self.program, lambda: self.ended)
+
     def end(self) -> None:
         self.ended = True
         self._job.stop()
-
-
-def _explained(error: Exception) -> ApiError:
-    if isinstance(error, ApiError):
-        return error
-    if isinstance(error, RequestError | AppError):
-        return ApiError(400, str(error), "context_length_exceeded" if isinstance(error, TooLongError) else None)
-    retry = isinstance(error, ModelError | NetworkError)
-    return ApiError(503 if retry else 500, str(error) if isinstance(error, EngineError) else explain(error))
 
 
 class JobBridge:
     """Owns the requests in progress, and refuses one too many."""
 
     def __init__(self) -> None:
+        self._queue = FairQueue()
         self._bridged: dict[BridgedRequest, asyncio.Task[None]] = {}
 
     def admit(self, client: Request, work: Callable[[BridgedRequest], Iterator[Any]]) -> AsyncIterator[Any]:
-        """Run blocking `work` on a thread, and relay what it yields. The client's body must have been read."""
+        """Run blocking `work` on a thread, and relay what it yields, with None for each long silence.
+
+        The client's body must have been read.
+        """
         if len(self._bridged) >= MOST_AT_ONCE:
             raise ApiError(429, f"{MOST_AT_ONCE} requests are already waiting. Try again shortly.", "queue_full")
-        bridged = BridgedRequest()
+        bridged = BridgedRequest(self._queue, client.headers.get("origin") or client.headers.get("user-agent", ""))
         loop = asyncio.get_running_loop()
         relay: asyncio.Queue[list[Any] | ApiError] = asyncio.Queue()
 
@@ -74,12 +75,18 @@ class JobBridge:
                     for item in work(bridged):
                         loop.call_soon_threadsafe(deliver, [item])
                 except Exception as error:
-                    loop.call_soon_threadsafe(deliver, _explained(error))
+                    loop.call_soon_threadsafe(deliver, explained(error))
                 else:
                     loop.call_soon_threadsafe(deliver, [])
 
+        async def next_item() -> list[Any] | ApiError:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(SILENCE_SECONDS):
+                    return await relay.get()
+            return [None]
+
         async def items() -> AsyncIterator[Any]:
-            while item := await relay.get():
+            while item := await next_item():
                 if isinstance(item, ApiError):
                     raise item
                 yield item[0]

@@ -1,9 +1,10 @@
-"""The OpenAI-compatible routes."""
+"""The routes, and the HTTP around them."""
 
 import json
 import time
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -11,15 +12,20 @@ from fastapi.responses import Response, StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from cutaway_engine import Embedded, Finished, Loaded, Token
-
-from ..answering.recall.for_requests import with_recall
-from ..protocols import chat_completions, embeddings
-from .auth import ApiError
+from ..protocols import chat_completions, completions, messages, responses
+from ..protocols.wire import Json, Writer
+from . import exchange
+from .errors import ApiError
 from .host import Host
-from .job_bridge import BridgedRequest, JobBridge
+from .job_bridge import JobBridge
 
-MAX_BODY_BYTES = 8_000_000
+MAX_BODY_BYTES = 32_000_000
+_READERS: dict[str, exchange.Reader] = {
+    "/v1/chat/completions": chat_completions.read,
+    "/v1/completions": completions.read,
+    "/v1/messages": messages.read,
+    "/v1/responses": responses.read,
+}
 
 
 async def _body(client: Request) -> dict[str, Any]:
@@ -44,53 +50,28 @@ def _json(value: object) -> Response:
     return Response(json.dumps(value), media_type="application/json")
 
 
-async def _stream(first: object, rest: AsyncIterator[Any]) -> AsyncIterator[str]:
-    yield f"data: {json.dumps(first)}\n\n"
+async def _stream(writer: Writer, events: AsyncIterator[Json | None]) -> AsyncIterator[str]:
     try:
-        async for chunk in rest:
-            yield f"data: {json.dumps(chunk)}\n\n"
+        async for event in events:
+            yield writer.ping() if event is None else writer.frame(event)
     except ApiError as error:
-        yield f"data: {json.dumps(error.body)}\n\n"
-    yield "data: [DONE]\n\n"
+        yield writer.frame(writer.failure(error.failure))
+    yield writer.closing
 
 
-def _answer(host: Host, data: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
-    body = chat_completions.read(data)
-    # Private: nobody could find these conversations to delete their caches.
-    request = replace(body.request(), guest=True, private=True)
-    host.wake()
-    [model] = bridged.follow(host.engine.loaded())
-    assert isinstance(model, Loaded)
-    request = with_recall(host.engine, request) if body.recall else request
-    chunks = chat_completions.Chunks(model.model, request.n, with_usage=body.stream_options.include_usage)
-    tokens = []
-    try:
-        for event in bridged.follow(host.engine.generate(request)):
-            host.watch(request, event)
-            if isinstance(event, Finished) and event.reason == "cancelled":
-                continue
-            if body.stream:
-                yield from chunks.of(event)
-            elif isinstance(event, Token):
-                tokens.append(event)
-            elif isinstance(event, Finished):
-                yield chat_completions.completion(model.model, event, tokens)
-    finally:
-        host.watch(request, None)
+async def _respond(results: AsyncIterator[Any]) -> Response:
+    while (first := await anext(results)) is None:
+        pass
+    if isinstance(first, Writer):
+        return StreamingResponse(_stream(first, results), media_type="text/event-stream")
+    await anext(results, None)  # its place in the queue is free before the client hears
+    return _json(first)
 
 
-def _embed(host: Host, data: dict[str, Any], bridged: BridgedRequest) -> Iterator[dict[str, Any]]:
-    body = embeddings.read(data)
-    model = host.embedder()
-    if "/" in body.model and body.model not in (model, host.model()):  # any other name stands for the one in use
-        model = body.model
-        if not host.engine.is_downloaded(model):
-            raise ApiError(404, f"{model} is not on this machine. Use {host.embedder()}.", "model_not_found")
-    elif not host.engine.is_downloaded(model):
-        list(bridged.follow(host.engine.prepare_encoder(model)))
-    [embedded] = bridged.follow(host.engine.embed(model, body.input, guest=True))
-    assert isinstance(embedded, Embedded)
-    yield embeddings.response(body, model, embedded)
+def _as_failed_stream(body: Json, model: str, error: ApiError) -> Response:
+    writer = responses.read(body).writer(model, 0)
+    events = [*writer.opening(), writer.failure(error.failure)]
+    return Response("".join(map(writer.frame, events)), media_type="text/event-stream")
 
 
 def build(host: Host, bridge: JobBridge) -> FastAPI:
@@ -98,21 +79,23 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
     started = int(time.time())
 
     @app.exception_handler(ApiError)
-    async def refuse(_: Request, error: ApiError) -> Response:
-        return error.response()
+    async def refuse(client: Request, error: ApiError) -> Response:
+        return error.response(client.url.path)
 
     @app.exception_handler(HTTPException)
-    async def misdirected(_: Request, error: HTTPException) -> Response:
-        routes = "GET /v1/models, POST /v1/chat/completions and POST /v1/embeddings"
-        return ApiError(error.status_code, f"{error.detail}. The routes are {routes}.").response()
+    async def misdirected(client: Request, error: HTTPException) -> Response:
+        routes = f"GET /v1/models, and POST {', '.join(_READERS)} and /v1/embeddings"
+        return ApiError(error.status_code, f"{error.detail}. The routes are {routes}.").response(client.url.path)
 
     def listed() -> list[dict[str, Any]]:
         names = [host.model(), *filter(host.engine.is_downloaded, [host.embedder()])]
-        return [{"id": name, "object": "model", "created": started, "owned_by": "cutaway"} for name in names]
+        for_openai = {"object": "model", "created": started, "owned_by": "cutaway"}
+        for_anthropic = {"type": "model", "created_at": datetime.fromtimestamp(started, UTC).isoformat()}
+        return [{"id": name, "display_name": name, **for_openai, **for_anthropic} for name in names]
 
     @app.get("/v1/models")
     async def models() -> Response:
-        return _json({"object": "list", "data": listed()})
+        return _json({"object": "list", "data": listed(), "has_more": False})
 
     @app.get("/v1/models/{name:path}")
     async def one_model(name: str) -> Response:
@@ -123,19 +106,33 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
         raise ApiError(404, f"{name} is not being served. /v1/models lists what is.", "model_not_found")
 
     @app.post("/v1/chat/completions")
-    async def chat(client: Request) -> Response:
+    @app.post("/v1/completions")
+    @app.post("/v1/messages")
+    @app.post("/v1/responses")
+    async def reply(client: Request) -> Response:
         body = await _body(client)
-        results = bridge.admit(client, lambda bridged: _answer(host, body, bridged))
-        first = await anext(results)  # so that a refusal still has its status
-        if first["object"] == "chat.completion.chunk":
-            return StreamingResponse(_stream(first, results), media_type="text/event-stream")
-        await anext(results, None)  # its place in the queue is free before the client hears
-        return _json(first)
+        route = client.url.path
+        try:
+            return await _respond(
+                bridge.admit(client, partial(exchange.answer, host, route, _READERS[route], body))
+            )
+        except ApiError as error:
+            # Codex, which sends this header, shortens its history only if it is told so inside a stream.
+            is_codex = route == "/v1/responses" and "originator" in client.headers and body.get("stream")
+            if is_codex and error.failure.code == "context_length_exceeded":
+                return _as_failed_stream(body, host.model(), error)
+            raise
+
+    @app.post("/v1/messages/count_tokens")
+    async def count_tokens(client: Request) -> Response:
+        return await _respond(bridge.admit(client, partial(exchange.count_tokens, host, await _body(client))))
 
     @app.post("/v1/embeddings")
     async def embed(client: Request) -> Response:
-        body = await _body(client)
-        [result] = [item async for item in bridge.admit(client, lambda bridged: _embed(host, body, bridged))]
-        return _json(result)
+        return await _respond(bridge.admit(client, partial(exchange.embed, host, await _body(client))))
+
+    @app.api_route("/v1/responses/{rest:path}", methods=["GET", "POST", "DELETE"])
+    async def stored(rest: str) -> Response:
+        raise ApiError(404, responses.NOT_STORED)
 
     return app

@@ -6,8 +6,10 @@ import os
 import secrets
 import socket
 import threading
+from collections.abc import Iterable
 
 from ..errors import AppError
+from ..settings import check_origin
 from ..storage import paths
 from .host import Host
 
@@ -27,8 +29,9 @@ def api_key(*, renew: bool = False) -> str:
 class Server:
     """Owns the port, and the thread that answers on it."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, allowed_origins: Iterable[str] = ()) -> None:
         """Takes the port at once, so that a busy one is known before any model loads. 0 is any free port."""
+        self._origins = list(map(check_origin, allowed_origins))
         self.key = api_key()
         try:
             self._socket = socket.create_server((ADDRESS, port))
@@ -50,14 +53,14 @@ class Server:
         import uvicorn
 
         from . import routes
-        from .auth import AuthMiddleware
+        from .auth import guarded
         from .job_bridge import JobBridge
 
         # uvicorn's tracebacks can quote a request, and asyncio warns of each client that hangs up.
         for name in ("uvicorn", "asyncio"):
             logging.getLogger(name).addHandler(logging.NullHandler())
         bridge = JobBridge()
-        app = AuthMiddleware(routes.build(host, bridge), self.key, self.port)
+        app = guarded(routes.build(host, bridge), self.key, self.port, self._origins)
         config = uvicorn.Config(
             app,
             http="h11",

@@ -17,12 +17,16 @@ from .options import EngineFlags, takes_engine_flags
 
 @takes_engine_flags
 def serve(
-    flags: EngineFlags, port: Annotated[int, Option(min=0, max=65535, help="0 is any free one.")] = DEFAULT_PORT
+    flags: EngineFlags,
+    port: Annotated[int, Option(min=0, max=65535, help="0 is any free one.")] = DEFAULT_PORT,
+    allow_origin: Annotated[
+        list[str] | None, Option(help="Let this web origin call, with the key. May be repeated.")
+    ] = None,
 ) -> None:
-    """Serve the OpenAI-compatible API on 127.0.0.1. CUTAWAY_API_KEY sets the key."""
+    """Serve OpenAI's and Anthropic's APIs on 127.0.0.1. CUTAWAY_API_KEY sets the key."""
     embedder = Preferences.load().embedder
     ended = threading.Event()
-    with closing(Server(port)) as server, flags.engine() as (engine, model):
+    with closing(Server(port, allow_origin or ())) as server, flags.engine() as (engine, model):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
         server.start(Host(engine, lambda: model.model, lambda: embedder))

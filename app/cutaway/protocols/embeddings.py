@@ -3,15 +3,17 @@
 import base64
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
 from cutaway_engine import Embedded, RequestError
 
-from ..records import Record, RecordError, checked
+from ..records import Record
+from .wire import read_body
 
 MOST_INPUTS = 2048
 _WAYS_OUT = {
-    "input": f"input must be a string, or a list of 1 to {MOST_INPUTS:,} strings. Token ids are not read.",
+    "input": f"input must be a string, or a list of 1 to {MOST_INPUTS:,} strings. Token ids are not read, since they "
+    "are another model's: with LangChain, set check_embedding_ctx_length=False.",
     "encoding_format": "encoding_format must be float or base64.",
 }
 
@@ -26,24 +28,22 @@ class Body(Record):
     input: Annotated[list[str], Field(min_length=1, max_length=MOST_INPUTS), BeforeValidator(_as_list)]
     model: Annotated[str, BeforeValidator(str)] = ""
     encoding_format: Literal["float", "base64", ""] = "float"
-    dimensions: int | None = None
+    dimensions: PositiveInt | None = None
 
 
 def read(body: object) -> Body:
-    try:
-        return checked(Body, body)
-    except RecordError as error:
-        raise RequestError(_WAYS_OUT.get(str(error.place[0]), f"{error}.")) from None
+    return read_body(Body, body, _WAYS_OUT)
 
 
 def response(body: Body, model: str, embedded: Embedded) -> dict[str, Any]:
     data = []
     for place in range(len(body.input)):
         vector = embedded.whole(place).astype("<f4")
-        if body.dimensions not in (None, len(vector)):
-            raise RequestError(
-                f"{model} gives {len(vector)} dimensions, and no other number. Leave dimensions out."
-            )
+        if body.dimensions:
+            if body.dimensions > len(vector):
+                raise RequestError(f"{model} gives {len(vector)} dimensions. Ask for that many, or fewer.")
+            vector = vector[: body.dimensions]
+            vector /= (vector @ vector) ** 0.5
         written = (
             base64.b64encode(vector.tobytes()).decode() if body.encoding_format == "base64" else vector.tolist()
         )

@@ -51,7 +51,7 @@ class Window(Workspace):
         session.start()
         self.serving.apply()
         if self.serving.problem:
-            session.notices.tell(Notice(self.serving.problem, ("Settings", lambda: self.show_settings("Servers"))))
+            session.notices.tell(Notice(self.serving.problem, ("Settings", lambda: self.show_settings("API"))))
         session.notices.end_launch()
         self.composer.setFocus()
         if chosen or session.model.is_downloaded(options.model):

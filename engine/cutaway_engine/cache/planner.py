@@ -24,7 +24,8 @@ _LONGEST_TOKENISED = 2_000_000  # characters; a longer message is refused from a
 
 def digest(previous: str, message: Message) -> str:
     pictures = "".join(picture.digest for picture in message.pictures)
-    text = f"{previous} {message.role}{pictures} {message.content}"
+    calls = "".join(f"{call.name}{call.parsed_arguments()}" for call in message.tool_calls)
+    text = f"{previous} {message.role}{pictures}{calls} {message.content}"
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=12).hexdigest()
 
 
@@ -180,12 +181,13 @@ class Planner:
         text = self._messages[-1].content
         if len(text) > max(_LONGEST_TOKENISED, self._size * 32):
             sample = self._vocabulary.encode_text(text[:100_000])
-            raise self._refuse(len(sample) * len(text) // 100_000, 0)
+            tokens = len(sample) * len(text) // 100_000
+            raise self._refuse(tokens, 0) if self.request.rotates else TooLongError.of_prompt(tokens, self._size)
 
     def _first_start(self, old: Window) -> int:
         """Go on from the old window's start, unless that would forget turns for which there is room."""
         question = self._turns[-1]
-        if old.start > min(self.shared(old), question) or self._size > old.size:
+        if old.start > min(self.shared(old), question) or self._size > old.size or not self.request.rotates:
             return self._lead
         went_back = question < old.question and old.position(question) < self._size // 2
         return self._lead if went_back else max(old.start, self._lead)
@@ -214,6 +216,8 @@ class Planner:
     def plan(self, old: Window) -> Plan:
         window = self.unrotated(old)
         reserve = reply_reserve(self._size)
+        if not self.request.rotates and window.total + reserve > self._size:
+            raise TooLongError.of_prompt(window.total, self._size - reserve)
         if gone := turns_to_drop(window.spans, self._size, reserve):
             window.start = first_turn_after(window.spans, max(gone))
             window.spans, window.header = self._spans(window.start, old)

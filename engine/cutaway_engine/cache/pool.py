@@ -66,11 +66,17 @@ class CachePool:
     def _own(self, planner: Planner, among: list[CacheEntry]) -> CacheEntry | None:
         """This conversation's entry: by its name, or else one whose last question the request includes."""
         request = planner.request
+
+        def goes_on(window: Window) -> bool:
+            """An agent's helpers may share its question and part only later, and each needs its own entry."""
+            return planner.shared(window) > (
+                len(window.lengths) - 1 if request.guest and window.spans else window.question
+            )
+
         owned = [
             entry
             for entry in among
-            if (entry.name, entry.owner) == (request.chat, request.owner)
-            and (entry.name or planner.shared(entry.window) > entry.window.question)
+            if (entry.name, entry.owner) == (request.chat, request.owner) and (entry.name or goes_on(entry.window))
         ]
         return max(reversed(owned), key=lambda entry: planner.shared(entry.window), default=None)
 

@@ -12,9 +12,8 @@ from ..errors import RequestError
 from ..models.load import Model
 from ..request import Request
 from ..text.sorter import Sorter
-from ..text.tool_calls import schema_of
 from ..text.vocabulary import Vocabulary
-from .grammar import grammar_of, unsupported
+from .grammar import grammar_of, grammar_of_calls, unsupported
 
 _tokenizers: WeakKeyDictionary[Vocabulary, LLTokenizer] = WeakKeyDictionary()  # slow to build
 
@@ -31,7 +30,7 @@ def _grammar_tokenizer(vocabulary: Vocabulary, logits: int) -> LLTokenizer:
 
 
 def matcher_for(model: Model, request: Request) -> LLMatcher:
-    grammar = grammar_of(schema_of(request.tools) if request.must_call else request.schema or {})
+    grammar = grammar_of_calls(request.tools) if request.must_call else grammar_of(request.schema or {})
     if model.vocabulary not in _tokenizers:
         _tokenizers[model.vocabulary] = _grammar_tokenizer(model.vocabulary, model.logit_count)
     return LLMatcher(_tokenizers[model.vocabulary], grammar, log_level=0)

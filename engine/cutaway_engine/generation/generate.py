@@ -74,7 +74,10 @@ class Generation:
             if request.n == 1:
                 before = request.messages[-1].content if request.resume else ""
                 window.digests.append(
-                    digest(window.digests[-1], Message("assistant", before + self._replies[0].text))
+                    digest(
+                        window.digests[-1],
+                        Message("assistant", before + self._replies[0].text, tool_calls=self._replies[0].calls),
+                    )
                 )
             self._stats = replace(
                 self._stats,

@@ -8,6 +8,7 @@ from typing import Any
 from llguidance import LLMatcher
 
 from ..errors import RequestError
+from ..text.tool_calls import Tools, schema_of
 
 _LARGEST_SCHEMA = 200_000  # characters
 _LARGEST_NUMBER = 2**53 - 1  # llguidance holds numbers as doubles
@@ -60,8 +61,11 @@ def _narrowed(schema: Any, place: str) -> Any:
     return kept
 
 
-def grammar_of(schema: Mapping[str, Any]) -> str:
-    """Raises RequestError, naming the keyword, for a schema that could not be kept to in full."""
+def grammar_of(schema: Mapping[str, Any], *, lenient: bool = False) -> str:
+    """Raises RequestError, naming the keyword, for a schema that could not be kept to in full.
+
+    A `lenient` grammar passes over the keywords that it cannot enforce.
+    """
     try:
         narrowed = _narrowed(schema, "#")
         if narrowed.keys() - {"title", "description", "$schema"} and not narrowed.keys() & _SHAPING:
@@ -70,7 +74,7 @@ def grammar_of(schema: Mapping[str, Any]) -> str:
             )
         # With free white space, a model can pad for ever.
         spacing = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-        text = json.dumps(narrowed | {"x-guidance": spacing}, allow_nan=False)
+        text = json.dumps(narrowed | {"x-guidance": spacing | {"lenient": lenient}}, allow_nan=False)
         if len(text) > _LARGEST_SCHEMA:
             raise ValueError(f"it is longer than {_LARGEST_SCHEMA:,} characters")
         # llguidance runs fixed text through the tokenizer, which would make a control token of its name.
@@ -84,3 +88,16 @@ def grammar_of(schema: Mapping[str, Any]) -> str:
     except (ValueError, TypeError, RecursionError) as error:
         raise unsupported(str(error)) from None
     return grammar
+
+
+def grammar_of_calls(tools: Tools) -> str:
+    """A call must come, so what cannot be enforced of a tool's arguments is left to the model."""
+
+    def enforceable(tool: Mapping[str, Any]) -> Mapping[str, Any]:
+        try:
+            grammar_of(schema_of([tool]), lenient=True)
+        except RequestError:
+            return {"function": {"name": tool["function"]["name"], "parameters": {"additionalProperties": True}}}
+        return tool
+
+    return grammar_of(schema_of(list(map(enforceable, tools))), lenient=True)

@@ -20,7 +20,7 @@ def _make_reader(model: Model, window: Window, request: Request) -> ReplyReader:
     # A reply's own tokens, if they are given, are replayed afterwards: a character or a marker may be half written.
     known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
     has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
-    reader = ReplyReader(model.vocabulary, model.template, request, known, has_answer)
+    reader = ReplyReader(model.vocabulary, model.template_for(request), request, known, has_answer)
     for token in request.written or ():
         reader.add(token)
     return reader
@@ -34,14 +34,14 @@ class Reply:
         self._request = request
         self._sample = sample
         self.written = window.reply.ids[window.header :]  # with any tokens that it goes on from
-        self.left = request.max_tokens
+        self._most = request.max_tokens if request.rotates else min(request.max_tokens, window.size - window.used)
+        self.left = self._most
         self.text = ""
         self.sampler = Sampler(request.sampling, seed, request.top_logprobs, sample)
         if request.next_token is not None:
             self.sampler.forced[len(self.written)] = request.next_token
         self._reader = _make_reader(model, window, request)
         self._sorter = self._reader.sorter
-        self._calls: list[ToolCall] = []
         self._reasoning = ""
         self._first_at = 0.0
         self._last_at = 0.0
@@ -51,11 +51,15 @@ class Reply:
     def is_over(self) -> bool:
         return self._reason is not None
 
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(self._reader.calls()) if self.is_over else ()
+
     def constrain(self, matcher: "LLMatcher") -> None:
         from .constraints import Constraint
 
         vocabulary = self._model.vocabulary
-        habits = self._model.template.habits
+        habits = self._model.template_for(self._request).habits
         request = self._request
         self._sorter.takes_calls &= bool(self._reader.call_format.opener)
         # An open block of reasoning is left to run; only a format with headers has to be led to its answer.
@@ -76,16 +80,17 @@ class Reply:
 
     def _release(self, token: int) -> tuple[str, str]:
         """The reasoning and the answer that a token lets out, with all that was held back if it is the last."""
-        reasoning, text = self._reader.add(token)
-        if token in self._model.vocabulary.end_tokens or self._sorter.stopped:
+        vocabulary = self._model.vocabulary
+        closes_gap = self._request.suffix is not None and token in vocabulary.controls
+        reasoning, text = ("", "") if closes_gap else self._reader.add(token)
+        if token in vocabulary.end_tokens or self._sorter.stopped or closes_gap:
             self._reason = "stop"
         elif not self.left:
             self._reason = "length"
         else:
             return reasoning, text
         held_reasoning, held_text = self._sorter.finish(cut=self._reason == "length")
-        self._calls = self._reader.calls()
-        if self._calls and self._reason == "stop":
+        if self._sorter.calls and self._reason == "stop":
             self._reason = "tool_calls"
         return reasoning + held_reasoning, text + held_text
 
@@ -109,11 +114,12 @@ class Reply:
             logprob=None if self._request.top_logprobs is None else self._logprob(choice.id, choice.logprob),
             top_logprobs=tuple(self._logprob(*candidate) for candidate in choice.top),
             sample=self._sample,
+            calls=self._reader.call_parts(),
         )
 
     def finished(self, shared: Stats) -> Finished:
         """`shared` has the figures that all of a request's samples have in common."""
-        count = self._request.max_tokens - self.left
+        count = self._most - self.left
         writing = self._last_at - self._first_at
         stats = replace(
             shared,
@@ -127,5 +133,6 @@ class Reply:
             text=self.text,
             reasoning=self._reasoning,
             stats=stats,
-            tool_calls=tuple(self._calls),
+            tool_calls=self.calls,
+            stop=self._sorter.stopped,
         )

@@ -17,7 +17,8 @@ from .. import device
 from ..cache.probe import Layout, inspect_layout, measure_cache
 from ..errors import EngineError, ModelError, ModelTooLargeError, RequestError
 from ..events import Loading, Prepared
-from ..request import ModelOptions, Sampling
+from ..request import ModelOptions, Request, Sampling
+from ..text.completion import RawTemplate
 from ..text.prompt import Template
 from ..text.vocabulary import Vocabulary
 from ..vision.sight import Sight, find_sight
@@ -46,6 +47,9 @@ class Model:
     max_window: int
     logit_count: int
     fingerprint: str  # of all that decides the contents of a cache
+
+    def template_for(self, request: Request) -> Template:
+        return RawTemplate(self.vocabulary) if request.raw else self.template
 
 
 @contextmanager

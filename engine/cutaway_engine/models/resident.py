@@ -147,7 +147,7 @@ class ResidentModel:
             )
         size = min(request.window or model.window, model.max_window)
         request = request if self.info.sees else _without_earlier_pictures(request)
-        planner = Planner(model.template, model.vocabulary, request, size)
+        planner = Planner(model.template_for(request), model.vocabulary, request, size)
         if planner.pictures and not self._has_seen:
             self._make_room_for_tower()
         return planner
@@ -166,6 +166,7 @@ class ResidentModel:
             pinned=pinned_tokens(window.spans),
             question=len(vocabulary.encode(vocabulary.escape(request.messages[-1].content))),
             left=planner.room_left(old),
+            prompt=window.total,
             first_kept=rotated.first_kept,
             kept=rotated.used,
         )

@@ -104,3 +104,9 @@ def spelt_out(schema: Any, root: Schema, depth: int = 0) -> Any:
     if isinstance(plain.get("properties"), Mapping):
         plain["properties"] = {name: spelt_out(part, root, depth + 1) for name, part in plain["properties"].items()}
     return plain
+
+
+def stays_text(start: str, schema: Any, root: Schema) -> bool:
+    """Whether an argument that begins so will be a string, however it ends."""
+    kinds = {option["type"] for option in _options(schema, root)}
+    return kinds <= {"string", "null"} and ("string" in kinds or not start.lstrip().startswith(("[", "{")))

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..events import CallPart
 from ..request import Request, ToolCall
+from .call_stream import CallStream
 from .prompt import Template
 from .sorter import Sorter
 from .stream import Detokenizer
@@ -22,9 +24,9 @@ class ReplyReader:
         """`known` is what the reply holds so far, header included; `answering` if that is past its reasoning."""
         self._vocabulary = vocabulary
         self._detokenizer = Detokenizer(vocabulary, vocabulary.encode("a"))
-        self._tools = request.tools
         habits = template.habits
         self.call_format = calls = REQUIRED if request.must_call else habits.calls
+        self._calls = CallStream(calls, request.tools)
         markers = [habits.reasoning.opener, habits.reasoning.closer, *habits.reasoning.answer_openers]
         markers += [calls.opener, calls.closer] if request.tools else []
         spelt = set(vocabulary.control.findall("".join(markers)))
@@ -50,5 +52,11 @@ class ReplyReader:
             return self.sorter.add(" " if self.sorter.in_header else "")  # it parts a header's words
         return self.sorter.add(self._detokenizer.add(token))
 
+    def call_parts(self) -> tuple[CallPart, ...]:
+        """What the calls have gained since this was last asked."""
+        return self._calls.advance(self.sorter.calls, self.sorter.open_call)
+
     def calls(self) -> list[ToolCall]:
-        return [call for written in self.sorter.calls for call in self.call_format.parse(written, self._tools)]
+        """Those that have ended."""
+        self.call_parts()
+        return self._calls.calls

@@ -50,7 +50,7 @@ class Sorter:
         self._held = ""
         self._released = {"reasoning": "", "answer": ""}
         self._is_over = False
-        self.stopped = False
+        self.stopped = ""  # the stop string that has come
         self.takes_calls = bool(tools)
         self.calls: list[str] = []
 
@@ -61,6 +61,10 @@ class Sorter:
     @property
     def in_call(self) -> bool:
         return self._state == "call"
+
+    @property
+    def open_call(self) -> str:
+        return self._held if self.in_call else ""
 
     @property
     def in_header(self) -> bool:
@@ -163,7 +167,7 @@ class Sorter:
             return self._enter("call")
         if marker in self._stop:
             self._held = ""
-            self.stopped = True
+            self.stopped = marker
             return False
         if marker == thought:
             return self._enter("reasoning")

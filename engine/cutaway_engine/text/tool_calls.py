@@ -19,7 +19,7 @@ def new_call_id() -> str:
     return secrets.token_hex(5)[:9]  # Mistral's templates take nine letters or digits, and nothing else
 
 
-def _schemas(tools: Tools) -> dict[str, Mapping[str, Any]]:
+def schemas_by_name(tools: Tools) -> dict[str, Mapping[str, Any]]:
     return {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in tools}
 
 
@@ -29,7 +29,7 @@ def _call(name: Any, arguments: Any, tools: Tools, is_bare: bool) -> ToolCall:
     arguments = json.loads(arguments) if isinstance(arguments, str) and arguments else arguments or {}
     if not isinstance(arguments, dict):
         raise ValueError("its arguments are not an object")
-    schema = _schemas(tools).get(name, {})
+    schema = schemas_by_name(tools).get(name, {})
     arguments = typed(arguments, schema, schema, is_bare=is_bare)
     return ToolCall(new_call_id(), name, json.dumps(arguments, ensure_ascii=False, allow_nan=False))
 
@@ -38,7 +38,7 @@ def _as_text(tools: Tools) -> Tools:
     """mlx-lm's parsers guess at types, and lose "007" doing so. Told that all is text, they leave that to us."""
     return [
         {"function": {"name": name, "parameters": {"properties": {key: {"type": "string"} for key in keys}}}}
-        for name, schema in _schemas(tools).items()
+        for name, schema in schemas_by_name(tools).items()
         for keys in [schema.get("properties") or ()]
     ]
 
@@ -55,7 +55,7 @@ class CallFormat:
     def beginnings(self, tools: Tools) -> list[str]:
         """How an unmarked call may begin."""
         heads = ('{"name": ', '{"name":', '{"type": "function", "name": ') if self.is_unmarked else ()
-        return [head + json.dumps(name) for name in _schemas(tools) for head in heads]
+        return [head + json.dumps(name) for name in schemas_by_name(tools) for head in heads]
 
     def _readings(self, text: str, tools: Tools) -> Iterator[tuple[Callable[[], Found], bool]]:
         """Each way to read a call, and whether its values come as bare text."""
@@ -78,7 +78,7 @@ class CallFormat:
             except Exception as error:  # mlx-lm's parsers raise many kinds
                 errors.append(str(error)[:200] or type(error).__name__)
                 continue
-            if calls and all(call.name in _schemas(tools) for call in calls):
+            if calls and all(call.name in schemas_by_name(tools) for call in calls):
                 return calls
             readings += [calls] if calls else []
         cause = errors[0] if text.startswith(("{", "[")) else errors[-1]

@@ -16,6 +16,10 @@ _MARKUP = re.compile(r"[<\[].+[>\]]", re.DOTALL)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
+def _escaped(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(lambda found: f"\ufdd0{found[0].encode().hex()}\ufdd1", _SURROGATE.sub("\ufffd", text))
+
+
 class Vocabulary:
     """Owns a model's tokenizer, and knows which tokens are controls."""
 
@@ -46,8 +50,11 @@ class Vocabulary:
 
     def escape(self, text: str) -> str:
         """Hide control tokens' names from templates and from `encode`, which restores them as text."""
-        text = _SURROGATE.sub("\ufffd", text)
-        return self._needs_escape.sub(lambda found: f"\ufdd0{found[0].encode().hex()}\ufdd1", text)
+        return _escaped(self._needs_escape, text)
+
+    def escape_reserved(self, text: str) -> str:
+        """Like `escape`, and leaves control tokens as they are."""
+        return _escaped(re.compile(f"[{RESERVED}]"), text)
 
     def escape_all(self, value: Any) -> Any:
         """`escape` for every string in a JSON value."""

@@ -4,13 +4,12 @@ import math
 from typing import Any
 
 import mlx.core as mx
-import mlx.nn as nn
 
 from ..picture import Picture
 from ..text.picture_tokens import run_text
 from ..text.vocabulary import Vocabulary
 from .family import Encoding, Family, Grid, whole_grid
-from .tower import Tower, angles_at, attend, blocks_of, coordinates, rotate
+from .tower import Tower, angles_at, attend, blocks_of, coordinates, gelu_tanh, rotate
 
 
 def _clipped(tower: Tower, name: str, values: mx.array) -> mx.array:
@@ -73,7 +72,7 @@ class Gemma(Family):
         hidden += self._norm(tower, f"{name}.post_attention_layernorm", mixed)
         normed = self._norm(tower, f"{name}.pre_feedforward_layernorm", hidden)
         gate, up = (_clipped(tower, f"{name}.mlp.{part}_proj", normed) for part in ("gate", "up"))
-        narrow = _clipped(tower, f"{name}.mlp.down_proj", nn.gelu_approx(gate) * up)
+        narrow = _clipped(tower, f"{name}.mlp.down_proj", gelu_tanh(gate) * up)
         return hidden + self._norm(tower, f"{name}.post_feedforward_layernorm", narrow)
 
     def _pooled(self, tower: Tower, grid: mx.array) -> mx.array:

@@ -10,7 +10,7 @@ from ..picture import Picture
 from ..text.picture_tokens import run_text
 from ..text.vocabulary import Vocabulary
 from .family import Encoding, Family, Grid, whole_grid
-from .tower import Tower, angles_at, attend, blocks_of, coordinates, rotate
+from .tower import Tower, angles_at, attend, blocks_of, coordinates, gelu_tanh, rotate
 
 MOST_TOKENS = 1536  # the publisher allows 16,384, with which one photo would fill the window
 _LEAST_PIXELS = 256 * 256
@@ -77,7 +77,7 @@ class Qwen(Family):
         mixed = attend(rotate(queries, angles), rotate(keys, angles), values, keys.shape[-1] ** -0.5)
         hidden += tower.dense(f"{name}.attn.proj", mixed)
         wide = tower.dense(f"{name}.mlp.linear_fc1", tower.layer_norm(f"{name}.norm2", hidden))
-        return hidden + tower.dense(f"{name}.mlp.linear_fc2", nn.gelu_approx(wide))
+        return hidden + tower.dense(f"{name}.mlp.linear_fc2", gelu_tanh(wide))
 
     def encode(self, tower: Tower, picture: Picture) -> Encoding:
         grid = self._embed(tower, picture)

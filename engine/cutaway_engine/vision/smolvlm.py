@@ -3,13 +3,12 @@
 from typing import TYPE_CHECKING
 
 import mlx.core as mx
-import mlx.nn as nn
 import numpy as np
 
 from ..picture import Picture
 from ..text.picture_tokens import run_text
 from .family import Encoding, Family, Grid, whole_grid
-from .tower import Tower, attend, blocks_of
+from .tower import Tower, attend, blocks_of, gelu_tanh
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -90,7 +89,7 @@ class SmolVlm(Family):
         )
         hidden += tower.dense(f"{name}.self_attn.out_proj", attend(queries, keys, values, keys.shape[-1] ** -0.5))
         wide = tower.dense(f"{name}.mlp.fc1", tower.layer_norm(f"{name}.layer_norm2", hidden))
-        return hidden + tower.dense(f"{name}.mlp.fc2", nn.gelu_approx(wide))
+        return hidden + tower.dense(f"{name}.mlp.fc2", gelu_tanh(wide))
 
     def _encode_view(self, tower: Tower, view: "Image.Image") -> Encoding:
         patch = self.vision["patch_size"]

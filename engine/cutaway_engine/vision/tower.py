@@ -1,5 +1,6 @@
 """A vision tower's weights, and the layers that all towers are made of."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -103,3 +104,9 @@ def attend(queries: mx.array, keys: mx.array, values: mx.array, scale: float) ->
     parts = [mx.pad(part, [(0, 0), (0, 0), (0, 0), (0, spare)]) for part in parts] if spare else parts
     mixed = mx.fast.scaled_dot_product_attention(parts[0], parts[1], parts[2], scale=scale)
     return mixed[0, ..., :width].swapaxes(0, 1).flatten(1)
+
+
+@partial(mx.compile, shapeless=True)
+def gelu_tanh(values: mx.array) -> mx.array:
+    """MLX's own raises to a power, which takes a CPU four times as long."""
+    return values * mx.sigmoid(values * (1.5957691216 + 0.0713548163 * values * values))

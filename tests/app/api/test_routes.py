@@ -1,7 +1,7 @@
 import json
 import socket
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import httpx2
 import numpy as np
@@ -12,9 +12,8 @@ from PySide6.QtWidgets import QCheckBox
 
 import loopback
 import tiny
-from crowd import KEY, crowd, served
+from crowd import KEY, crowd, served, serving
 from cutaway.api import routes
-from cutaway.api.host import Host
 from cutaway.api.server import Server, api_key
 from cutaway.errors import AppError
 from cutaway.protocols import chat_completions
@@ -33,18 +32,6 @@ TOOLS = [
     }
 ]
 ENDLESS = {"max_tokens": 10**6, "logit_bias": tiny.LETTERS}
-
-
-@contextmanager
-def serving(engine):
-    with closing(Server(0)) as server:
-        events = []
-        server.start(
-            Host(engine, lambda: engine.info.model, lambda: ENCODER, watch=lambda _, event: events.append(event))
-        )
-        client = openai.OpenAI(base_url=server.url, api_key=server.key, max_retries=0)
-        client.server, client.events = server, events
-        yield client
 
 
 @pytest.fixture
@@ -67,7 +54,7 @@ def test_models_and_embeddings(client, encoder):
         assert reply.usage.total_tokens == expected.tokens
     with pytest.raises(openai.NotFoundError, match="not on this machine"):
         client.embeddings.create(model="some/other", input="x")
-    for wrong in ({"input": [[1, 2]]}, {"input": "x", "dimensions": 7}):
+    for wrong in ({"input": [[1, 2]]}, {"input": "x", "dimensions": 385}):
         with pytest.raises(openai.BadRequestError):
             client.embeddings.create(model="any", **wrong)
 
@@ -180,7 +167,7 @@ def test_generation_stops_when_the_client_hangs_up(qtbot, start, tiny_model, str
         ({"content": json.dumps({"messages": HELLO, "tools": [1], "tool_choice": {}})}, 400),
         ({"content": json.dumps({"messages": [{"role": "user", "content": "word " * 9000}], "stream": True})}, 400),
         ({"content": bytes(routes.MAX_BODY_BYTES + 1)}, 413),
-        ({"content": iter([bytes(10**6)] * 9)}, 413),
+        ({"content": iter([bytes(10**6)] * 33)}, 413),
     ],
 )
 def test_refusals_have_openais_shape(client, change, status):
@@ -203,7 +190,7 @@ def test_the_serve_command_under_a_crowd(tiny_model):
     with served("--model", tiny_model(), "--bits", "full") as (url, _):
         outcomes = crowd(url, 4, logit_bias=tiny.LETTERS)
         assert openai.OpenAI(base_url=url, api_key=KEY).models.list().data[0].id == str(tiny_model())
-    assert set(outcomes) == {"answered", "hung up", "told to retry"}
+    assert set(outcomes) == {"answered", "hung up"}
 
 
 def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, home):
@@ -212,9 +199,9 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
     configure(window)
     say(qtbot, window, "Warm this chat")
     window.session.preferences.api_port = loopback.free_port()
-    dialog = window.show_settings("Servers")
-    dialog.servers.findChild(QCheckBox).click()
-    assert window.serving.server.url in dialog.servers.status.text()
+    dialog = window.show_settings("API")
+    dialog.api.findChild(QCheckBox).click()
+    assert window.serving.server.url in dialog.api.status.text()
     dialog.accept()
     client, ended = openai.OpenAI(base_url=window.serving.server.url, api_key=api_key(), max_retries=0), []
 

@@ -44,7 +44,7 @@ def test_a_pdf_goes_by_page_and_names_its_scans(tmp_path):
         ("page 3", "Third page"),
     ]
     assert note == "no text found on pages 2, 4–5"
-    with pytest.raises(AppError, match=r"scan\.pdf .*no text found on pages 1–2.*OCR"):
+    with pytest.raises(AppError, match=r"scan\.pdf .*no text found on pages 1–2"):
         read(samples.pdf(tmp_path / "scan.pdf", ["", ""]))
 
 

@@ -6,7 +6,16 @@ import pytest
 
 import seeing
 import tiny
-from cutaway_engine import Engine, Message, ModelOptions, ModelTooLargeError, Request, RequestError, Sampling, TooLongError
+from cutaway_engine import (
+    Engine,
+    Message,
+    ModelOptions,
+    ModelTooLargeError,
+    Request,
+    RequestError,
+    Sampling,
+    TooLongError,
+)
 from cutaway_engine.text.picture_tokens import is_picture, key_in, key_of
 from support import GREEDY, on_engine, tokens_of
 
@@ -27,18 +36,25 @@ def shown(text, *pictures, **fields):
 
 
 def logprobs(engine, request):
-    return np.array([[entry.logprob for entry in token.top_logprobs] for token in tokens_of(engine.generate(request))])
+    return np.array(
+        [[entry.logprob for entry in token.top_logprobs] for token in tokens_of(engine.generate(request))]
+    )
 
 
 def held(engine):
-    return on_engine(engine, lambda loaded: [key_in(token) for token in loaded.pool.warm[-1].kv_cache.tokens if is_picture(token)])
+    return on_engine(
+        engine,
+        lambda loaded: [key_in(token) for token in loaded.pool.warm[-1].kv_cache.tokens if is_picture(token)],
+    )
 
 
 @pytest.mark.parametrize("chunk", [7, 1000])
 def test_logits_are_transformers_however_the_prompt_is_cut(start, folder, monkeypatch, chunk):
     monkeypatch.setattr("cutaway_engine.generation.prefill.chunk_size", lambda _, left, seconds: min(left, chunk))
     expected = json.loads(seeing.REFERENCE.read_text())[folder.name]
-    job = start(folder, bits=None).generate(asking(shown(seeing.QUESTION, *seeing.two_pictures()), sampling=GREEDY, max_tokens=3))
+    job = start(folder, bits=None).generate(
+        asking(shown(seeing.QUESTION, *seeing.two_pictures()), sampling=GREEDY, max_tokens=3)
+    )
     for token, step in zip(tokens_of(job), expected["steps"], strict=True):
         assert [entry.id for entry in token.top_logprobs] == step["ids"]
         assert [entry.logprob for entry in token.top_logprobs] == pytest.approx(step["logprobs"], abs=3e-4)
@@ -53,11 +69,15 @@ def test_a_picture_is_read_once_across_questions_second_tries_and_a_restart(fold
         first = engine.generate(asking(question, chat="a")).result()
         monkeypatch.setattr("cutaway_engine.vision.sight.Sight.see", None)
         assert engine.generate(asking(question, chat="a")).result().stats.prefill_tokens < 14
-        assert engine.generate(asking(replace(question, content="where"), chat="a")).result().stats.prefill_tokens < 22
+        assert (
+            engine.generate(asking(replace(question, content="where"), chat="a")).result().stats.prefill_tokens < 22
+        )
         engine.generate(asking(question, chat="a")).result()
     with Engine(tmp_path, cache_dir=tmp_path / "cache") as engine:
         engine.load(options).result()
-        later = engine.generate(asking(question, Message("assistant", first.text), Message("user", "why"), chat="a")).result()
+        later = engine.generate(
+            asking(question, Message("assistant", first.text), Message("user", "why"), chat="a")
+        ).result()
     assert (later.stats.reused_from, later.stats.prefill_tokens < 30) == ("disk", True)
 
 
@@ -92,7 +112,11 @@ def test_the_gap_that_a_picture_leaves_is_its_positions_and_not_its_tokens(start
     config = json.loads((folder / "config.json").read_text())
     config["text_config"] |= {"num_hidden_layers": 1, "full_attention_interval": 1}
     shapes = json.loads(seeing.REFERENCE.read_text())["qwen3_5"]["shapes"]
-    first = {name.replace("layers.1.", "layers.0."): shape for name, shape in shapes.items() if "layers." not in name or "layers.1." in name}
+    first = {
+        name.replace("layers.1.", "layers.0."): shape
+        for name, shape in shapes.items()
+        if "layers." not in name or "layers.1." in name
+    }
     seeing.build(folder, "qwen3_5", first)
     (folder / "config.json").write_text(json.dumps(config))
     warm, cold = start(folder, bits=None), start(folder, bits=None)

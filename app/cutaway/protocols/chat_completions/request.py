@@ -2,26 +2,25 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import BeforeValidator, Field, StrictInt
 
-from cutaway_engine import Message, Picture, Request, RequestError, Sampling, ToolCall
+from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
-from ...records import Record, RecordError, Truthy, checked
+from ...records import Record, Truthy
 from .. import pictures
+from ..wire import Asking, Limit, Stops, StreamOptions, Writer, only_tool, read_body
+from .response import Chunks
 
-MOST_MESSAGES = 50_000
 _Label = Annotated[str, BeforeValidator(str)]  # clients send numbers for ids too
-# What to send instead, by the innermost of these names on the way to a value that does not fit.
 _WAYS_OUT = {
     "messages": 'Each message must be an object such as {"role": "user", "content": "Hello"}.',
     "role": "A message's role must be one of system, developer, user, assistant and tool.",
     "content": "A message's content must be a string or a list of text and image_url parts; audio is not read.",
     "tool_calls": 'Each of tool_calls must be {"id", "function": {"name", "arguments"}}.',
     "stream": "stream must be true or false.",
-    "stop": "Each stop string must be text that is not empty.",
+    "stop": "stop must be a string, or a list of strings.",
     "logit_bias": 'logit_bias must map token ids to numbers, such as {"42": -100}.',
     "tools": "tools must be a list of objects.",
     "tool_choice": 'tool_choice must be auto, none, required, or {"function": {"name": ...}} naming one of the tools.',
@@ -85,6 +84,7 @@ class _Message(Record):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | tuple[_TextPart | _PicturePart, ...] | None = None
     reasoning_content: str | tuple[_TextPart, ...] = ""
+    reasoning: Any = ""  # vLLM's and Ollama's name for it
     pinned: Truthy = False
     tool_calls: Annotated[tuple[_Call, ...], BeforeValidator(lambda calls: calls or ())] = ()
     tool_call_id: _Label = ""
@@ -96,7 +96,7 @@ class _Message(Record):
         return Message(
             "system" if self.role == "developer" else self.role,
             _joined(self.content or ""),
-            _joined(self.reasoning_content),
+            _joined(self.reasoning_content) or (self.reasoning if isinstance(self.reasoning, str) else ""),
             self.pinned,
             tuple(call.call() for call in self.tool_calls),
             self.tool_call_id,
@@ -133,36 +133,33 @@ class _Format(Record):
         return self.json_schema.value
 
 
-class _StreamOptions(Record):
-    """What a stream should end with."""
+class _TemplateVariables(Record):
+    """Those of `chat_template_kwargs` that we know."""
 
-    include_usage: Truthy = False
+    enable_thinking: Truthy | None = None
+    reasoning_effort: str | None = None
 
 
-class Body(Record):
-    """A request as a client sends it. The ranges of its numbers are the engine's to check."""
+def _switch(given: Any) -> bool:
+    return given.get("type") != "disabled" if isinstance(given, dict) else bool(given)
+
+
+class Body(Asking):
+    """A request as a client sends it."""
 
     messages: tuple[_Message, ...]
-    stream: StrictBool = False
-    stream_options: Annotated[_StreamOptions, BeforeValidator(lambda given: given or {})] = _StreamOptions()
+    stream_options: Annotated[StreamOptions, BeforeValidator(lambda given: given or {})] = StreamOptions()
     n: int = 1
-    max_tokens: StrictInt | None = None
-    max_completion_tokens: StrictInt | None = None
+    max_tokens: Limit | None = None
+    max_completion_tokens: Limit | None = None
     window: StrictInt | None = None
-    stop: str | tuple[str, ...] = ()
-    thinking: Truthy | None = None
+    stop: Stops = ()
+    thinking: Annotated[bool, BeforeValidator(_switch)] | None = None
     reasoning_effort: str | None = None
+    chat_template_kwargs: _TemplateVariables = _TemplateVariables()
+    continue_final_message: Truthy = False
     logprobs: Truthy = False
     top_logprobs: StrictInt | None = None
-    temperature: StrictFloat | None = None
-    top_k: StrictInt | None = None
-    top_p: StrictFloat | None = None
-    min_p: StrictFloat | None = None
-    repetition_penalty: StrictFloat | None = None
-    presence_penalty: StrictFloat | None = None
-    frequency_penalty: StrictFloat | None = None
-    logit_bias: dict[int, StrictFloat] | None = None
-    seed: StrictInt | None = None
     tools: tuple[dict[str, Any], ...] = ()
     tool_choice: Literal["auto", "none", "required"] | _NamedTool = "auto"
     response_format: _Format = _Format()
@@ -172,41 +169,35 @@ class Body(Record):
     def _offered_tools(self) -> tuple[dict[str, Any], ...]:
         if isinstance(self.tool_choice, str):
             return () if self.tool_choice == "none" else self.tools
-        name = self.tool_choice.function.name
-        for tool in self.tools:
-            if isinstance(tool.get("function"), dict) and tool["function"].get("name") == name:
-                return (tool,)
-        raise RequestError(_WAYS_OUT["tool_choice"])
+        return only_tool(self.tools, self.tool_choice.function.name)
 
     def request(self) -> Request:
         if self.functions:
             raise RequestError("functions is the old form of tools. Send tools instead.")
-        sampling = self.model_dump(include={field.name for field in fields(Sampling)}, exclude_none=True)
         limits = self.model_dump(include={"max_tokens", "n", "window", "top_logprobs"}, exclude_none=True)
         if self.max_completion_tokens is not None:
             limits["max_tokens"] = self.max_completion_tokens
         if self.logprobs:
             limits.setdefault("top_logprobs", 0)
+        variables = self.chat_template_kwargs
         return Request(
             messages=tuple(entry.message() for entry in self.messages),
-            sampling=Sampling(**sampling),
-            stop=(self.stop,) if isinstance(self.stop, str) else self.stop,
-            thinking=self.thinking,
-            reasoning_effort=self.reasoning_effort,
+            sampling=self.sampling(),
+            stop=self.stop,
+            thinking=variables.enable_thinking if self.thinking is None else self.thinking,
+            reasoning_effort=self.reasoning_effort or variables.reasoning_effort,
+            resume=self.continue_final_message,
             schema=self.response_format.required_schema(),
             tools=self._offered_tools(),
             must_call=self.tool_choice not in ("auto", "none"),
             **limits,
         )
 
+    def writer(self, model: str, prompt_tokens: int) -> Writer:
+        return Chunks(model, self.n, with_usage=self.stream_options.include_usage)
+
 
 def read(body: object) -> Body:
     if not isinstance(body, dict) or not isinstance(body.get("messages"), list):
         raise RequestError('A request must be a JSON object with a list of "messages".')
-    if len(body["messages"]) > MOST_MESSAGES:
-        raise RequestError(f"A request may hold {MOST_MESSAGES:,} messages. Leave out the oldest.")
-    try:
-        return checked(Body, body)
-    except RecordError as error:
-        ways_out = [_WAYS_OUT[name] for name in map(str, error.place) if name in _WAYS_OUT]
-        raise RequestError(ways_out[-1] if ways_out else f"{error}.") from None
+    return read_body(Body, body, _WAYS_OUT)

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from cutaway_engine import Event, Finished, Logprob, Token
+from cutaway_engine import CallPart, Event, Finished, Logprob, Token
+
+from ..wire import Json, Writer
 
 
 def _logprob(entry: Logprob) -> dict[str, Any]:
@@ -28,7 +30,7 @@ def _head(model: str, kind: str) -> dict[str, Any]:
     return {"id": f"chatcmpl-{uuid.uuid4().hex}", "object": kind, "created": int(time.time()), "model": model}
 
 
-def _figures(finished: Finished) -> dict[str, Any]:
+def figures(finished: Finished) -> dict[str, Any]:
     stats = asdict(finished.stats)
     usage = {name: stats.pop(name) for name in ("prompt_tokens", "completion_tokens")}
     usage["completion_tokens"] += sum(other.stats.completion_tokens for other in finished.others)
@@ -61,39 +63,58 @@ def _choice(index: int, finished: Finished, tokens: Sequence[Token]) -> dict[str
 
 def completion(model: str, finished: Finished, tokens: Sequence[Token]) -> dict[str, Any]:
     choices = [_choice(index, sample, tokens) for index, sample in enumerate(finished.samples)]
-    return _head(model, "chat.completion") | {"choices": choices} | _figures(finished)
+    return _head(model, "chat.completion") | {"choices": choices} | figures(finished)
 
 
-class Chunks:
-    """One streamed completion."""
+class Chunks(Writer):
+    """One completion, as it is written."""
 
     def __init__(self, model: str, samples: int, *, with_usage: bool) -> None:
+        self._model = model
         self._head = _head(model, "chat.completion.chunk")
         self._with_usage = with_usage
         self._unopened = range(samples)
+        self._call_ids: list[list[str]] = [[] for _ in range(samples)]
+        self._weighed: list[Token] = []
+        self._whole: Json = {}
 
-    def _chunk(
-        self, index: int, delta: dict[str, Any], tokens: Sequence[Token] = (), reason: str | None = None
-    ) -> dict[str, Any]:
+    def _chunk(self, index: int, delta: Json, tokens: Sequence[Token] = (), reason: str | None = None) -> Json:
         choice = {"index": index, "delta": delta, "logprobs": _logprobs(tokens), "finish_reason": reason}
         return self._head | {"choices": [choice]}
 
-    def _end(self, index: int, finished: Finished) -> Iterator[dict[str, Any]]:
-        calls, reason, unread = _ending(finished)
-        if unread:
-            yield self._chunk(index, {"content": unread})
-        for number, call in enumerate(calls):
-            yield self._chunk(index, {"tool_calls": [{"index": number} | call]})
-        yield self._chunk(index, {}, reason=reason)
+    def _call(self, sample: int, part: CallPart) -> Json:
+        ids = self._call_ids[sample]
+        if part.id in ids:
+            return {"index": ids.index(part.id), "function": {"arguments": part.arguments}}
+        ids.append(part.id)
+        function = {"name": part.name, "arguments": part.arguments}
+        return {"index": len(ids) - 1, "id": part.id, "type": "function", "function": function}
 
-    def of(self, event: Event) -> Iterator[dict[str, Any]]:
+    def _token(self, token: Token) -> Iterator[Json]:
+        self._weighed += [token] if token.logprob else []
+        if token.text or token.reasoning or token.logprob:
+            thought = {"reasoning_content": token.reasoning} if token.reasoning else {}
+            yield self._chunk(token.sample, {"content": token.text} | thought, [token])
+        for part in token.calls:
+            yield self._chunk(token.sample, {"tool_calls": [self._call(token.sample, part)]})
+
+    def _end(self, finished: Finished) -> Iterator[Json]:
+        self._whole = completion(self._model, finished, self._weighed)
+        for index, sample in enumerate(finished.samples):
+            _, reason, unread = _ending(sample)
+            if unread:
+                yield self._chunk(index, {"content": unread})
+            yield self._chunk(index, {}, reason=reason)
+        if self._with_usage:
+            yield self._head | {"choices": []} | figures(finished)
+
+    def of(self, event: Event) -> Iterator[Json]:
         yield from (self._chunk(index, {"role": "assistant", "content": ""}) for index in self._unopened)
         self._unopened = range(0)
-        if isinstance(event, Token) and (event.text or event.reasoning or event.logprob):
-            thought = {"reasoning_content": event.reasoning} if event.reasoning else {}
-            yield self._chunk(event.sample, {"content": event.text} | thought, [event])
+        if isinstance(event, Token):
+            yield from self._token(event)
         elif isinstance(event, Finished):
-            for index, sample in enumerate(event.samples):
-                yield from self._end(index, sample)
-            if self._with_usage:
-                yield self._head | {"choices": []} | _figures(event)
+            yield from self._end(event)
+
+    def whole(self) -> Json:
+        return self._whole

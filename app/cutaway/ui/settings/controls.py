@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QBoxLayout
+from PySide6.QtWidgets import QBoxLayout, QSpinBox
 
 from ...preferences import Preferences
 from ..widgets.parts import Chips, column, label, switch
@@ -18,3 +18,11 @@ def control(preferences: Preferences, name: str) -> QBoxLayout:
     chips.choose(getattr(preferences, name))
     hints = [label(shown.hint, 12, tone="dim", wrap=True)] if shown.hint else []
     return column(chips, *hints, spacing=6)
+
+
+def number(name: str, value: int, low: int, high: int) -> QSpinBox:
+    box = QSpinBox(minimum=low, maximum=high)
+    box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+    box.setAccessibleName(name)
+    box.setValue(value)
+    return box

@@ -8,6 +8,7 @@ from ..state.session import Session
 from ..widgets.parts import Button, column, row
 from ..widgets.theme import theme
 from ..widgets.zoom import follow_zoom
+from .api import ApiPage
 from .controls import control
 from .models import ModelsPage
 from .privacy import PrivacyPage
@@ -33,7 +34,8 @@ class SettingsDialog(QDialog):
         self.models = ModelsPage(session)
         self.prompts = PromptsPage(session)
         self.tools = ToolsPage(session)
-        self.servers = ServersPage(session, serving)
+        self.servers = ServersPage(session)
+        self.api = ApiPage(session, serving)
         self.privacy = PrivacyPage(session)
         pages = {
             "General": general,
@@ -41,6 +43,7 @@ class SettingsDialog(QDialog):
             "Prompts": self.prompts,
             "Tools": self.tools,
             "Servers": self.servers,
+            "API": self.api,
             "Privacy": self.privacy,
         }
         for name, widget in pages.items():
@@ -50,4 +53,4 @@ class SettingsDialog(QDialog):
             column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
         )
         follow_zoom(self)
-        self.resize(theme.scaled(580), theme.scaled(520))
+        self.resize(theme.scaled(580), theme.scaled(600))

@@ -1,26 +1,15 @@
-"""The Servers page of Settings: the local API, and other servers that a chat can use."""
+"""The Servers page of Settings: the other servers that a chat can use."""
 
 from collections.abc import Callable
 
-from PySide6.QtGui import QGuiApplication
-from PySide6.QtWidgets import QFormLayout, QLineEdit, QSpinBox, QWidget
+from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
-from ...api.server import api_key
 from ...errors import AppError
 from ...settings import RemoteServer, check_address
-from ..state.serving import Serving
 from ..state.session import Session
 from ..widgets import dialogs
-from ..widgets.parts import Button, column, frame, label, plain_list, restyle, row
-from .controls import control
-
-
-def _number(name: str, value: int, low: int, high: int) -> QSpinBox:
-    box = QSpinBox(minimum=low, maximum=high)
-    box.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
-    box.setAccessibleName(name)
-    box.setValue(value)
-    return box
+from ..widgets.parts import Button, column, frame, label, plain_list, row
+from .controls import number
 
 
 class ServerSheet(dialogs.Sheet):
@@ -35,7 +24,7 @@ class ServerSheet(dialogs.Sheet):
             "Model": QLineEdit(server.model, placeholderText="The server’s own"),
             "Key": QLineEdit(server.key, placeholderText="None", echoMode=QLineEdit.EchoMode.Password),
         }
-        self._window = _number("Window, in tokens", server.window, 512, 10**7)
+        self._window = number("Window, in tokens", server.window, 512, 10**7)
         self.problem = label(size=12, tone="error", wrap=True)
         form = QFormLayout()
         for title, field in (*self.fields.items(), ("Window", self._window)):
@@ -65,28 +54,17 @@ class ServerSheet(dialogs.Sheet):
 
 
 class ServersPage(QWidget):
-    """The local API's switch and key, over the list of other servers."""
+    """Lists them, and opens a sheet for each."""
 
-    def __init__(self, session: Session, serving: Serving) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._serving = serving
-        preferences = session.preferences
-        self.port = _number("Port", preferences.api_port, 1024, 65535)
-        self.port.editingFinished.connect(self._set_port)
-        self.status = label(size=12, tone="secondary", wrap=True)
-        self._copy = Button("Copy Key", lambda: QGuiApplication.clipboard().setText(api_key()))
-        self._renew = Button("New Key", self._renew_key)
         self.names = plain_list("Other servers")
         self._edit = Button("Edit…", lambda: self.edit(self.names.currentItem().text()))
         self._remove = Button("Remove", self._forget)
         others = "Choose one in a chat’s model menu. Such a chat leaves this machine, and is marked so."
         self.setLayout(
             column(
-                control(preferences, "api"),
-                row(22, label("Port"), self.port, None, self._copy, self._renew),
-                row(22, self.status, spacing=0),
-                12,
                 label("Other servers", 13, 500),
                 label(others, 12, tone="dim", wrap=True),
                 frame("card", column(self.names, margins=(4, 4, 4, 4))),
@@ -94,16 +72,8 @@ class ServersPage(QWidget):
                 margins=(4, 24, 4, 0),
             )
         )
-        serving.changed.connect(self._show)
         self.names.currentRowChanged.connect(self._show)
         self._list()
-
-    def _set_port(self) -> None:
-        self._session.preferences.api_port = self.port.value()
-
-    def _renew_key(self) -> None:
-        api_key(renew=True)
-        self._serving.apply()
 
     def _without(self, name: str) -> dict[str, RemoteServer]:
         return {other: server for other, server in self._session.preferences.servers.items() if other != name}
@@ -127,14 +97,5 @@ class ServersPage(QWidget):
         self._show()
 
     def _show(self) -> None:
-        server = self._serving.server
-        problem = self._serving.problem
-        self.status.setText(problem or (f"Serving at {server.url}" if server else "Not serving."))
-        restyle(self.status, "tone", "error" if problem else "secondary")
-        for button, enabled in (
-            (self._copy, server),
-            (self._renew, server),
-            (self._edit, self.names.currentRow() >= 0),
-            (self._remove, self.names.currentRow() >= 0),
-        ):
-            button.setEnabled(bool(enabled))
+        for button in (self._edit, self._remove):
+            button.setEnabled(self.names.currentRow() >= 0)

@@ -2,22 +2,27 @@
 
 import threading
 from collections import deque
+from dataclasses import replace
+from uuid import UUID
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from cutaway_engine import Event, Request
 
-from ...api.host import Host
+from ...api.host import Host, Served
 from ...api.server import Server
 from ...errors import AppError, explain
 from .readings import Readings
 from .session import Session
+
+_MOST_LISTED = 100
 
 
 class Serving(QObject):
     """Owns the server, and shows its requests on the gauges."""
 
     changed = Signal()
+    requests_changed = Signal()
     _needed = Signal(object)  # an event to set once the model is loaded or loading
 
     def __init__(self, session: Session) -> None:
@@ -26,11 +31,14 @@ class Serving(QObject):
         self.server: Server | None = None
         self.problem = ""
         self._events: deque[tuple[float, Event | None]] = deque()
+        self._notes: deque[Served] = deque()
+        self.requests: dict[UUID, Served] = {}  # the latest, oldest first
+        self.keeps_text = False
         self._shown = 0.0  # the arrival of the request that the gauges follow
         self._timer = QTimer(self, interval=200)
         self._timer.timeout.connect(self._show)
         self._needed.connect(self._load)
-        for name in ("api", "api_port"):
+        for name in ("api", "api_port", "api_origins"):
             session.preferences.watch(name, self.apply)
 
     def apply(self) -> None:
@@ -40,7 +48,7 @@ class Serving(QObject):
         self.problem = ""
         if session.preferences.api:
             try:
-                self.server = Server(session.preferences.api_port)
+                self.server = Server(session.preferences.api_port, session.preferences.api_origins)
             except (AppError, OSError) as error:
                 self.problem = f"The local API is not running. {explain(error)}"
             else:
@@ -50,6 +58,7 @@ class Serving(QObject):
                     lambda: session.preferences.embedder,
                     self._wake,
                     self._watch,
+                    self._notes.append,
                 )
                 self.server.start(host)
                 self._timer.start()
@@ -75,7 +84,22 @@ class Serving(QObject):
     def _watch(self, request: Request, event: Event | None) -> None:
         self._events.append((request.arrived, event))
 
+    def keep_text(self, is_kept: bool) -> None:
+        """Of the requests from now on."""
+        self.keeps_text = is_kept
+        self.requests = {key: replace(served, question="") for key, served in self.requests.items()}
+        self.requests_changed.emit()
+
+    def _list_requests(self) -> None:
+        if notes := [self._notes.popleft() for _ in range(len(self._notes))]:
+            self.requests |= {
+                served.id: served if self.keeps_text else replace(served, question="") for served in notes
+            }
+            self.requests = dict(list(self.requests.items())[-_MOST_LISTED:])
+            self.requests_changed.emit()
+
     def _show(self) -> None:
+        self._list_requests()
         session = self._session
         batch = [self._events.popleft() for _ in range(len(self._events))]
         for arrived, event in batch:

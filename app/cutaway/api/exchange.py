@@ -1,0 +1,107 @@
+"""One request on its way through the engine, in whichever format it came. This runs on the request's own thread."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from cutaway_engine import Embedded, Finished, Loaded, Request, Room, TooLongError
+
+from ..answering.recall.for_requests import with_recall
+from ..protocols import chat_completions, embeddings, messages
+from ..protocols.wire import Asking, Json, Writer
+from .errors import ApiError, explained
+from .host import Host, Served
+from .job_bridge import BridgedRequest
+
+Reader = Callable[[Json], Asking]
+_SHOWN_CHARACTERS = 200
+
+
+def _as_guest(request: Request) -> Request:
+    # Private: nobody could find these conversations to delete their caches.
+    return replace(request, guest=True, private=True)
+
+
+def _model(host: Host, bridged: BridgedRequest) -> Loaded:
+    host.wake()
+    [model] = bridged.follow(host.engine.loaded())
+    assert isinstance(model, Loaded)
+    return model
+
+
+def _room(host: Host, request: Request, bridged: BridgedRequest) -> Room:
+    [room] = bridged.follow(host.engine.measure(request))
+    assert isinstance(room, Room)
+    return room
+
+
+def _prompt_tokens(host: Host, request: Request, bridged: BridgedRequest) -> int:
+    """Counted before its turn, so that a prompt that is too long is told at once, and with a status."""
+    room = _room(host, request, bridged)
+    if room.left < 0:
+        raise TooLongError.of_prompt(room.prompt, room.prompt + room.left)
+    return room.prompt
+
+
+def _write(host: Host, request: Request, writer: Writer, served: Served, bridged: BridgedRequest) -> Iterator[Json]:
+    with bridged.turn():
+        host.note(replace(served, state="Answering"))
+        try:
+            for event in bridged.follow(host.engine.generate(request)):
+                host.watch(request, event)
+                if isinstance(event, Finished):
+                    if event.reason == "cancelled":
+                        continue
+                    host.note(replace(served, state="Answered", stats=event.stats))
+                yield from writer.of(event)
+        finally:
+            host.watch(request, None)
+
+
+def answer(host: Host, route: str, read: Reader, data: Json, bridged: BridgedRequest) -> Iterator[Writer | Json]:
+    """The writer, and then a stream's events; or else only the whole answer."""
+    served = Served(route, bridged.program)
+    try:
+        body = read(data)
+        request = _as_guest(body.request())
+        host.note(served := replace(served, question=request.messages[-1].content[:_SHOWN_CHARACTERS]))
+        model = _model(host, bridged)
+        if isinstance(body, chat_completions.Body) and body.recall:
+            request = with_recall(host.engine, request)
+        writer = body.writer(model.model, 0 if request.rotates else _prompt_tokens(host, request, bridged))
+        events = _write(host, request, writer, served, bridged)
+        if body.stream:
+            first = writer.opening() or [next(events)]  # so that as many refusals as can be still have a status
+            yield writer
+            yield from first
+            yield from events
+        else:
+            deque(events, maxlen=0)
+            yield writer.whole()
+    except Exception as error:
+        refusal = explained(error)
+        host.note(
+            replace(served, state="The client left" if bridged.ended else f"Refused ({refusal.failure.status})")
+        )
+        raise refusal from None
+
+
+def count_tokens(host: Host, data: Json, bridged: BridgedRequest) -> Iterator[Json]:
+    request = _as_guest(messages.read(data).request())
+    _model(host, bridged)
+    yield {"input_tokens": _room(host, request, bridged).prompt}
+
+
+def embed(host: Host, data: Json, bridged: BridgedRequest) -> Iterator[Json]:
+    body = embeddings.read(data)
+    model = host.embedder()
+    if "/" in body.model and body.model not in (model, host.model()):  # any other name stands for the one in use
+        model = body.model
+        if not host.engine.is_downloaded(model):
+            raise ApiError(404, f"{model} is not on this machine. Use {host.embedder()}.", "model_not_found")
+    elif not host.engine.is_downloaded(model):
+        list(bridged.follow(host.engine.prepare_encoder(model)))
+    with bridged.turn():
+        [embedded] = bridged.follow(host.engine.embed(model, body.input, guest=True))
+    assert isinstance(embedded, Embedded)
+    yield embeddings.response(body, model, embedded)

@@ -1,0 +1,103 @@
+"""A reply as a row of blocks, of reasoning, text and calls, each of which starts, grows and stops."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from cutaway_engine import Event, Finished, Message, Stats, Token
+
+from .wire import Json, Writer
+
+
+@dataclass(slots=True)
+class Block:
+    """For a call, the text is its arguments."""
+
+    index: int
+    kind: Literal["reasoning", "text", "call"]
+    call_id: str = ""
+    name: str = ""
+    text: str = ""
+
+
+class BlockWriter(Writer):
+    """Owns the blocks. A format says what each start, growth and stop looks like."""
+
+    closing = ""
+
+    def __init__(self) -> None:
+        self.blocks: list[Block] = []
+        self.reasoning_tokens = 0
+        self.finished = Finished(reason="cancelled", text="", reasoning="", stats=Stats())
+        self._blank = ""  # white space alone, as between two calls, makes no block
+
+    @abstractmethod
+    def _start(self, block: Block) -> list[Json]: ...
+
+    @abstractmethod
+    def _grow(self, block: Block, text: str) -> list[Json]: ...
+
+    @abstractmethod
+    def _stop(self, block: Block) -> list[Json]: ...
+
+    @abstractmethod
+    def _end(self) -> list[Json]: ...
+
+    @property
+    def has_calls(self) -> bool:
+        return any(not call.error for call in self.finished.tool_calls)
+
+    def _add(
+        self, kind: Literal["reasoning", "text", "call"], text: str, call_id: str = "", name: str = ""
+    ) -> Iterator[Json]:
+        is_open = bool(self.blocks) and (self.blocks[-1].kind, self.blocks[-1].call_id) == (kind, call_id)
+        if not (text if is_open else text.strip()):
+            self._blank += text if kind == "text" else ""
+            return
+        if not is_open:
+            yield from self._stop(self.blocks[-1]) if self.blocks else ()
+            self.blocks.append(Block(len(self.blocks), kind, call_id, name))
+            yield from self._start(self.blocks[-1])
+            text = self._blank + text if kind == "text" else text
+            self._blank = ""
+        self.blocks[-1].text += text
+        yield from self._grow(self.blocks[-1], text)
+
+    def of(self, event: Event) -> Iterator[Json]:
+        if isinstance(event, Token):
+            self.reasoning_tokens += bool(event.reasoning)
+            yield from self._add("reasoning", event.reasoning)
+            yield from self._add("text", event.text)
+            for part in event.calls:
+                yield from self._add("call", part.arguments, part.id, part.name)
+        elif isinstance(event, Finished):
+            self.finished = event
+            # These formats have no other place for a call that could not be read.
+            yield from self._add("text", "".join(call.arguments for call in event.tool_calls if call.error))
+            yield from self._stop(self.blocks[-1]) if self.blocks else ()
+            yield from self._end()
+
+    def is_whole(self, block: Block) -> bool:
+        """False for a call that was cut short, or went wrong after it had begun."""
+        return block.kind != "call" or any(
+            call.id == block.call_id and not call.error for call in self.finished.tool_calls
+        )
+
+
+def gathered(parts: list[Message]) -> tuple[Message, ...]:
+    """These formats give one message as several parts in a row, which templates want as one."""
+    messages: list[Message] = []
+    for part in parts:
+        if not messages or messages[-1].role != part.role or part.role == "tool":
+            messages.append(part)
+            continue
+        last = messages[-1]
+        messages[-1] = replace(
+            last,
+            content="\n\n".join(filter(None, [last.content, part.content])),
+            reasoning="\n\n".join(filter(None, [last.reasoning, part.reasoning])),
+            tool_calls=last.tool_calls + part.tool_calls,
+            pictures=last.pictures + part.pictures,
+        )
+    return tuple(messages)

@@ -1,0 +1,184 @@
+"""A request's body, checked and turned into the engine's request."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
+
+from ...records import Record, Truthy
+from .. import pictures
+from ..blocks import gathered
+from ..wire import NO_LIMIT, Asking, Json, Limit, Stops, Writer, function_tool, only_tool, read_body
+from .response import MessageWriter
+
+# Claude Code's, which changes with every request, and would defeat the cache.
+_BILLING_LINE = re.compile(r"^x-anthropic-billing-header:.*\n*", re.MULTILINE)
+_WAYS_OUT = {
+    "role": "A message's role must be user or assistant.",
+    "content": 'content must be a string, or a list of blocks such as {"type": "text", "text": "Hello"}.',
+    "tool_choice": 'tool_choice must be {"type": "auto"}, "any" or "none", or {"type": "tool", "name": ...}.',
+}
+
+_Content = Annotated[
+    tuple["_Block", ...],
+    BeforeValidator(lambda given: [{"type": "text", "text": given}] if isinstance(given, str) else given),
+]
+
+
+class _Source(Record):
+    """Where a picture or a document is."""
+
+    type: str = ""
+    data: str = ""
+    content: _Content = ()
+
+
+class _Block(Record):
+    """A block of any type, with the fields of those that are read."""
+
+    type: str
+    text: str = ""
+    thinking: str = ""
+    source: _Source | str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+    tool_use_id: str = ""
+    tool_name: str = ""
+    content: _Content | dict[str, Any] = ()
+    is_error: Truthy = False
+
+    @property
+    def inner(self) -> Sequence["_Block"]:
+        return self.content if isinstance(self.content, tuple) else ()
+
+    def words(self) -> str:
+        if self.type != "document" or isinstance(self.source, str):
+            return self.text or self.tool_name or _text(self.inner if self.type == "search_result" else ())
+        if self.source.type not in ("text", "content"):
+            return "[A document in a form that you cannot read. Ask for its text.]"
+        return self.source.data or _text(self.source.content)
+
+    def picture(self) -> Picture:
+        if isinstance(self.source, str) or self.source.type != "base64":
+            raise RequestError(
+                "Cutaway fetches no address. Send the picture itself, as a source of the type base64."
+            )
+        return pictures.from_base64(self.source.data)
+
+
+def _text(blocks: Sequence[_Block]) -> str:
+    return "\n\n".join(filter(None, (block.words() for block in blocks)))
+
+
+def _pictures(blocks: Sequence[_Block]) -> tuple[Picture, ...]:
+    return tuple(block.picture() for block in blocks if block.type == "image")
+
+
+class _Message(Record):
+    """One entry of `messages`."""
+
+    role: Literal["user", "assistant", "system"]
+    content: _Content
+
+    def parts(self) -> Iterator[Message]:
+        results = [block for block in self.content if block.type == "tool_result"]
+        for result in results:
+            text = "Error: " * result.is_error + _text(result.inner)
+            yield Message("tool", text, tool_call_id=result.tool_use_id, pictures=_pictures(result.inner))
+        calls = tuple(
+            ToolCall(block.id, block.name, json.dumps(block.input or {}, ensure_ascii=False))
+            for block in self.content
+            if block.type == "tool_use"
+        )
+        if not results or len(results) < len(self.content):
+            reasoning = "".join(block.thinking for block in self.content)
+            yield Message(
+                self.role, _text(self.content), reasoning, tool_calls=calls, pictures=_pictures(self.content)
+            )
+
+
+class _Tool(Record):
+    """One without a schema runs on Anthropic's own servers, and is left out."""
+
+    name: str = ""
+    description: str = ""
+    input_schema: Json | None = None
+
+
+class _Choice(Record):
+    """Whether a tool must be called, and which."""
+
+    type: Literal["auto", "any", "tool", "none"] = "auto"
+    name: str = ""
+
+
+class _Thinking(Record):
+    """Its budget is not kept to."""
+
+    type: str = "disabled"
+
+
+class _Format(Record):
+    """What a reply is held to."""
+
+    value: Json | None = Field(default=None, alias="schema")
+
+
+class _Output(Record):
+    """What `output_config` asks of a reply."""
+
+    effort: str | None = None
+    format: _Format = _Format()
+
+
+class Body(Asking):
+    """A request as a client sends it."""
+
+    messages: tuple[_Message, ...]
+    system: _Content = ()
+    max_tokens: Limit = NO_LIMIT
+    stop_sequences: Stops = ()
+    thinking: _Thinking = _Thinking()
+    tools: tuple[_Tool, ...] = ()
+    tool_choice: _Choice = _Choice()
+    output_config: _Output = _Output()
+    output_format: _Format = _Format()  # its earlier place
+
+    def _offered_tools(self) -> tuple[Json, ...]:
+        tools = [
+            function_tool(tool.name, tool.description, tool.input_schema)
+            for tool in self.tools
+            if tool.input_schema is not None
+        ]
+        if self.tool_choice.type == "tool":
+            return only_tool(tools, self.tool_choice.name)
+        return () if self.tool_choice.type == "none" else tuple(tools)
+
+    def request(self) -> Request:
+        system = _BILLING_LINE.sub("", _text(self.system))
+        parts = [part for message in self.messages for part in message.parts()]
+        return Request(
+            messages=gathered([Message("system", system), *parts] if system else parts),
+            sampling=self.sampling(),
+            max_tokens=self.max_tokens,
+            stop=self.stop_sequences,
+            thinking=self.thinking.type != "disabled",
+            reasoning_effort=self.output_config.effort,
+            resume=bool(parts) and parts[-1].role == "assistant",
+            schema=self.output_config.format.value or self.output_format.value,
+            tools=self._offered_tools(),
+            must_call=self.tool_choice.type in ("any", "tool"),
+            rotates=False,
+        )
+
+    def writer(self, model: str, prompt_tokens: int) -> Writer:
+        return MessageWriter(model, prompt_tokens, self.max_tokens)
+
+
+def read(body: object) -> Body:
+    return read_body(Body, body, _WAYS_OUT)

@@ -1,0 +1,121 @@
+"""What all the wire formats share: checking a body, its sampling fields, and the shape of an answer."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, StrictBool, StrictFloat, StrictInt
+
+from cutaway_engine import Event, Request, RequestError, Sampling
+
+from ..records import Record, RecordError, Truthy, checked
+
+MOST_MESSAGES = 50_000
+NO_LIMIT = 2**31 - 1
+
+Json = dict[str, Any]
+Kind = TypeVar("Kind")
+# Other servers' clients send -1 and "" for what is off.
+Limit = Annotated[StrictInt, AfterValidator(lambda count: NO_LIMIT if count == -1 else count)]
+Stops = Annotated[
+    tuple[str, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    AfterValidator(lambda stops: tuple(filter(None, stops))),
+]
+
+
+def read_body(kind: type[Kind], body: object, ways_out: Mapping[str, str]) -> Kind:
+    """`ways_out` says what to send instead, by the innermost of its names on the way to a value that does not fit."""
+    if isinstance(body, dict) and any(
+        isinstance(part, list) and len(part) > MOST_MESSAGES for part in body.values()
+    ):
+        raise RequestError(f"A request may hold {MOST_MESSAGES:,} messages. Leave out the oldest.")
+    try:
+        return checked(kind, body)
+    except RecordError as error:
+        advice = [ways_out[name] for name in map(str, error.place) if name in ways_out]
+        raise RequestError(advice[-1] if advice else f"{error}.") from None
+
+
+def function_tool(name: str, description: str, parameters: Mapping[str, Any]) -> Json:
+    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+
+def only_tool(tools: Iterable[Json], name: str) -> tuple[Json, ...]:
+    if named := [
+        tool for tool in tools if isinstance(tool.get("function"), dict) and tool["function"].get("name") == name
+    ]:
+        return (named[0],)
+    raise RequestError(f"tool_choice names “{name}”, which is not one of the tools.")
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a request was not answered, for each format to put in its own shape."""
+
+    status: int
+    message: str
+    code: str | None = None
+
+    def for_openai(self) -> Json:
+        kinds = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+        kind = kinds.get(self.status, "server_error" if self.status >= 500 else "invalid_request_error")
+        return {"error": {"message": self.message, "type": kind, "param": None, "code": self.code}}
+
+
+class Writer(ABC):
+    """Turns one reply's events into a stream's, and at their end into the whole answer."""
+
+    closing = "data: [DONE]\n\n"
+
+    def opening(self) -> list[Json]:
+        return []
+
+    @abstractmethod
+    def of(self, event: Event) -> Iterable[Json]: ...
+
+    @abstractmethod
+    def whole(self) -> Json: ...
+
+    def failure(self, failure: Failure) -> Json:
+        return failure.for_openai()
+
+    def frame(self, event: Json) -> str:
+        return f"data: {json.dumps(event)}\n\n"
+
+    def ping(self) -> str:
+        """Sent through a long silence, which clients would take for a dead server."""
+        return ": ping\n\n"
+
+
+class StreamOptions(Record):
+    """What one of OpenAI's streams should end with."""
+
+    include_usage: Truthy = False
+
+
+class Asking(Record):
+    """A request for a reply, in any format. The ranges of its numbers are the engine's to check."""
+
+    stream: StrictBool = False
+    temperature: StrictFloat | None = None
+    top_k: Annotated[StrictInt, AfterValidator(lambda count: 0 if count == -1 else count)] | None = None
+    top_p: StrictFloat | None = None
+    min_p: StrictFloat | None = None
+    repetition_penalty: StrictFloat | None = None
+    presence_penalty: StrictFloat | None = None
+    frequency_penalty: StrictFloat | None = None
+    logit_bias: dict[int, StrictFloat] | None = None
+    seed: StrictInt | None = None
+
+    def sampling(self) -> Sampling:
+        return Sampling(**self.model_dump(include={field.name for field in fields(Sampling)}, exclude_none=True))
+
+    @abstractmethod
+    def request(self) -> Request: ...
+
+    @abstractmethod
+    def writer(self, model: str, prompt_tokens: int) -> Writer:
+        """`prompt_tokens` is known only for a request that may not rotate."""

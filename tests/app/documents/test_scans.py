@@ -1,0 +1,55 @@
+import json
+from contextlib import closing
+
+import pypdfium2
+import pytest
+
+import samples
+import seeing
+from cutaway.documents import indexing
+from cutaway.documents.collections import Documents
+from cutaway.documents.readers import reading
+
+PAGES = ["The boiler was serviced in March", "The deposit is 1450 euros", "The garden gate sticks in winter"]
+
+
+def page(text, degrees):
+    lines = f"Notes for the tenant\n\n{text}\nand nothing else was agreed that day"
+    return seeing.sign(lines, size=(1240, 1754), points=36).rotate(degrees, fillcolor="white")
+
+
+@pytest.fixture
+def mixed(tmp_path):
+    """A typed page, then three scans that are slightly askew."""
+    first, *others = (page(text, degrees) for text, degrees in zip(PAGES, (1, -2.5, 2), strict=True))
+    scans = seeing.saved(first, "PDF", save_all=True, append_images=others, resolution=150)
+    document = pypdfium2.PdfDocument(samples.pdf(tmp_path / "typed.pdf", ["A typed cover"]))
+    document.import_pages(pypdfium2.PdfDocument(scans))
+    document.save(tmp_path / "lease.pdf")
+    return tmp_path / "lease.pdf"
+
+
+def test_an_askew_scan_is_the_first_source_and_is_marked(cutaway, mixed):
+    cutaway("docs", "add", "flat", mixed, "--keywords-only")
+    first = json.loads(cutaway("docs", "search", "flat", "How much is the deposit?", "--json").splitlines()[0])
+    first = first[0] if isinstance(first, list) else first
+    assert first["location"] == "page 3 (recognised text)" and "1450 euros" in first["text"]
+
+
+def test_scans_are_counted_off_and_can_be_stopped(mixed):
+    with closing(Documents(None)) as documents:
+        index = documents.attachments("a", private=True, create=True)
+        steps = []
+        with pytest.raises(InterruptedError):
+            for step in indexing.add_files(index, [mixed], lambda: len(steps) > 2):
+                steps.append(step.text)
+        assert steps[1:] == [f"Recognising scanned page {number} of 3 in lease.pdf" for number in (1, 2)]
+        assert not index.files()
+
+
+def test_a_picture_among_documents_is_read(tmp_path):
+    page(PAGES[1], 0).save(tmp_path / "receipt.jpg")
+    (tmp_path / "icon.png").write_bytes(seeing.saved(seeing.sign("x", size=(32, 32))))
+    [file] = [file for file in reading.files_in(tmp_path) if file.parent == tmp_path]
+    [passage], _ = reading.read(file)
+    assert "1450 euros" in passage.text and passage.location == "page 1 (recognised text)"
