@@ -28,6 +28,7 @@ hidden += modules_in("mlx") + collect_submodules("cutaway_engine")
 datas = [
     *collect_data_files("cutaway_resources"),
     *collect_data_files("cutaway_engine"),
+    *collect_data_files("chardet"),
     *collect_data_files("ziamath"),
     *collect_data_files("ziafont"),
     *collect_data_files("latex2mathml"),

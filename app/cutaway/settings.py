@@ -57,6 +57,7 @@ class ChatSettings:
     web: bool = False
     schema: Annotated[str, AfterValidator(_schema_text), SELF_CHECKING] = ""  # JSON, as it was typed
     server: str = ""  # the name of another server, which then answers in place of the engine
+    adapter: str = ""  # the name of one that was taught here. It applies while its own model answers
 
     def uses_tools(self, model_has_tools: bool) -> bool:
         return not self.schema and (model_has_tools if self.tools is None else self.tools)
@@ -72,8 +73,10 @@ class ChatSettings:
         return asdict(self)
 
     def with_reach_of(self, other: "ChatSettings") -> "ChatSettings":
-        """With another's server, web and collections: neither a preset nor an import decides what a chat sends."""
-        return replace(self, server=other.server, web=other.web, collections=other.collections)
+        """With another's server, web, collections and adapter: neither a preset nor an import decides what a chat sends."""
+        return replace(
+            self, server=other.server, web=other.web, collections=other.collections, adapter=other.adapter
+        )
 
 
 @dataclass(frozen=True, slots=True)

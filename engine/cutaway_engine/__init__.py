@@ -22,6 +22,7 @@ from .events import (
     Candidate,
     Candidates,
     Check,
+    Comparison,
     Description,
     Downloading,
     Embedded,
@@ -46,10 +47,14 @@ from .events import (
     Stats,
     Token,
     Tokenized,
+    Trained,
+    TrainingForecast,
+    TrainingStep,
     Weighed,
 )
 from .jobs.job import Job
 from .jobs.steps import interruptible
+from .lesson import Example, Lesson
 from .models.installed import Installed, Library, model_id
 from .net import HangUp, connect, connect_async, use_hub_token, watch_network
 from .picture import Picture, read_picture
@@ -66,6 +71,7 @@ __all__ = [
     "Candidate",
     "Candidates",
     "Check",
+    "Comparison",
     "Description",
     "Device",
     "Downloading",
@@ -74,6 +80,7 @@ __all__ = [
     "EngineError",
     "Event",
     "Eviction",
+    "Example",
     "FinishReason",
     "Finished",
     "Found",
@@ -83,6 +90,7 @@ __all__ = [
     "Installed",
     "Job",
     "LayerView",
+    "Lesson",
     "Library",
     "Loaded",
     "Loading",
@@ -109,6 +117,9 @@ __all__ = [
     "Tokenized",
     "TooLongError",
     "ToolCall",
+    "Trained",
+    "TrainingForecast",
+    "TrainingStep",
     "Weighed",
     "connect",
     "connect_async",

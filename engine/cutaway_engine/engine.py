@@ -5,6 +5,7 @@ Each method makes a job. Those that need MLX import their work when it starts, o
 
 import threading
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -26,15 +27,19 @@ from .events import (
     Scored,
     Token,
     Tokenized,
+    Trained,
+    TrainingForecast,
     Weighed,
 )
 from .jobs.job import Job
 from .jobs.scheduler import Priority
 from .jobs.steps import Steps, on_own_thread
+from .lesson import Lesson
 from .models import hub
 from .models.installed import Library
 from .picture import Picture
 from .request import ModelOptions, Request, Sampling
+from .training import process
 
 if TYPE_CHECKING:
     from .models.resident import ResidentModel
@@ -160,6 +165,18 @@ class Engine:
         """Vectors from a BERT model that is on disk. In the `background`, replies go first."""
         priority = priority_of_embedding(query=query, background=background, guest=guest)
         return self._jobs.submit(lambda _: self._jobs.models.embed(model, texts, query), priority)
+
+    # Training
+
+    def forecast_training(self, lesson: Lesson) -> Job[TrainingForecast]:
+        """Try a few steps, in a process of its own. Nothing is saved."""
+        prepare = partial(self._jobs.fetcher.prepare, lesson.options)
+        return self._jobs.beside(lambda job: process.run(lesson, prepare(job), job, only_forecast=True))
+
+    def train(self, lesson: Lesson) -> Job[Trained]:
+        """Train an adapter, in a process of its own. A lesson that was stopped goes on from where it was."""
+        prepare = partial(self._jobs.fetcher.prepare, lesson.options)
+        return self._jobs.beside(lambda job: process.run(lesson, prepare(job), job, only_forecast=False))
 
     # Analysis
 

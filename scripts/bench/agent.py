@@ -79,5 +79,5 @@ with served("--model", SMOL, "--window", 8192) as (ours, _), mlx_lm_server(quant
 for name, steps in zip(("Cutaway", "mlx_lm.server"), runs.values(), strict=True):
     seconds, prompts, read = zip(*steps, strict=True)
     print(
-        f"{name}: {sum(seconds):.1f} s; {len(steps)} steps from {prompts[0]:,} tokens; at most {max(read[1:])} read after the first"
+        f"{name}: {sum(seconds):.1f} s; {len(steps)} steps from {prompts[0]:,} tokens; then {max(read[1:])} at most"
     )

@@ -35,12 +35,16 @@ def _heading(recalled: Recalled) -> str:
     return f"{when}, in another chat:" if recalled.chat else f"{when}:"
 
 
+def as_shown(message: Recalled) -> str:
+    """Its line in a prompt."""
+    text = "…" * bool(message.start) + _OUR_TAG.sub("&lt;", message.text) + "…" * (message.end is not None)
+    return f"{message.role.capitalize()}: {text}"
+
+
 def as_text(recalled: Sequence[Recalled]) -> str:
     """Marked off so that nothing in it can close the marks."""
     lines = ["<earlier>", "Messages from long ago, for reference only."]
     for heading, messages in groupby(recalled, _heading):
         lines.append(heading)
-        for message in messages:
-            text = "…" * bool(message.start) + _OUR_TAG.sub("&lt;", message.text) + "…" * (message.end is not None)
-            lines.append(f"{message.role.capitalize()}: {text}")
+        lines += map(as_shown, messages)
     return "\n".join([*lines, "</earlier>", "", "Reply only to this new message:"])

@@ -11,6 +11,7 @@ from .. import catalogue
 from ..documents.citations import Source
 from ..settings import ChatSettings
 from ..text import wording
+from .check import AnswerCheck
 from .recalled import Recalled
 
 _MEASURED_FROM_AFAR = ("ttft_s", "decode_tps", "prompt_tokens", "completion_tokens")
@@ -63,6 +64,8 @@ class ReplyInfo(BaseModel):
     recalled_tokens: NonNegativeInt = 0
     attachments: tuple[str, ...] = ()  # the names of the files that came with a question
     picture_tokens: tuple[int, ...] = ()  # what each of a question's pictures took of the window
+    check: AnswerCheck | None = None
+    good: bool = False  # it was marked as an example to teach from
     barred: bool = False  # this message is never recalled
     call: ToolCall | None = None  # what a tool's message answers
     calls_tools: bool = False

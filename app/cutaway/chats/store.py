@@ -358,6 +358,13 @@ class Store:
             return [str(folder) for (folder,) in connection.execute(query)]
 
     @healing
+    def with_good_replies(self) -> list[str]:
+        with self.database.transaction() as connection:
+            query = """SELECT DISTINCT chat FROM messages JOIN chats ON chats.id = chat
+                WHERE deleted IS NULL AND instr(info, '"good": true') ORDER BY chat"""
+            return [str(chat) for (chat,) in connection.execute(query)]
+
+    @healing
     def using_collection(self, name: str) -> list[str]:
         """The chats whose settings may name it."""
         with self.database.transaction() as connection:

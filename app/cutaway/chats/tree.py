@@ -100,6 +100,11 @@ def relinked(info: ReplyInfo, ids: Mapping[Any, int | None]) -> ReplyInfo:
         twin = ids.get(recalled.message)
         return None if twin is None else replace(recalled, message=twin)
 
+    if info.check and info.recalled:
+        sentences = [
+            replace(found, recalled=ids.get(found.recalled, found.recalled) or 0) for found in info.check.sentences
+        ]
+        info |= ReplyInfo(check=replace(info.check, sentences=tuple(sentences)))
     return info.with_recalled(moved)
 
 

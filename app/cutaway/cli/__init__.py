@@ -11,7 +11,24 @@ import typer
 from ..errors import explain
 from ..preferences import Preferences
 from ..storage import logs, network_log
-from . import ask, bench, chats, decide, docs, doctor, evaluate, launcher, models, recall, run, score, serve, tokens
+from . import (
+    ask,
+    bench,
+    chats,
+    check,
+    decide,
+    docs,
+    doctor,
+    evaluate,
+    launcher,
+    models,
+    recall,
+    run,
+    score,
+    serve,
+    tokens,
+    train,
+)
 from .options import EngineFlags, takes_engine_flags
 from .progress import warn
 
@@ -19,6 +36,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(ask.ask)
 app.command()(run.run)
 app.command()(serve.serve)
+app.command()(check.check)
+app.command()(train.train)
 app.command()(decide.decide)
 app.command("eval")(evaluate.evaluate)
 app.command()(score.score)

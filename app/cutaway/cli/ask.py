@@ -31,7 +31,7 @@ from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import finish, follow, progress_bar, report_problems, warn, with_progress
 
 
-def _attach(services: Services, chat: Chat, roots: list[Path]) -> None:
+def attach(services: Services, chat: Chat, roots: list[Path]) -> None:
     index = services.documents.attachments(chat.id, private=True, create=True)
     assert index
     follow(indexing.add_files(index, [file for root in roots for file in reading.files_in(root)]))
@@ -40,7 +40,7 @@ def _attach(services: Services, chat: Chat, roots: list[Path]) -> None:
         raise AppError("None of the files could be read, so nothing was asked.")
 
 
-def _embed_if_too_long(services: Services, chat: Chat, request: Request) -> None:
+def embed_if_too_long(services: Services, chat: Chat, request: Request) -> None:
     """Files that fit the window whole need no search, and so no embeddings."""
     engine = services.engine
     attached = services.attachments(chat)
@@ -177,14 +177,14 @@ def ask(
         for name in settings.collections:
             follow(indexing.refresh(services.documents.collection(name)))
         if file:
-            _attach(services, chat, file)
+            attach(services, chat, file)
         model = finish(engine.load(flags.options()))
         if image and not model.sees:
             raise AppError(_cannot_see(engine, model))
         attached = services.attachments(chat)
         in_full = [entry.path for entry in attached.files()] if attached and whole else []
         if not whole:
-            _embed_if_too_long(services, chat, request)
+            embed_if_too_long(services, chat, request)
         if not model.has_template:
             warn("This is a base model, with no chat template: it completes your text.")
         with closing(Store(None)) as store:

@@ -3,7 +3,20 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from cutaway_engine import CacheSize, Description, Downloading, Event, Loading, Piece, Prefill, Stats, format_bytes
+from cutaway_engine import (
+    CacheSize,
+    Description,
+    Downloading,
+    Event,
+    Lesson,
+    Loading,
+    Piece,
+    Prefill,
+    Stats,
+    Trained,
+    TrainingForecast,
+    format_bytes,
+)
 
 _STAGES = {
     "starting": "Starting the engine",
@@ -140,3 +153,19 @@ def window_cost(cache: CacheSize, window: int, active_bytes: int) -> str:
 def moment(seconds: float) -> str:
     time = datetime.fromtimestamp(seconds)
     return f"{time.day} {time:%b %Y, %H:%M}"
+
+
+def lesson_forecast(lesson: Lesson, forecast: TrainingForecast) -> str:
+    trained, held_out = lesson.split()
+    resumed = f" It goes on from step {forecast.steps_done:,}." if forecast.steps_done else ""
+    return (
+        f"{count(len(trained), 'example')} to learn from, and {len(held_out):,} held out. "
+        f"About {duration(forecast.seconds)} and {format_bytes(forecast.memory_bytes)} of memory.{resumed}"
+    )
+
+
+def lesson_result(trained: Trained) -> str:
+    if not trained.best_step:
+        return "No step lowered the held-out loss, so the adapter changes nothing. Try more examples."
+    fall = f"from {trained.loss_before:.2f} to {trained.loss_after:.2f}"
+    return f"The held-out loss fell {fall}, at step {trained.best_step:,}."

@@ -10,6 +10,7 @@ from ..chats.tree import Node
 from ..documents.citations import Source
 from ..preferences import ZOOM_RANGE
 from .chat.approval import ApprovalBar
+from .chat.check_view import CheckView
 from .chat.composer import Composer
 from .chat.editor import files_in, picture_in
 from .chat.header import Header
@@ -36,6 +37,7 @@ from .state.notices import Notice
 from .state.read_ahead import ReadAhead
 from .state.serving import Serving
 from .state.session import Session
+from .teaching.page import TeachingPage
 from .widgets import dock
 from .widgets.banner import Banner
 from .widgets.parts import Button, centred, column, frame, row
@@ -80,12 +82,14 @@ class Workspace(QMainWindow):
         self.queue = Queue(session)
         self.dock = dock.Dock()
         self.sources: Sources | None = None
+        self.check_view: CheckView | None = None
         self.banner = Banner()
         self.composer = Composer(session, self.documents, lambda: self.show_settings("Tools"))
         self.approval = ApprovalBar(session)
         self.panel = panel.Panel(session, self.candidates, self.toggle_panel)
         self.sidebar.footer.addWidget(Button("  Models", self.show_library, "row", "cube"))
         self.sidebar.footer.addWidget(Button("  Documents", self.show_documents, "row", "folder-simple"))
+        self.sidebar.footer.addWidget(Button("  Teach", self.show_teaching, "row", "graduation-cap"))
         self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
@@ -109,6 +113,7 @@ class Workspace(QMainWindow):
         self._middle = frame("canvas", middle)
         self.library: LibraryPage | None = None  # built when it is first opened
         self.documents_page: DocumentsPage | None = None
+        self.teaching: TeachingPage | None = None
         self._places = QStackedWidget()
         for stack in (self._places, self.pages):  # or a page that is not shown would hold the width
             stack.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
@@ -144,6 +149,7 @@ class Workspace(QMainWindow):
         self.composer.editor.textChanged.connect(self.read_ahead.schedule)
         self.read_ahead.measured.connect(self.composer.show_room)
         self.transcript_actions.sources_asked.connect(self.show_sources)
+        self.transcript_actions.check_asked.connect(self.show_check)
         self.dock.changed.connect(self._dock_changed)
         for signal in (self.sidebar.chat_clicked, session.open_chat.begun):
             signal.connect(self.show_chat)
@@ -154,23 +160,25 @@ class Workspace(QMainWindow):
             session.preferences.watch(name, self._arrange)
         QShortcut(QKeySequence("Esc"), self, self.escape)
 
-    def show_library(self) -> None:
-        if self.library is None:
-            self.library = LibraryPage(self.session, self.show_chat)
-            self._places.addWidget(self.library)
-            follow_zoom(self.library)
-        self._places.setCurrentWidget(self.library)
+    def _go_to(self, page: LibraryPage | DocumentsPage | TeachingPage) -> None:
+        if self._places.indexOf(page) < 0:
+            self._places.addWidget(page)
+            follow_zoom(page)
+        self._places.setCurrentWidget(page)
         self._make_way()
-        self.library.enter()
+        page.enter()
+
+    def show_library(self) -> None:
+        self.library = self.library or LibraryPage(self.session, self.show_chat)
+        self._go_to(self.library)
 
     def show_documents(self) -> None:
-        if self.documents_page is None:
-            self.documents_page = DocumentsPage(self.documents, self.show_chat)
-            self._places.addWidget(self.documents_page)
-            follow_zoom(self.documents_page)
-        self._places.setCurrentWidget(self.documents_page)
-        self._make_way()
-        self.documents_page.enter()
+        self.documents_page = self.documents_page or DocumentsPage(self.documents, self.show_chat)
+        self._go_to(self.documents_page)
+
+    def show_teaching(self) -> None:
+        self.teaching = self.teaching or TeachingPage(self.session, self.show_chat)
+        self._go_to(self.teaching)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if (files_in(event.mimeData()) or event.mimeData().hasImage()) and not self._places.currentIndex():
@@ -197,6 +205,11 @@ class Workspace(QMainWindow):
         self.dock.present("Sources", self.sources)
         self.sources.present(sources, number)
 
+    def show_check(self, reply: Node) -> None:
+        self.check_view = self.check_view or CheckView()
+        self.dock.present("Check", self.check_view)
+        self.check_view.present(self.session.chat, reply)
+
     def show_chat(self) -> None:
         self._make_way()
         self._places.setCurrentIndex(0)
@@ -209,7 +222,7 @@ class Workspace(QMainWindow):
     def _opened(self) -> None:
         self._places.setCurrentIndex(0)
         self.find_bar.finish()
-        if self.dock.page is self.sources:
+        if self.dock.page in (self.sources, self.check_view):
             self.dock.put_away()
         if not (self.sidebar.view.hasFocus() or self.sidebar.search.hasFocus()):
             self.composer.setFocus()

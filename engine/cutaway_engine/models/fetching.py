@@ -59,7 +59,7 @@ class Fetcher:
             yield None  # a job that was stopped ends here
         return folder
 
-    def prepare(self, options: ModelOptions, job: Job[Prepared]) -> Steps:
+    def prepare(self, options: ModelOptions, job: Job[Any]) -> Steps:
         folder = yield from self.fetch(options, job)
         quantising = self._submit(lambda _: self._manager.quantise(options, folder), Priority.LIBRARY)
         try:

@@ -112,7 +112,7 @@ def bits_of(config: dict[str, Any]) -> int | None:
     return (config.get("quantization") or {}).get("bits")
 
 
-def _open(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
+def open_weights(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
     """The model with no weight read yet."""
     config = read_config(folder)
     repairs = mlx_lm_compat.config_repairs(config)
@@ -155,7 +155,7 @@ def windows(forecast: Forecast, config: dict[str, Any], memory: int) -> tuple[in
 
 
 def _packed(options: ModelOptions, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
-    module, config = _open(folder)
+    module, config = open_weights(folder)
     if options.bits and not is_quantised(config):
         config["quantization"] = quantize.quantize(module, options.bits)
     return module, config

@@ -104,9 +104,16 @@ class LastRows(nn.Module):  # type: ignore[misc]
         self.norm = norm
         self.rows = 0  # 0 is all of them
         self.keep: Callable[[mx.array], object] | None = None  # is given every position's state
+        self.pick(())
+
+    def pick(self, places: Sequence[int]) -> None:
+        """In training, the positions that are wanted of a whole batch."""
+        self.__dict__["picked"] = list(places)  # a module would take a list for parameters
 
     def __call__(self, hidden: mx.array) -> Any:
         # hidden: [batch, tokens, width]
+        if self.picked:
+            return self.norm(hidden.flatten(0, 1)[mx.array(self.picked)][None])
         if self.keep is None:
             return self.norm(hidden[:, -self.rows :] if hidden.ndim == 3 else hidden)
         hidden = self.norm(hidden)

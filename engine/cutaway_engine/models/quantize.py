@@ -111,10 +111,16 @@ def fit_to_cpu(module: nn.Module) -> bool:
     packed = [part for part in module.modules() if "scales" in part]
     if packed and device.detect_device().has_kernels and all(map(_has_fast_kernel, packed)):
         return False
-    dequantize_model(module)  # the values stay those of the quantised model
+    expand(module)
+    return True
+
+
+def expand(module: nn.Module) -> None:
+    """To f32, lazily. The values stay those of the quantised model."""
+    module.set_dtype(mx.float32)
+    dequantize_model(module)
     module.update(tree_map(_as_f32, module.parameters()))
     module.eval()
-    return True
 
 
 def _as_f32(array: mx.array) -> mx.array:

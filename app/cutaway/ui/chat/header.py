@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 from cutaway_engine import format_bytes
 
 from ... import catalogue
+from ...teaching import adapters
 from ..state.session import Session
 from ..widgets.parts import (
     Button,
@@ -98,8 +99,11 @@ class Header(QFrame):
         self.model.setText(f"\u202a{mnemonic_safe(name)} \u202c")
         self.badge.setVisible(info is not None and not is_narrow)
         if info:
+            adapter = session.model.adapter_for(session.chat.settings)
             self.badge.setText(
-                (f"{info.bits}-bit" if info.bits else "Full") + ("" if info.has_template else " · Base model")
+                (f"{info.bits}-bit" if info.bits else "Full")
+                + ("" if info.has_template else " · Base model")
+                + (f" · {adapter.name[:18]}" if adapter else "")
             )
         self.confidence.setVisible(not (remote or is_narrow))  # the View menu has it too
         glyph, tone = ("arrow-square-out-bold", "error") if remote else ("lock-simple-fill", "ok")
@@ -126,6 +130,14 @@ class Header(QFrame):
                 text,
                 partial(session.open_chat.use_model, choice),
                 checked=choice == model.options.model and not settings.server,
+            )
+        menu.addSeparator()
+        for name in adapters.for_model(model.options.model):
+            chosen = replace(settings, server="", adapter="" if name == settings.adapter else name)
+            menu.add(
+                f"With the Adapter “{name}”",
+                partial(session.open_chat.set_settings, chosen),
+                checked=name == settings.adapter,
             )
         menu.addSeparator()
         for name in sorted(session.preferences.servers):

@@ -44,6 +44,20 @@ def _index_at(node: Node, offset: int) -> int:
     return node.trace.index_at(offset if offset >= 0 else offset - REASONING_BASE, reasoning=offset < 0)
 
 
+def _doubts(node: Node, start: int, end: int) -> list[Mark]:
+    """The sentences that a check has marked. They show while Confidence is off."""
+    return [
+        Mark(
+            found.start,
+            found.end,
+            colour("tint_medium" if found.is_doubted else "tint_light"),
+            _Line.DashLine if found.is_doubted else _Line.DotLine,
+        )
+        for found in (node.info.check.sentences if node.info.check else ())
+        if found.start < end and start < found.end and (found.is_doubted or found.basis == "none")
+    ]
+
+
 class Legend(Gauge):
     """Says what the tints mean."""
 
@@ -96,7 +110,7 @@ class Tints(QObject):
 
     def _marks(self, node: Node, start: int, end: int) -> list[Mark]:
         if not (self._lens.enabled and node.trace):
-            return []
+            return _doubts(node, start, end)
         marks = []
         for index in range(_index_at(node, start), min(_index_at(node, end) + 1, len(node.trace.steps))):
             _, _, tone, line = next(band for band in BANDS if node.trace.steps[index].probability >= band[0])

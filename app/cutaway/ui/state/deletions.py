@@ -9,6 +9,7 @@ from ...answering.erase import erase_chats
 from ...answering.services import Services
 from ...chats.tree import Chat
 from ...errors import StorageError
+from ...teaching import adapters
 from ...text.wording import count
 from .chat_list import ChatList
 from .notices import Notice, Notices
@@ -54,8 +55,12 @@ class Deletions(QObject):
                 self.deleted.emit(chat.id)
             what = count(len(hidden), "chat") if hidden[1:] else f"“{hidden[0].title or 'New chat'}”"
             undo = ("Undo", self.undo)
+            taught = adapters.taught_by([chat.id for chat in hidden])
+            lasting = (
+                f" What it taught stays in the adapter “{taught[0]}”, until that is deleted." if taught else ""
+            )
             self._notices.tell(
-                Notice(f"Deleted {what}.", undo, is_error=False, seconds=UNDO_SECONDS, is_lasting=True)
+                Notice(f"Deleted {what}.{lasting}", undo, is_error=False, seconds=UNDO_SECONDS, is_lasting=True)
             )
 
     def undo(self) -> None:

@@ -21,6 +21,8 @@ from cutaway_engine import (
 from ... import catalogue
 from ...errors import explain
 from ...preferences import Bits, Preferences
+from ...settings import ChatSettings
+from ...teaching import adapters
 from ...text.wording import progress_of
 from .worker import Follower
 
@@ -45,6 +47,7 @@ class ModelState(QObject):
         self.fraction = 0.0
         self.is_gated = False  # that is why it failed
         self._job: Job[Loaded] | None = None
+        self.taught: Path | None = None  # a chat's own adapter, which stands in for that of the options
         preferences.watch("kv_bits", self._reload)
         preferences.watch("offline", self._stop_download_if_offline)
 
@@ -86,13 +89,26 @@ class ModelState(QObject):
     def choose(self, model: str) -> None:
         if model != self.options.model:  # an adapter or a draft model belongs to one model
             self.options = replace(self.options, model=model, adapter=None, draft_model=None, window=None)
+            self.taught = None
         elif self.takes_requests:
             return
         self.load()
 
+    def adapter_for(self, settings: ChatSettings) -> Path | None:
+        """None if the chat's has been deleted, or is another model's."""
+        adapter = adapters.for_model(self.options.model).get(settings.adapter) if settings.adapter else None
+        return adapter.folder if adapter else None
+
+    def make_ready_for(self, settings: ChatSettings) -> None:
+        """Load the model again if this chat wants another adapter than the last did."""
+        if not settings.server and (wanted := self.adapter_for(settings)) != self.taught:
+            self.taught = wanted
+            self.load()
+
     def load(self) -> None:
         self.cancel()
         options = replace(self.options, kv_bits=self.options.kv_bits or self._preferences.kv_bits or None)
+        options = replace(options, adapter=self.taught or options.adapter)
         self.phase = "loading" if self.is_downloaded(options.model) else "downloading"
         self.info = None
         self.status = "Starting the engine"

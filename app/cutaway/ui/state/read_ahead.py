@@ -62,7 +62,8 @@ class ReadAhead(QObject):
         Follower(self, job, on_end=measured)
         # Continue needs a cut reply as it was written, and reading ahead may rewrite it.
         awaits_question = chat.leaf is not None and chat.nodes[chat.leaf].status == "done"
-        if session.preferences.read_ahead and session.turn is None and (chat.has_draft or awaits_question):
+        is_idle = session.turn is None and session.model.taught == session.model.adapter_for(chat.settings)
+        if session.preferences.read_ahead and is_idle and (chat.has_draft or awaits_question):
             # A draft that cannot be read is not an error yet: Send reports it.
             self._reading = session.engine.read_ahead(request)
             Follower(self, self._reading, advanced)

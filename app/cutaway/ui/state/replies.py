@@ -180,6 +180,7 @@ class Replies(QObject):
         chat.updated = time.time()
         reply.status = "writing"
         self._open.save(*chat.path()[-2:], chat=chat)
+        self._model.make_ready_for(settings)
         model = settings.server or self._model.options.model
         store = self._chats.store_of(chat)
         self.turn = turn = Turn(

@@ -14,6 +14,7 @@ from ...preferences import Preferences
 from ...storage import network_log, paths
 from ...storage.ownership import owning
 from .chat_list import ChatList
+from .checks import Checks
 from .deletions import Deletions
 from .filing import Filing
 from .gauges import Gauges
@@ -58,6 +59,7 @@ class Session(QObject):
         self.replies = replies = Replies(self, services, model, chats, open_chat, notices)
         self.outbox = Outbox(self, model, open_chat, replies, notices)
         self.pictures = DraftPictures(self, self.engine, model, open_chat, notices)
+        self.checks = Checks(self, self.engine, model, chats, open_chat, notices)
         self.gauges = Gauges(self, open_chat, replies)
         self.pins = Pins(self, self.engine, model, open_chat, notices)
         self.recall = RecallState(self, services, chats, open_chat, replies, notices)

@@ -41,6 +41,7 @@ class TranscriptActions(QObject):
 
     edit_ended = Signal()
     sources_asked = Signal(object, int)  # the passages, and the number of the one to show
+    check_asked = Signal(object)  # the reply whose check is to be shown
     inspector_asked = Signal(str, object)  # a tab, and a reply
 
     def __init__(self, view: Transcript, session: Session) -> None:
@@ -122,6 +123,8 @@ class TranscriptActions(QObject):
                 "edit": self.edit,
                 "pin": session.pins.toggle,
                 "continue": session.replies.resume,
+                "check": session.checks.check,
+                "checked": self.check_asked.emit,
                 "whole": session.replies.read_it_all,
                 "unbar": partial(session.recall.toggle_bar, session.chat),
             }
@@ -224,6 +227,11 @@ class TranscriptActions(QObject):
                 menu.add("Read It All", lambda: session.replies.read_it_all(node))
             if not session.chat.settings.server:
                 menu.add(f"{MORE_ANSWERS} More Answers", lambda: session.replies.more_answers(node))
+                menu.add("Check This Answer", lambda: session.checks.check(node), enabled=bool(node.content))
+            if node.info.check:
+                menu.add("Show the Check", lambda: self.check_asked.emit(node))
+            if node.status == "done" and not session.chat.private:
+                menu.add("Good Example", lambda: session.checks.toggle_good(node), checked=node.info.good)
             menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
             menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
             if any(earlier.role == "user" for earlier in view.rows.nodes[:index]):

@@ -7,6 +7,7 @@ from functools import partial
 
 from PySide6.QtCore import QPointF, QRectF
 
+from ....chats.check import AnswerCheck
 from ....chats.recalled import Recalled
 from ....chats.transfer.captions import SPEAKERS
 from ....chats.tree import Node
@@ -226,4 +227,15 @@ def pictures_box(node: Node, width: float) -> Box:
                 )
             right = area.left() - 6
         box.height += line
+    return box
+
+
+def check_box(check: AnswerCheck, width: float) -> Box:
+    box = Box(theme.px(24))
+    glyph, tone = ("equals-bold", "ok") if check.is_consistent else ("warning-circle", "pinned")
+    mark = box.glyph(glyph, QPointF(theme.px(7), box.height / 2), tone, 13)
+    words = box.caption(check.verdict(), theme.px(20), box.height / 2, "text", 500, width - theme.px(20))
+    box.spots.append(
+        Spot(words.united(mark).adjusted(0, 0, 6, 0), "checked", "Show the other answers, and what is marked")
+    )
     return box

@@ -241,6 +241,8 @@ class MessageLayout:
             return
         if setting.given or node.info.unseen or node.info.whole:
             self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
+        if node.info.check:
+            self._add(cards.check_box(node.info.check, setting.width), 6)
         if node.info.unapplied:
             self._add(cards.note(wording.unapplied(node.info.unapplied), "info", setting.width), 8)
         self._add(self._footer(setting), 4)
@@ -315,9 +317,16 @@ class MessageLayout:
             box.caption(setting.figures, x, middle, most=setting.width - x)
             return box
         tools = [("copy", "copy", "Copy"), ("arrows-clockwise", "regenerate", "Regenerate")]
+        tools += (
+            [("scales", "check", "Check this answer")]
+            if node.content and node.parent and not node.info.server
+            else []
+        )
         right = self._stepper(box, self._tools(box, setting.width, tools), setting.version)
         right = self._memory_mark(box, right, setting)
-        if ending := _ENDINGS.get(node.status, "Edited" if node.info.edited else ""):
+        if ending := _ENDINGS.get(
+            node.status, "Good example" if node.info.good else "Edited" if node.info.edited else ""
+        ):
             x = box.caption(ending, x, middle, "secondary", 500).right() + 14
         if setting.is_last and node.status != "done":
             word, action = (

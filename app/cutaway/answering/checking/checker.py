@@ -1,0 +1,165 @@
+"""A check from start to end. Its requests are the background's, so they copy the chat's cache and leave it as it is."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from cutaway_engine import Engine, Finished, Job, Message, Request, Token
+
+from ...chats import recalled
+from ...chats.check import AnswerCheck, Sentence
+from ...chats.tree import Chat, Node
+from ...documents import citations
+from ...documents.indexing import Progress
+from ...settings import DEFAULT_PRESET, built_in_presets
+from . import claims
+
+SAMPLES = 6
+_LEAST_TOKENS = 48  # that another answer may take, or else half as much again as the reply
+_LEAST_LOSS = 2.0  # nats that a sentence must lose without a passage to rest on it: seven times less likely
+
+
+@dataclass(frozen=True, slots=True)
+class _Passage:
+    """A source or a recalled message, as it stands in the prompt."""
+
+    text: str
+    source: int = 0
+    recalled: int = 0
+
+
+def _without(request: Request, passages: Sequence[_Passage]) -> Request:
+    """Their marks stay, so that all before them is still in the cache."""
+
+    def emptied(message: Message) -> Message:
+        text = message.content
+        for passage in passages if message.role != "assistant" else ():
+            text = text.replace(passage.text, "", 1)
+        return replace(message, content=text)
+
+    return replace(request, messages=tuple(map(emptied, request.messages)))
+
+
+class Checker:
+    """Checks one reply. `steps` blocks, and leaves the `result`."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        chat: Chat,
+        reply: Node,
+        request: Request,
+        samples: int = SAMPLES,
+        seed: int | None = None,
+    ) -> None:
+        """`request` is the one that the reply answered."""
+        self._engine = engine
+        self._reply = reply
+        self._request = replace(request, background=True, top_logprobs=None)
+        self._samples = samples
+        self._seed = seed
+        self._question = next((node.content for node in reversed(chat.path(reply.id)) if node.role == "user"), "")
+        self._passages = [
+            _Passage(citations.as_shown(source), source=source.number) for source in chat.given(reply)
+        ]
+        self._passages += [
+            _Passage(recalled.as_shown(found), recalled=found.message) for found in reply.info.recalled
+        ]
+        self._job: Job[Any] = Job()
+        self._is_stopped = False
+        self.result: AnswerCheck | None = None
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._job.stop()
+
+    def _tokens(self, job: Job[Any]) -> Iterator[Token]:
+        """Raises InterruptedError, also if the model goes."""
+        self._job = job
+        if self._is_stopped:
+            job.stop()
+        yield from (event for event in job if isinstance(event, Token))
+        if job.stopped:
+            raise InterruptedError
+
+    def _ask_again(self) -> Generator[Progress, None, list[str]]:
+        stats = self._reply.info.stats
+        length = stats.completion_tokens if stats else len(self._reply.content + self._reply.reasoning) // 3
+        room = max(length * (3 if self._reply.reasoning else 1) * 3 // 2, _LEAST_TOKENS)
+        # The usual controls, whatever the chat's are: at a low temperature any answer would pass for consistent.
+        sampling = replace(
+            built_in_presets()[DEFAULT_PRESET], seed=self._seed, logit_bias=self._request.sampling.logit_bias
+        )
+        request = replace(
+            self._request, sampling=sampling, n=self._samples, max_tokens=min(room, self._request.max_tokens)
+        )
+        job = self._engine.generate(request)
+        for written, _ in enumerate(self._tokens(job)):
+            yield Progress(f"Asking again {self._samples} times", written / (self._samples * request.max_tokens))
+        finished: Finished = job.result()
+        return [sample.text for sample in finished.samples]
+
+    def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[_Passage]) -> list[float]:
+        """Each sentence's log-probability."""
+        reply = Message("assistant", self._reply.content)
+        request = _without(
+            replace(self._request, messages=(*self._request.messages, reply), resume=True, thinking=False), left_out
+        )
+        tokens = list(self._tokens(self._engine.replay(request)))
+        place = len(reply.content) - sum(len(token.text) for token in tokens)
+        scores = [0.0] * len(sentences)
+        for token in tokens:
+            place += len(token.text)
+            for number, sentence in enumerate(sentences):
+                scores[number] += (
+                    token.logprob.logprob if token.logprob and sentence.start < place <= sentence.end else 0
+                )
+        return scores
+
+    def _trace(self, sentences: Sequence[Sentence]) -> Generator[Progress, None, list[Sentence]]:
+        """A sentence rests on the passage without which it becomes least likely."""
+        trials = [[], *([passage] for passage in self._passages), *([self._passages] if self._passages[1:] else [])]
+        scores = []
+        for number, left_out in enumerate(trials):
+            yield Progress("Leaving each passage out in turn", number / len(trials))
+            scores.append(self._scores(sentences, left_out))
+        traced = []
+        for sentence, (whole, *lessened) in zip(sentences, zip(*scores, strict=True), strict=True):
+            score, passage = min(zip(lessened, self._passages, strict=False), key=lambda pair: pair[0])
+            if whole - score >= _LEAST_LOSS:
+                traced.append(replace(sentence, basis="passage", source=passage.source, recalled=passage.recalled))
+            else:
+                traced.append(replace(sentence, basis="several" if whole - lessened[-1] >= _LEAST_LOSS else "none"))
+        return traced
+
+    def steps(self) -> Iterator[Progress]:
+        yield Progress(f"Asking again {self._samples} times", 0)
+        check = claims.compare(self._question, self._reply.content, (yield from self._ask_again()))
+        if self._passages and check.sentences:
+            check = replace(check, sentences=tuple((yield from self._trace(check.sentences))))
+        self.result = check
+
+
+def remarks_on(chat: Chat, reply: Node, sentence: Sentence) -> str:
+    """What a check found of one sentence, in words."""
+    remarks = []
+    if sentence.doubted:
+        remarks.append(f"Most other answers do not have: {', '.join(sentence.doubted[:8])}.")
+    elif sentence.is_doubted:
+        remarks.append("Most other answers do not bear it out.")
+    remarks += [
+        f"Rests on [{source.number}] {source.title}."
+        for source in chat.given(reply)
+        if source.number == sentence.source
+    ]
+    if sentence.basis == "passage" and not sentence.source:
+        texts = [
+            " ".join(found.text.split())[:80] for found in reply.info.recalled if found.message == sentence.recalled
+        ]
+        remarks.append(
+            f"Rests on the recalled message “{texts[0]}”." if texts else "Rests on a message that has been erased."
+        )
+    remarks += {"several": ["Rests on what several passages say."], "none": ["Rests on no passage."]}.get(
+        sentence.basis, []
+    )
+    return " ".join(remarks)

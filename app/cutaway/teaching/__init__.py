@@ -1,0 +1,1 @@
+"""Teaching a model: where examples come from, and the adapters that were made."""

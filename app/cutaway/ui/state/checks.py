@@ -1,0 +1,93 @@
+"""Checking a reply in the background, and marking one as a good example."""
+
+from PySide6.QtCore import QObject
+
+from cutaway_engine import Engine
+
+from ... import catalogue
+from ...answering.checking.checker import Checker
+from ...chats.reply_info import ReplyInfo
+from ...chats.tree import Chat, Node
+from ...documents.indexing import Progress
+from .chat_list import ChatList
+from .model import ModelState
+from .notices import Notice, Notices
+from .open_chat import OpenChat
+from .worker import Follower
+
+
+class Checks(QObject):
+    """Owns the check that is running. There is one at a time."""
+
+    def __init__(
+        self,
+        parent: QObject,
+        engine: Engine,
+        model: ModelState,
+        chats: ChatList,
+        open_chat: OpenChat,
+        notices: Notices,
+    ) -> None:
+        super().__init__(parent)
+        self._engine = engine
+        self._model = model
+        self._chats = chats
+        self._open = open_chat
+        self._notices = notices
+        self.running: Checker | None = None
+        self._notice = Notice("")
+
+    def _keep(self, chat: Chat, reply: Node, info: ReplyInfo) -> None:
+        if reply.id in chat.nodes and not chat.deleted:
+            reply.info |= info
+            self._chats.save(chat, [reply])
+            self._open.branch_changed.emit()
+
+    def toggle_good(self, reply: Node) -> None:
+        self._keep(self._open.chat, reply, ReplyInfo(good=not reply.info.good))
+
+    def _show(self, steps: list[Progress]) -> None:
+        text = f"Checking the answer. {steps[-1].text}…"
+        self._notice = Notice(
+            text, ("Stop", self.stop), is_error=False, progress=steps[-1].fraction, is_lasting=True
+        )
+        self._notices.tell(self._notice)
+
+    def _obstacle(self, reply: Node) -> str:
+        if self.running:
+            return "Another answer is being checked. Wait for it, or stop it."
+        if self._open.chat.settings.server or reply.info.server:
+            return (
+                "A check needs the model that wrote the answer on this machine, and this chat uses another server."
+            )
+        if (
+            reply.info.model
+            and reply.info.model != self._model.options.model
+            and self._model.is_downloaded(reply.info.model)
+        ):
+            return f"{catalogue.display_name(reply.info.model)} wrote this answer. Choose that model to check it."
+        return ""
+
+    def check(self, reply: Node) -> None:
+        if obstacle := self._obstacle(reply):
+            self._notices.warn(obstacle)
+            return
+        chat = self._open.chat
+        self._model.make_ready_for(reply.info.settings or chat.settings)
+        self._model.wake()
+        self.running = checker = Checker(
+            self._engine, chat, reply, self._open.request(chat.path(reply.id)[:-1], reply)
+        )
+
+        def ended(error: Exception | None) -> None:
+            self.running = None
+            self._notices.withdraw(self._notice)
+            self._notices.report(None if isinstance(error, InterruptedError) else error)
+            if checker.result:
+                self._keep(chat, reply, ReplyInfo(check=checker.result))
+
+        Follower(self, checker.steps(), self._show, ended, frame_ms=200)
+
+    def stop(self) -> None:
+        if self.running:
+            self.running.stop()

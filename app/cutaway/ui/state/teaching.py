@@ -1,0 +1,174 @@
+"""A lesson in the window: its examples, its forecast, and its training. No widgets."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from PySide6.QtCore import QObject, Signal
+
+from cutaway_engine import EngineError, Event, Example, Job, Lesson, Trained, TrainingForecast, TrainingStep
+
+from ...chats.store import Store
+from ...errors import AppError, explain
+from ...teaching import adapters, examples
+from ...text import wording
+from .session import Session
+from .worker import Follower
+
+Phase = Literal["empty", "reading", "chosen", "forecasting", "ready", "training", "stopping", "done"]
+_COMPARED = 3
+
+
+class Teaching(QObject):
+    """Owns the lesson, and the job that works on it."""
+
+    changed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self.phase: Phase = "empty"
+        self.source = ""
+        self.examples: tuple[Example, ...] = ()
+        self.lesson: Lesson | None = None
+        self.status = ""
+        self.problem = ""
+        self.steps: list[TrainingStep] = []
+        self.trained: Trained | None = None
+        self._job: Job[Any] = Job()
+
+    @property
+    def is_busy(self) -> bool:
+        return self.phase in ("reading", "forecasting", "training", "stopping")
+
+    def _enter(self, phase: Phase, error: Exception | None = None) -> None:
+        self.phase = phase
+        self.problem = explain(error) if error else ""
+        self.changed.emit()
+
+    # Choosing examples
+
+    def _read(self, source: str, read: Callable[[], list[Example]]) -> None:
+        def reading() -> Iterator[list[Example]]:
+            yield read()
+
+        def arrived(found: list[list[Example]]) -> None:
+            self.examples = tuple(found[0])
+            self.status = f"{wording.count(len(self.examples), 'example')} from {source}."
+
+        self.source = source
+        self.examples = ()
+        self.status = ""
+        self.steps = []
+        self.trained = None
+        self._enter("reading")
+        Follower(self, reading(), arrived, lambda error: self._enter("empty" if error else "chosen", error))
+
+    def _from_chats(self, read: Callable[[Store], list[Example]]) -> list[Example]:
+        with closing(self._session.chats.saved.another()) as store:
+            return read(store)
+
+    def choose_file(self, file: Path) -> None:
+        self._read(file.name, partial(examples.from_file, file))
+
+    def choose_folder(self, folder: str) -> None:
+        self._read(
+            f"the folder “{folder}”", partial(self._from_chats, partial(examples.from_folder, folder=folder))
+        )
+
+    def choose_good(self) -> None:
+        self._read("the replies marked as good", partial(self._from_chats, examples.marked_good))
+
+    def revise(self) -> None:
+        """The name or the steps have changed, so the forecast no longer holds."""
+        if self.phase in ("ready", "done"):
+            self._enter("chosen")
+
+    # Running
+
+    def _take(self, events: list[Event]) -> None:
+        assert self.lesson
+        for event in events:
+            if isinstance(event, TrainingForecast):
+                self.status = wording.lesson_forecast(self.lesson, event)
+            elif isinstance(event, TrainingStep):
+                self.steps.append(event)
+            elif isinstance(event, Trained):
+                self.trained = event
+                self.status = wording.lesson_result(event)
+            elif progress := wording.progress_of(event):
+                self.status = progress[0]
+        self.changed.emit()
+
+    def _run(self, start: Callable[[Lesson], Job[Any]], phase: Phase, then: Phase) -> None:
+        assert self.lesson
+        if self._session.turn:
+            self._enter(
+                self.phase, AppError("A reply is still being written. Stop it first: training needs the memory.")
+            )
+            return
+        self._session.model.unload()
+        self.steps = []
+        self.trained = None
+        self._job = job = start(self.lesson)
+
+        def ended(error: Exception | None) -> None:
+            if job.stopped:
+                self.status = "Stopped. Start goes on from here." if phase == "training" else ""
+            self._enter(then if not (error or job.stopped) else "ready" if phase == "training" else "chosen", error)
+
+        self._enter(phase)
+        Follower(self, job, self._take, ended, frame_ms=200)
+
+    def forecast(self, name: str, steps: int) -> None:
+        try:
+            options = replace(self._session.model.options, adapter=None, draft_model=None)
+            self.lesson = Lesson(
+                options=options,
+                examples=self.examples,
+                output=adapters.folder_of(name),
+                steps=steps,
+                compared=_COMPARED,
+            )
+        except (AppError, EngineError) as error:
+            self._enter(self.phase, error)
+            return
+        self.status = "Trying a few steps…"
+        self._run(self._session.engine.forecast_training, "forecasting", "ready")
+
+    def start(self) -> None:
+        assert self.lesson
+        try:
+            adapters.note(self.lesson)
+        except OSError as error:
+            self._enter(self.phase, error)
+        else:
+            self._run(self._session.engine.train, "training", "done")
+
+    def stop(self) -> None:
+        self._job.stop()
+        self._enter("stopping")
+
+    # Adapters
+
+    def use(self, name: str) -> None:
+        """In a new chat."""
+        open_chat = self._session.open_chat
+        model = next(adapter.model for adapter in adapters.installed() if adapter.name == name)
+        open_chat.new()
+        open_chat.set_settings(replace(open_chat.chat.settings, adapter=name, server=""))
+        self._session.model.choose(model)
+
+    def delete(self, name: str) -> None:
+        if self._session.model.taught == adapters.folder_of(name):
+            self._session.model.taught = None
+            self._session.model.unload()
+        try:
+            adapters.delete(name)
+        except OSError as error:
+            self._enter(self.phase, error)
+        else:
+            self._enter("chosen" if self.examples else "empty")

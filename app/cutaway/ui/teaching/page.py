@@ -1,0 +1,208 @@
+"""Choosing examples, watching the training, and using what came of it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtWidgets import QLineEdit, QScrollArea, QSpinBox, QWidget
+
+from cutaway_engine import Comparison
+
+from ... import catalogue
+from ...teaching import adapters
+from ..state.session import Session
+from ..state.teaching import Teaching
+from ..widgets import dialogs
+from ..widgets.parts import Button, Menu, centred, column, frame, label, plain_list, restyle, row
+from ..widgets.zoom import follow_zoom
+from .loss_plot import LossPlot
+
+_MOST_LISTED = 300
+_ACTIONS = {
+    "ready": "Start",
+    "done": "Chat with It",
+    "forecasting": "Stop",
+    "training": "Stop",
+    "stopping": "Saving…",
+}
+
+
+def _line(text: str) -> str:
+    return " ".join(text[:200].split())[:70]
+
+
+def _side_by_side(comparison: Comparison) -> QWidget:
+    sides = [
+        frame(
+            "card",
+            column(
+                label(title, 12, 500, "secondary"),
+                label(text.strip(), wrap=True),
+                None,
+                spacing=4,
+                margins=(12, 10, 12, 10),
+            ),
+        )
+        for title, text in (("Before", comparison.before), ("After", comparison.after))
+    ]
+    both = row(*sides)
+    for side in sides:
+        both.setStretchFactor(side, 1)
+    return frame("", column(label(comparison.question[-300:], 13, 500, wrap=True), both, spacing=6))
+
+
+class TeachingPage(QWidget):
+    """Draws `Teaching`."""
+
+    def __init__(self, session: Session, leave: Callable[[], None]) -> None:
+        super().__init__()
+        self._session = session
+        self.state = state = Teaching(session)
+        self._listed: object = None
+        self._compared: object = None
+        self._adapter_names: list[str] = []
+        self._about = label(size=12, tone="secondary", wrap=True)
+        self.source = Button("Choose Examples…", self._offer_sources)
+        self.examples = plain_list("Examples")
+        self.examples.setFixedHeight(132)
+        self._examples_card = frame("card", column(self.examples, margins=(4, 4, 4, 4)))
+        self.name = QLineEdit("My adapter", maxLength=60)
+        self.name.setAccessibleName("The adapter’s name")
+        self.steps = QSpinBox(minimum=1, maximum=100_000, value=200)
+        self.steps.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+        self.steps.setAccessibleName("Steps")
+        self.action = Button("Forecast", self._act, "primary")
+        self.status = label(wrap=True)
+        self.plot = LossPlot()
+        self.comparisons = column(spacing=14)
+        self.adapters = plain_list("Adapters")
+        self.adapters.setFixedHeight(104)
+        self._use = Button("Chat with It", lambda: state.use(self._chosen_adapter()))
+        self._delete = Button("Delete…", self._confirm_deletion)
+        self._lay_out(leave)
+        state.changed.connect(self._show)
+        for signal in (self.name.textChanged, self.steps.valueChanged):
+            signal.connect(lambda: state.revise())
+        self.adapters.currentRowChanged.connect(self._enable)
+
+    def _lay_out(self, leave: Callable[[], None]) -> None:
+        self._shelf = frame(
+            "",
+            column(
+                label("Adapters", 13, 600),
+                label(adapters.STILL_TAUGHT, 12, tone="secondary", wrap=True),
+                frame("card", column(self.adapters, margins=(4, 4, 4, 4))),
+                row(self._use, self._delete, None),
+            ),
+        )
+        settings = row(label("Name"), self.name, 4, label("Steps"), self.steps, 4, self.action)
+        parts = (
+            self._about,
+            row(self.source, None),
+            self._examples_card,
+            settings,
+            self.status,
+            self.plot,
+            self.comparisons,
+        )
+        holder = QWidget()
+        holder.setLayout(
+            centred(frame("", column(*parts, 8, self._shelf, None, spacing=12)), 680, (24, 20, 24, 20))
+        )
+        scroll = QScrollArea(widgetResizable=True)
+        scroll.setWidget(holder)
+        head = frame(
+            "header", row(label("Teach a Model", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0))
+        )
+        head.setFixedHeight(53)
+        self.setLayout(column(head, scroll, spacing=0))
+
+    def enter(self) -> None:
+        self._show()
+        self.source.setFocus()
+
+    def _offer_sources(self) -> None:
+        menu = Menu(self)
+        menu.add("Replies Marked as Good", self.state.choose_good)
+        with self._session.notices.guard():
+            for folder in self._session.chats.saved.folders():
+                menu.add(f"The Folder “{folder}”", partial(self.state.choose_folder, folder))
+        menu.add("A JSON Lines File…", self._choose_file)
+        menu.show_at(self.source)
+
+    def _choose_file(self) -> None:
+        kinds = "JSON Lines (*.jsonl *.json *.txt)"
+        dialogs.pick(self, "Choose examples", lambda files: self.state.choose_file(files[0]), kinds)
+
+    def _act(self) -> None:
+        state = self.state
+        if state.is_busy:
+            state.stop()
+        elif state.phase == "ready":
+            state.start()
+        elif state.phase == "done" and state.lesson:
+            state.use(state.lesson.output.name)
+        else:
+            state.forecast(self.name.text().strip(), self.steps.value())
+
+    def _chosen_adapter(self) -> str:
+        return self._adapter_names[self.adapters.currentRow()]
+
+    def _confirm_deletion(self) -> None:
+        name = self._chosen_adapter()
+        text = "What it has learnt is erased, and chats that use it go back to the model itself."
+        dialogs.confirm(self, f"Delete “{name}”?", text, "Delete", partial(self.state.delete, name))
+
+    def _list_examples(self) -> None:
+        state = self.state
+        lesson = state.lesson if state.lesson and state.lesson.examples is state.examples else None
+        if self._listed != (id(state.examples), id(lesson)):
+            self._listed = (id(state.examples), id(lesson))
+            held_out = set(map(id, lesson.split()[1])) if lesson else set()
+            self.examples.clear()
+            for example in state.examples[:_MOST_LISTED]:
+                question, answer = (_line(message.content) for message in example.request.messages[-2:])
+                self.examples.addItem("Held out:  " * (id(example) in held_out) + f"{question}  →  {answer}")
+        self._examples_card.setVisible(bool(state.examples))
+
+    def _compare(self) -> None:
+        if self._compared is not (trained := self.state.trained):
+            self._compared = trained
+            while (item := self.comparisons.takeAt(0)) and (shown := item.widget()):
+                shown.deleteLater()
+            for comparison in trained.comparisons if trained else ():
+                self.comparisons.addWidget(shown := _side_by_side(comparison))
+                follow_zoom(shown)
+
+    def _list_adapters(self) -> None:
+        installed = adapters.installed()
+        self._adapter_names = [adapter.name for adapter in installed]
+        self.adapters.clear()
+        self.adapters.addItems(
+            [f"{adapter.name}  ·  {catalogue.display_name(adapter.model)}" for adapter in installed]
+        )
+        self._shelf.setVisible(bool(installed))
+
+    def _enable(self) -> None:
+        state = self.state
+        for control in (self.source, self.name, self.steps):
+            control.setEnabled(not state.is_busy)
+        for button in (self._use, self._delete):
+            button.setEnabled(not state.is_busy and self.adapters.currentRow() >= 0)
+        self.action.setEnabled(state.phase not in ("empty", "reading", "stopping"))
+
+    def _show(self) -> None:
+        state = self.state
+        self._about.setText(
+            f"An adapter teaches {self._session.model.name} a style or a task from your examples, on this machine. "
+            "Private chats are never used. The model is unloaded meanwhile, to make room."
+        )
+        self.action.setText(_ACTIONS.get(state.phase, "Forecast"))
+        self.action.setAccessibleName(self.action.text())
+        self.status.setText(state.problem or state.status)
+        restyle(self.status, "tone", "error" if state.problem else "")
+        self.plot.show_steps(state.steps, state.lesson.steps if state.lesson else 1)
+        self._list_examples()
+        self._compare()
+        if not state.is_busy:
+            self._list_adapters()
+        self._enable()

@@ -1,0 +1,1 @@
+"""Teaching a model: a LoRA adapter, trained in a process of its own."""

@@ -1,0 +1,76 @@
+import json
+from contextlib import closing
+from dataclasses import replace
+
+from PySide6.QtWidgets import QLabel
+
+from cutaway.answering.checking.checker import Checker
+from cutaway.answering.request import build_request
+from cutaway.chats.recalled import Recalled
+from cutaway.chats.reply_info import ReplyInfo
+from cutaway.chats.store import Store
+from cutaway.documents.citations import Source
+from cutaway.storage import paths
+from driving import chat_of, click, configure, say
+from support import SMOL, resident
+
+
+def test_each_sentence_rests_on_its_passage_or_on_none(smol):
+    chat = chat_of(
+        "What do you know?", "The ferry is the Marigold. The code is 7391. Bees sleep at night. My cat is Quimby."
+    )
+    chat.settings = replace(chat.settings, max_tokens=4)
+    question, reply = chat.path()
+    texts = ["The locker code is 7391.", "Rent is due monthly.", "The ferry is called the Marigold."]
+    sources = tuple(
+        Source(path=f"{number}.txt", location="line 1", text=text, parts=1, number=number)
+        for number, text in enumerate(texts, 1)
+    )
+    reply.info = ReplyInfo(
+        sources=sources, given=(1, 2, 3), recalled=(Recalled(message=9, role="user", text="My cat is Quimby."),)
+    )
+    checker = Checker(smol, chat, reply, build_request(chat, [question], chat.settings, reply=reply), samples=2)
+    list(checker.steps())
+    found = [(sentence.basis, sentence.source, sentence.recalled) for sentence in checker.result.sentences]
+    assert found == [("passage", 3, 0), ("passage", 1, 0), ("none", 0, 0), ("passage", 0, 9)]
+
+
+def test_a_check_is_shown_and_kept_and_leaves_the_chat_and_its_cache_alone(qtbot, open_window, script):
+    window = open_window()
+    session = window.session
+    session.preferences.read_ahead = False
+    configure(window)
+    script(session.engine, "In 1972.", *["1972."] * 5, "In 1980.")
+    reply = say(qtbot, window, "When?")
+    before = resident(session.engine)
+    click(qtbot, window.transcript, 1, "check")
+    qtbot.waitUntil(lambda: session.checks.running is None, timeout=30_000)
+    assert (resident(session.engine), len(session.chat.nodes), window.banner.notice) == (before, 2, None)
+    click(qtbot, window.transcript, 1, "checked")
+    shown = [label.text() for label in window.check_view.findChildren(QLabel)]
+    assert shown[0] == "5 of 6 answers agree" and shown.index("In 1980.") < shown.index("1972.")
+    with closing(Store(paths.database_file())) as store:
+        assert store.load(session.chat.id).path()[-1].info.check == reply.info.check
+
+
+def test_a_check_can_be_stopped(qtbot, open_window):
+    window = open_window()
+    configure(window)
+    reply = say(qtbot, window, "When?")
+    configure(window, max_tokens=100_000)
+    reply.info |= ReplyInfo(stats=replace(reply.info.stats, completion_tokens=50_000))
+    window.session.checks.check(reply)
+    qtbot.waitUntil(lambda: window.banner.notice is not None and window.banner.notice.progress > 0, timeout=30_000)
+    window.banner.button.click()
+    qtbot.waitUntil(lambda: window.session.checks.running is None)
+    assert (reply.info.check, window.banner.notice) == (None, None)
+
+
+def test_the_command_answers_each_line(cutaway):
+    questions = b"What is the capital of France?\nName a random six-digit number.\n"
+    lines = cutaway(
+        "check", "--model", SMOL, "--json", "--max-tokens", 14, "--seed", 1, "--samples", 4, stdin=questions
+    )
+    known, invented = map(json.loads, lines.splitlines())
+    assert "Paris" in known["answer"] and len(known["samples"]) == 4
+    assert known["consistency"] > 0.7 > invented["consistency"]

@@ -1,0 +1,91 @@
+import json
+from contextlib import closing
+
+import pytest
+
+import habit
+from cutaway.chats.reply_info import ReplyInfo
+from cutaway.chats.store import Store
+from cutaway.errors import AppError
+from cutaway.storage import paths
+from cutaway.teaching import adapters, examples
+from driving import chat_of, configure, say, store_chats
+
+
+def logs():
+    return [
+        chat_of(*(message["content"] for message in habit.conversation(thing)), folder="Logs")
+        for thing in habit.THINGS[:12]
+    ]
+
+
+def test_bad_lines_are_named_by_number_and_a_file_from_windows_reads_clean(tmp_path):
+    lines = habit.write(tmp_path / "clean.jsonl", 3).read_text().splitlines()
+    (file := tmp_path / "a.jsonl").write_text("\r\n".join([*lines, "", ""]), encoding="utf-16")
+    assert [entry.request.messages[0].content for entry in examples.from_file(file)] == list(
+        map(habit.question, habit.THINGS[:3])
+    )
+    file.write_text("\n".join([lines[0], "", "{oops", '{"messages": [{"role": "user", "content": "a"}]}', "[]"]))
+    with pytest.raises(AppError, match=r"line 3: It is not JSON.*line 4: .*assistant's answer.*line 5: "):
+        examples.from_file(file)
+
+
+def test_examples_come_from_a_folder_or_from_good_replies_and_never_from_a_deleted_chat():
+    long = chat_of(*"abcdefghij", folder="Work")
+    long.path()[3].status = "stopped"
+    gone = chat_of("secret", "answer", folder="Work")
+    for reply in (long.path()[-1], gone.path()[-1]):
+        reply.info = ReplyInfo(good=True)
+    store_chats(long, gone, chat_of("elsewhere", "answer"))
+    with closing(Store(paths.database_file())) as store:
+        store.hide(gone.id)
+
+        def texts(found):
+            return ["".join(message.content for message in entry.request.messages) for entry in found]
+
+        assert texts(examples.from_folder(store, "Work")) == ["ab", "abcdef", "cdefgh", "efghij"]
+        assert texts(examples.marked_good(store)) == ["efghij"]
+
+
+def test_the_command_trains_an_adapter_that_eval_can_score(cutaway, tiny_model, tmp_path):
+    data = habit.write(tmp_path / "data.jsonl", 12)
+    result = json.loads(
+        cutaway("train", "--model", tiny_model(), data, "--output", tmp_path / "out", "--steps", 10, "--json")
+    )
+    assert result["loss_after"] < result["loss_before"]
+    (cases := tmp_path / "cases.jsonl").write_text('{"input": "Hi", "contains": "log"}')
+    assert cutaway("eval", "--model", tiny_model(), "--adapter", tmp_path / "out", "--max-tokens", 4, cases)
+
+
+def test_a_lesson_in_the_window_from_forecast_to_chat(qtbot, open_window):
+    store_chats(*(chats := logs()))
+    window = open_window()
+    session = window.session
+    configure(window)
+    say(qtbot, window, "Hello there")
+    plain = session.chat
+    window.show_teaching()
+    page = window.teaching
+
+    def reach(phase):
+        qtbot.waitUntil(lambda: not page.state.is_busy, timeout=120_000)
+        assert (page.state.phase, page.state.problem) == (phase, "")
+
+    page.state.choose_folder("Logs")
+    reach("chosen")
+    page.steps.setValue(10)
+    page.action.click()
+    reach("ready")
+    assert "10 examples to learn from, and 2 held out" in page.status.text() and page.examples.count() == 12
+    page.action.click()
+    reach("done")
+    assert (len(page.state.steps), page.comparisons.count(), page.plot.isVisible()) == (11, 2, True)
+    page.action.click()
+    configure(window)
+    taught = say(qtbot, window, "Hello there")
+    assert (session.model.taught, taught.info.stats.reused_tokens) == (adapters.folder_of("My adapter"), 0)
+    assert taught.trace.steps[0].logprob != plain.path()[-1].trace.steps[0].logprob
+    session.open_chat.open(plain.id)
+    assert say(qtbot, window, "Again").status == "length" and session.model.taught is None
+    session.deletions.delete(chats[0].id)
+    assert "stays in the adapter “My adapter”" in window.banner.notice.text
