@@ -91,6 +91,7 @@ class CacheUse:
     cache_bytes: int
     full_bytes: int  # the forecast for a full window
     other_bytes: int  # the caches of the other warm chats
+    tower_bytes: int = 0  # the vision tower's weights, once a picture has loaded them
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -61,13 +61,15 @@ def auroc(scores, rights):
 
 
 def wrong(file, count="600"):
+    """Few answers are right, so to save time only every sixth wrong one is checked. That does not bias an AUROC."""
     rows = []
-    for line in Path(file).read_text().splitlines()[: int(count)]:
+    for number, line in enumerate(Path(file).read_text().splitlines()[: int(count)], start=1):
         case = json.loads(line)
-        reply, checker, _, probability = answered(f"Answer in a few words: {case['question']}?")
-        rows.append((holds(reply.content, case["answer"]), checked(checker).consistency, probability))
+        reply, checker, _, probability = answered(f"{case['question'].capitalize()}?")
+        if (is_right := holds(reply.content, case["answer"])) or number % 6 == 0:
+            rows.append((is_right, checked(checker).consistency, probability))
     rights, consistencies, probabilities = zip(*rows, strict=True)
-    print(f"{sum(rights)} of {len(rights)} right")
+    print(f"{sum(rights)} of {number} right, against {rights.count(False)} wrong ones")
     print(
         f"AUROC: consistency {auroc(consistencies, rights):.3f}, mean token probability {auroc(probabilities, rights):.3f}"
     )

@@ -92,7 +92,7 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(menu, "Cut", _on_focused("cut"), "Ctrl+X")
     _add(menu, "Copy", _on_focused("copy"), "Ctrl+C")
     _add(menu, "Copy as Markdown", lambda: window.transcript.copy(as_markdown=True), "Ctrl+Shift+C")
-    _add(menu, "Paste", _on_focused("paste"), "Ctrl+V")
+    _add(menu, "Paste", _on_focused("paste", window.composer.editor.paste), "Ctrl+V")
     _add(menu, "Select All", _on_focused("selectAll"), "Ctrl+A")
     menu.addSeparator()
     _add(menu, "Find in Chat…", window.find_bar.start, "Ctrl+F")

@@ -94,4 +94,5 @@ class CacheEntry:
             cache_bytes=self.kv_cache.nbytes,
             full_bytes=full_bytes,
             other_bytes=self.other_bytes,
+            tower_bytes=sight.loaded_bytes if (sight := self.kv_cache.forward.sight) else 0,
         )

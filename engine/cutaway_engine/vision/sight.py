@@ -63,6 +63,10 @@ class Sight:
         self.tower = tower
         self._encoded: dict[int, mx.array] = {}  # least recently used first
 
+    @property
+    def loaded_bytes(self) -> int:
+        return self.tower.nbytes if self._encoded else 0
+
     def chunk_end(self, tokens: Sequence[int], end: int) -> int:
         """The first point from `end` on where a pass may end. A picture that is seen both ways must be read at once."""
         while (

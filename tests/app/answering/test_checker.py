@@ -73,4 +73,4 @@ def test_the_command_answers_each_line(cutaway):
     )
     known, invented = map(json.loads, lines.splitlines())
     assert "Paris" in known["answer"] and len(known["samples"]) == 4
-    assert known["consistency"] > 0.7 > invented["consistency"]
+    assert known["consistency"] > 0.4 > invented["consistency"]

@@ -4,17 +4,18 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cutaway_engine import Engine, Finished, Job, Message, Request, Token
+from cutaway_engine import Engine, Finished, Job, Message, Request, Sampling, Token
 
 from ...chats import recalled
 from ...chats.check import AnswerCheck, Sentence
 from ...chats.tree import Chat, Node
 from ...documents import citations
 from ...documents.indexing import Progress
-from ...settings import DEFAULT_PRESET, built_in_presets
 from . import claims
 
 SAMPLES = 6
+# Whatever the chat's own controls are: at a low temperature, any answer would pass for consistent.
+_SAMPLING = Sampling(temperature=1, top_k=50, top_p=0.9)
 _LEAST_TOKENS = 48  # that another answer may take, or else half as much again as the reply
 _LEAST_LOSS = 2.0  # nats that a sentence must lose without a passage to rest on it: seven times less likely
 
@@ -86,10 +87,7 @@ class Checker:
         stats = self._reply.info.stats
         length = stats.completion_tokens if stats else len(self._reply.content + self._reply.reasoning) // 3
         room = max(length * (3 if self._reply.reasoning else 1) * 3 // 2, _LEAST_TOKENS)
-        # The usual controls, whatever the chat's are: at a low temperature any answer would pass for consistent.
-        sampling = replace(
-            built_in_presets()[DEFAULT_PRESET], seed=self._seed, logit_bias=self._request.sampling.logit_bias
-        )
+        sampling = replace(_SAMPLING, seed=self._seed, logit_bias=self._request.sampling.logit_bias)
         request = replace(
             self._request, sampling=sampling, n=self._samples, max_tokens=min(room, self._request.max_tokens)
         )

@@ -24,6 +24,7 @@ _REFUSAL = re.compile(
     r"|je ne (sais|peux) pas|no (lo )?(se|puedo)|ich (weiss|kann) .{0,30}nicht)\b|我不知道|抱歉|无法|わかりません"
 )
 _DENIAL = re.compile(r"\b(no|not|never|cannot|nein|nicht|non|pas)\b|n't\b|不|没")
+_OPEN_QUESTION = re.compile(r"\b(who|whom|whose|what|when|where|which|why|how)\b")
 _NUMBERS = [
     "zero",
     "one",
@@ -98,14 +99,16 @@ def is_refusal(text: str) -> bool:
 class _Answer:
     """One answer, read against its question."""
 
-    def __init__(self, text: str, asked: set[str]) -> None:
+    def __init__(self, text: str, question: str) -> None:
+        asked = _all_keys(question)
+        takes_yes = not _OPEN_QUESTION.search(terms.fold(question))
         self.text = text
         self.refuses = is_refusal(text)
         self.keys = set() if self.refuses else _all_keys(text)
         self.claims = {span: _new_terms(text[slice(*span)], asked) for span in sentences(text)}
         opening = terms.fold(text[slice(*next(iter(self.claims), (0, 0)))])
         self.denies = bool(_DENIAL.search(opening))
-        self.is_yes_or_no = bool(re.match(r"\W*(yes|no)\b", opening))
+        self.is_yes_or_no = takes_yes and bool(re.match(r"\W*(yes|no)([,.!]|$)", opening))
         self.claims = {span: claim for span, claim in self.claims.items() if claim}
         self.declines = self.refuses or not (self.claims or self.is_yes_or_no)
 
@@ -148,9 +151,8 @@ def _sentence(span: tuple[int, int], claim: Sequence[_Term], others: Sequence[_A
 
 
 def compare(question: str, text: str, samples: Sequence[str]) -> AnswerCheck:
-    asked = _all_keys(question)
-    reply = _Answer(text, asked)
-    others = [_Answer(sample, asked) for sample in samples]
+    reply = _Answer(text, question)
+    others = [_Answer(sample, question) for sample in samples]
     return AnswerCheck(
         consistency=fmean(reply.agreement_with(other) for other in others),
         samples=tuple(_grouped(reply, others)),

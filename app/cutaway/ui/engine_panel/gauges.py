@@ -259,8 +259,8 @@ class MemoryGauge(BarGauge):
         if model is None:
             self._show("", "", [], [("weights", "Weights"), ("cache", "Cache"), ("track", "Free")])
             return
-        weights = model.weight_bytes
         total = model.memory_bytes
+        weights = model.weight_bytes + (readings.cache.tower_bytes if readings.cache else 0)
         cache = readings.cache.cache_bytes + readings.cache.other_bytes if readings.cache else 0
         legend = [
             ("weights", f"Weights {weights / 1e9:.1f}"),

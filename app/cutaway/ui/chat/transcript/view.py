@@ -101,6 +101,7 @@ class Transcript(QAbstractScrollArea):
         self._relayout()
 
     def _relayout(self) -> None:
+        self._hover = None
         index = self.rows.index_at(self._scroll)
         self.rows.width = min(theme.px(COLUMN), self.width() - (2 * 56 if self.width() > 760 else 2 * 24))
         self.rows.forget_heights()
