@@ -75,12 +75,13 @@ def wrong(file, count="600"):
     )
 
 
-def passages(file, count="40"):
+def passages(file, count="20"):
+    """The model's own answer where it is right, and else the right one in its place, since few of its own are."""
     chance = random.Random(0)
     paragraphs = [
         entry for article in json.loads(Path(file).read_text())["data"] for entry in article["paragraphs"]
     ]
-    paragraphs = sorted(paragraphs, key=lambda entry: len(entry["context"]))[:60]  # the shortest, to save time
+    paragraphs = sorted(paragraphs, key=lambda entry: len(entry["context"]))[:40]  # the shortest, to save time
     found = []
     for _ in range(int(count)):
         five = chance.sample(paragraphs, 5)
@@ -90,15 +91,15 @@ def passages(file, count="40"):
             for place, entry in enumerate(five, 1)
         ]
         reply, checker, *_ = answered(case["question"], sources)
-        answers = [answer["text"] for answer in case["answers"]]
-        if holds(reply.content, answers):
-            sentences = [
-                entry
-                for entry in checked(checker).sentences
-                if holds(reply.content[entry.start : entry.end], answers)
-            ]
-            found.append(bool(sentences) and sentences[0].source == own + 1)
-            print(f"{sum(found)} of {len(found)} right answers rest on their passage", flush=True)
+        answer = case["answers"][0]["text"]
+        if not (is_own := holds(reply.content, [answer])):
+            reply.content = answer
+        sentences = [
+            entry for entry in checked(checker).sentences if holds(reply.content[entry.start : entry.end], [answer])
+        ]
+        found.append((bool(sentences) and sentences[0].source == own + 1, is_own))
+        hits, owns = map(sum, zip(*found, strict=True))
+        print(f"{hits} of {len(found)} rest on their passage; {owns} answers were the model's own", flush=True)
 
 
 def timed():

@@ -16,7 +16,6 @@ from cutaway.chats.transfer.importing import chat_from
 from cutaway.documents import citations
 from cutaway.storage import network_log, paths
 from cutaway.tools import mcp_config
-from cutaway.ui.documents.sources import SourcesSheet
 from driving import click, configure, point_at, say, type_and_send, wait_for_reply
 from support import PROSE, resident
 
@@ -70,9 +69,9 @@ def test_a_file_that_fits_goes_in_whole_and_only_it_can_be_cited(qtbot, window, 
     qtbot.mouseClick(
         window.transcript.viewport(), Qt.MouseButton.LeftButton, pos=point_at(window.transcript, 3, 12)
     )
-    sheet = window.findChild(SourcesSheet)
+    sheet = window.sources
     assert (sheet.title.text(), sheet.text.toPlainText()) == ("memo.pdf, page 2", pages[1])
-    sheet.accept()
+    window.dock.put_away()
 
     window.session.open_chat.set_draft("And the code?")
     window.session.outbox.send()

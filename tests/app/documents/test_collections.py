@@ -78,7 +78,7 @@ def test_a_collection_follows_its_folder(documents, tmp_path, monkeypatch):
     samples.write(folder, changed="cherries", new="grapes")
     (folder / "gone.txt").unlink()
     opened, read = [], reading.read
-    monkeypatch.setattr(reading, "read", lambda file, stopped: opened.append(file.stem) or read(file))
+    monkeypatch.setattr(reading, "read", lambda file, *_: opened.append(file.stem) or read(file))
     list(indexing.refresh(index))
     assert opened == ["changed", "new"]
     assert [names(documents, query, 5) for query in ("pears plums", "cherries", "apples")] == [

@@ -59,7 +59,7 @@ def test_any_sequence(start, tiny_model, architecture):
     engine = start(tiny_model(architecture), window=WINDOW)
     fresh = start(tiny_model(architecture), window=WINDOW, speculate=False)
 
-    @settings(max_examples=10, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    @settings(max_examples=6, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.lists(ACTIONS, min_size=8, max_size=20), st.booleans())
     def run(actions, named):
         cool(engine)

@@ -20,7 +20,7 @@ _WAYS_OUT = {
     "content": "A message's content must be a string or a list of text and image_url parts; audio is not read.",
     "tool_calls": 'Each of tool_calls must be {"id", "function": {"name", "arguments"}}.',
     "stream": "stream must be true or false.",
-    "stop": "stop must be a string, or a list of strings.",
+    "stop": "Each stop string must be text.",
     "logit_bias": 'logit_bias must map token ids to numbers, such as {"42": -100}.',
     "tools": "tools must be a list of objects.",
     "tool_choice": 'tool_choice must be auto, none, required, or {"function": {"name": ...}} naming one of the tools.',

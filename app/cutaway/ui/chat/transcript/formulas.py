@@ -1,5 +1,6 @@
 """Typeset math."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from ...widgets.theme import font
 
 _WIDE = re.compile("[\u2e80-\ud7af\uff00-\uffef]")  # the math font has no Chinese, Japanese or Korean
 _NO_GLYPHS = re.compile("[\u0530-\u1cff\U0001f000-\U0001faff]")  # nor these scripts, whose letters join
-_STAND_IN_INK = "#010"
+_STAND_IN = "◯"  # as wide as they are
 
 
 @dataclass(slots=True)
@@ -38,16 +39,28 @@ class Formula:
             painter.drawText(square, Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextDontClip, letter)
 
 
-def _take_stand_ins(tree: Element, letters: list[str]) -> list[tuple[str, QRectF]]:
-    """Remove the circles that held a place, and say where each letter goes."""
+def _strokes(path: Element) -> str:
+    return re.sub("[^A-Z]", "", path.get("d", ""))
+
+
+@functools.cache
+def _stand_in_strokes() -> str:
+    import ziamath
+
+    return max(map(_strokes, ziamath.Latex(f"\\text{{{_STAND_IN}}}").svgxml().iter()), key=len)
+
+
+def _take_stand_ins(tree: Element) -> list[QRectF]:
+    """Remove the circles that held a place, which are known by their outline, and say where each was."""
     places = []
     for parent in tree.iter():
-        for path in [path for path in parent if path.get("fill", "").startswith(_STAND_IN_INK)]:
+        for path in [path for path in parent if _strokes(path) == _stand_in_strokes()]:
             numbers = [float(number) for number in re.findall(r"-?[\d.]+", path.get("d", ""))]
             xs, ys = numbers[0::2], numbers[1::2]
             box = QRectF(QPointF(min(xs), min(ys)), QPointF(max(xs), max(ys)))
-            places.append((letters[int(path.attrib["fill"][-3:], 16)], box))
-            parent.remove(path)
+            if abs(box.width() - box.height()) < 0.01 * box.width():
+                places.append(box)
+                parent.remove(path)
     return places
 
 
@@ -57,7 +70,7 @@ def typeset(latex: str, display: bool, size: int, ink: str) -> Formula | None:
 
     def stand_in(letter: re.Match[str]) -> str:
         letters.append(letter[0])
-        return f"{{\\textcolor{{{_STAND_IN_INK}{len(letters) - 1:03x}}}{{◯}}}}"
+        return f"\\text{{{_STAND_IN}}}"
 
     def outside_text(found: re.Match[str]) -> str:
         return "".join(
@@ -78,10 +91,11 @@ def typeset(latex: str, display: bool, size: int, ink: str) -> Formula | None:
     try:
         tree = ziamath.Latex(source, size=size, inline=not display, color=ink).svgxml()
         left, top, width, height = map(float, tree.attrib["viewBox"].split())
-        places = [(letter, box.translated(-left, 0)) for letter, box in _take_stand_ins(tree, letters)]
+        places = [
+            (letter, box.translated(-left, 0))
+            for letter, box in zip(letters, _take_stand_ins(tree) if letters else [], strict=True)
+        ]
     except Exception:  # incomplete or unknown LaTeX raises many kinds
         return None
-    is_whole = len(places) == len(letters) and (
-        places or any(element.tag.endswith("path") for element in tree.iter())
-    )
+    is_whole = places or any(element.tag.endswith("path") for element in tree.iter())
     return Formula(tostring(tree), width, -top, top + height, places) if is_whole else None
