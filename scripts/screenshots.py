@@ -1,15 +1,15 @@
-"""Takes docs/window.png and docs/cutaway.gif from the real app and model. Needs a display, and ImageMagick.
+"""Takes docs/window.png and docs/cutaway.gif from the real app and model. Needs a display.
 
 Usage: PYTHONPATH=scripts/bench .venv/bin/python scripts/screenshots.py
 """
 
 import os
-import subprocess
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
 
+from PIL import Image
 from window import wait_until
 
 from cutaway.storage import paths
@@ -37,7 +37,7 @@ def say(text, **settings):
 def frame(seconds):
     pause(0.15)
     window.grab().save(path := f"{home}/{len(frames):03}.png")
-    frames.append(["-delay", str(round(100 * seconds)), path])
+    frames.append((path, round(1000 * seconds)))
 
 
 os.environ["CUTAWAY_MODELS"] = str(paths.models_dir())
@@ -85,7 +85,11 @@ with tempfile.TemporaryDirectory() as home:
         frame(0.3)
     frame(2.5)
     window.close()
-    subprocess.run(
-        ["convert", *(part for entry in frames for part in entry), "-layers", "Optimize", DOCS / "cutaway.gif"],
-        check=True,
+    first, *others = (Image.open(file).convert("RGB") for file, _ in frames)
+    first.save(
+        DOCS / "cutaway.gif",
+        save_all=True,
+        append_images=others,
+        duration=[shown for _, shown in frames],
+        loop=0,
     )

@@ -140,6 +140,7 @@ def test_bench_reports_both_engines(cutaway, tiny_model):
     assert report["bandwidth_share"] > 0
 
 
+@pytest.mark.slow
 def test_the_self_test_prints_a_report_that_names_no_folder(cutaway, smol):
     report = cutaway("doctor", "--self-test", "--model", SMOL)
     verdicts = {

@@ -54,7 +54,15 @@ def check(engine, fresh, request):
     return finished
 
 
-@pytest.mark.parametrize("architecture", ["llama", "qwen3_5", "gemma4", "gpt_oss", "dynamic rope"])
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        "llama",
+        "qwen3_5",
+        "dynamic rope",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("gemma4", "gpt_oss")),
+    ],
+)
 def test_any_sequence(start, tiny_model, architecture):
     engine = start(tiny_model(architecture), window=WINDOW)
     fresh = start(tiny_model(architecture), window=WINDOW, speculate=False)

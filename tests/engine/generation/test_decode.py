@@ -80,6 +80,7 @@ def test_smollm2_in_full(start, models_dir):
     assert_identical(start(SMOL, models_dir=models_dir, bits=None), QUESTION, 32)
 
 
+@pytest.mark.slow
 def test_smollm2_packed_in_bf16(start, models_dir):
     engine = start(SMOL, models_dir=models_dir, packed=True)
     assert engine.info.weight_bytes < 90e6

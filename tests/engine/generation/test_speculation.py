@@ -17,7 +17,8 @@ TWO_LETTERS = {64: 100.0, 65: 100.0}
     ("architecture", "drafts"),
     [
         *((name, "lookup") for name in (*tiny.CATALOGUE, "dynamic rope", "mamba", "falcon_h1")),
-        *((name, "draft model") for name in ("llama", "gemma4", "qwen3_5")),
+        ("llama", "draft model"),
+        *(pytest.param(name, "draft model", marks=pytest.mark.slow) for name in ("gemma4", "qwen3_5")),
         *((name, "prediction head") for name in ("qwen3_5", "qwen3_5_moe")),
     ],
 )

@@ -40,7 +40,9 @@ def test_a_forecast_from_the_config_alone_matches_the_arrays(start, hub, tiny_mo
     assert hub.weight_bytes_sent == 0
 
 
-@pytest.mark.parametrize("model", [SMOL, "HuggingFaceTB/SmolLM2-360M-Instruct"])
+@pytest.mark.parametrize(
+    "model", [SMOL, pytest.param("HuggingFaceTB/SmolLM2-360M-Instruct", marks=pytest.mark.slow)]
+)
 def test_the_forecast_for_smollm2_covers_the_peak(start, models_dir, model):
     before = mx.get_active_memory()
     mx.reset_peak_memory()
