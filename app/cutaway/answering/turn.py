@@ -20,6 +20,7 @@ from ..tools.tool import Arguments, Tool, resolve
 from ..waiting import POLL_SECONDS
 from . import grounding
 from .briefing import Briefing
+from .prompting import Prompter
 from .recording import Recording
 from .request import build_request, places_of
 from .services import Services
@@ -134,11 +135,6 @@ class Turn:
 
     def _request(self, nodes: Sequence[Node], **options: Any) -> Request:
         return replace(build_request(self.chat, nodes, self.settings, self._tools, **options), arrived=self.arrived)
-
-    def _space(self, nodes: Sequence[Node]) -> grounding.Space:
-        return grounding.Space.beside(
-            self._services.backend(self.settings), self._request(nodes), self._stopped.is_set
-        )
 
     def _check_stopped(self, wait: float = 0) -> None:
         if self._stopped.wait(wait):
@@ -266,7 +262,8 @@ class Turn:
     def _fit(self, node: Node, result: str | list[Source], calls_left: int) -> str:
         """The exchange in progress cannot rotate out, so a result takes a share of the room that is left."""
         path = self.chat.path(node.id)
-        space = self._space(path)
+        backend = self._services.backend(self.settings)
+        space = Prompter(backend, self.chat, path, self.settings, self._tools).space(self._stopped.is_set)
         most = max(space.free // (calls_left + 1), 48)
         if isinstance(result, str):
             text = space.shorten(result, most)

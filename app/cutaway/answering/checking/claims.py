@@ -136,7 +136,8 @@ def _grouped(reply: _Answer, others: Sequence[_Answer]) -> Iterator[Sample]:
             (number for number, leader in enumerate(leaders) if leader.agreement_with(other) >= _AGREES),
             len(leaders),
         )
-        leaders += [other] if group == len(leaders) else []
+        if group == len(leaders):
+            leaders.append(other)
         yield Sample(other.text, group)
 
 
