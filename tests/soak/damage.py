@@ -6,7 +6,7 @@ import shutil
 import pytest
 from PySide6.QtCore import QCoreApplication, QEvent
 
-from cutaway.chats.store import Summary
+from cutaway.chats.listing import Summary
 from cutaway.storage import paths, sqlite
 from cutaway.ui.window import Window
 from cutaway_engine import ModelOptions

@@ -1,52 +1,25 @@
 """Reading and writing chats. One store may be used from several threads."""
 
 import json
-import math
 import sqlite3
 import time
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from cutaway_engine import Picture
 
 from ..errors import AppError
-from ..records import Moment, salvaged
 from ..storage.salvage import Rows
-from ..storage.sqlite import Database, healing
+from ..storage.sqlite import Database, healing, named_rows
 from ..text import terms
+from . import listing
+from .listing import Summary
 from .recalled import Recalled
 from .recovery import recover
 from .schema import SCHEMA, add_pictures, chat_from, node_from
 from .tree import Chat, Node
-
-_MOST_RANKED = 1500  # hits. Past those, the latest are taken as they come
-_SUMMARY = "chats.id, title, chats.pinned, folder, updated"
-
-
-@dataclass(frozen=True, slots=True)
-class Summary:
-    """What a list shows of a chat."""
-
-    id: str = ""
-    title: str = ""
-    pinned: bool = False
-    folder: str = ""
-    updated: Moment = 1.0
-    message: int | None = None  # a search hit's
-    snippet: str = ""  # and its words around the match
-    unsaved: bool = False  # it is held in memory, until the disk takes it
-
-
-def _rows(connection: sqlite3.Connection, query: str, *values: object) -> Iterator[dict[str, Any]]:
-    cursor = connection.execute(query, values)
-    names = [column[0] for column in cursor.description]
-    return (dict(zip(names, row, strict=True)) for row in cursor)
 
 
 def _storable(text: str) -> str:
@@ -127,7 +100,7 @@ def _filled(connection: sqlite3.Connection, chat: Chat, recalled: Recalled) -> R
         node = chat.nodes.get(recalled.message)
         return recalled.filled(node.role, node.created, node.content) if node else None
     query = "SELECT messages.*, title FROM messages JOIN chats ON chats.id = chat WHERE messages.id = ?"
-    for row in _rows(connection, query, recalled.message):
+    for row in named_rows(connection, query, recalled.message):
         node, _ = node_from(row)
         return recalled.filled(node.role, node.created, node.content, str(row["title"]))
     return None
@@ -135,14 +108,16 @@ def _filled(connection: sqlite3.Connection, chat: Chat, recalled: Recalled) -> R
 
 def _read(connection: sqlite3.Connection, chat_id: str) -> Chat:
     query = "SELECT * FROM chats WHERE id = ? AND deleted IS NULL"
-    if not (rows := list(_rows(connection, query, _storable(chat_id)))):
+    if not (rows := list(named_rows(connection, query, _storable(chat_id)))):
         raise AppError(f"There is no chat with the id {chat_id!r}. “cutaway chats list” shows the ids.")
     chat, _ = chat_from(rows[0])
-    read = list(map(node_from, _rows(connection, "SELECT * FROM messages WHERE chat = ? ORDER BY id", chat_id)))
+    read = list(
+        map(node_from, named_rows(connection, "SELECT * FROM messages WHERE chat = ? ORDER BY id", chat_id))
+    )
     chat.restore(node for node, _ in read)
     chat.unreadable += sum(not is_whole for _, is_whole in read)
     chat.unreadable += add_pictures(
-        chat, _rows(connection, "SELECT * FROM pictures WHERE chat = ? ORDER BY number", chat_id)
+        chat, named_rows(connection, "SELECT * FROM pictures WHERE chat = ? ORDER BY number", chat_id)
     )
     fill = partial(_filled, connection, chat)
     for node, _ in read:
@@ -259,7 +234,7 @@ class Store:
             query = """SELECT * FROM messages WHERE instr(info, '"recalled": [{')"""
             return {
                 str(row["chat"])
-                for row in (_rows(connection, query) if messages else ())
+                for row in (named_rows(connection, query) if messages else ())
                 if any(found.chat and found.message in messages for found in node_from(row)[0].info.recalled)
             }
 
@@ -269,7 +244,8 @@ class Store:
         with self.database.transaction() as connection:
             chat = Chat()
             chat.restore(
-                node_from(row)[0] for row in _rows(connection, "SELECT * FROM messages WHERE chat = ?", chat_id)
+                node_from(row)[0]
+                for row in named_rows(connection, "SELECT * FROM messages WHERE chat = ?", chat_id)
             )
             for node in chat.withdraw(messages):
                 connection.execute(
@@ -292,54 +268,13 @@ class Store:
 
     @healing
     def summaries(self, limit: int = -1, collapsed: Collection[str] = ()) -> list[Summary]:
-        """Pinned chats, then each folder's, then the rest; the newest first in each."""
-        query = (
-            f"SELECT {_SUMMARY} FROM chats WHERE deleted IS NULL "
-            "AND (pinned OR folder NOT IN (SELECT value FROM json_each(?))) "
-            "ORDER BY pinned DESC, folder = '', folder, updated DESC LIMIT ?"
-        )
         with self.database.transaction() as connection:
-            return [
-                salvaged(Summary, row)[0] for row in _rows(connection, query, json.dumps(list(collapsed)), limit)
-            ]
+            return listing.in_order(connection, limit, collapsed)
 
     @healing
     def search(self, query: str, limit: int | None = None) -> list[Summary]:
-        """Chats whose title, or one of whose messages, holds every word. The best come first."""
-        query = _storable(query)
-        expression = terms.match_expression(query)
-        symbols = terms.symbols(query)
-        if not expression:
-            return []
-        live = "WHERE search MATCH ? AND deleted IS NULL"
-        in_titles = (
-            f"SELECT {_SUMMARY}, title AS text FROM search JOIN chats ON number = -search.rowid "
-            f"{live} AND search.rowid < 0 ORDER BY search.rowid"
-        )
-        in_messages = (
-            f"SELECT {_SUMMARY}, messages.id AS message, content AS text FROM search "
-            f"JOIN messages ON messages.id = search.rowid JOIN chats ON chats.id = chat {live} "
-            "ORDER BY search.rowid DESC"
-        )
-        best: dict[str, tuple[float, dict[str, Any]]] = {}  # by chat, its best hit
-        hits: Counter[str] = Counter()
-        phrase = " ".join(query.lower().split())
         with self.database.transaction() as connection:
-            for row in chain(_rows(connection, in_titles, expression), _rows(connection, in_messages, expression)):
-                if limit is not None and len(best) >= limit and hits.total() > _MOST_RANKED:
-                    break
-                text = str(row["text"])
-                if all(symbol in terms.fold(text) for symbol in symbols):
-                    hits[row["id"]] += 1
-                    # A title, then the words side by side, then a short message, of which they are more.
-                    score = 10 * ("message" not in row) + 3 * (phrase in text.lower()) + 1 / (1 + len(text) / 300)
-                    best[row["id"]] = max(best.get(row["id"], (0, row)), (score, row), key=lambda hit: hit[0])
-        ranked = sorted(best, key=lambda chat: -best[chat][0] - math.log(hits[chat]))[:limit]
-        rows = [best[chat][1] for chat in ranked]
-        return [
-            salvaged(Summary, row | {"snippet": terms.snippet(str(row["text"]), query) * ("message" in row)})[0]
-            for row in rows
-        ]
+            return listing.search(connection, _storable(query), limit)
 
     @healing
     def move(self, folders: Mapping[str, str]) -> dict[str, str]:

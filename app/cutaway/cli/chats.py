@@ -13,7 +13,8 @@ from typer import Argument, Option
 from cutaway_engine import Engine
 
 from ..answering.erase import erase_chats
-from ..chats.store import Store, Summary
+from ..chats.listing import Summary
+from ..chats.store import Store
 from ..chats.transfer import exporting
 from ..chats.transfer.importing import Report, import_paths
 from ..chats.tree import Chat

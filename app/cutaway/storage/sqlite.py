@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from ..errors import DamagedError, RemovedError, StorageError
 from . import paths
@@ -42,6 +42,12 @@ class Schema:
     tables: tuple[str, ...]  # those that a repair reads
     is_original: bool  # it cannot be made again: so each commit reaches the disk, and a damaged file is kept
     busy_seconds: float
+
+
+def named_rows(connection: sqlite3.Connection, query: str, *values: object) -> Iterator[dict[str, Any]]:
+    cursor = connection.execute(query, values)
+    names = [column[0] for column in cursor.description]
+    return (dict(zip(names, row, strict=True)) for row in cursor)
 
 
 def _version(connection: sqlite3.Connection) -> int:

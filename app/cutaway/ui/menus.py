@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu, QMenuBar, QMessageBox
 
-from ..chats.store import Summary
+from ..chats.listing import Summary
 from .inspector.inspector import TABS
 from .sidebar.transfer import FORMATS
 from .widgets import dialogs

@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QDragLeaveEvent, QDragMoveEvent, QDropEvent, QKeyEvent, QMouseEvent
 from PySide6.QtWidgets import QListView, QWidget
 
-from ...chats.store import Summary
+from ...chats.listing import Summary
 from ..widgets.parts import is_typing
 from .rows import ChatRows, Folder, Row, RowPainter
 

@@ -11,7 +11,7 @@ from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelInde
 from PySide6.QtGui import QFont, QFontMetrics, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
-from ...chats.store import Summary
+from ...chats.listing import Summary
 from ..widgets.parts import tooltip
 from ..widgets.theme import colour, font, icon, theme
 

@@ -8,7 +8,7 @@ from PySide6.QtCore import QItemSelectionModel, QModelIndex, QPoint, QTimer, Sig
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QFrame, QLineEdit
 
-from ...chats.store import Summary
+from ...chats.listing import Summary
 from ...errors import StorageError
 from ...preferences import SIDEBAR_WIDTHS
 from ...text.wording import count

@@ -10,7 +10,8 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from cutaway_engine import Engine
 
-from ...chats.store import Store, Summary
+from ...chats.listing import Summary
+from ...chats.store import Store
 from ...chats.tree import Chat, Node
 from ...errors import StorageError
 from ...storage import paths
