@@ -1,44 +1,43 @@
 """Checking answers with SmolLM2-360M, for docs/performance.md.
 
-Usage: .venv/bin/python scripts/bench/check.py wrong NQ_OPEN.jsonl [COUNT] | passages XQUAD.en.json [COUNT] | time
+Usage: .venv/bin/python scripts/bench/check.py wrong NQ_OPEN.jsonl [COUNT] [FORM]
+                                               passages XQUAD.en.json [COUNT]
+                                               time
 """
 
 import json
-import math
 import random
 import re
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, quantiles
 
 from cutaway.answering.checking.checker import Checker
+from cutaway.answering.recording import Recording
 from cutaway.answering.request import build_request
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.tree import Chat, Node
 from cutaway.documents.citations import Source
 from cutaway.settings import ChatSettings, varied
 from cutaway.storage import paths
-from cutaway_engine import Engine, ModelOptions, Sampling, Token
+from cutaway_engine import Engine, ModelOptions, Sampling
 
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SETTINGS = ChatSettings(sampling=Sampling(temperature=0), max_tokens=24, tools=False)
 
 
 def answered(question, sources=()):
-    """The reply, its checker, its request and its mean token probability."""
+    """The reply, its checker and its request."""
     chat = Chat(settings=SETTINGS, id="bench")
     info = ReplyInfo(sources=tuple(sources), given=tuple(source.number for source in sources))
     reply = chat.add(Node("assistant", parent=chat.add(Node("user", question)).id, info=info))
     request = build_request(chat, chat.path()[:1], SETTINGS, reply=reply)
-    tokens = [event for event in engine.generate(replace(request, top_logprobs=0)) if isinstance(event, Token)]
-    reply.content = "".join(token.text for token in tokens)
-    return (
-        reply,
-        Checker(engine, chat, reply, request, seed=1),
-        request,
-        fmean(math.exp(token.logprob.logprob) for token in tokens),
-    )
+    recording = Recording(reply, MODEL, SETTINGS, lambda _: 0)
+    for event in engine.generate(replace(request, top_logprobs=0)):
+        recording.take(event, time.perf_counter())
+    return reply, Checker(engine, chat, reply, request, seed=1), request
 
 
 def checked(checker):
@@ -53,26 +52,35 @@ def holds(text, answers):
     return any(words(answer) in words(text) for answer in answers)
 
 
-def auroc(scores, rights):
-    sides = [
-        [score for score, right in zip(scores, rights, strict=True) if right == side] for side in (True, False)
-    ]
-    return fmean((one > other) + (one == other) / 2 for one in sides[0] for other in sides[1])
+def auroc(rights, wrongs):
+    return fmean((right > wrong) + (right == wrong) / 2 for right in rights for wrong in wrongs)
 
 
-def wrong(file, count="600"):
-    """Few answers are right, so to save time only every sixth wrong one is checked. That does not bias an AUROC."""
-    rows = []
+def auroc_with_interval(rights, wrongs):
+    """The interval is the middle 95 % of a bootstrap."""
+    chance = random.Random(0)
+    draws = [auroc(*(chance.choices(side, k=len(side)) for side in (rights, wrongs))) for _ in range(1000)]
+    low, *_, high = quantiles(draws, n=40)
+    return f"{auroc(rights, wrongs):.3f} ({low:.2f} to {high:.2f})"
+
+
+def wrong(file, count="600", form="Answer in a few words: {}?"):
+    """Few answers are right, so to save time only every third wrong one is checked. That does not bias an AUROC."""
+    rights, wrongs = [], []
     for number, line in enumerate(Path(file).read_text().splitlines()[: int(count)], start=1):
         case = json.loads(line)
-        reply, checker, _, probability = answered(f"{case['question'].capitalize()}?")
-        if (is_right := holds(reply.content, case["answer"])) or number % 6 == 0:
-            rows.append((is_right, checked(checker).consistency, probability))
-    rights, consistencies, probabilities = zip(*rows, strict=True)
-    print(f"{sum(rights)} of {number} right, against {rights.count(False)} wrong ones")
-    print(
-        f"AUROC: consistency {auroc(consistencies, rights):.3f}, mean token probability {auroc(probabilities, rights):.3f}"
-    )
+        reply, checker, _ = answered(form.format(case["question"]))
+        if (is_right := holds(reply.content, case["answer"])) or number % 3 == 0:
+            scores = {
+                "consistency": checked(checker).consistency,
+                "answers that agree": checker.result.agreeing,
+                "mean token probability": fmean(step.probability for step in reply.trace.steps),
+            }
+            (rights if is_right else wrongs).append(scores)
+            print(number, "right" if is_right else "wrong", *scores.values(), repr(reply.content), flush=True)
+    print(f"{len(rights)} of {number} right, against {len(wrongs)} wrong ones")
+    for name in rights[0]:
+        print(f"AUROC of {name}:", auroc_with_interval(*([row[name] for row in side] for side in (rights, wrongs))))
 
 
 def passages(file, count="20"):
@@ -105,7 +113,7 @@ def passages(file, count="20"):
 def timed():
     ratios = []
     for subject in ("the Moon", "bread", "the Roman Empire"):
-        _, checker, request, _ = answered(f"Tell me about {subject}.")
+        _, checker, request = answered(f"Tell me about {subject}.")
         started = time.perf_counter()
         checked(checker)
         middle = time.perf_counter()
@@ -116,5 +124,5 @@ def timed():
 
 
 with Engine(paths.models_dir()) as engine:
-    engine.load(ModelOptions(model="HuggingFaceTB/SmolLM2-360M-Instruct")).result()
+    engine.load(ModelOptions(model=MODEL)).result()
     {"wrong": wrong, "passages": passages, "time": timed}[sys.argv[1]](*sys.argv[2:])

@@ -48,6 +48,9 @@ class AnswerCheck:
     def is_consistent(self) -> bool:
         return 2 * self.agreeing > len(self.samples)
 
+    def score(self) -> str:
+        return f"Consistency: {self.consistency:.2f} out of 1"
+
     def verdict(self) -> str:
         if self.declines:
             return "The model gave no answer, so there is nothing to be consistent about"

@@ -80,6 +80,18 @@ class Trace:
         """The first step whose text ends past an offset."""
         return bisect_right(self.steps, offset, key=lambda step: step.reasoning_end if reasoning else step.text_end)
 
+    def covers(self, text: str) -> bool:
+        """Whether all of an answer was written in these steps."""
+        return self.start[0] == 0 and self.ends_before(len(self.steps))[0] == len(text)
+
+    def logprob_of(self, span: tuple[int, int]) -> float:
+        """Of the tokens that wrote a span of the answer. One with no text began the character after it."""
+        start, end = span
+        first = self.index_at(start)
+        while first and self.ends_before(first - 1)[0] == start:
+            first -= 1
+        return sum(step.logprob for step in self.steps[first : self.index_at(end - 1) + 1])
+
     def encode(self) -> bytes:
         steps = self.steps
         ids = sorted({step.id for step in steps} | {token for step in steps for token, _ in step.top})

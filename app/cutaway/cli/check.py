@@ -56,7 +56,8 @@ def _result(chat: Chat, reply: Node, check: AnswerCheck) -> dict[str, Any]:
 
 
 def _show(chat: Chat, reply: Node, check: AnswerCheck) -> None:
-    print(reply.content, f"{check.verdict()}.", sep="\n\n")
+    summary = f"{check.verdict()}." if check.declines else f"{check.verdict()}. {check.score()}."
+    print(reply.content, summary, sep="\n\n")
     for sentence in check.sentences:
         if remarks := remarks_on(chat, reply, sentence):
             print(printable(f"  “{reply.content[sentence.start : sentence.end]}” {remarks}"))

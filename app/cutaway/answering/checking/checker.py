@@ -11,7 +11,7 @@ from ...chats.check import AnswerCheck, Sentence
 from ...chats.tree import Chat, Node
 from ...documents import citations
 from ...documents.indexing import Progress
-from . import claims
+from . import agreement
 
 SAMPLES = 6
 # Whatever the chat's own controls are: at a low temperature, any answer would pass for consistent.
@@ -39,6 +39,12 @@ def _without(request: Request, passages: Sequence[_Passage]) -> Request:
         return replace(message, content=text)
 
     return replace(request, messages=tuple(map(emptied, request.messages)))
+
+
+def _recorded_logprobs(reply: Node) -> agreement.LogprobOf | None:
+    """None after reasoning: the answer is then copied from it, and is all but certain whatever it says."""
+    trace = reply.trace
+    return trace.logprob_of if trace and trace.covers(reply.content) and not reply.reasoning else None
 
 
 class Checker:
@@ -132,7 +138,8 @@ class Checker:
 
     def steps(self) -> Iterator[Progress]:
         yield Progress(f"Asking again {self._samples} times", 0)
-        check = claims.compare(self._question, self._reply.content, (yield from self._ask_again()))
+        samples = yield from self._ask_again()
+        check = agreement.compare(self._question, self._reply.content, samples, _recorded_logprobs(self._reply))
         if self._passages and check.sentences:
             check = replace(check, sentences=tuple((yield from self._trace(check.sentences))))
         self.result = check

@@ -11,6 +11,7 @@ from ..widgets.parts import Item, column, frame, label
 from ..widgets.zoom import follow_zoom
 
 _CAUTION = "Consistent means that the model says the same when it is asked again. It can be wrong every time."
+_SCORE_HELP = "How far the other answers agree, and how likely the model was to give this one."
 _LONGEST_SHOWN = 1200  # characters
 
 
@@ -20,6 +21,15 @@ def _card(text: str, remark: str = "") -> QWidget:
     words.setMinimumWidth(1)  # or one long word would widen the pane
     remarks = [label(remark, 12, tone="secondary", wrap=True)] if remark else []
     return frame("card", column(words, *remarks, spacing=4, margins=(12, 10, 12, 10)))
+
+
+def _summary(check: AnswerCheck) -> list[Item]:
+    verdict = label(check.verdict(), 15, 600, wrap=True)
+    if check.declines:
+        return [verdict]
+    score = label(check.score(), wrap=True)
+    score.setToolTip(_SCORE_HELP)
+    return [verdict, score, label(_CAUTION, 12, tone="secondary", wrap=True)]
 
 
 def _answers(check: AnswerCheck) -> list[Item]:
@@ -44,9 +54,8 @@ class CheckView(QScrollArea):
         assert check
         remarked = [(found, remarks_on(chat, reply, found)) for found in check.sentences]
         cards = [_card(reply.content[found.start : found.end], remark) for found, remark in remarked if remark]
-        head = [label(check.verdict(), 15, 600, wrap=True), label(_CAUTION, 12, tone="secondary", wrap=True)]
         sentences: list[Item] = [6, label("Sentences", 13, 600), *cards] if cards else []
         body = QWidget()
-        body.setLayout(column(*head, *sentences, *_answers(check), None, margins=(16, 4, 16, 16)))
+        body.setLayout(column(*_summary(check), *sentences, *_answers(check), None, margins=(16, 4, 16, 16)))
         self.setWidget(body)
         follow_zoom(body)
