@@ -22,6 +22,9 @@ def trace_of(*tokens):
         ("Who wrote Emma?", "Emma was written by Jane Austen.", "Emma was written by Charles Dickens.", False),
         ("When did it open?", "It opened in 1972.", "1972", True),
         ("When did it open?", "It opened in 1972.", "It opened in 1974.", False),
+        ("When did it open?", "Mayor Ann Lee opened Central Park on 4 May 1972.", "In May 1972.", True),
+        ("When did it open?", "Mayor Ann Lee opened Central Park on 4 May 1972.", "In June 1972.", False),
+        ("Who built it?", "Ann Lee built it. Tom Hall painted it.", "Tom Hall.", False),
         ("How many legs has a spider?", "Eight.", "A spider has 8 legs.", True),
         ("How far is it?", "About 1,200 km.", "It is 1200 km away.", True),
         ("Is Pluto a planet?", "No, it is not.", "No.", True),
@@ -67,6 +70,11 @@ def test_answers_that_differ_are_grouped_and_an_invented_sentence_is_marked():
         ("2. It cost 4,000 pounds.", ("4,000",))
     ]
     assert check.verdict() == "4 of 6 answers agree · 1 sentence marked"
+
+
+def test_a_doubted_name_is_shown_whole():
+    [sentence] = compare("Who built it?", "Jean-Luc Roy and Ann Lee, in 1972.", ["In 1972."]).sentences
+    assert sentence.doubted == ("Jean-Luc Roy", "Ann Lee")
 
 
 def test_an_answer_that_others_contradict_is_less_consistent_than_one_that_they_leave_open():

@@ -65,27 +65,45 @@ def _consistency(reply: Answer, others: Sequence[Answer], logprob_of: LogprobOf 
     return fmean([sampled, _likelihood(reply, logprob_of)]) if logprob_of else sampled
 
 
+def _says_less(other: Answer, answer: Answer) -> bool:
+    """All of its names and numbers are in the answer's first claim."""
+    opening = {term.key for term in next(iter(answer.claims.values()), ())}
+    return bool(other.facts) and other.facts <= opening and other.denies == answer.denies
+
+
+def _says_the_same(other: Answer, answer: Answer) -> bool:
+    return _agreement(answer, other) >= _AGREES or _says_less(other, answer)
+
+
 def _grouped(reply: Answer, others: Sequence[Answer]) -> Iterator[Sample]:
     leaders = [reply]
     for other in others:
         if other.declines:
             yield Sample(other.text, -1)
             continue
-        alike = (number for number, leader in enumerate(leaders) if _agreement(leader, other) >= _AGREES)
+        alike = (number for number, leader in enumerate(leaders) if _says_the_same(other, leader))
         group = next(alike, len(leaders))
         if group == len(leaders):
             leaders.append(other)
         yield Sample(other.text, group)
 
 
-def _sentence(span: Span, claim: Claim, others: Sequence[Answer]) -> Sentence:
+def _joined(terms: Claim, text: str) -> Iterator[str]:
+    """Words that stand side by side are shown as one name."""
+    spans: list[Span] = []
+    for start, end in sorted({term.span for term in terms}):
+        if spans and start - spans[-1][1] <= 1:
+            start, _ = spans.pop()
+        spans.append((start, end))
+    return (text[start:end] for start, end in spans)
+
+
+def _sentence(text: str, span: Span, claim: Claim, others: Sequence[Answer]) -> Sentence:
     doubted = [
-        term.shown
-        for term in claim
-        if term.is_fact and 2 * sum(term.key in other.keys for other in others) < len(others)
+        term for term in claim if term.is_fact and 2 * sum(term.key in other.keys for other in others) < len(others)
     ]
     support = fmean(_borne_out(claim, other) >= _AGREES / 2 for other in others)
-    return Sentence(start=span[0], end=span[1], support=support, doubted=tuple(dict.fromkeys(doubted)))
+    return Sentence(start=span[0], end=span[1], support=support, doubted=tuple(_joined(doubted, text)))
 
 
 def compare(asked: str, text: str, samples: Sequence[str], logprob_of: LogprobOf | None = None) -> AnswerCheck:
@@ -96,6 +114,6 @@ def compare(asked: str, text: str, samples: Sequence[str], logprob_of: LogprobOf
     return AnswerCheck(
         consistency=_consistency(reply, others, logprob_of),
         samples=tuple(_grouped(reply, others)),
-        sentences=tuple(_sentence(span, claim, others) for span, claim in reply.claims.items()),
+        sentences=tuple(_sentence(text, span, claim, others) for span, claim in reply.claims.items()),
         declines=reply.declines,
     )

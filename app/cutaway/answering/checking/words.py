@@ -33,7 +33,6 @@ class Term:
     """A word that carries meaning. Two with one key are the same word."""
 
     key: str
-    shown: str
     span: Span
     is_fact: bool  # a name or a number
 
@@ -57,7 +56,7 @@ def _without_labels(text: str) -> str:
 def terms_in(text: str, start: int = 0) -> list[Term]:
     """`start` is the text's place in a longer one."""
     return [
-        Term(key, word[0], (start + word.start(), start + word.end()), word[0][0].isupper() or key[:1].isdigit())
+        Term(key, (start + word.start(), start + word.end()), word[0][0].isupper() or key[:1].isdigit())
         for word in _WORD.finditer(_without_labels(text))
         for key in _keys(word[0])
     ]

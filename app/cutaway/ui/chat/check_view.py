@@ -6,7 +6,6 @@ from PySide6.QtWidgets import QScrollArea, QWidget
 from ...answering.checking.checker import remarks_on
 from ...chats.check import AnswerCheck
 from ...chats.tree import Chat, Node
-from ...text.wording import count
 from ..widgets.parts import Item, column, frame, label
 from ..widgets.zoom import follow_zoom
 
@@ -38,7 +37,9 @@ def _answers(check: AnswerCheck) -> list[Item]:
     for group in sorted({sample.group for sample in check.samples}, key=lambda group: (group <= 0, abs(group))):
         texts = [sample.text for sample in check.samples if sample.group == group]
         title = {0: "The same answer", -1: "No answer"}.get(group, "A different answer")
-        items += [6, label(f"{title} · {count(len(texts), 'time')}", 13, 600), *map(_card, dict.fromkeys(texts))]
+        if len(texts) > 1:
+            title += f" · {len(texts)} times"
+        items += [6, label(title, 13, 600), *map(_card, dict.fromkeys(texts))]
     return items
 
 
