@@ -1,7 +1,7 @@
 """Checking answers with SmolLM2-360M, for docs/performance.md.
 
 Usage: .venv/bin/python scripts/bench/check.py wrong NQ_OPEN.jsonl [COUNT] [FORM]
-                                               passages XQUAD.en.json [COUNT]
+                                               passages XQUAD.en.json [FIRST LAST]
                                                time
 """
 
@@ -10,6 +10,7 @@ import random
 import re
 import sys
 import time
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, quantiles
@@ -28,13 +29,13 @@ MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 SETTINGS = ChatSettings(sampling=Sampling(temperature=0), max_tokens=24, tools=False)
 
 
-def answered(question, sources=()):
+def answered(question, sources=(), settings=SETTINGS):
     """The reply, its checker and its request."""
-    chat = Chat(settings=SETTINGS, id="bench")
+    chat = Chat(settings=settings, id="bench")
     info = ReplyInfo(sources=tuple(sources), given=tuple(source.number for source in sources))
     reply = chat.add(Node("assistant", parent=chat.add(Node("user", question)).id, info=info))
-    request = build_request(chat, chat.path()[:1], SETTINGS, reply=reply)
-    recording = Recording(reply, MODEL, SETTINGS, lambda _: 0)
+    request = build_request(chat, chat.path()[:1], settings, reply=reply)
+    recording = Recording(reply, MODEL, settings, lambda _: 0)
     for event in engine.generate(replace(request, top_logprobs=0)):
         recording.take(event, time.perf_counter())
     return reply, Checker(engine, chat, reply, request, seed=1), request
@@ -83,31 +84,37 @@ def wrong(file, count="600", form="Answer in a few words: {}?"):
         print(f"AUROC of {name}:", auroc_with_interval(*([row[name] for row in side] for side in (rights, wrongs))))
 
 
-def passages(file, count="20"):
-    """The model's own answer where it is right, and else the right one in its place, since few of its own are."""
-    chance = random.Random(0)
-    paragraphs = [
-        entry for article in json.loads(Path(file).read_text())["data"] for entry in article["paragraphs"]
+def first_right(paragraphs, chance):
+    """The first of some questions on the paragraphs that the model gets right, as (source, answer, reply, checker)."""
+    sources = [
+        Source(path=f"{number}.txt", location="line 1", text=entry["context"], parts=1, part=1, number=number)
+        for number, entry in enumerate(paragraphs, start=1)
     ]
-    paragraphs = sorted(paragraphs, key=lambda entry: len(entry["context"]))[:40]  # the shortest, to save time
-    found = []
-    for _ in range(int(count)):
-        five = chance.sample(paragraphs, 5)
-        case = chance.choice(five[own := chance.randrange(5)]["qas"])
-        sources = [
-            Source(path=f"{place}.txt", location="line 1", text=entry["context"], parts=1, part=1, number=place)
-            for place, entry in enumerate(five, 1)
-        ]
-        reply, checker, *_ = answered(case["question"], sources)
-        answer = case["answers"][0]["text"]
-        if not (is_own := holds(reply.content, [answer])):
-            reply.content = answer
-        sentences = [
-            entry for entry in checked(checker).sentences if holds(reply.content[entry.start : entry.end], [answer])
-        ]
-        found.append((bool(sentences) and sentences[0].source == own + 1, is_own))
-        hits, owns = map(sum, zip(*found, strict=True))
-        print(f"{hits} of {len(found)} rest on their passage; {owns} answers were the model's own", flush=True)
+    cases = [(source, case) for source, entry in zip(sources, paragraphs, strict=True) for case in entry["qas"]]
+    for source, case in chance.sample(cases, 8):
+        reply, checker, _ = answered(case["question"], sources, replace(SETTINGS, max_tokens=48))
+        if holds(reply.content, [answer := case["answers"][0]["text"]]):
+            return source, answer, reply, checker
+    return None
+
+
+def passages(file, first="1", last="48"):
+    """One right answer for each article. Its five paragraphs are the passages, so they are all on one subject."""
+    outcomes = Counter()
+    articles = json.loads(Path(file).read_text())["data"]
+    for article in articles[int(first) - 1 : int(last)]:
+        if not (case := first_right(article["paragraphs"], random.Random(article["title"]))):
+            continue
+        source, answer, reply, checker = case
+        sentences = checked(checker).sentences
+        stating = (found for found in sentences if holds(reply.content[found.start : found.end], [answer]))
+        if sentence := next(stating, None):
+            outcome = "its own" if sentence.source == source.number else sentence.basis
+        else:
+            outcome = "no claim"
+        outcomes[outcome.replace("passage", "another")] += 1
+        print(article["title"], outcome, repr(answer), repr(reply.content), flush=True)
+    print(f"What {outcomes.total()} right answers rest on:", dict(outcomes))
 
 
 def timed():
