@@ -108,13 +108,13 @@ def passages(file, first="1", last="48"):
         source, answer, reply, checker = case
         sentences = checked(checker).sentences
         stating = (found for found in sentences if holds(reply.content[found.start : found.end], [answer]))
-        if sentence := next(stating, None):
-            outcome = "its own" if sentence.source == source.number else sentence.basis
-        else:
-            outcome = "no claim"
-        outcomes[outcome.replace("passage", "another")] += 1
+        sentence = next(stating, None)
+        outcome = (sentence.basis if sentence else "no claim", bool(sentence) and sentence.source == source.number)
+        outcomes[outcome] += 1
         print(article["title"], outcome, repr(answer), repr(reply.content), flush=True)
-    print(f"What {outcomes.total()} right answers rest on:", dict(outcomes))
+    print(
+        f"{outcomes.total()} right answers, by their basis and whether their own passage is first:", dict(outcomes)
+    )
 
 
 def timed():

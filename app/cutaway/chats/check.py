@@ -23,7 +23,7 @@ class Sentence:
     support: float  # the share of the other answers that bear it out
     doubted: tuple[str, ...] = ()  # its names and numbers that most of them lack
     basis: Literal["", "passage", "several", "none"] = ""  # empty for a reply that was given no passages
-    source: int = 0  # the number of the passage that it rests on,
+    source: int = 0  # the number of the passage that it rests on most,
     recalled: int = 0  # or else the id of the recalled message
 
     @property

@@ -10,7 +10,8 @@ from typer import Argument, Option
 
 from cutaway_engine import RequestError, Sampling
 
-from ..answering.checking.checker import SAMPLES, Checker, remarks_on
+from ..answering.checking.checker import SAMPLES, Checker
+from ..answering.checking.remarks import remarks_on
 from ..answering.request import build_request
 from ..answering.services import Services
 from ..answering.turn import Turn

@@ -1,10 +1,12 @@
 import json
+import re
 from contextlib import closing
 from dataclasses import replace
 
 from PySide6.QtWidgets import QLabel
 
 from cutaway.answering.checking.checker import Checker
+from cutaway.answering.checking.remarks import remarks_on
 from cutaway.answering.request import build_request
 from cutaway.chats.recalled import Recalled
 from cutaway.chats.reply_info import ReplyInfo
@@ -15,24 +17,39 @@ from driving import chat_of, click, configure, say
 from support import SMOL, resident
 
 
-def test_each_sentence_rests_on_its_passage_or_on_none(smol):
-    chat = chat_of(
-        "What do you know?", "The ferry is the Marigold. The code is 7391. Bees sleep at night. My cat is Quimby."
-    )
+def remarks_after_check(engine, answer, texts, recalled=()):
+    chat = chat_of("What do you know?", answer)
     chat.settings = replace(chat.settings, max_tokens=4)
     question, reply = chat.path()
-    texts = ["The locker code is 7391.", "Rent is due monthly.", "The ferry is called the Marigold."]
     sources = tuple(
         Source(path=f"{number}.txt", location="line 1", text=text, parts=1, number=number)
         for number, text in enumerate(texts, 1)
     )
-    reply.info = ReplyInfo(
-        sources=sources, given=(1, 2, 3), recalled=(Recalled(message=9, role="user", text="My cat is Quimby."),)
-    )
-    checker = Checker(smol, chat, reply, build_request(chat, [question], chat.settings, reply=reply), samples=2)
+    reply.info = ReplyInfo(sources=sources, given=tuple(source.number for source in sources), recalled=recalled)
+    checker = Checker(engine, chat, reply, build_request(chat, [question], chat.settings, reply=reply), samples=2)
     list(checker.steps())
-    found = [(sentence.basis, sentence.source, sentence.recalled) for sentence in checker.result.sentences]
-    assert found == [("passage", 3, 0), ("passage", 1, 0), ("none", 0, 0), ("passage", 0, 9)]
+    return [remarks_on(chat, reply, sentence) for sentence in checker.result.sentences]
+
+
+def test_each_sentence_rests_on_its_passage_or_on_none(smol):
+    remarks = remarks_after_check(
+        smol,
+        "The ferry is the Marigold. The code is 7391. Bees sleep at night. My cat is Quimby.",
+        ["The locker code is 7391.", "Rent is due monthly.", "The ferry is called the Marigold."],
+        recalled=(Recalled(message=9, role="user", text="My cat is Quimby."),),
+    )
+    assert [remark.partition("Rests on ")[2] for remark in remarks] == [
+        "[3] 3.txt, line 1.",
+        "[1] 1.txt, line 1.",
+        "no passage.",
+        "the recalled message “My cat is Quimby.”.",
+    ]
+
+
+def test_what_two_passages_say_rests_on_several_and_most_on_one_of_them(smol):
+    texts = ["Rent is due monthly.", "The locker code is 7391.", "The locker code is 7391, as before."]
+    [remark] = remarks_after_check(smol, "The locker code is 7391.", texts)
+    assert re.search(r"Rests on several passages, and most on \[[23]\]", remark)
 
 
 def test_a_check_is_shown_and_kept_and_leaves_the_chat_and_its_cache_alone(qtbot, open_window, script):

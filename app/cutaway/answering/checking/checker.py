@@ -1,7 +1,7 @@
 """A check from start to end. Its requests are the background's, so they copy the chat's cache and leave it as it is."""
 
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from cutaway_engine import Engine, Finished, Job, Message, Request, Sampling, Token
@@ -12,24 +12,15 @@ from ...chats.tree import Chat, Node
 from ...documents import citations
 from ...documents.indexing import Progress
 from . import agreement
+from .basis import Passage, with_basis
 
 SAMPLES = 6
 # Whatever the chat's own controls are: at a low temperature, any answer would pass for consistent.
 _SAMPLING = Sampling(temperature=1, top_k=50, top_p=0.9)
 _LEAST_TOKENS = 48  # that another answer may take, or else half as much again as the reply
-_LEAST_LOSS = 2.0  # nats that a sentence must lose without a passage to rest on it: seven times less likely
 
 
-@dataclass(frozen=True, slots=True)
-class _Passage:
-    """A source or a recalled message, as it stands in the prompt."""
-
-    text: str
-    source: int = 0
-    recalled: int = 0
-
-
-def _without(request: Request, passages: Sequence[_Passage]) -> Request:
+def _without(request: Request, passages: Sequence[Passage]) -> Request:
     """Their marks stay, so that all before them is still in the cache."""
 
     def emptied(message: Message) -> Message:
@@ -66,11 +57,9 @@ class Checker:
         self._samples = samples
         self._seed = seed
         self._question = next((node.content for node in reversed(chat.path(reply.id)) if node.role == "user"), "")
-        self._passages = [
-            _Passage(citations.as_shown(source), source=source.number) for source in chat.given(reply)
-        ]
+        self._passages = [Passage(citations.as_shown(source), source=source.number) for source in chat.given(reply)]
         self._passages += [
-            _Passage(recalled.as_shown(found), recalled=found.message) for found in reply.info.recalled
+            Passage(recalled.as_shown(found), recalled=found.message) for found in reply.info.recalled
         ]
         self._job: Job[Any] = Job()
         self._is_stopped = False
@@ -103,7 +92,7 @@ class Checker:
         finished: Finished = job.result()
         return [sample.text for sample in finished.samples]
 
-    def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[_Passage]) -> list[float]:
+    def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[Passage]) -> list[float]:
         """Each sentence's log-probability."""
         reply = Message("assistant", self._reply.content)
         request = _without(
@@ -121,20 +110,18 @@ class Checker:
         return scores
 
     def _trace(self, sentences: Sequence[Sentence]) -> Generator[Progress, None, list[Sentence]]:
-        """A sentence rests on the passage without which it becomes least likely."""
-        trials = [[], *([passage] for passage in self._passages), *([self._passages] if self._passages[1:] else [])]
+        """Scores the sentences with every passage, without each in turn, and with none."""
+        trials = [[], *([passage] for passage in self._passages)]
+        if len(self._passages) > 1:
+            trials.append(self._passages)
         scores = []
         for number, left_out in enumerate(trials):
             yield Progress("Leaving each passage out in turn", number / len(trials))
             scores.append(self._scores(sentences, left_out))
-        traced = []
-        for sentence, (whole, *lessened) in zip(sentences, zip(*scores, strict=True), strict=True):
-            score, passage = min(zip(lessened, self._passages, strict=False), key=lambda pair: pair[0])
-            if whole - score >= _LEAST_LOSS:
-                traced.append(replace(sentence, basis="passage", source=passage.source, recalled=passage.recalled))
-            else:
-                traced.append(replace(sentence, basis="several" if whole - lessened[-1] >= _LEAST_LOSS else "none"))
-        return traced
+        return [
+            with_basis(sentence, self._passages, [whole - score for score in lessened])
+            for sentence, (whole, *lessened) in zip(sentences, zip(*scores, strict=True), strict=True)
+        ]
 
     def steps(self) -> Iterator[Progress]:
         yield Progress(f"Asking again {self._samples} times", 0)
@@ -143,28 +130,3 @@ class Checker:
         if self._passages and check.sentences:
             check = replace(check, sentences=tuple((yield from self._trace(check.sentences))))
         self.result = check
-
-
-def remarks_on(chat: Chat, reply: Node, sentence: Sentence) -> str:
-    """What a check found of one sentence, in words."""
-    remarks = []
-    if sentence.doubted:
-        remarks.append(f"Most other answers do not have: {', '.join(sentence.doubted[:8])}.")
-    elif sentence.is_doubted:
-        remarks.append("Most other answers do not bear it out.")
-    remarks += [
-        f"Rests on [{source.number}] {source.title}."
-        for source in chat.given(reply)
-        if source.number == sentence.source
-    ]
-    if sentence.basis == "passage" and not sentence.source:
-        texts = [
-            " ".join(found.text.split())[:80] for found in reply.info.recalled if found.message == sentence.recalled
-        ]
-        remarks.append(
-            f"Rests on the recalled message “{texts[0]}”." if texts else "Rests on a message that has been erased."
-        )
-    remarks += {"several": ["Rests on what several passages say."], "none": ["Rests on no passage."]}.get(
-        sentence.basis, []
-    )
-    return " ".join(remarks)

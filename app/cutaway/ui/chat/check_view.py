@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from ...answering.checking.checker import remarks_on
+from ...answering.checking.remarks import remarks_on
 from ...chats.check import AnswerCheck
 from ...chats.tree import Chat, Node
 from ..widgets.parts import Item, column, frame, label
