@@ -51,6 +51,7 @@ def test_answers_agree_by_what_they_add_to_the_question(question, answer, other,
         "I’m sorry, but I don't know.",
         "As an AI, I cannot say.",
         "As a personal assistant, I have no access to books.",
+        "My role is to help with maths. I was designed for Python. I don't have facts about books.",
         "Sure! I'd be happy to help.",
         "",
         "Who wrote Emma?",
@@ -59,6 +60,11 @@ def test_answers_agree_by_what_they_add_to_the_question(question, answer, other,
 def test_refusals_that_agree_are_no_consistent_answer(refusal):
     check = compare("Who wrote Emma?", refusal, [refusal] * 6)
     assert (check.consistency, check.is_consistent, check.declines) == (0, False, True)
+
+
+@pytest.mark.parametrize("answer", ["Jane Austen. I'm not sure when.", "My training data says Jane Austen."])
+def test_an_answer_with_a_caveat_is_no_refusal(answer):
+    assert compare("Who wrote Emma?", answer, [answer] * 6).agreeing == 6
 
 
 def test_answers_that_differ_are_grouped_and_an_invented_sentence_is_marked():

@@ -70,6 +70,16 @@ def test_a_check_is_shown_and_kept_and_leaves_the_chat_and_its_cache_alone(qtbot
         assert store.load(session.chat.id).path()[-1].info.check == reply.info.check
 
 
+def test_only_an_answer_that_was_cut_short_ends_in_an_ellipsis(smol, script):
+    chat = chat_of("When?", "In May.")
+    chat.settings = replace(chat.settings, max_tokens=4)
+    question, reply = chat.path()
+    script(smol, "In June", "It was in the spring of that year")
+    checker = Checker(smol, chat, reply, build_request(chat, [question], chat.settings, reply=reply), samples=2)
+    list(checker.steps())
+    assert [sample.text for sample in checker.result.samples] == ["In June", "It was in the…"]
+
+
 def test_a_check_can_be_stopped(qtbot, open_window):
     window = open_window()
     configure(window)

@@ -38,6 +38,11 @@ def _recorded_logprobs(reply: Node) -> agreement.LogprobOf | None:
     return trace.logprob_of if trace and trace.covers(reply.content) and not reply.reasoning else None
 
 
+def _as_shown(sample: Finished) -> str:
+    is_cut_short = sample.reason == "length" and sample.text.strip()
+    return sample.text.rstrip() + "…" if is_cut_short else sample.text
+
+
 class Checker:
     """Checks one reply. `steps` blocks, and leaves the `result`."""
 
@@ -90,7 +95,7 @@ class Checker:
         for written, _ in enumerate(self._tokens(job)):
             yield Progress(f"Asking again {self._samples} times", written / (self._samples * request.max_tokens))
         finished: Finished = job.result()
-        return [sample.text for sample in finished.samples]
+        return [_as_shown(sample) for sample in finished.samples]
 
     def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[Passage]) -> list[float]:
         """Each sentence's log-probability."""

@@ -61,7 +61,7 @@ class Answer:
         self.keys: set[str] = set()
         self.claims: dict[Span, Claim] = {}
         self.adds_words = False
-        if not phrases.refuses(opening):
+        if not phrases.refuses(said.values()):
             self._read({span: sentence for span, sentence in said.items() if not phrases.asks(sentence)}, question)
         self.declines = not (self.claims or self.yes_or_no)
         self.facts = {term.key for claim in self.claims.values() for term in claim if term.is_fact}

@@ -1,6 +1,7 @@
 """The phrases by which a sentence is known to refuse, to deny or only to be polite. They are best in English."""
 
 import re
+from collections.abc import Iterable
 
 from ...text import terms
 from .words import Span
@@ -13,6 +14,10 @@ _REFUSAL = re.compile(
     r"|(could|can) you (please )?(provide|clarify|specify|give me more)|(no|not enough) information"
     r"|je ne (sais|peux) pas|no (lo )?(se|puedo)|ich (weiss|kann) .{0,30}nicht)\b|我不知道|抱歉|无法|わかりません"
 )
+_ABOUT_ITSELF = re.compile(
+    r"\W*(my (\w+ )?(expertise|role|purpose|function|job|goal|training|knowledge|(cap)?abilities)"
+    r"|i('?m| am| was) (\w+ly )?(designed|trained|programmed|built))\b"
+)
 _COURTESY = re.compile(
     r"\b(i can (\w+ly )?(help|assist|answer)|(happy|glad|here) to (help|assist)|(good|great|interesting) question"
     r"|let me know|feel free|hope (this|that) helps)\b[^:]{0,40}$|^\W*(sure|certainly|of course|okay)\W*$"
@@ -23,8 +28,14 @@ _OPEN_QUESTION = re.compile(r"\b(who|whom|whose|what|when|where|which|why|how)\b
 _QUESTION_MARK = re.compile(r"[?؟？]\W*$")
 
 
-def refuses(sentence: str) -> bool:
-    return bool(_REFUSAL.search(terms.fold(sentence)))
+def refuses(sentences: Iterable[str]) -> bool:
+    """They open with a refusal, or lead up to one with talk of the model itself."""
+    for sentence in map(terms.fold, sentences):
+        if _REFUSAL.search(sentence):
+            return True
+        if not _ABOUT_ITSELF.match(sentence):
+            break
+    return False
 
 
 def is_courtesy(sentence: str) -> bool:
