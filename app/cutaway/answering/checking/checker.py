@@ -40,7 +40,7 @@ def _recorded_logprobs(reply: Node) -> agreement.LogprobOf | None:
 
 def _as_shown(sample: Finished) -> str:
     is_cut_short = sample.reason == "length" and sample.text.strip()
-    return sample.text.rstrip() + "…" if is_cut_short else sample.text
+    return sample.text.rstrip().removesuffix(".") + "…" if is_cut_short else sample.text
 
 
 class Checker:

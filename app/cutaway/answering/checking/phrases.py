@@ -19,8 +19,9 @@ _ABOUT_ITSELF = re.compile(
     r"|i('?m| am| was) (\w+ly )?(designed|trained|programmed|built))\b"
 )
 _COURTESY = re.compile(
-    r"\b(i can (\w+ly )?(help|assist|answer)|(happy|glad|here) to (help|assist)|(good|great|interesting) question"
-    r"|let me know|feel free|hope (this|that) helps)\b[^:]{0,40}$|^\W*(sure|certainly|of course|okay)\W*$"
+    r"\b(i can (\w+ly )?(help|assist|answer)|(happy|glad|pleased|delighted|love|here) to (help|assist)"
+    r"|(good|great|interesting) question|let me know|feel free|hope (this|that) helps)\b[^:]{0,40}$"
+    r"|^\W*(sure|certainly|of course|okay)\W*$"
 )
 _DENIAL = re.compile(r"\b(no|not|never|cannot|nein|nicht|non|pas)\b|n't\b|不|没")
 _YES_OR_NO = re.compile(r"\W*(yes|no)\**([,.!]|$)", re.IGNORECASE)
