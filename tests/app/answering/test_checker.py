@@ -17,7 +17,8 @@ from driving import chat_of, click, configure, say
 from support import SMOL, resident
 
 
-def remarks_after_check(engine, answer, texts, recalled=()):
+def checked(engine, answer, texts=(), recalled=()):
+    """The chat, its reply and the reply's check."""
     chat = chat_of("What do you know?", answer)
     chat.settings = replace(chat.settings, max_tokens=4)
     question, reply = chat.path()
@@ -28,7 +29,12 @@ def remarks_after_check(engine, answer, texts, recalled=()):
     reply.info = ReplyInfo(sources=sources, given=tuple(source.number for source in sources), recalled=recalled)
     checker = Checker(engine, chat, reply, build_request(chat, [question], chat.settings, reply=reply), samples=2)
     list(checker.steps())
-    return [remarks_on(chat, reply, sentence) for sentence in checker.result.sentences]
+    return chat, reply, checker.result
+
+
+def remarks_after_check(engine, answer, texts, recalled=()):
+    chat, reply, check = checked(engine, answer, texts, recalled)
+    return [remarks_on(chat, reply, sentence) for sentence in check.sentences]
 
 
 def test_each_sentence_rests_on_its_passage_or_on_none(smol):
@@ -71,13 +77,9 @@ def test_a_check_is_shown_and_kept_and_leaves_the_chat_and_its_cache_alone(qtbot
 
 
 def test_only_an_answer_that_was_cut_short_ends_in_an_ellipsis(smol, script):
-    chat = chat_of("When?", "In May.")
-    chat.settings = replace(chat.settings, max_tokens=4)
-    question, reply = chat.path()
     script(smol, "In June", "It was in the spring of that year")
-    checker = Checker(smol, chat, reply, build_request(chat, [question], chat.settings, reply=reply), samples=2)
-    list(checker.steps())
-    assert [sample.text for sample in checker.result.samples] == ["In June", "It was in the…"]
+    *_, check = checked(smol, "In May.")
+    assert [sample.text for sample in check.samples] == ["In June", "It was in the…"]
 
 
 def test_a_check_can_be_stopped(qtbot, open_window):

@@ -38,7 +38,7 @@ def _recorded_logprobs(reply: Node) -> agreement.LogprobOf | None:
     return trace.logprob_of if trace and trace.covers(reply.content) and not reply.reasoning else None
 
 
-def _as_shown(sample: Finished) -> str:
+def _marked_if_cut(sample: Finished) -> str:
     is_cut_short = sample.reason == "length" and sample.text.strip()
     return sample.text.rstrip().removesuffix(".") + "…" if is_cut_short else sample.text
 
@@ -95,7 +95,7 @@ class Checker:
         for written, _ in enumerate(self._tokens(job)):
             yield Progress(f"Asking again {self._samples} times", written / (self._samples * request.max_tokens))
         finished: Finished = job.result()
-        return [_as_shown(sample) for sample in finished.samples]
+        return [_marked_if_cut(sample) for sample in finished.samples]
 
     def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[Passage]) -> list[float]:
         """Each sentence's log-probability."""

@@ -29,7 +29,7 @@ def _basis(chat: Chat, reply: Node, sentence: Sentence) -> str:
             return f"Rests on {_passage(chat, reply, sentence)}."
         case "several" if sentence.source or sentence.recalled:
             return f"Rests on several passages, and most on {_passage(chat, reply, sentence)}."
-        case "several":
+        case "several":  # a stored check may name no passage
             return "Rests on several passages."
         case "none":
             return "Rests on no passage."
