@@ -61,9 +61,14 @@ _VERSION_2 = """
     CREATE INDEX pictures_by_chat ON pictures (chat, message);
     CREATE INDEX pictures_by_message ON pictures (message);
     """
+# Who wrote an earlier title is not known, so it is taken to come from the first message.
+_VERSION_3 = """
+    ALTER TABLE chats ADD COLUMN titled_from INTEGER;
+    UPDATE chats SET titled_from = (SELECT min(id) FROM messages WHERE chat = chats.id);
+    """
 SCHEMA = Schema(
     name="The chat database",
-    migrations=(_VERSION_1, _VERSION_2),
+    migrations=(_VERSION_1, _VERSION_2, _VERSION_3),
     tables=("chats", "messages", "pictures"),
     is_original=True,
     busy_seconds=5,
@@ -85,6 +90,7 @@ class ChatRow(BaseModel):
     leaf: int | None = None
     settings: ChatSettings = ChatSettings()
     draft: str = ""
+    titled_from: int | None = None
 
 
 class MessageRow(BaseModel):

@@ -73,6 +73,7 @@ def _write(connection: sqlite3.Connection, chat: Chat, nodes: Iterable[Node]) ->
         "id": chat.id,
         "title": _storable(chat.title),
         "named": chat.named,
+        "titled_from": chat.titled_from,
         "pinned": chat.pinned,
         "folder": _storable(chat.folder),
         "created": chat.created,
@@ -344,8 +345,5 @@ class Store:
                 )
                 connection.execute("DELETE FROM pictures WHERE chat = ?", (chat,))
                 erased += connection.execute("DELETE FROM chats WHERE id = ?", (chat,)).rowcount
-        if erased and not self.database.scrub():
-            raise AppError(
-                "The chat is deleted, but another program is reading the database, so its text stays in the "
-                "write-ahead log until that program closes."
-            )
+        if erased:
+            self.database.scrub()

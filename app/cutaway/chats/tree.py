@@ -129,6 +129,7 @@ class Chat:
     draft_pictures: tuple[Picture, ...] = ()
     queued_pictures: list[tuple[Picture, ...]] = field(default_factory=list)  # for each of `queued`
     leaf: int | None = None  # the end of the branch that is shown
+    titled_from: int | None = None  # the message that the title was made from; None if the person wrote it
 
     @property
     def unsent(self) -> str:

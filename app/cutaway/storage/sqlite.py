@@ -182,15 +182,16 @@ class Database:
         with self._lock, self._explained(), self._connect() as connection:
             yield connection
 
-    def scrub(self) -> bool:
-        """Take what was deleted out of the search index, the backups and the log. False if a reader holds the log."""
+    def scrub(self) -> None:
+        """Take what was deleted out of the search index, the backups and the log."""
         with self.transaction() as connection:
             # FTS5 only marks terms as deleted, until its segments are merged.
             connection.execute("INSERT INTO search (search) VALUES ('optimize')")
         with self.transaction() as connection:
             for backup in backups(self.file) if self.file else ():
                 backup.unlink()
-            return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            if connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StorageError(f"{self._schema.name} is being read by another program. Close that program.")
 
     def _disconnect(self) -> None:
         if self._connection:
