@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from cutaway_engine import Finished, Job, Request
+from cutaway_engine import Finished, Request
 
 from ..chats.reply_info import NO_INFO, ReplyInfo
 from ..chats.store import Store
@@ -14,7 +14,7 @@ from ..documents.index import File, Index
 from ..errors import StorageError
 from ..settings import ChatSettings
 from ..tools.tool import Tool
-from ..waiting import Stopped
+from ..waiting import NEVER, Cancel
 from . import grounding
 from .prompting import Prompter
 from .recall.recaller import Asking
@@ -33,30 +33,24 @@ class Briefing:
         path: Sequence[Node],
         settings: ChatSettings,
         tools: Sequence[Tool],
-        stopped: Stopped = bool,
+        cancel: Cancel = NEVER,
     ) -> None:
         self._services = services
         self._store = store
         self._chat = chat
         self._path = path
         self._settings = settings
-        self._stopped = stopped
+        self._cancel = cancel
         self._backend = services.backend(settings)
-        self._job: Job[Finished] = Job()
         self.prompter = Prompter(self._backend, chat, path, settings, tools)
         self.given = NO_INFO
 
-    def stop(self) -> None:
-        self._job.stop()
-
     def _generate(self, request: Request) -> Finished:
         """In a cache of its own, which leaves the chat's as it is."""
-        self._job = self._backend.generate(
+        job = self._backend.generate(
             replace(request, window=self._settings.window, chat=f"{self._chat.id} reading", private=True)
         )
-        if self._stopped():
-            self._job.stop()
-        if (finished := self._job.result()).reason == "cancelled":
+        if (finished := self._cancel.watch(job).result()).reason == "cancelled":
             raise InterruptedError
         return finished
 
@@ -86,7 +80,7 @@ class Briefing:
     def steps(self, whole: Collection[str] = ()) -> Iterator[str]:
         """The files at the paths in `whole` are read to their end."""
         if indexes := self._services.indexes(self._chat):
-            space = self.prompter.space(self._stopped)
+            space = self.prompter.space(self._cancel)
             files = {file.path: (index, file) for index in indexes for file in index.files()} if whole else {}
             wanted = [files[path] for path in whole if path in files and files[path][1].parts]
             yield from self._read_whole(space, wanted) if wanted else self._search(space)
@@ -94,5 +88,5 @@ class Briefing:
         if self._services.preferences.recall and (len(self._path) > 1 or recaller.reaches_others(self._chat)):
             with suppress(StorageError):  # the window tells of it, and the reply goes on
                 self.given |= recaller.recall(
-                    Asking(self._chat, self._store, self._path, self.prompter, self.given, self._stopped)
+                    Asking(self._chat, self._store, self._path, self.prompter, self.given, self._cancel)
                 )

@@ -12,6 +12,7 @@ from ..chats.reply_info import NO_INFO, ReplyInfo
 from ..chats.tree import Node, remembered_from
 from ..documents.citations import Source, as_data
 from ..documents.index import File, Index
+from ..waiting import NEVER, Cancel
 
 MOST_EXCERPTS = 8
 _WIDEST_TOKEN = 12  # characters, on average, in any real text
@@ -26,11 +27,11 @@ class Space:
     window: int
     free: int  # with every older turn rotated out, and room left to answer
     spare: int  # with none rotated out
-    stopped: Callable[[], bool]
+    cancel: Cancel
 
     @classmethod
     def beside(
-        cls, backend: Backend, request: Request, stopped: Callable[[], bool] = bool, whole: Room | None = None
+        cls, backend: Backend, request: Request, cancel: Cancel = NEVER, whole: Room | None = None
     ) -> "Space":
         """`whole` is the request's room, if it has been measured."""
         asked = max(place for place, message in enumerate(request.messages) if message.role == "user")
@@ -40,11 +41,10 @@ class Space:
         whole = whole or backend.measure(request).result()
         alone = backend.measure(replace(request, messages=kept, chat=None)).result()
         free = alone.left - (whole.pinned - alone.pinned) - min(request.max_tokens, whole.window // 4)
-        return cls(backend, whole.window, free, whole.left, stopped)
+        return cls(backend, whole.window, free, whole.left, cancel)
 
     def tokens(self, text: str) -> int:
-        if self.stopped():
-            raise InterruptedError
+        self.cancel.check()
         if len(text) > self.window * _WIDEST_TOKEN:
             return self.window + 1
         return self.backend.measure(Request(messages=(Message("user", text),))).result().question

@@ -10,7 +10,7 @@ from ..chats.reply_info import NO_INFO, ReplyInfo
 from ..chats.tree import Chat, Node, pinned_places
 from ..settings import ChatSettings
 from ..tools.tool import Tool
-from ..waiting import Stopped
+from ..waiting import Cancel
 from .grounding import Space
 from .request import build_request, places_of
 
@@ -70,8 +70,8 @@ class Prompter:
         first = places[starts[min(room.first_kept, len(starts) - 1)]]
         return Kept(max(first, self._start), self._pinned, room)
 
-    def space(self, stopped: Stopped) -> Space:
+    def space(self, cancel: Cancel) -> Space:
         """As the chat's own cache has it, which knows the turns that have left."""
         return Space.beside(
-            self.backend, build_request(self._chat, self._path, self._settings, self._tools), stopped
+            self.backend, build_request(self._chat, self._path, self._settings, self._tools), cancel
         )

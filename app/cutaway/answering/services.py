@@ -1,6 +1,5 @@
 """What a turn works with, beside its chat."""
 
-import threading
 from collections.abc import Callable
 
 from cutaway_engine import Engine
@@ -17,6 +16,7 @@ from ..settings import ChatSettings, RemoteServer
 from ..tools.pages import Known
 from ..tools.tool import Tool
 from ..tools.toolbox import Toolbox
+from ..waiting import Cancel
 from .grounding import MOST_EXCERPTS
 from .recall.recaller import Recaller
 
@@ -37,7 +37,7 @@ class Services:
         self.documents = Documents(engine, tell)
         self.toolbox = Toolbox(preferences)
         self.recaller = Recaller(engine, preferences)
-        self.closing = threading.Event()
+        self.closing = Cancel()
         self._remotes: dict[RemoteServer, Remote] = {}  # each remembers what its server refuses
 
     def backend(self, settings: ChatSettings) -> Backend:
@@ -66,7 +66,7 @@ class Services:
         )
 
     def close(self) -> None:
-        self.closing.set()
+        self.closing.stop()
         self.toolbox.close()
         self.documents.close()
         self.recaller.close()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cutaway_engine import CacheUse, EngineError, Event, Finished, Job, Loaded, Request, Sampling, ToolCall
+from cutaway_engine import CacheUse, EngineError, Event, Finished, Job, Request, Sampling, ToolCall
 
 from ..chats.reply_info import NO_INFO, ReplyInfo
 from ..chats.store import Store
@@ -17,7 +17,7 @@ from ..errors import AppError, StorageError, explain
 from ..settings import ChatSettings
 from ..text import wording
 from ..tools.tool import Arguments, Tool, resolve
-from ..waiting import POLL_SECONDS
+from ..waiting import POLL_SECONDS, Cancel
 from . import grounding
 from .briefing import Briefing
 from .prompting import Prompter
@@ -90,8 +90,7 @@ class Turn:
         self.approval: Approval | None = None
         self.save_error: StorageError | None = None
         self._resume = bool(reply.content or reply.reasoning) or next_token is not None
-        self._stopped = threading.Event()
-        self._loading: Job[Loaded] = Job()
+        self._cancel = Cancel()
         self._has_tools = False  # the model was trained on them
         self._tools: list[Tool] = []
         self._places = [0]  # for each message of the request, its place in the branch
@@ -114,11 +113,7 @@ class Turn:
         return self._places[min(use.first_kept, len(self._places) - 1)]
 
     def stop(self) -> None:
-        self._stopped.set()
-        self._loading.stop()
-        if self._briefing:
-            self._briefing.stop()
-        self.job.stop()
+        self._cancel.stop()
 
     def set_sampling(self, sampling: Sampling) -> None:
         if not self.settings.server:  # a server takes its values once
@@ -136,20 +131,14 @@ class Turn:
     def _request(self, nodes: Sequence[Node], **options: Any) -> Request:
         return replace(build_request(self.chat, nodes, self.settings, self._tools, **options), arrived=self.arrived)
 
-    def _check_stopped(self, wait: float = 0) -> None:
-        if self._stopped.wait(wait):
-            raise InterruptedError
-
     def _prepare(self) -> Iterator[Changed]:
         services = self._services
         chat = self.chat
         settings = self.settings
         if not settings.server:
-            self._loading = services.engine.loaded()
-            self._check_stopped()
-            self._has_tools = self._loading.result().has_tools
+            self._has_tools = self._cancel.watch(services.engine.loaded()).result().has_tools
         if settings.uses_tools(self._has_tools):
-            yield from map(Changed, services.toolbox.start(self._stopped.is_set))
+            yield from map(Changed, services.toolbox.start(self._cancel))
         self._tools = services.tools(chat, settings, self._has_tools)
         path = chat.path(self.reply.id)[:-1]
         if self._resume:
@@ -158,7 +147,7 @@ class Turn:
             self.reply.info |= grounding.inherited(path)
             return
         while services.documents.reading.get(chat.id):
-            self._check_stopped(POLL_SECONDS)
+            self._cancel.check(POLL_SECONDS)
         self._note_attachments(path)
         self._note_pictures(path[-1])
         yield from self._brief(path)
@@ -181,7 +170,7 @@ class Turn:
 
     def _brief(self, path: Sequence[Node]) -> Iterator[Changed]:
         self._briefing = briefing = Briefing(
-            self._services, self._store, self.chat, path, self.settings, self._tools, self._stopped.is_set
+            self._services, self._store, self.chat, path, self.settings, self._tools, self._cancel
         )
         try:
             for activity in briefing.steps(self._whole):
@@ -218,13 +207,12 @@ class Turn:
             next_token=token,
         )
         self._places = places_of([*path, reply], self.settings)
-        self._check_stopped()
+        self._cancel.check()
         before = self.job
         self.job = self._services.backend(self.settings).generate(self._adjust(request))
         if before.paused:
             self.job.pause()
-        if self._stopped.is_set():
-            self.job.stop()
+        self._cancel.watch(self.job)
         saved_at = 0.0
         checked = self._resume or not reply.info.given
         for event in self.job:
@@ -253,7 +241,7 @@ class Turn:
         try:
             yield Changed()
             while not approval.answered.wait(POLL_SECONDS):
-                self._check_stopped()
+                self._cancel.check()
         finally:
             self.approval = None
             self.activity = ""
@@ -263,7 +251,7 @@ class Turn:
         """The exchange in progress cannot rotate out, so a result takes a share of the room that is left."""
         path = self.chat.path(node.id)
         backend = self._services.backend(self.settings)
-        space = Prompter(backend, self.chat, path, self.settings, self._tools).space(self._stopped.is_set)
+        space = Prompter(backend, self.chat, path, self.settings, self._tools).space(self._cancel)
         most = max(space.free // (calls_left + 1), 48)
         if isinstance(result, str):
             text = space.shorten(result, most)
@@ -285,10 +273,10 @@ class Turn:
                 )
             tool, arguments = resolve(call, self._tools)
             yield from self._approve(node, tool, arguments)
-            self._check_stopped()
+            self._cancel.check()
             self.activity = "Running a tool"
             yield Changed()
-            node.content = self._fit(node, tool.run(arguments, self._stopped.is_set), calls_left)
+            node.content = self._fit(node, tool.run(arguments, self._cancel), calls_left)
             node.status = "done"
         except (AppError, EngineError) as error:
             node.content = f"Error: {str(error)[:1000]}"
@@ -347,7 +335,7 @@ class Turn:
         try:
             yield from self._answer()
         except Exception as error:
-            if not (self._stopped.is_set() or isinstance(error, InterruptedError)):
+            if not (self._cancel.stopped or isinstance(error, InterruptedError)):
                 self.reply.info |= ReplyInfo(error=explain(error))
                 self.reply.status = "failed"
                 raise

@@ -81,7 +81,9 @@ def answer(host: Host, route: str, read: Reader, data: Json, bridged: BridgedReq
     except Exception as error:
         refusal = explained(error)
         host.note(
-            replace(served, state="The client left" if bridged.ended else f"Refused ({refusal.failure.status})")
+            replace(
+                served, state="The client left" if bridged.cancel.stopped else f"Refused ({refusal.failure.status})"
+            )
         )
         raise refusal from None
 

@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from cutaway_engine import Event, Job
 
+from ..waiting import Cancel
 from .errors import ApiError, explained
 from .fair_queue import FairQueue
 
@@ -23,23 +24,15 @@ class BridgedRequest:
     def __init__(self, queue: FairQueue, program: str) -> None:
         self._queue = queue
         self.program = program
-        self._job: Job[Any] = Job()
-        self.ended = False
+        self.cancel = Cancel()  # its client has left, or the server is closing
 
     def follow(self, job: Job[Any]) -> Iterator[Event]:
-        self._job = job
-        if self.ended:
-            job.stop()
-        yield from job
+        yield from self.cancel.watch(job)
         if job.stopped:
             raise ApiError(503, "The model was changed or the server is closing. Try again.")
 
     def turn(self) -> AbstractContextManager[None]:
-        return self._queue.turn(self.program, lambda: self.ended)
-
-    def end(self) -> None:
-        self.ended = True
-        self._job.stop()
+        return self._queue.turn(self.program, lambda: self.cancel.stopped)
 
 
 class JobBridge:
@@ -62,7 +55,7 @@ class JobBridge:
 
         async def watch() -> None:
             await client.receive()  # which can now only say that the client has gone
-            bridged.end()
+            bridged.cancel.stop()
 
         def deliver(item: list[Any] | ApiError) -> None:
             if not item or isinstance(item, ApiError):
@@ -97,4 +90,4 @@ class JobBridge:
 
     def close(self) -> None:
         for bridged in list(self._bridged):
-            bridged.end()
+            bridged.cancel.stop()

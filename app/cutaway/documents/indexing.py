@@ -5,7 +5,6 @@ import itertools
 import os
 import queue
 import re
-import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,7 @@ from pathlib import Path
 from cutaway_engine import Engine
 
 from ..errors import AppError, explain
-from ..waiting import Stopped
+from ..waiting import NEVER, Cancel
 from .citations import Source
 from .index import File, Index, storable
 from .passages import Passage
@@ -42,24 +41,24 @@ def _signature(file: Path) -> str:
 
 
 def _read(
-    file: Path, stopped: Stopped, start: float, share: float
+    file: Path, cancel: Cancel, start: float, share: float
 ) -> Generator[Progress, None, tuple[list[Passage], str]]:
     """On a thread, so that its scanned pages can be counted off meanwhile."""
     pages: queue.SimpleQueue[tuple[int, int] | None] = queue.SimpleQueue()
-    left = threading.Event()
+    reading_it = cancel.child()
     with ThreadPoolExecutor(1) as pool:
-        reader = pool.submit(reading.read, file, lambda: left.is_set() or stopped(), lambda *page: pages.put(page))
+        reader = pool.submit(reading.read, file, reading_it, lambda *page: pages.put(page))
         reader.add_done_callback(lambda _: pages.put(None))
         try:
             for done, total in iter(pages.get, None):
                 text = f"Recognising scanned page {done + 1:,} of {total:,} in {Path(storable(file)).name}"
                 yield Progress(text, start + share * done / total)
         finally:
-            left.set()
+            reading_it.stop()
     return reader.result()
 
 
-def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> Iterator[Progress]:
+def add_files(index: Index, files: Sequence[Path], cancel: Cancel = NEVER) -> Iterator[Progress]:
     """Read those that are new or changed. One that cannot be read is kept with its cause."""
     known = {file.path: file.signature for file in index.files()}
     changed = [(file, signature) for file in files if (signature := _signature(file)) != known.get(storable(file))]
@@ -67,7 +66,7 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
         progress = Progress(f"Reading {Path(storable(file)).name}", done / len(changed))
         yield progress
         try:
-            passages, note = yield from _read(file, stopped, progress.fraction, 1 / len(changed))
+            passages, note = yield from _read(file, cancel, progress.fraction, 1 / len(changed))
         except InterruptedError:
             raise
         except (AppError, OSError) as error:
@@ -78,8 +77,7 @@ def add_files(index: Index, files: Sequence[Path], stopped: Stopped = bool) -> I
         for count in index.put(File(storable(file), signature, len(passages), note), passages):
             if count < len(passages):
                 yield Progress(progress.text, (done + count / len(passages)) / len(changed))
-            if stopped():
-                raise InterruptedError
+            cancel.check()
 
 
 def outdated(index: Index) -> list[Path]:
@@ -120,7 +118,7 @@ def _unplugged(index: Index, roots: Sequence[Path]) -> list[OSError]:
     return away
 
 
-def refresh(index: Index, stopped: Stopped = bool) -> Iterator[Progress]:
+def refresh(index: Index, cancel: Cancel = NEVER) -> Iterator[Progress]:
     """Follow a collection's folders: read what is new or changed, and forget what has gone.
 
     What is only out of reach is kept, since embedding it again could take hours.
@@ -130,8 +128,7 @@ def refresh(index: Index, stopped: Stopped = bool) -> Iterator[Progress]:
     closed = _unplugged(index, roots)
     for root in sorted(set(roots) - {Path(error.filename) for error in closed}):
         for file in reading.files_in(root, closed.append):
-            if stopped():
-                raise InterruptedError
+            cancel.check()
             found[storable(file)] = file
     unopened = {storable(Path(error.filename)): explain(error) for error in closed}
     known = {file.path for file in index.files(unfinished=True)}
@@ -143,18 +140,17 @@ def refresh(index: Index, stopped: Stopped = bool) -> Iterator[Progress]:
     if index.fact("needs scrubbing"):
         index.scrub()
         index.set_fact("needs scrubbing", False)
-    yield from add_files(index, list(found.values()), stopped)
+    yield from add_files(index, list(found.values()), cancel)
 
 
-def embed(index: Index, engine: Engine, model: str, stopped: Stopped = bool) -> Iterator[Progress]:
+def embed(index: Index, engine: Engine, model: str, cancel: Cancel = NEVER) -> Iterator[Progress]:
     waiting = index.unembedded(model)
     for start in range(0, len(waiting), _EMBEDDED_AT_ONCE):
         yield Progress(f"Embedding passage {start + 1:,} of {len(waiting):,}", start / len(waiting))
         texts = index.texts(waiting[start : start + _EMBEDDED_AT_ONCE])
-        if stopped():
-            raise InterruptedError
-        job = engine.embed(model, list(texts.values()), background=True)
-        if (embedded := job.result()) is None:  # the engine is closing
+        cancel.check()
+        job = cancel.watch(engine.embed(model, list(texts.values()), background=True))
+        if (embedded := job.result()) is None:  # it was stopped
             raise InterruptedError
         index.set_vectors(model, dict(zip(texts, embedded.pieces, strict=True)))
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cutaway_engine import Engine, Event, Job, Message, ModelOptions, Request, Sampling, format_bytes
+from cutaway_engine import Engine, Event, Message, ModelOptions, Request, Sampling, format_bytes
 
 from .. import catalogue
 from ..text import wording
+from ..waiting import Cancel
 
 _TIMED_TOKENS = 32
 
@@ -34,13 +35,10 @@ class Comparison:
         self._versions = versions
         self._text = text
         self.results: list[Result] = []
-        self._job: Job[Any] | None = None
-        self._stopped = False
+        self._cancel = Cancel()
 
     def stop(self) -> None:
-        self._stopped = True
-        if self._job:
-            self._job.stop()
+        self._cancel.stop()
 
     def events(self) -> Iterator[Event]:
         question = (Message("user", "Tell a long story about a harbour town."),)
@@ -53,12 +51,12 @@ class Comparison:
                 (self._engine.generate, request),
             ]
             for start, argument in steps:
-                if self._stopped:
+                if self._cancel.stopped:
                     return
-                self._job = job = start(argument)
+                job = self._cancel.watch(start(argument))
                 yield from job
                 outcomes.append(job.result())
-            if not self._stopped:
+            if not self._cancel.stopped:
                 loaded, scored, finished = outcomes
                 size = sum(file.stat().st_size for file in Path(loaded.folder).glob("*.safetensors"))
                 speed = finished.stats.decode_tps

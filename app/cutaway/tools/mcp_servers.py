@@ -19,7 +19,7 @@ from cutaway_engine import (
 )
 
 from ..errors import AppError
-from ..waiting import POLL_SECONDS, Stopped
+from ..waiting import POLL_SECONDS, Cancel
 from .mcp_config import ServerConfig
 from .shell_path import shell_path
 from .tool import Arguments
@@ -140,38 +140,37 @@ class Server:
                 self._threads[-1].start()
             return self._ready
 
-    def _await(self, future: Future[Result], seconds: float, stopped: Stopped) -> Result:
+    def _await(self, future: Future[Result], seconds: float, cancel: Cancel) -> Result:
         deadline = time.monotonic() + seconds
         while not future.done():
             wait([future], POLL_SECONDS)
-            if stopped():
-                raise InterruptedError
+            cancel.check()
             if time.monotonic() > deadline:
                 raise TimeoutError(f"it did not answer in {seconds:g} s")
         return future.result()
 
-    def connect(self, stopped: Stopped) -> "tuple[Client, asyncio.AbstractEventLoop]":
+    def connect(self, cancel: Cancel) -> "tuple[Client, asyncio.AbstractEventLoop]":
         try:
-            return self._await(self.begin(), START_SECONDS, stopped)
+            return self._await(self.begin(), START_SECONDS, cancel)
         except (AppError, TimeoutError) as error:
             self.end()
             self.problem = f"The MCP server “{self.name}” did not start: {error}. Check it under Settings, Tools."
             self.problem += self._last_words()
             raise AppError(self.problem) from None
 
-    def list_again(self, stopped: Stopped) -> None:
+    def list_again(self, cancel: Cancel) -> None:
         """A running server may change its tools. Asking needs no notification, which not every server sends."""
         ready = self._ready
         if ready and ready.done() and not (self._ending.is_set() or ready.exception()):
             client, loop = ready.result()
             with suppress(Exception):  # the last list stands, and a call will tell what is wrong
-                self._await(asyncio.run_coroutine_threadsafe(self._list(client), loop), LIST_SECONDS, stopped)
+                self._await(asyncio.run_coroutine_threadsafe(self._list(client), loop), LIST_SECONDS, cancel)
 
-    def call(self, tool: str, arguments: Arguments, stopped: Stopped) -> str:
-        client, loop = self.connect(stopped)
+    def call(self, tool: str, arguments: Arguments, cancel: Cancel) -> str:
+        client, loop = self.connect(cancel)
         try:
             future = asyncio.run_coroutine_threadsafe(client.call_tool(tool, arguments), loop)
-            result = self._await(future, CALL_SECONDS, stopped)
+            result = self._await(future, CALL_SECONDS, cancel)
         except Exception as error:
             self.end()  # it may still be stuck in this call
             if isinstance(error, InterruptedError):
@@ -179,7 +178,7 @@ class Server:
             raise AppError(
                 f"The MCP server “{self.name}” failed: {_cause(error)}. The next call restarts it.{self._last_words()}"
             ) from None
-        self.list_again(stopped)
+        self.list_again(cancel)
         if result.is_error:
             raise AppError(_text(result))
         return _text(result)

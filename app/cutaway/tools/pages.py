@@ -15,7 +15,7 @@ from ..documents.readers import reading
 from ..errors import AppError
 from ..settings import check_address
 from ..text import terms
-from ..waiting import Stopped
+from ..waiting import Cancel
 from .tool import Arguments, Tool, one_text
 
 MOST_BYTES = 20_000_000
@@ -87,13 +87,13 @@ def _download(address: str, known: Known) -> Iterator[tuple[str, bytes]]:
     raise AppError(f"The page redirects more than {_MOST_REDIRECTS} times.")
 
 
-def _read(arguments: Arguments, known: Known, stopped: Stopped) -> list[Source]:
+def _read(arguments: Arguments, known: Known, cancel: Cancel) -> list[Source]:
     try:
         address = known.resolve(arguments["address"])
-        [(suffix, data)] = interruptible(_download(address, known), stopped)
+        [(suffix, data)] = interruptible(_download(address, known), lambda: cancel.stopped)
     except ValueError:
         raise AppError("That is not a valid address.") from None
-    passages, note = reading.read_data(f"The page{suffix}", data, stopped)
+    passages, note = reading.read_data(f"The page{suffix}", data, cancel)
     sources = [
         Source(
             path=address, location=passage.location, text=passage.text, part=part, parts=len(passages), note=note
@@ -108,5 +108,5 @@ def page_reader(known: Callable[[], Known]) -> Tool:
     parameters = one_text("address", "One that the user gave, or a search returned.", 2000)
     parameters["properties"]["query"] = {"type": "string", "description": "What to look for, if it is long."}
     return Tool(
-        "read_page", "Read a web page.", parameters, lambda arguments, stopped: _read(arguments, known(), stopped)
+        "read_page", "Read a web page.", parameters, lambda arguments, cancel: _read(arguments, known(), cancel)
     )

@@ -10,7 +10,7 @@ from cutaway_engine import ToolCall
 from ..documents.citations import Source
 from ..errors import AppError
 from ..text import schemas
-from ..waiting import Stopped
+from ..waiting import Cancel
 
 Arguments = dict[str, Any]
 
@@ -22,7 +22,7 @@ class Tool:
     name: str
     description: str
     parameters: Mapping[str, Any]
-    run: Callable[[Arguments, Stopped], str | list[Source]]
+    run: Callable[[Arguments, Cancel], str | list[Source]]
     question: Callable[[Arguments], str] | None = None  # what the user is asked before it runs
     permission: str = ""  # the name under which they may allow it for good; without one they are always asked
 

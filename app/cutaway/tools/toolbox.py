@@ -13,7 +13,7 @@ from ..documents.citations import Source
 from ..errors import AppError, explain
 from ..preferences import Preferences
 from ..settings import ChatSettings
-from ..waiting import Stopped
+from ..waiting import NEVER, Cancel
 from . import calculator, mcp_config
 from .pages import Known, page_reader
 from .tool import Arguments, Tool, one_text
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .mcp_servers import Server
 
 
-def _now(arguments: Arguments, _: Stopped) -> str:
+def _now(arguments: Arguments, _: Cancel) -> str:
     zone = arguments.get("timezone")
     try:
         moment = datetime.now().astimezone(ZoneInfo(zone) if zone else None)
@@ -80,18 +80,18 @@ class Toolbox:
             self.servers = {name: kept.get(name) or Server(name, config) for name, config in configs.items()}
         return problem
 
-    def start(self, stopped: Stopped = bool, *, retry: bool = False) -> list[str]:
+    def start(self, cancel: Cancel = NEVER, *, retry: bool = False) -> list[str]:
         """List the servers' tools, and return any problems. One that failed before is tried, but not waited for."""
         problem = self._configure()
         for server in self.servers.values():
-            server.list_again(stopped)
+            server.list_again(cancel)
         unlisted = [server for server in self.servers.values() if not server.tools]
         waiting = [server for server in unlisted if retry or not server.problem]
         for server in unlisted:
             server.begin()
         for server in waiting:
             with suppress(AppError):
-                server.connect(stopped)
+                server.connect(cancel)
         return list(filter(None, [problem, *(server.problem for server in waiting)]))
 
     def _served(self, taken: set[str]) -> Iterator[Tool]:

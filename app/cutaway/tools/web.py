@@ -12,7 +12,7 @@ from cutaway_engine import (
 from ..documents.citations import Source
 from ..errors import AppError
 from ..settings import check_address
-from ..waiting import Stopped
+from ..waiting import Cancel
 from .tool import Arguments, Tool, one_text
 
 _MOST_BYTES = 5_000_000
@@ -54,8 +54,8 @@ def _search(address: str, query: str) -> Iterator[Source]:
 
 
 def web_search(address: str) -> Tool:
-    def run(arguments: Arguments, stopped: Stopped) -> list[Source]:
-        return list(interruptible(_search(address, arguments["query"]), stopped))
+    def run(arguments: Arguments, cancel: Cancel) -> list[Source]:
+        return list(interruptible(_search(address, arguments["query"]), lambda: cancel.stopped))
 
     return Tool(
         "search_web",

@@ -109,7 +109,6 @@ class Window(Workspace):
         self.closing.emit()
         self.transfer.cancel()
         self.serving.close()
-        self.documents.close()
         self.session.close()
         for follower in self.findChildren(Follower):  # those that widgets started
             follower.wait()

@@ -9,6 +9,7 @@ import seeing
 from cutaway.documents import indexing
 from cutaway.documents.collections import Documents
 from cutaway.documents.readers import reading
+from cutaway.waiting import Cancel
 
 PAGES = ["The boiler was serviced in March", "The deposit is 1450 euros", "The garden gate sticks in winter"]
 
@@ -40,9 +41,12 @@ def test_scans_are_counted_off_and_can_be_stopped(mixed):
     with closing(Documents(None)) as documents:
         index = documents.attachments("a", private=True, create=True)
         steps = []
+        cancel = Cancel()
         with pytest.raises(InterruptedError):
-            for step in indexing.add_files(index, [mixed], lambda: len(steps) > 2):
+            for step in indexing.add_files(index, [mixed], cancel):
                 steps.append(step.text)
+                if len(steps) > 2:
+                    cancel.stop()
         assert steps[1:] == [f"Recognising scanned page {number} of 3 in lease.pdf" for number in (1, 2)]
         assert not index.files()
 

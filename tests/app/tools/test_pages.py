@@ -6,11 +6,12 @@ import pytest
 import loopback
 from cutaway.errors import AppError
 from cutaway.tools.pages import Known, page_reader
+from cutaway.waiting import NEVER
 from cutaway_engine import NetworkError, watch_network
 
 
 def read(address, **known):
-    return page_reader(lambda: Known(**known)).run({"address": address}, bool)
+    return page_reader(lambda: Known(**known)).run({"address": address}, NEVER)
 
 
 @pytest.fixture

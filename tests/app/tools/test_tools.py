@@ -23,6 +23,7 @@ from cutaway.tools.shell_path import shell_path
 from cutaway.tools.tool import Tool, resolve
 from cutaway.tools.toolbox import CLOCK, Toolbox
 from cutaway.tools.web import web_search
+from cutaway.waiting import NEVER
 from cutaway_engine import ToolCall
 
 SERVER = str(Path(__file__).parents[2] / "mcp_server.py")
@@ -81,9 +82,9 @@ def test_the_calculator_agrees_with_fractions(one, other):
 
 
 def test_the_clock_knows_zones():
-    assert CLOCK.run({"timezone": "Asia/Tokyo"}, bool).endswith("+09:00)")
+    assert CLOCK.run({"timezone": "Asia/Tokyo"}, NEVER).endswith("+09:00)")
     with pytest.raises(AppError, match="no time zone"):
-        CLOCK.run({"timezone": "../etc"}, bool)
+        CLOCK.run({"timezone": "../etc"}, NEVER)
 
 
 def test_a_schema_is_never_fetched():
@@ -109,14 +110,14 @@ def test_a_server_that_hangs_or_dies_costs_one_call(monkeypatch):
         assert "“typo” did not start: no-such-program" in problem
         tools = offered(toolbox)
         assert tools["calculate"].question is None and tools["notes_calculate"].permission == "notes/calculate"
-        processes = [int(tools["process"].run({}, bool))]
+        processes = [int(tools["process"].run({}, NEVER))]
         for name in ("hang", "die"):
             with pytest.raises(AppError, match="“notes” failed"):
-                tools[name].run({}, bool)
-            processes.append(int(tools["process"].run({}, bool)))
+                tools[name].run({}, NEVER)
+            processes.append(int(tools["process"].run({}, NEVER)))
         with pytest.raises(AppError, match="delete"):  # its own error, which needs no restart
-            tools["delete"].run({"name": "x"}, bool)
-        assert int(tools["process"].run({}, bool)) == processes[-1]
+            tools["delete"].run({"name": "x"}, NEVER)
+        assert int(tools["process"].run({}, NEVER)) == processes[-1]
     assert len(set(processes)) == 3 and not any(map(psutil.pid_exists, processes))
 
 
@@ -141,11 +142,11 @@ def test_a_server_at_an_address_obeys_the_offline_switch():
             loopback.wait_for_port(port, process)
             with toolbox_with(far={"url": f"http://127.0.0.1:{port}/mcp"}) as toolbox:
                 assert toolbox.start() == []
-                assert int(offered(toolbox)["process"].run({}, bool)) == process.pid
+                assert int(offered(toolbox)["process"].run({}, NEVER)) == process.pid
                 offline[0] = True
                 for _ in range(2):
                     with pytest.raises(AppError) as refusal:
-                        offered(toolbox)["process"].run({}, bool)
+                        offered(toolbox)["process"].run({}, NEVER)
                 assert "offline" in str(refusal.value)
         finally:
             process.kill()
@@ -165,13 +166,13 @@ def test_a_bad_configuration_says_so(text):
 )
 def test_a_failed_search_says_why(status, body, cause):
     with loopback.answering(body, status) as server, pytest.raises(AppError, match=cause):
-        web_search(server.url).run({"query": "x"}, bool)
+        web_search(server.url).run({"query": "x"}, NEVER)
 
 
 def test_engines_that_failed_are_not_taken_for_no_results():
     answer = json.dumps({"results": [], "unresponsive_engines": [["google", "CAPTCHA"]]}).encode()
     with loopback.answering(answer) as server, pytest.raises(AppError, match=r"google \(CAPTCHA\)"):
-        web_search(server.url).run({"query": "a"}, bool)
+        web_search(server.url).run({"query": "a"}, NEVER)
 
 
 def test_a_server_starts_from_finder_changes_its_tools_and_shows_its_stderr(monkeypatch, tmp_path):
@@ -185,10 +186,10 @@ def test_a_server_starts_from_finder_changes_its_tools_and_shows_its_stderr(monk
     shell_path.cache_clear()
     server = Server("notes", mcp_config.ServerConfig(command="notes-server"))
     try:
-        server.call("learn", {}, bool)
+        server.call("learn", {}, NEVER)
         assert "learnt" in [tool.name for tool in server.tools]
         with pytest.raises(AppError, match="The disk is gone"):
-            server.call("die", {}, bool)
+            server.call("die", {}, NEVER)
     finally:
         server.end()
         server.join()

@@ -11,6 +11,7 @@ from ...chats.check import AnswerCheck, Sentence
 from ...chats.tree import Chat, Node
 from ...documents import citations
 from ...documents.indexing import Progress
+from ...waiting import Cancel
 from . import agreement
 from .basis import Passage, with_basis
 
@@ -66,20 +67,15 @@ class Checker:
         self._passages += [
             Passage(recalled.as_shown(found), recalled=found.message) for found in reply.info.recalled
         ]
-        self._job: Job[Any] = Job()
-        self._is_stopped = False
+        self._cancel = Cancel()
         self.result: AnswerCheck | None = None
 
     def stop(self) -> None:
-        self._is_stopped = True
-        self._job.stop()
+        self._cancel.stop()
 
     def _tokens(self, job: Job[Any]) -> Iterator[Token]:
         """Raises InterruptedError, also if the model goes."""
-        self._job = job
-        if self._is_stopped:
-            job.stop()
-        yield from (event for event in job if isinstance(event, Token))
+        yield from (event for event in self._cancel.watch(job) if isinstance(event, Token))
         if job.stopped:
             raise InterruptedError
 

@@ -13,7 +13,7 @@ from ...chats.store import Store
 from ...chats.tree import Chat, Node, pinned_places, remembered_from
 from ...documents.indexing import Progress
 from ...preferences import Preferences
-from ...waiting import Stopped
+from ...waiting import NEVER, Cancel
 from ..grounding import Space
 from ..prompting import Prompter
 from .excerpts import excerpt, in_order
@@ -41,7 +41,7 @@ class Asking:
     path: Sequence[Node]
     prompter: Prompter
     given: ReplyInfo = NO_INFO
-    stopped: Stopped = bool
+    cancel: Cancel = NEVER
 
 
 def _fill(space: Space, ranked: Sequence[Recalled], budget: int) -> tuple[list[Recalled], int]:
@@ -131,7 +131,7 @@ class Recaller:
         has_left = remembered_from(asking.path) if _had_window(asking.path, as_it_is.room.window) else 0
         if not (others or has_left or as_it_is.first):
             return NO_INFO
-        space = Space.beside(prompter.backend, prompter.request(asking.given), asking.stopped, as_it_is.room)
+        space = Space.beside(prompter.backend, prompter.request(asking.given), asking.cancel, as_it_is.room)
         if (budget := min(int(space.window * _WINDOW_SHARE), _MOST_TOKENS, space.free)) < _LEAST_TOKENS:
             return NO_INFO
         # What is recalled pushes more out, and that may be needed too.
@@ -147,7 +147,7 @@ class Recaller:
         needed = in_order([found for found in chosen if found.message not in kept])
         return ReplyInfo(recalled=tuple(needed), recalled_tokens=tokens * len(needed) // len(chosen))
 
-    def catch_up(self, chat: Chat, store: Store, stopped: Stopped = bool) -> Iterator[Progress]:
+    def catch_up(self, chat: Chat, store: Store, cancel: Cancel = NEVER) -> Iterator[Progress]:
         """Embed what a chat could recall, the newest first. Replies go before it, and never wait for it."""
         index = self.index_of(store)
         index.learn_words()
@@ -162,9 +162,8 @@ class Recaller:
         for start in range(0, len(waiting), _EMBEDDED_AT_ONCE):
             yield Progress(f"Embedding message {start + 1:,} of {len(waiting):,}", start / len(waiting))
             texts = index.texts(waiting[start : start + _EMBEDDED_AT_ONCE], _EMBEDDED_CHARACTERS)
-            if stopped() or not (
-                embedded := self._engine.embed(model, list(texts.values()), background=True).result()
-            ):
+            job = cancel.watch(self._engine.embed(model, list(texts.values()), background=True))
+            if not (embedded := job.result()):
                 raise InterruptedError
             index.set_vectors(model, dict(zip(texts, embedded.pieces, strict=True)))
         index.vectors(model)

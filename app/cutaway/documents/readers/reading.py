@@ -22,7 +22,7 @@ from cutaway_engine import Picture, RequestError, read_picture
 
 from ...errors import AppError
 from ...text import textfile
-from ...waiting import Stopped
+from ...waiting import NEVER, Cancel
 from ..passages import Block, Passage, passages
 from . import pictures, plain
 from .shown import Unread
@@ -96,7 +96,7 @@ def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator
                 yield file
 
 
-def _run_reader(name: str, data: bytes, stopped: Stopped, *arguments: str) -> bytes:
+def _run_reader(name: str, data: bytes, cancel: Cancel, *arguments: str) -> bytes:
     deadline = time.monotonic() + MAX_SECONDS
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with (
@@ -105,7 +105,7 @@ def _run_reader(name: str, data: bytes, stopped: Stopped, *arguments: str) -> by
     ):
         output = pool.submit(reader.communicate, data)
         try:
-            while not stopped():
+            while not cancel.stopped:
                 with suppress(TimeoutError):
                     return bytes(output.result(timeout=0.1)[0])
                 with suppress(psutil.Error):
@@ -121,8 +121,8 @@ def _run_reader(name: str, data: bytes, stopped: Stopped, *arguments: str) -> by
             wait([output])
 
 
-def _binary(name: str, data: bytes, unread: Unread, stopped: Stopped, *task: str) -> Iterable[Block]:
-    *lines, last = _run_reader(name, data, stopped, *task).splitlines() or [b""]
+def _binary(name: str, data: bytes, unread: Unread, cancel: Cancel, *task: str) -> Iterable[Block]:
+    *lines, last = _run_reader(name, data, cancel, *task).splitlines() or [b""]
     if not last.startswith(b"{"):
         raise AppError(f"{name} is damaged, or is not the kind of file that its name says. Save it again.")
     if error := json.loads(last).get("error"):
@@ -137,16 +137,16 @@ def _pages(numbers: list[int]) -> str:
     return f"pages {listed}" if len(numbers) > 1 else f"page {listed}"
 
 
-def _with_scans(name: str, data: bytes, unread: Unread, stopped: Stopped, report: Report) -> Iterator[Block]:
+def _with_scans(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterator[Block]:
     """Each scanned page is recognised by itself, so the limits hold for a page and not for the whole."""
-    pages = list(_binary(name, data, unread, stopped))
+    pages = list(_binary(name, data, unread, cancel))
     scans = [page.number for page in pages if page.is_scan]
     blank = []
     for page in pages:
         found = page.text
         if page.is_scan:
             report(scans.index(page.number), len(scans))
-            [seen] = _binary(name, data, unread, stopped, "recognise", str(page.number))
+            [seen] = _binary(name, data, unread, cancel, "recognise", str(page.number))
             found = "\n".join([seen.text, *(line for line in page.text.splitlines() if line not in seen.text)])
         if page.unit == "page" and not found.strip():
             blank.append(page.number)
@@ -155,21 +155,21 @@ def _with_scans(name: str, data: bytes, unread: Unread, stopped: Stopped, report
         unread.remark(f"no text found on {_pages(blank)}")
 
 
-def _picture(name: str, data: bytes, unread: Unread, stopped: Stopped) -> Iterable[Block]:
+def _picture(name: str, data: bytes, unread: Unread, cancel: Cancel) -> Iterable[Block]:
     try:
         picture = read_picture(data, name)
     except RequestError as error:
         raise AppError(str(error)) from None
     if name.lower().endswith((".tif", ".tiff")):
         unread.remark("only the first page of a TIFF file is read")
-    return _binary(name, picture.data, unread, stopped, "recognise")
+    return _binary(name, picture.data, unread, cancel, "recognise")
 
 
 def text_in(picture: Picture) -> str:
-    return "".join(block.text for block in _binary("The picture", picture.data, Unread(), bool, "recognise"))
+    return "".join(block.text for block in _binary("The picture", picture.data, Unread(), NEVER, "recognise"))
 
 
-def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped, report: Report) -> Iterable[Block]:
+def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterable[Block]:
     from . import books, html, mail  # they bring in lxml, which a launch can do without
 
     kind = PurePath(name).suffix.lower()
@@ -185,11 +185,11 @@ def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped, report: Re
             else kind
         )
     if kind in pictures.SUFFIXES:
-        return _picture(name, data, unread, stopped)
+        return _picture(name, data, unread, cancel)
     if kind == ".pdf":
-        return _with_scans(name, data, unread, stopped, report)
+        return _with_scans(name, data, unread, cancel, report)
     if kind in _BINARY:
-        return _binary(name, data, unread, stopped)
+        return _binary(name, data, unread, cancel)
     mailed = {".eml": mail.message, ".emlx": mail.apple_mail, ".mbox": mail.mailbox}
     mailed |= dict.fromkeys((".mht", ".mhtml", ".webarchive"), mail.saved_page)
     if read_mail := mailed.get(kind or f".{name}"):  # Apple Mail exports a folder with "mbox" inside
@@ -203,15 +203,14 @@ def _blocks(name: str, data: bytes, unread: Unread, stopped: Stopped, report: Re
     return html.read(text, unread) if kind in (".html", ".htm", ".xhtml") else plain.lines(text)
 
 
-def read_data(name: str, data: bytes, stopped: Stopped = bool, report: Report = max) -> tuple[list[Passage], str]:
-    """A file's passages, and a note on anything in it that was not read. Raises InterruptedError if `stopped`."""
+def read_data(name: str, data: bytes, cancel: Cancel = NEVER, report: Report = max) -> tuple[list[Passage], str]:
+    """A file's passages, and a note on anything in it that was not read. Raises InterruptedError if it is stopped."""
     found = []
     size = 0
     unread = Unread()
     try:
-        for passage in passages(_blocks(name, data, unread, stopped, report)):
-            if stopped():
-                raise InterruptedError
+        for passage in passages(_blocks(name, data, unread, cancel, report)):
+            cancel.check()
             if (size := size + len(passage.text)) > textfile.MAX_BYTES:
                 raise AppError(f"{name} holds more than {textfile.MAX_BYTES // 10**6} MB of text. Split it.")
             found.append(passage)
@@ -234,7 +233,7 @@ def _zipped(bundle: Path, parts: list[Path]) -> bytes:
     return data.getvalue()
 
 
-def read(file: Path, stopped: Stopped = bool, report: Report = max) -> tuple[list[Passage], str]:
+def read(file: Path, cancel: Cancel = NEVER, report: Report = max) -> tuple[list[Passage], str]:
     """`read_data`, for a file on disk."""
     if file.suffix.lower() in _CONVERT_FIRST:
         raise AppError(f"{file.name} is in a format that Cutaway does not read. Export it as PDF, .xlsx or .pptx.")
@@ -244,9 +243,9 @@ def read(file: Path, stopped: Stopped = bool, report: Report = max) -> tuple[lis
         raise AppError(f"{file.name} is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.")
     if not (file.is_file() or _is_bundle(file)):
         raise AppError(f"{file.name} is not a regular file. Save its text to one.")
-    return read_data(file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), stopped, report)
+    return read_data(file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), cancel, report)
 
 
 def draw_page(file: Path, number: int) -> bytes:
     """A PDF's page as a PNG, or nothing if it cannot be drawn."""
-    return _run_reader(file.name, file.read_bytes(), bool, "draw", str(number))
+    return _run_reader(file.name, file.read_bytes(), NEVER, "draw", str(number))

@@ -94,7 +94,7 @@ class ToolsPage(QWidget):
         )
 
         def connect() -> Iterator[str]:
-            yield from self._toolbox.start(session.services.closing.is_set, retry=True)
+            yield from self._toolbox.start(session.services.closing, retry=True)
 
         self._tell("Connecting…")
         Follower(self, connect(), on_end=lambda _: self._show_servers())

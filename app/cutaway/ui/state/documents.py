@@ -1,6 +1,5 @@
 """Attaching files, and keeping collections up to date in the background. No widgets."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,6 +16,7 @@ from ...documents.indexing import Progress
 from ...documents.readers import pictures, reading
 from ...errors import explain
 from ...text import wording
+from ...waiting import Cancel
 from .notices import Notice
 from .session import Session
 from .worker import Follower
@@ -39,9 +39,9 @@ class DocumentsState(QObject):
         self.progress: dict[object, Progress] = {}
         self.problems: dict[object, str] = {}
         self._running: set[object] = set()
-        self._stopped: set[object] = set()
+        self._cancels: dict[object, Cancel] = {}  # for the reading that can be stopped alone
         self._again: dict[object, Callable[[], None]] = {}
-        self._closing = threading.Event()
+        self._closing = session.services.closing
         self._download: Job[Prepared] | None = None
         self._look = QTimer(self, interval=LOOK_EVERY_SECONDS * 1000)
         self._look.timeout.connect(self.refresh_all)
@@ -53,12 +53,9 @@ class DocumentsState(QObject):
     def has_embedder(self) -> bool:
         return self.session.engine.is_downloaded(self.session.preferences.embedder)
 
-    def close(self) -> None:
-        self._closing.set()
-
     def _run(self, key: object, steps: Callable[[], Iterable[Progress]], then: Callable[[], object] = bool) -> None:
         """One run at a time for each key. Asked again meanwhile, it runs once more."""
-        if self._closing.is_set():
+        if self._closing.stopped:
             return
         if key in self._running:
             self._again[key] = partial(self._run, key, steps, then)
@@ -82,7 +79,7 @@ class DocumentsState(QObject):
     def _embed(self, index: Index) -> Iterator[Progress]:
         model = index.fact("chosen embedder") or self.session.preferences.embedder
         if self.session.engine.is_downloaded(model):
-            yield from indexing.embed(index, self.session.engine, model, self._closing.is_set)
+            yield from indexing.embed(index, self.session.engine, model, self._closing)
 
     def _embed_attachments(self, chat: Chat) -> None:
         with self.session.notices.guard():
@@ -97,7 +94,7 @@ class DocumentsState(QObject):
             if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
                 self.attach([Path(root) for root in roots])
             elif index and (files := indexing.outdated(index)):
-                steps = partial(indexing.add_files, index, files, self._closing.is_set)
+                steps = partial(indexing.add_files, index, files, self._closing)
                 self._run(("again", chat.id), steps, partial(self._embed_attachments, chat))
             else:
                 self._embed_attachments(chat)
@@ -115,16 +112,17 @@ class DocumentsState(QObject):
         if roots := [path for path in given if path not in shown]:
             self._attach_documents(roots)
 
-    def _is_stopped(self, key: object) -> bool:
-        return self._closing.is_set() or key in self._stopped
+    def _cancel_of(self, key: object) -> Cancel:
+        return self._cancels.setdefault(key, self._closing.child())
 
     def stop_attaching(self) -> None:
         """The files that were read to their end stay."""
-        self._stopped |= self.library.reading.get(self.session.chat.id, set())
+        for key in self.library.reading.get(self.session.chat.id, set()).copy():
+            self._cancel_of(key).stop()
 
     def stop_reading(self, name: str) -> None:
         """Until the collection is next refreshed by hand, or Cutaway is opened again."""
-        self._stopped.add(("collection", name))
+        self._cancel_of(("collection", name)).stop()
 
     def _attach_documents(self, roots: Sequence[Path]) -> None:
         session = self.session
@@ -142,9 +140,9 @@ class DocumentsState(QObject):
                 index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
                 try:
                     files = [file.absolute() for root in roots for file in reading.files_in(root)]
-                    yield from indexing.add_files(index, files, partial(self._is_stopped, key))
+                    yield from indexing.add_files(index, files, self._cancel_of(key))
                 finally:
-                    if not self._closing.is_set():
+                    if not self._closing.stopped:
                         index.set_fact("pending", sorted({*index.fact("pending")} - mine))
                 for file in index.files():
                     if not file.parts:
@@ -220,9 +218,7 @@ class DocumentsState(QObject):
 
     def refresh(self, name: str, then: Callable[[], object] = bool) -> None:
         def read() -> Iterator[Progress]:
-            yield from indexing.refresh(
-                self.library.collection(name), partial(self._is_stopped, ("collection", name))
-            )
+            yield from indexing.refresh(self.library.collection(name), self._cancel_of(("collection", name)))
 
         def embed() -> Iterator[Progress]:
             yield from self._embed(self.library.collection(name))
@@ -231,12 +227,13 @@ class DocumentsState(QObject):
             self._run(("embedding", name), embed)
             then()
 
-        self._stopped.discard(("collection", name))
+        if self._cancel_of(("collection", name)).stopped:
+            del self._cancels["collection", name]
         self._run(("collection", name), read, afterwards)
 
     def refresh_all(self) -> None:
         for name in self.library.names():
-            if not self._is_stopped(("collection", name)):
+            if not self._cancel_of(("collection", name)).stopped:
                 self.refresh(name)
 
     def status_of(self, name: str) -> tuple[Progress | None, str]:

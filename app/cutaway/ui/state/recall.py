@@ -38,6 +38,8 @@ class RecallState(QObject):
         self._open = open_chat
         self._notices = notices
         self.is_embedding = False
+        self._cancel = services.closing.child()
+        open_chat.opened.connect(lambda: self._cancel.stop())
         self._soon = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._soon.timeout.connect(self.catch_up)
         for signal in (open_chat.opened, replies.idle):
@@ -55,9 +57,8 @@ class RecallState(QObject):
         elif services.preferences.recall and (services.recaller.reaches_others(chat) or _may_forget(chat)):
             self.is_embedding = True
             store = self._chats.store_of(chat)
-            steps = services.recaller.catch_up(
-                chat, store, lambda: services.closing.is_set() or self._open.chat is not chat
-            )
+            self._cancel = services.closing.child()
+            steps = services.recaller.catch_up(chat, store, self._cancel)
             # If it fails, keywords still serve.
             Follower(self, steps, on_end=lambda _: setattr(self, "is_embedding", False), frame_ms=250)
 

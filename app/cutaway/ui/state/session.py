@@ -112,7 +112,7 @@ class Session(QObject):
         self.open_chat.save()
         self._saver.save()
         self.replies.stop()
-        self.services.closing.set()
+        self.services.closing.stop()
         self.deletions.finish()
         self.engine.close()
         self._engine_thread.wait()

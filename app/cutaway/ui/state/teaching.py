@@ -15,6 +15,7 @@ from ...chats.store import Store
 from ...errors import AppError, explain
 from ...teaching import adapters, examples
 from ...text import wording
+from ...waiting import Cancel
 from .session import Session
 from .worker import Follower
 
@@ -38,7 +39,7 @@ class Teaching(QObject):
         self.problem = ""
         self.steps: list[TrainingStep] = []
         self.trained: Trained | None = None
-        self._job: Job[Any] = Job()
+        self._cancel = Cancel()
 
     @property
     def is_busy(self) -> bool:
@@ -113,7 +114,8 @@ class Teaching(QObject):
         self._session.model.unload()
         self.steps = []
         self.trained = None
-        self._job = job = start(self.lesson)
+        self._cancel = Cancel()
+        job = self._cancel.watch(start(self.lesson))
 
         def ended(error: Exception | None) -> None:
             if job.stopped:
@@ -149,7 +151,7 @@ class Teaching(QObject):
             self._run(self._session.engine.train, "training", "done")
 
     def stop(self) -> None:
-        self._job.stop()
+        self._cancel.stop()
         self._enter("stopping")
 
     # Adapters
