@@ -5,11 +5,13 @@ import shutil
 import sqlite3
 from contextlib import closing, contextmanager, suppress
 
+from cutaway.chats.schema import SCHEMA
 from cutaway.chats.store import Store
 from cutaway.storage import paths
 from driving import chat_of
 
 SECTOR = 512
+PAGE = 4096
 
 
 def filled(file, count=60):
@@ -30,8 +32,8 @@ def junk_a_sector(data, chance):
 
 def junk_the_page_of(file, marker):
     data = bytearray(file.read_bytes())
-    start = data.index(marker) // 4096 * 4096
-    data[start : start + 4096] = b"\xff" * 4096
+    start = data.index(marker) // PAGE * PAGE
+    data[start : start + PAGE] = b"\xff" * PAGE
     file.write_bytes(data)
     return bytes(data)
 
@@ -79,3 +81,51 @@ def files_no_larger_than(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def pages_of(file):
+    return range(1, file.stat().st_size // PAGE + 1)
+
+
+def with_page(data, number, page):
+    return data[: (number - 1) * PAGE] + page + data[number * PAGE :]
+
+
+def root_of(file, name):
+    with closing(sqlite3.connect(file)) as connection:
+        return connection.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", (name,)).fetchone()[0]
+
+
+def zero_pages(file, *numbers):
+    data = file.read_bytes()
+    for number in numbers:
+        data = with_page(data, number, bytes(PAGE))
+    file.write_bytes(data)
+
+
+def opened(file):
+    """Every chat by its id, and what the person is told."""
+    told = []
+    with closing(Store(file, told.append)) as store:
+        store.verify()
+        return {chat.id: chat for chat in store.everything()}, " ".join(told)
+
+
+def as_of_version(file, version):
+    """Write a database's rows again, into the tables that an earlier version had."""
+    latest = file.rename(file.with_name("latest"))
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript(f"PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON; {SCHEMA.migrations[0]}")
+        connection.execute("ATTACH ? AS latest", (str(latest),))
+
+        def copy(*tables):
+            for table in tables:
+                columns = [name for _, name, *_ in connection.execute(f"PRAGMA main.table_info({table})")]
+                names = ", ".join(columns + ["rowid"] * (table == "search"))
+                connection.execute(f"INSERT INTO main.{table} ({names}) SELECT {names} FROM latest.{table}")
+
+        copy("chats", "messages", "search")
+        connection.executescript("".join(SCHEMA.migrations[1:version]))  # so later tables lie where they would
+        copy(*["pictures"] * (version > 1))
+        connection.executescript(f"PRAGMA user_version = {version}")
+    latest.unlink()

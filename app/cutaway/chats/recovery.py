@@ -1,16 +1,54 @@
-"""Putting chats together again from the rows that are left of a damaged database."""
+"""Putting chats together again from the rows that are left of a damaged database, and saying what was lost."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..records import RecordError
-from ..storage.salvage import Rows
+from ..storage.salvage import Row, Rows, Table
 from ..text.wording import count
 from .schema import add_pictures, chat_from, node_from
 from .tree import Chat, Node, title_from
 
-_MOST_NAMED = 5
+_MOST_NAMED = 30  # more chats than one page has rows of
+_PROSE = {"content", "reasoning", "title", "draft"}  # the columns of which a part is worth keeping
+
+
+def _listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+
+
+@dataclass(slots=True)
+class Loss:
+    """What a chat lost."""
+
+    messages: int = 0
+    cut: int = 0  # messages that lost part of their text
+    pictures: int = 0
+    details: bool = False  # such as its title, draft or settings, or a reply's sources and figures
+
+    def __bool__(self) -> bool:
+        return any((self.messages, self.cut, self.pictures, self.details))
+
+    def __str__(self) -> str:
+        amounts = {
+            count(self.messages, "message"): self.messages,
+            f"part of {count(self.cut, 'message')}": self.cut,
+            count(self.pictures, "picture"): self.pictures,
+            "some details": 2 * self.details,
+        }
+        words = _listed([words for words, amount in amounts.items() if amount])
+        return f"{words[0].upper()}{words[1:]} {'was' if sum(amounts.values()) == 1 else 'were'} lost"
+
+
+def _total(losses: list[Loss]) -> Loss:
+    return Loss(
+        sum(loss.messages for loss in losses),
+        sum(loss.cut for loss in losses),
+        sum(loss.pictures for loss in losses),
+        any(loss.details for loss in losses),
+    )
 
 
 @dataclass(slots=True)
@@ -19,71 +57,178 @@ class Recovered:
 
     chats: list[Chat] = field(default_factory=list)
     deleted: set[str] = field(default_factory=set)  # still to be erased, with their caches and attachments
-    incomplete: list[Chat] = field(default_factory=list)
+    losses: dict[Chat, Loss] = field(default_factory=dict)
+    lost_chats: int = 0  # of which nothing is left
+    is_exact: bool = True  # False if rows may be gone with every sign of them
+
+    def _named_losses(self) -> list[str]:
+        """The worst first."""
+        worst = sorted(
+            self.losses.items(), key=lambda entry: (-entry[1].messages - entry[1].cut, -entry[1].pictures)
+        )
+        titles: dict[str, list[str]] = {}
+        for chat, loss in worst[:_MOST_NAMED]:
+            titles.setdefault(str(loss), []).append(f"“{chat.title}”")
+        sentences = [f"{loss} from {'each of ' * (len(of) > 1)}{_listed(of)}." for loss, of in titles.items()]
+        if others := [loss for _, loss in worst[_MOST_NAMED:]]:
+            sentences.append(f"{_total(others)} from {count(len(others), 'other chat')}.")
+        return sentences
 
     def report(self) -> str:
-        text = (
-            f"The chat database was damaged. Cutaway recovered {count(len(self.chats) - len(self.deleted), 'chat')}"
-        )
-        if not self.incomplete:
-            return f"{text}, and found nothing missing from them." if self.chats else f"{text}."
-        names = ", ".join(f"“{chat.title}”" for chat in self.incomplete[:_MOST_NAMED])
-        more = len(self.incomplete) - _MOST_NAMED
-        return f"{text}. Messages or details were lost from {names}" + (f" and {more:,} more." if more > 0 else ".")
+        sentences = self._named_losses()
+        if self.lost_chats:
+            sentences.append(f"Nothing is left of {count(self.lost_chats, 'chat')}.")
+        if not self.is_exact:
+            sentences.append("Too much of the file is gone to tell whether more was lost.")
+        kept = count(len(self.chats) - len(self.deleted), "chat")
+        ending = f". {' '.join(sentences)}" if sentences else ", and found nothing missing."
+        return f"The chat database was damaged. Cutaway recovered {kept}{ending}"
 
 
-def _messages_by_chat(rows: Rows, chats: dict[str, Chat]) -> tuple[dict[str, list[Node]], set[str]]:
-    """Also the chats in which a message was read only in part."""
-    nodes: dict[int, tuple[Node, str, bool]] = {}
-    for row in rows["messages"]:
+def _usable(row: Row) -> dict[str, Any]:
+    return {column: value for column, value in row.values.items() if column not in row.damaged - _PROSE}
+
+
+@dataclass(frozen=True, slots=True)
+class _Message:
+    """One that was found, and what it lacks."""
+
+    node: Node
+    chat: str
+    is_cut: bool
+    lacks_details: bool
+
+
+def _messages_by_chat(table: Table, chats: dict[str, Chat]) -> dict[str, list[_Message]]:
+    found: dict[int, _Message] = {}
+    for row in table.found:
         with suppress(RecordError):
-            node, is_whole = node_from(row)
-            if is_whole or node.content:
-                nodes.setdefault(node.id, (node, str(row.get("chat")), is_whole))
+            node, is_whole = node_from(_usable(row))
+            is_cut = bool(row.damaged & _PROSE)
+            lacks_details = not is_whole or bool(row.damaged - _PROSE)
+            found.setdefault(node.id, _Message(node, str(row.values.get("chat")), is_cut, lacks_details))
     # A message whose chat is garbled belongs where its parent or its child does.
-    homes = {node.parent: chat for node, chat, _ in nodes.values() if node.parent and chat in chats}
-    homes |= {node.id: chat for node, chat, _ in nodes.values() if chat in chats}
-    grouped: dict[str, list[Node]] = {}
-    partial = set()
-    for _, (node, chat, is_whole) in sorted(nodes.items()):
-        home = homes.get(node.id) or homes.get(node.parent or 0) or chat
-        grouped.setdefault(home, []).append(node)
-        if not is_whole:
-            partial.add(home)
-    return grouped, partial
+    placed = [message for message in found.values() if message.chat in chats]
+    homes = {message.node.parent: message.chat for message in placed if message.node.parent}
+    homes |= {message.node.id: message.chat for message in placed}
+    grouped: dict[str, list[_Message]] = {}
+    for number, message in found.items():
+        home = homes.get(number) or homes.get(message.node.parent or 0) or message.chat
+        grouped.setdefault(home, []).append(message)
+    return grouped
+
+
+def _by_chat(rows: Iterable[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    grouped: dict[str, list[dict[str, Any]]] = {}
+    for row in rows:
+        grouped.setdefault(str(row.get("chat")), []).append(row)
+    return grouped
+
+
+class _Remains:
+    """All that the file says of each chat."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
+        self.chats: dict[str, Chat] = {}
+        self.deleted: set[str] = set()
+        self._titled_from_first: set[str] = set()
+        for row in rows["chats"].found:
+            self._add_chat(_usable(row), is_whole=not row.damaged)
+        self._messages = _messages_by_chat(rows["messages"], self.chats)
+        self._pictures = _by_chat(map(_usable, rows["pictures"].found))
+        self._lost_messages = _by_chat(rows["messages"].lost)
+        self._lost_pictures = _by_chat(rows["pictures"].lost)
+        self._mend_garbled_ids()
+        self.lost_chats = self._add_chats_without_rows()
+
+    def _add_chat(self, row: dict[str, Any], *, is_whole: bool) -> None:
+        with suppress(RecordError):
+            chat, is_deleted = chat_from(row)
+            if self.chats.setdefault(chat.id, chat) is chat:
+                chat.unreadable += not is_whole
+                if is_deleted:
+                    self.deleted.add(chat.id)
+                if "titled_from" not in row:  # as a migration takes it
+                    self._titled_from_first.add(chat.id)
+
+    def _mend_garbled_ids(self) -> None:
+        """A chat with no messages, whose leaf is among messages with no chat, is theirs."""
+        emptied = {chat.leaf: chat for chat in self.chats.values() if chat.id not in self._messages}
+        for true_id in self._messages.keys() - self.chats.keys():
+            for message in self._messages[true_id]:
+                if (chat := emptied.pop(message.node.id, None)) and true_id not in self.chats:
+                    self.chats[true_id] = self.chats.pop(chat.id)
+                    if chat.id in self.deleted:
+                        self.deleted ^= {chat.id, true_id}
+                    chat.id = true_id
+
+    def _add_chats_without_rows(self) -> int:
+        """The indexes still know their folders and times, and which were deleted. Counts those with nothing left."""
+        indexed = {row.get("id", row["number"]): row for row in self._rows["chats"].lost}
+        named = [*self._messages, *self._lost_messages]
+        if not self._rows["chats"].is_accounted_for:
+            named += [*self._pictures, *self._lost_pictures]
+        lost = 0
+        for chat_id in dict.fromkeys([*(row["id"] for row in indexed.values() if "id" in row), *named]):
+            if chat_id in self.chats:
+                continue
+            row = indexed.get(chat_id, {}) | {"id": chat_id}
+            nodes = [message.node for message in self._messages.get(chat_id, ())]
+            if nodes:
+                made = {"title": title_from(nodes[0].content), "created": nodes[0].created}
+                self._add_chat({"updated": nodes[-1].created} | row | made, is_whole=False)
+            elif chat_id in self._pictures or row.get("deleted"):
+                self._add_chat(row | {"title": "Recovered pictures"}, is_whole=False)
+            else:
+                lost += 1
+        return lost
+
+    def _fill_messages(self, chat: Chat) -> Loss:
+        messages = self._messages.get(chat.id, [])
+        nodes = [message.node for message in messages]
+        lost = {row["id"] for row in self._lost_messages.get(chat.id, ())}
+        pictures = [*self._pictures.get(chat.id, ()), *self._lost_pictures.get(chat.id, ())]
+        referred_to = {chat.leaf, *(node.parent for node in nodes), *(row.get("message") for row in pictures)}
+        missing = referred_to - {None, *(node.id for node in nodes)}
+        if not self._rows["messages"].is_accounted_for:
+            lost |= missing
+        has_garbled_link = bool(missing - lost)
+        chat.restore(nodes)
+        if chat.id in self._titled_from_first:
+            chat.titled_from = min(chat.nodes, default=None)
+        return Loss(
+            messages=len(lost),
+            cut=sum(message.is_cut for message in messages),
+            details=bool(chat.unreadable) or has_garbled_link or any(message.lacks_details for message in messages),
+        )
+
+    def _fill_pictures(self, chat: Chat) -> int:
+        """Returns how many are lost."""
+        found = self._pictures.get(chat.id, [])
+        indexed = self._lost_pictures.get(chat.id, [])
+        lost = add_pictures(chat, found) + len(indexed)
+        if not self._rows["pictures"].is_accounted_for:
+            places = [row.get("message") for row in (*found, *indexed)]
+            lost += sum(
+                max(len(node.info.picture_tokens) - places.count(node.id), 0) for node in chat.nodes.values()
+            )
+        return lost
+
+    def fill(self, chat: Chat) -> Loss:
+        """Give a chat its messages and pictures."""
+        loss = self._fill_messages(chat)
+        loss.pictures = self._fill_pictures(chat)
+        return loss
 
 
 def recover(rows: Rows) -> Recovered:
-    recovered = Recovered()
-    chats: dict[str, Chat] = {}
-    for row in rows["chats"]:
-        with suppress(RecordError):
-            chat, is_deleted = chat_from(row)
-            if chats.setdefault(chat.id, chat) is chat and is_deleted:
-                recovered.deleted.add(chat.id)
-    grouped, partial = _messages_by_chat(rows, chats)
-    emptied = {chat.leaf: chat for chat in chats.values() if chat.leaf and chat.id not in grouped}
-    for lost_id in grouped.keys() - chats.keys():
-        nodes = grouped[lost_id]
-        if renamed := next((emptied.pop(node.id) for node in nodes if node.id in emptied), None):
-            chats[lost_id] = chats.pop(renamed.id)  # it was the chat's own id that was garbled
-            recovered.deleted.discard(renamed.id)
-            renamed.id = lost_id
-        else:
-            title = title_from(nodes[0].content)
-            chats[lost_id] = Chat(
-                title, id=lost_id, created=nodes[0].created, updated=nodes[-1].created, unreadable=1
-            )
-    pictures: dict[str, list[dict[str, Any]]] = {}
-    for row in rows["pictures"]:
-        pictures.setdefault(str(row.get("chat")), []).append(row)
-    for chat in chats.values():
-        nodes = grouped.get(chat.id, [])
-        known = {None, *(node.id for node in nodes)}
-        has_gaps = chat.leaf not in known or any(node.parent not in known for node in nodes)
-        chat.restore(nodes)
-        chat.unreadable += add_pictures(chat, pictures.get(chat.id, ()))
-        recovered.chats.append(chat)
-        if (has_gaps or chat.unreadable or chat.id in partial) and chat.id not in recovered.deleted:
-            recovered.incomplete.append(chat)
-    return recovered
+    remains = _Remains(rows)
+    losses = {chat: remains.fill(chat) for chat in remains.chats.values()}
+    return Recovered(
+        chats=list(losses),
+        deleted=remains.deleted,
+        losses={chat: loss for chat, loss in losses.items() if loss and chat.id not in remains.deleted},
+        lost_chats=remains.lost_chats,
+        is_exact=all(table.is_accounted_for for table in rows.values()),
+    )

@@ -1,4 +1,4 @@
-"""The one place that opens, migrates, checks and repairs a SQLite file."""
+"""The one place that opens, checks and repairs a SQLite file."""
 
 import errno
 import functools
@@ -8,18 +8,20 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from ..errors import DamagedError, RemovedError, StorageError
-from . import paths
+from . import migration, paths
 from .ownership import owning
-from .salvage import UNREADABLE, Rows, lenient_text, salvage
+from .salvage import ZEROED_BYTES, Rows, salvage
 
 SMALL_BYTES = 4_000_000  # up to this size, a whole check takes no time that anyone would notice
 REPAIR_AGAIN_SECONDS = 10.0
+# SQLite's message can quote a damaged name, and a damaged length can ask for any amount of memory.
+_UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
 _SUFFIXES = ("-wal", "-shm", "")
 # Secure deletion zeroes freed pages, and temporary tables never reach the disk.
 # On a Mac, fsync stops at the drive's own cache.
@@ -50,8 +52,18 @@ def named_rows(connection: sqlite3.Connection, query: str, *values: object) -> I
     return (dict(zip(names, row, strict=True)) for row in cursor)
 
 
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+def _lenient_text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def _has_zeroed_value(connection: sqlite3.Connection, table: str) -> bool:
+    """SQLite's own check misses a zeroed page that was the last of a long row."""
+    query = "SELECT name FROM pragma_table_info(?) WHERE type IN ('TEXT', 'BLOB')"
+    tests = [
+        f"substr(CAST({column} AS BLOB), -{ZEROED_BYTES}) = zeroblob({ZEROED_BYTES})"
+        for (column,) in connection.execute(query, (table,))
+    ]
+    return bool(tests and connection.execute(f"SELECT 1 FROM {table} WHERE {' OR '.join(tests)}").fetchone())
 
 
 def _definitions(connection: sqlite3.Connection) -> set[str]:
@@ -96,6 +108,7 @@ class Database:
         self._schema = schema
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._stand_in: migration.StandIn | None = None
         self.identity: int | None = None  # the file's inode, which a repair changes
         self.is_damaged = False
         self._closed = False
@@ -111,11 +124,24 @@ class Database:
 
     def _open(self) -> sqlite3.Connection:
         connection = sqlite3.connect(self.file or ":memory:", self._schema.busy_seconds, check_same_thread=False)
-        connection.text_factory = lenient_text
+        connection.text_factory = _lenient_text
+        return connection
+
+    def _open_to_read(self) -> sqlite3.Connection:
+        """For a moment, and even on a disk with no room for the file that connections share."""
+        connection = self._open()
+        try:
+            migration.version_of(connection)
+        except _UNREADABLE as error:
+            connection.close()
+            if not migration.is_lack_of_room(error):
+                raise
+            connection = self._open()
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         return connection
 
     def _checked_version(self, connection: sqlite3.Connection) -> int:
-        version = _version(connection)
+        version = migration.version_of(connection)
         latest = len(self._schema.migrations)
         if 0 <= version <= latest:
             return version
@@ -127,26 +153,13 @@ class Database:
             f"{self.file} was written by a newer Cutaway, and has been left untouched. Update Cutaway to open it."
         )
 
-    def _migrate(self, connection: sqlite3.Connection, version: int) -> None:
-        latest = len(self._schema.migrations)
-        if version and self.file:
-            backup = paths.prepare(self.file.with_name(f"{self.file.name}.backup-v{version}"))
-            with closing(sqlite3.connect(backup)) as copy:
-                connection.backup(copy)
-        try:
-            steps = "".join(self._schema.migrations[version:])
-            connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {latest}; COMMIT;")
-        except sqlite3.OperationalError:
-            connection.rollback()
-            if _version(connection) != latest:  # unless another process got there first
-                raise
-
     def _follow_file(self, file: Path) -> None:
         """Make it if it is new, and let go of it if another connection has repaired it."""
         if not file.exists() and _rebuilt(file).exists():  # a repair was cut off at its last step
             _rebuilt(file).rename(file)
         if self.identity is None:
             paths.prepare(file)
+            migration.remove_killed_backups(file)
         try:
             identity = file.stat().st_ino
         except FileNotFoundError:
@@ -158,29 +171,60 @@ class Database:
             self.identity = identity
             self.is_damaged = False
 
+    def _open_migrated(self) -> sqlite3.Connection:
+        connection = self._open()
+        try:
+            version = self._checked_version(connection)
+            connection.executescript(_PRAGMAS)
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._schema.is_original else 'NORMAL'}")
+            if version < len(self._schema.migrations):
+                migration.migrate(connection, self.file, self._schema.migrations, self._stand_in)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _stand_in_for(self, file: Path) -> migration.StandIn | None:
+        """None if it is not a migration that lacks room."""
+        with closing(self._open_to_read()) as connection:
+            if not 0 < self._checked_version(connection) < len(self._schema.migrations):
+                return None
+            return migration.stand_in(connection, file, self._schema.migrations)
+
     def _connect(self) -> sqlite3.Connection:
         if self._closed:
             raise RemovedError(f"{self._schema.name} is closed.")
         if self.file:
             self._follow_file(self.file)
         if self._connection is None:
-            connection = self._open()
             try:
-                version = self._checked_version(connection)
-                connection.executescript(_PRAGMAS)
-                connection.execute(f"PRAGMA synchronous = {'FULL' if self._schema.is_original else 'NORMAL'}")
-                if version < len(self._schema.migrations):
-                    self._migrate(connection, version)
-            except BaseException:
-                connection.close()
-                raise
-            self._connection = connection
+                self._connection = self._open_migrated()
+            except (OSError, sqlite3.Error) as error:
+                is_short = migration.is_lack_of_room(error)
+                self._stand_in = self._stand_in_for(self.file) if self.file and is_short else None
+                if self._stand_in is None:
+                    raise
+                return self._stand_in.connection
+            self._stand_in = None
         return self._connection
+
+    @property
+    def obstacle(self) -> str:
+        """Why it could only be read when it was last used, as a sentence; or nothing."""
+        if self._stand_in is None:
+            return ""
+        return (
+            f"{self._schema.name} needs {self._stand_in.room} of free space to be updated for this version of "
+            "Cutaway. Until then it can be read, but nothing is saved. Free some space."
+        )
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explained(), self._connect() as connection:
-            yield connection
+        with self._lock, self._explained():
+            connection = self._connect()
+            stand_in = self._stand_in  # held, since its connection closes with it
+            with stand_in.lock if stand_in else nullcontext(), connection:
+                yield connection
 
     def scrub(self) -> None:
         """Take what was deleted out of the search index, the backups and the log."""
@@ -194,6 +238,7 @@ class Database:
                 raise StorageError(f"{self._schema.name} is being read by another program. Close that program.")
 
     def _disconnect(self) -> None:
+        self._stand_in = None
         if self._connection:
             self._connection.close()
             self._connection = None
@@ -229,6 +274,7 @@ class Database:
         if _code(error) == sqlite3.SQLITE_READONLY and self.file and os.access(self.file, os.W_OK):
             return None  # its header says so, and its permissions do not
         causes = {
+            sqlite3.SQLITE_AUTH: self.obstacle,
             sqlite3.SQLITE_FULL: "The disk is full, so nothing more can be saved. Free some space.",
             sqlite3.SQLITE_IOERR: f"{name} cannot be saved. Check that the disk is connected and not full.",
             sqlite3.SQLITE_BUSY: f"{name} is held by another program. Close it and try again.",
@@ -245,7 +291,7 @@ class Database:
             yield
         except InterruptedError:
             raise
-        except (OSError, *UNREADABLE) as error:
+        except (OSError, *_UNREADABLE) as error:
             if cause := self._outside_cause(error):
                 raise cause from error
             if _code(error) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
@@ -263,6 +309,8 @@ class Database:
             return "its schema is garbled"
         if (verdict := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
             return str(verdict).splitlines()[-1]
+        if self._schema.is_original and any(_has_zeroed_value(connection, table) for table in self._schema.tables):
+            return "a page is zeroed"
         connection.rollback()
         if thorough:  # it reads every text again, and holds off writers meanwhile
             connection.execute("INSERT INTO search (search) VALUES ('integrity-check')")
@@ -275,9 +323,9 @@ class Database:
         with self._lock, self._explained():
             self._follow_file(self.file)  # so that what is found is held against this file, and not a repaired one
         try:
-            with closing(self._open()) as connection:
+            with closing(self._open_to_read()) as connection:
                 detail = self._find_damage(connection, thorough)
-        except UNREADABLE as error:
+        except _UNREADABLE as error:
             if cause := self._outside_cause(error):
                 raise cause from error
             detail = str(error) if isinstance(error, sqlite3.Error) else "its schema is garbled"
@@ -293,7 +341,7 @@ class Database:
         try:
             with closing(Database(rebuilt, self._schema)) as empty, empty.transaction():
                 pass
-            report = refill(salvage(file, rebuilt, self._schema.tables), rebuilt)
+            report = refill(salvage(file, self._schema.migrations, self._schema.tables), rebuilt)
             if Path(f"{rebuilt}-wal").exists():  # closing could not move the log into the file
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         except BaseException:

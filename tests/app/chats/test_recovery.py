@@ -14,6 +14,7 @@ from damaging import (
     flip_a_bit,
     junk_a_sector,
     junk_the_page_of,
+    opened,
     run_sql,
     still_readable,
     texts,
@@ -23,14 +24,6 @@ from damaging import (
 @pytest.fixture
 def file():
     return paths.database_file()
-
-
-def opened(file):
-    """Every chat by its id, and what the person is told."""
-    told = []
-    with closing(Store(file, told.append)) as store:
-        store.verify()
-        return {chat.id: chat for chat in store.everything()}, " ".join(told)
 
 
 @pytest.mark.parametrize(
