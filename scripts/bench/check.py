@@ -16,8 +16,8 @@ from pathlib import Path
 from statistics import fmean, quantiles
 
 from cutaway.answering.checking.checker import Checker
+from cutaway.answering.prompt import Prompt
 from cutaway.answering.recording import Recording
-from cutaway.answering.request import build_request
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.tree import Chat, Node
 from cutaway.documents.citations import Source
@@ -34,11 +34,12 @@ def answered(question, sources=(), settings=SETTINGS):
     chat = Chat(settings=settings, id="bench")
     info = ReplyInfo(sources=tuple(sources), given=tuple(source.number for source in sources))
     reply = chat.add(Node("assistant", parent=chat.add(Node("user", question)).id, info=info))
-    request = build_request(chat, chat.path()[:1], settings, reply=reply)
-    recording = Recording(reply, MODEL, settings, lambda _: 0)
+    prompt = Prompt.of(chat, chat.path()[:1], settings, reply=reply)
+    request = prompt.request
+    recording = Recording(reply, MODEL, settings)
     for event in engine.generate(replace(request, top_logprobs=0)):
         recording.take(event, time.perf_counter())
-    return reply, Checker(engine, chat, reply, request, seed=1), request
+    return reply, Checker(engine, reply, prompt, seed=1), request
 
 
 def checked(checker):

@@ -1,6 +1,6 @@
 """All that a reply is given beside its question: passages of documents, notes on whole files, and recalled messages."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,84 +9,98 @@ from cutaway_engine import Finished, Request
 
 from ..chats.reply_info import NO_INFO, ReplyInfo
 from ..chats.store import Store
-from ..chats.tree import Chat, Node
+from ..chats.tree import Node
+from ..documents.citations import Source
 from ..documents.index import File, Index
 from ..errors import StorageError
-from ..settings import ChatSettings
-from ..tools.tool import Tool
-from ..waiting import NEVER, Cancel
 from . import grounding
-from .prompting import Prompter
+from .budget import Budget
+from .changes import Changed
+from .context import Context
 from .recall.recaller import Asking
-from .services import Services
+from .tail import Tail
 from .whole import WholeReader
 
 
 class Briefing:
-    """Gathers `given` for the question that ends a branch. Its steps yield what they are doing, in words."""
+    """Gathers `given` for the question that ends a branch."""
 
-    def __init__(
-        self,
-        services: Services,
-        store: Store,
-        chat: Chat,
-        path: Sequence[Node],
-        settings: ChatSettings,
-        tools: Sequence[Tool],
-        cancel: Cancel = NEVER,
-    ) -> None:
-        self._services = services
+    def __init__(self, context: Context, store: Store, path: Sequence[Node]) -> None:
+        self._context = context
         self._store = store
-        self._chat = chat
         self._path = path
-        self._settings = settings
-        self._cancel = cancel
-        self._backend = services.backend(settings)
-        self.prompter = Prompter(self._backend, chat, path, settings, tools)
+        self._reading_cache = f"{context.chat.id} reading"  # one of its own, which leaves the chat's as it is
+        self.tail = Tail(context.backend, context.chat, path, context.settings, context.tools)
         self.given = NO_INFO
 
     def _generate(self, request: Request) -> Finished:
-        """In a cache of its own, which leaves the chat's as it is."""
-        job = self._backend.generate(
-            replace(request, window=self._settings.window, chat=f"{self._chat.id} reading", private=True)
-        )
-        if (finished := self._cancel.watch(job).result()).reason == "cancelled":
+        context = self._context
+        request = replace(request, window=context.settings.window, chat=self._reading_cache, private=True)
+        if (finished := context.cancel.watch(context.backend.generate(request)).result()).reason == "cancelled":
             raise InterruptedError
         return finished
 
-    def _read_whole(self, space: grounding.Space, files: Sequence[tuple[Index, File]]) -> Iterator[str]:
-        sources = grounding.in_one_piece(space, files)
-        if not sources:
-            reader = WholeReader(space, files, self._path[-1].content, self._generate)
-            steps = reader.notes()
-            try:
-                while True:
-                    self.given |= ReplyInfo(whole=reader.progress)
-                    yield reader.status
-                    next(steps)
-            except StopIteration as end:
-                sources = end.value
-            finally:
-                self._services.engine.forget(f"{self._chat.id} reading")
-        added = grounding.arranged([], self._path, sources)
-        self.given |= grounding.record(added, [], self._services.attachments(self._chat), ())
+    def _notes(self, budget: Budget, files: Sequence[tuple[Index, File]]) -> Generator[Changed, None, list[Source]]:
+        reader = WholeReader(budget, files, self._path[-1].content, self._generate)
+        steps = reader.notes()
+        try:
+            while True:
+                self.given = ReplyInfo(whole=reader.progress)
+                yield Changed(reader.status, reader.progress.read / reader.progress.passages)
+                next(steps)
+        except StopIteration as end:
+            self.given = ReplyInfo(whole=reader.progress)
+            return list(end.value)
+        finally:
+            self._context.services.engine.forget(self._reading_cache)
 
-    def _search(self, space: grounding.Space) -> Iterator[str]:
-        yield "Searching"
-        attached = self._services.attachments(self._chat)
-        added, kept = grounding.gather(space, self._path, attached, partial(self._services.search, self._chat))
-        self.given |= grounding.record(added, kept, attached, self._settings.collections)
+    def _read_whole(self, files: Sequence[tuple[Index, File]]) -> Iterator[Changed]:
+        context = self._context
+        budget = Budget.beside(context.backend, context.prompt(self._path).request, context.cancel)
+        sources = grounding.in_one_piece(budget, files) or (yield from self._notes(budget, files))
+        self.given |= ReplyInfo(sources=tuple(grounding.arranged([], self._path, sources)))
+        self._recall()
 
-    def steps(self, whole: Collection[str] = ()) -> Iterator[str]:
-        """The files at the paths in `whole` are read to their end."""
-        if indexes := self._services.indexes(self._chat):
-            space = self.prompter.space(self._cancel)
-            files = {file.path: (index, file) for index in indexes for file in index.files()} if whole else {}
-            wanted = [files[path] for path in whole if path in files and files[path][1].parts]
-            yield from self._read_whole(space, wanted) if wanted else self._search(space)
-        recaller = self._services.recaller
-        if self._services.preferences.recall and (len(self._path) > 1 or recaller.reaches_others(self._chat)):
+    def _held_sources(self) -> list[Source]:
+        """The passages that the window will hold, with what is given now."""
+        context = self._context
+        prompt = context.prompt(self._path, Node("assistant", info=self.given))
+        return prompt.in_window(context.backend.measure(prompt.request).result().first_kept).sources
+
+    def _search(self) -> Iterator[Changed]:
+        yield Changed("Searching")
+        context = self._context
+        prompt = context.prompt(self._path)
+        room = context.backend.measure(prompt.request).result()
+        budget = Budget.beside(context.backend, prompt.request, context.cancel, room)
+        search = partial(context.services.search, context.chat)
+        choose = grounding.chooser(budget, self._path, prompt, context.services.attachments(context.chat), search)
+        kept = prompt.in_window(room.first_kept).sources
+        while True:
+            self.given = ReplyInfo(sources=tuple(choose(kept)))
+            self._recall()
+            # What is added pushes old turns out, and their passages may then have to be given again.
+            held = self._held_sources() if kept else []
+            if all(source in held for source in kept):
+                return
+            kept = [source for source in kept if source in held]
+
+    def _recall(self) -> None:
+        context = self._context
+        recaller = context.services.recaller
+        if context.services.preferences.recall and (len(self._path) > 1 or recaller.reaches_others(context.chat)):
             with suppress(StorageError):  # the window tells of it, and the reply goes on
                 self.given |= recaller.recall(
-                    Asking(self._chat, self._store, self._path, self.prompter, self.given, self._cancel)
+                    Asking(context.chat, self._store, self._path, self.tail, self.given, context.cancel)
                 )
+
+    def steps(self, *, whole: bool = False) -> Iterator[Changed]:
+        """With `whole`, every file that is attached or in the chat's collections is read to its end."""
+        indexes = self._context.services.indexes(self._context.chat)
+        files = {file.path: (index, file) for index in indexes if whole for file in index.files() if file.parts}
+        if files:
+            yield from self._read_whole(list(files.values()))
+        elif indexes:
+            yield from self._search()
+        else:
+            self._recall()

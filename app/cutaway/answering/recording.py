@@ -1,7 +1,7 @@
-"""A job's events, written into a reply: its text, its tokens' probabilities and its figures."""
+"""A job's events, written into a reply: its text, its tokens' probabilities, its grounds and its figures."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
 from cutaway_engine import CacheUse, Event, Eviction, Finished, Prefill, Token
@@ -9,7 +9,11 @@ from cutaway_engine import CacheUse, Event, Eviction, Finished, Prefill, Token
 from ..chats.reply_info import NO_INFO, CacheRecord, ReplyInfo, Timeline
 from ..chats.trace import Trace
 from ..chats.tree import Node, Status
+from ..documents.citations import Source
 from ..settings import ChatSettings
+from .prompt import Prompt
+
+Unseen = Callable[[Sequence[Source]], tuple[str, ...]]  # names what the chat has, and these are not from
 
 _STATUS: dict[str, Status] = {"stop": "done", "tool_calls": "done", "length": "length", "cancelled": "stopped"}
 
@@ -26,13 +30,14 @@ def _trace_to_extend(reply: Node, model: str) -> Trace:
 class Recording:
     """Writes into one reply. If it has text, what comes is added to it."""
 
-    def __init__(
-        self, reply: Node, model: str, settings: ChatSettings, place_of: Callable[[CacheUse], int]
-    ) -> None:
+    def __init__(self, reply: Node, model: str, settings: ChatSettings) -> None:
         self.reply = reply
         self.trace = reply.trace = _trace_to_extend(reply, model)
         self.loading_s = 0.0
-        self._place_of = place_of
+        self.held: Prompt | None = None  # what the window holds of the prompt, once the engine has said
+        self._prompt: Prompt | None = None
+        self._first_kept: int | None = None
+        self._unseen: Unseen | None = None  # until the reply's grounds are recorded
         self._is_remote = bool(settings.server)
         self._thought_before = reply.info.reasoning_s or 0.0
         self._at_the_end = NO_INFO  # what is recorded only once the reply has finished
@@ -43,7 +48,34 @@ class Recording:
         reply.status = "writing"
         reply.info = reply.info.grounds | reply.info.only("reasoning_s") | ReplyInfo(model=model, settings=settings)
 
+    def begin(self, prompt: Prompt, unseen: Unseen) -> None:
+        """A reply that is continued keeps the account of its start."""
+        self._prompt = prompt
+        self._unseen = None if prompt.resume else unseen
+
+    def _follow_window(self, use: CacheUse) -> None:
+        if self._prompt and use.first_kept != self._first_kept:
+            self._first_kept = use.first_kept
+            self.held = self._prompt.in_window(use.first_kept)
+        figures = {} if self._is_remote else asdict(use)
+        self._at_the_end |= ReplyInfo(
+            cache=CacheRecord(**figures, remembered_from=self.held.first if self.held else 0)
+        )
+
+    def _record_grounds(self) -> None:
+        """Once the model writes: until then it has seen nothing, and a server may still refuse the prompt's size."""
+        if self._unseen and self.held:
+            sources = self.held.sources
+            is_all_read = self.reply.info.whole is not None
+            self.reply.info |= ReplyInfo(
+                prompt=self.held.record(),
+                given=tuple(source.number for source in sources),
+                unseen=() if is_all_read else self._unseen(sources),
+            )
+            self._unseen = None
+
     def _write(self, token: Token) -> None:
+        self._record_grounds()
         self.reply.reasoning += token.reasoning
         self.reply.content += token.text
         self.trace.add(token, drafted=token.accepted > self._accepted, rotated=self._rotated)
@@ -54,6 +86,8 @@ class Recording:
             self.reply.info |= ReplyInfo(reasoning_s=self._thought_before + (token.at_s - self._thought_since))
 
     def _finish(self, finished: Finished) -> None:
+        if finished.reason != "cancelled":  # a server's calls come with no token
+            self._record_grounds()
         if not self._is_remote:
             timeline = Timeline(reading_from_s=self._reading_from_s or 0.0, loading_s=self.loading_s)
             self._at_the_end |= ReplyInfo(timeline=timeline)
@@ -71,10 +105,11 @@ class Recording:
         elif isinstance(event, Prefill) and self._reading_from_s is None:
             self._reading_from_s = time.perf_counter() - arrived
         elif isinstance(event, CacheUse):
-            use = {} if self._is_remote else asdict(event)
-            self._at_the_end |= ReplyInfo(cache=CacheRecord(**use, remembered_from=self._place_of(event)))
+            self._follow_window(event)
         elif isinstance(event, Finished) and sample < len(event.samples):
             self._finish(event.samples[sample])
 
     def close(self) -> None:
+        if self.reply.status == "writing":
+            self.reply.status = "stopped"
         self.reply.packed_trace = self.trace.encode() if self.trace.steps else b""

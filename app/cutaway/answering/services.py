@@ -1,6 +1,6 @@
 """What a turn works with, beside its chat."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cutaway_engine import Engine
 
@@ -17,7 +17,7 @@ from ..tools.pages import Known
 from ..tools.tool import Tool
 from ..tools.toolbox import Toolbox
 from ..waiting import Cancel
-from .grounding import MOST_EXCERPTS
+from .budget import MOST_EXCERPTS
 from .recall.recaller import Recaller
 
 
@@ -59,6 +59,16 @@ class Services:
 
     def search(self, chat: Chat, query: str, top: int = MOST_EXCERPTS) -> list[Source]:
         return self.documents.search(self.indexes(chat), query, top)
+
+    def unseen(self, chat: Chat, given: Sequence[Source]) -> tuple[str, ...]:
+        """The attached files and the collections of which nothing is `given`."""
+        seen = {source.path for source in given}
+        attached = self.attachments(chat)
+        names = [file.name for file in (attached.files() if attached else ()) if file.path not in seen]
+        for name in chat.settings.collections:
+            if not any(self.documents.collection(name).passages(path, part=1) for path in seen):
+                names.append(f"“{name}”")
+        return tuple(names)
 
     def tools(self, chat: Chat, settings: ChatSettings, has_tools: bool) -> list[Tool]:
         return self.toolbox.offered(

@@ -11,7 +11,8 @@ from ..documents.citations import Source, as_data
 from ..documents.index import File, Index
 from ..errors import AppError
 from ..text import wording
-from .grounding import Space
+from .budget import Budget
+from .grounding import in_one_piece
 
 _LARGEST_PART = 6000  # tokens. Models overlook more in a longer one
 _LEAST_ROOM = 96
@@ -33,16 +34,16 @@ class WholeReader:
 
     def __init__(
         self,
-        space: Space,
+        budget: Budget,
         files: Sequence[tuple[Index, File]],
         question: str,
         generate: Callable[[Request], Finished],
     ) -> None:
-        self._space = space
+        self._budget = budget
         self._files = files
         self._question = question
         self._generate = generate
-        self._room = min(space.free - space.tokens(_ON_NOTES), _LARGEST_PART)
+        self._room = min(budget.free - budget.tokens(_ON_NOTES), _LARGEST_PART)
         self._started = time.monotonic()
         self.progress = WholeReading(passages=sum(file.parts for _, file in files))
         if self._room < _LEAST_ROOM:
@@ -59,16 +60,16 @@ class WholeReader:
     def _pieces(self, source: Source) -> Iterator[Source]:
         """A passage may itself be too long for a small window."""
         text = source.text
-        most = self._room - self._space.cost([replace(source, text="")])
+        most = self._room - self._budget.cost([replace(source, text="")])
         while text:
-            piece = self._space.shorten(text, most) or text[:1]
+            piece = self._budget.shorten(text, most) or text[:1]
             yield replace(source, text=piece, cut=piece != source.text)
             text = text[len(piece) :]
 
     def _batches(self, sources: Iterator[Source]) -> Iterator[list[Source]]:
         batch: list[Source] = []
         for source in sources:
-            if batch and self._space.cost([*batch, source]) > self._room:
+            if batch and self._budget.cost([*batch, source]) > self._room:
                 yield batch
                 batch = []
             batch.append(source)
@@ -85,7 +86,7 @@ class WholeReader:
 
     def _merged(self, notes: list[Source], room: int) -> Generator[None, None, list[Source]]:
         """Notes that fit `room`. Each round at least halves their number."""
-        while len(notes) > 1 and self._space.cost(notes) > room:
+        while len(notes) > 1 and self._budget.cost(notes) > room:
             batches = list(self._batches(iter(notes)))
             if len(batches) == len(notes):
                 batches = [notes[start : start + 2] for start in range(0, len(notes), 2)]
@@ -107,20 +108,27 @@ class WholeReader:
             self.progress = self.progress.model_copy(update=done)
             yield
             for level, notes in enumerate(levels):
-                if len(notes) > 1 and self._space.cost(notes) > self._space.free:
+                if len(notes) > 1 and self._budget.cost(notes) > self._budget.free:
                     levels += [[]] if level + 1 == len(levels) else []
                     levels[level + 1] += yield from self._merged(notes, self._room // 2)
                     notes.clear()
         return (yield from self._merged([note for notes in reversed(levels) for note in notes], room))
 
     def notes(self) -> Generator[None, None, list[Source]]:
-        """Yields after each request. The notes on all the files fit the room beside the question."""
+        """Yields after each request. The notes on all the files fit the room beside the question.
+
+        A file that fits its share of that room is given as it is, since notes would only lose some of it.
+        """
         found: list[Source] = []
-        share = self._space.free // len(self._files)
+        share = self._budget.free // len(self._files)
         for index, file in self._files:
-            found += yield from self._read(index, file, share)
-        if self._space.cost(found) > self._space.free:  # so many files that even a note on each is too much
-            found = [replace(note, path=f"{len(self._files):,} files", signature="", note="") for note in found]
-            found = yield from self._merged(found, self._space.free)
+            if passages := in_one_piece(replace(self._budget, free=share), [(index, file)]):
+                self.progress = self.progress.model_copy(update={"read": self.progress.read + file.parts})
+            found += passages or (yield from self._read(index, file, share))
+        if self._budget.cost(found) > self._budget.free:  # so many files that even a note on each is too much
+            found = [
+                replace(note, path=f"{len(self._files):,} files", signature="", note="", cut=True) for note in found
+            ]
+            found = yield from self._merged(found, self._budget.free)
         # Negative parts, so that a note never passes for a passage.
-        return [replace(note, part=place - len(found)) for place, note in enumerate(found)]
+        return [replace(note, part=place - len(found)) if note.notes else note for place, note in enumerate(found)]

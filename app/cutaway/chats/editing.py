@@ -66,3 +66,13 @@ def copy(chat: Chat, nodes: Sequence[Node], title: str) -> Chat:
         made.add(twin)
     made.leaf = ids.get(chat.leaf, made.leaf)
     return made
+
+
+def reply_before(reply: Node, index: int) -> Node:
+    """A new version of a reply that holds only its tokens before `index`."""
+    assert reply.trace
+    text_end, reasoning_end = reply.trace.ends_before(index)
+    version = Node("assistant", reply.content[:text_end], reply.parent, reply.reasoning[:reasoning_end])
+    version.trace = reply.trace.before(index)
+    version.info = reply.info.grounds | reply.info.only("model")
+    return version

@@ -14,6 +14,7 @@ from ..text import wording
 from .check import AnswerCheck
 from .recalled import Recalled
 
+_GROUNDS = ("prompt", "sources", "given", "unseen", "whole", "recalled", "recalled_tokens")
 _MEASURED_FROM_AFAR = ("ttft_s", "decode_tps", "prompt_tokens", "completion_tokens")
 
 
@@ -23,6 +24,15 @@ class CacheRecord(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
 
     remembered_from: NonNegativeInt  # the place in the branch from which the model had every message
+
+
+class PromptRecord(BaseModel):
+    """What the window held when a reply began."""
+
+    model_config = ConfigDict(frozen=True)
+
+    first: NonNegativeInt  # the place in the branch from which the model had every message
+    digest: str  # of all that it had; empty once any of that has been erased
 
 
 class Timeline(BaseModel):
@@ -53,6 +63,7 @@ class ReplyInfo(BaseModel):
     model: str = ""
     settings: ChatSettings | None = None  # without the system prompt
     stats: Stats | None = None
+    prompt: PromptRecord | None = None
     cache: CacheRecord | None = None
     timeline: Timeline | None = None
     reasoning_s: NonNegativeFloat | None = None
@@ -62,7 +73,7 @@ class ReplyInfo(BaseModel):
     whole: WholeReading | None = None
     recalled: tuple[Recalled, ...] = ()
     recalled_tokens: NonNegativeInt = 0
-    attachments: tuple[str, ...] = ()  # the names of the files that came with a question
+    attachments: tuple[str, ...] = ()  # the files that came with a question, by path or by name
     picture_tokens: tuple[int, ...] = ()  # what each of a question's pictures took of the window
     check: AnswerCheck | None = None
     good: bool = False  # it was marked as an example to teach from
@@ -80,14 +91,25 @@ class ReplyInfo(BaseModel):
     def only(self, *names: str) -> "ReplyInfo":
         return ReplyInfo(**{name: getattr(self, name) for name in names if name in self.model_fields_set})
 
+    def without(self, *names: str) -> "ReplyInfo":
+        return self.only(*self.model_fields_set.difference(names))
+
     @property
     def grounds(self) -> "ReplyInfo":
         """What a reply was given of documents and earlier messages, which another version of it takes over."""
-        return self.only("sources", "given", "unseen", "whole", "recalled", "recalled_tokens")
+        return self.only(*_GROUNDS)
+
+    @property
+    def without_grounds(self) -> "ReplyInfo":
+        return self.without(*_GROUNDS)
 
     def with_recalled(self, change: Callable[[Recalled], Recalled | None]) -> "ReplyInfo":
         """With each recalled message changed, or for None left out."""
-        return self | ReplyInfo(recalled=tuple(filter(None, map(change, self.recalled)))) if self.recalled else self
+        if not self.recalled:
+            return self
+        recalled = tuple(filter(None, map(change, self.recalled)))
+        tokens = self.recalled_tokens * len(recalled) // len(self.recalled)
+        return self | ReplyInfo(recalled=recalled, recalled_tokens=tokens)
 
     @property
     def server(self) -> str:

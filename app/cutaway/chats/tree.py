@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from pathlib import PurePath
 from typing import Any, Literal
 
 from cutaway_engine import Picture, ToolCall
@@ -55,6 +56,15 @@ class Node:
     _trace: Trace | None = None
 
     @property
+    def asks(self) -> bool:
+        """An imported chat may have system messages, which a model is given as the user's."""
+        return self.role in ("user", "system")
+
+    def came_with(self, path: str) -> bool:
+        """Whether this question was sent with the attachment at `path`."""
+        return bool(self.info.attachments) and not {path, PurePath(path).name}.isdisjoint(self.info.attachments)
+
+    @property
     def call(self) -> ToolCall | None:
         """The call whose result this message is."""
         return self.info.call if self.role == "tool" else None
@@ -79,14 +89,19 @@ def remembered_from(path: Sequence[Node]) -> int:
     return next((node.info.cache.remembered_from for node in reversed(path) if node.info.cache), 0)
 
 
+def opens_exchange(path: Sequence[Node], place: int) -> bool:
+    """Questions that follow one another with no reply between are one question to a model."""
+    return not place or (path[place].asks and not path[place - 1].asks)
+
+
 def pinned_places(path: Sequence[Node]) -> set[int]:
     """A pin keeps its whole exchange: the question, and all that answers it."""
     places: set[int] = set()
     for place in [place for place, node in enumerate(path) if node.pinned]:
-        while place and path[place].role != "user":
+        while not opens_exchange(path, place):
             place -= 1
         places.add(place)
-        while (place := place + 1) < len(path) and path[place].role != "user":
+        while (place := place + 1) < len(path) and not opens_exchange(path, place):
             places.add(place)
     return places
 

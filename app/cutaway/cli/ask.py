@@ -15,9 +15,11 @@ from cutaway_engine import Engine, Event, Loaded, Request, Token
 
 from .. import catalogue
 from ..answering import grounding
-from ..answering.request import build_request
+from ..answering.budget import Budget
+from ..answering.changes import Changed
+from ..answering.prompt import Prompt
 from ..answering.services import Services
-from ..answering.turn import Changed, Turn
+from ..answering.turn import Turn
 from ..chats.store import Store
 from ..chats.tree import Chat, Node
 from ..documents import citations, indexing
@@ -47,7 +49,7 @@ def embed_if_too_long(services: Services, chat: Chat, request: Request) -> None:
     embedder = services.preferences.embedder
     if not (attached and engine.is_downloaded(embedder)):
         return
-    if not grounding.fits_whole(grounding.Space.beside(engine, request), attached):
+    if not grounding.fits_whole(Budget.beside(engine, request), attached):
         follow(indexing.embed(attached, engine, embedder))
 
 
@@ -65,7 +67,7 @@ def _engine_events(turn: Turn) -> Iterator[Event]:
             if not isinstance(event, Changed):
                 first.append(event)
                 break
-            show(turn.activity, turn.fraction)
+            show(event.activity, event.fraction)
     return chain(first, (event for event in events if not isinstance(event, Changed)))
 
 
@@ -98,7 +100,7 @@ def _report(chat: Chat, reply: Node, *, with_figures: bool) -> None:
         warn(f"[{source.number}] {source.title}")
     if coverage := citations.coverage(sources, reply.info.unseen):
         warn(coverage)
-    if citations.seen_in_part(sources) and not chat.settings.collections:
+    if citations.seen_in_part(sources):
         warn("--whole reads all of it.")
     if reply.status == "length":
         warn(f"The reply reached its limit of {chat.settings.max_tokens:,} tokens; --max-tokens raises it.")
@@ -140,8 +142,8 @@ def ask(
     text = "\n\n".join(part for part in (prompt, piped.rstrip("\n")) if part.strip())
     if not (text or image):
         raise AppError('There is nothing to ask. Give a prompt, as in: cutaway ask "Why is the sky blue?"')
-    if whole and not file:
-        raise AppError("--whole reads files to their end. Name one with --file.")
+    if whole and not (file or collection):
+        raise AppError("--whole reads files to their end. Name one with --file, or a collection with --collection.")
     given = {
         "temperature": temperature,
         "top_k": top_k,
@@ -172,7 +174,7 @@ def ask(
         # Its cache is found by its text, and is kept off the disk if it holds a file's.
         return replace(request, chat=None, private=bool(file), top_logprobs=None)
 
-    request = adjust(build_request(chat, [question], settings))  # a bad option fails before the model loads
+    request = adjust(Prompt.of(chat, [question], settings).request)  # a bad option fails before the model loads
     with flags.idle_engine() as engine, closing(Services(engine, Preferences.load(), warn)) as services:
         for name in settings.collections:
             follow(indexing.refresh(services.documents.collection(name)))
@@ -181,16 +183,12 @@ def ask(
         model = finish(engine.load(flags.options()))
         if image and not model.sees:
             raise AppError(_cannot_see(engine, model))
-        attached = services.attachments(chat)
-        in_full = [entry.path for entry in attached.files()] if attached and whole else []
         if not whole:
             embed_if_too_long(services, chat, request)
         if not model.has_template:
             warn("This is a base model, with no chat template: it completes your text.")
         with closing(Store(None)) as store:
-            _stream(
-                Turn(services, store, chat, reply, model.model, settings, whole=in_full, adjust=adjust), as_json
-            )
+            _stream(Turn(services, store, chat, reply, model.model, settings, whole=whole, adjust=adjust), as_json)
         if as_json:
             print(json.dumps(_result(chat, reply)))
         _report(chat, reply, with_figures=stats)

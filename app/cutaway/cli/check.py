@@ -12,7 +12,7 @@ from cutaway_engine import RequestError, Sampling
 
 from ..answering.checking.checker import SAMPLES, Checker
 from ..answering.checking.remarks import remarks_on
-from ..answering.request import build_request
+from ..answering.prompt import Prompt
 from ..answering.services import Services
 from ..answering.turn import Turn
 from ..chats.check import AnswerCheck
@@ -29,7 +29,7 @@ def _answer(services: Services, chat: Chat, model: str, text: str) -> Node:
     """Each question is the chat's first."""
     chat.nodes = {}
     reply = chat.add(Node("assistant", parent=chat.add(Node("user", text)).id))
-    embed_if_too_long(services, chat, build_request(chat, chat.path()[:1], chat.settings))
+    embed_if_too_long(services, chat, Prompt.of(chat, chat.path()[:1], chat.settings).request)
     with closing(Store(None)) as store:
         for _ in Turn(services, store, chat, reply, model, chat.settings).events():
             pass
@@ -96,7 +96,7 @@ def check(
                 )  # so that lines still pair with questions
                 continue
             checker = Checker(
-                engine, chat, reply, build_request(chat, chat.path()[:1], chat.settings, reply=reply), samples, seed
+                engine, reply, Prompt.of(chat, chat.path()[:1], chat.settings, reply=reply), samples, seed
             )
             follow(checker.steps())
             assert checker.result

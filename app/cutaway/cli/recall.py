@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ..answering.briefing import Briefing
+from ..answering.context import Context
 from ..answering.services import Services
 from ..chats.store import Store
 from ..chats.tree import Chat, Node
@@ -25,11 +26,9 @@ class _Preview:
     def __init__(
         self, services: Services, store: Store, chat: Chat, settings: ChatSettings, has_tools: bool
     ) -> None:
-        self._services = services
+        self._context = Context(services, chat, settings, services.tools(chat, settings, has_tools))
         self._store = store
         self._chat = chat
-        self._settings = settings
-        self._tools = services.tools(chat, settings, has_tools)
         self._path = chat.path()
         self._places = {chat.id: {node.id: place for place, node in enumerate(self._path)}}
 
@@ -40,17 +39,17 @@ class _Preview:
 
     def of(self, question: str) -> dict[str, Any]:
         path = [*self._path, Node("user", question, self._chat.leaf)]
-        briefing = Briefing(self._services, self._store, self._chat, path, self._settings, self._tools)
+        briefing = Briefing(self._context, self._store, path)
         list(briefing.steps())
-        kept = briefing.prompter.kept(briefing.given)
+        held, room = briefing.tail.held(briefing.given)
         recalled = [(found.chat or self._chat.id, found) for found in briefing.given.recalled]
         return {
-            "kept": kept.places(path)[:-1],
+            "kept": held.places[:-1],
             "recalled": [
                 {"chat": chat, "index": self._place(chat, found.message), "text": found.text}
                 for chat, found in recalled
             ],
-            "prompt_tokens": kept.room.kept,
+            "prompt_tokens": room.kept,
         }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cutaway_engine import Example, Request, RequestError
 
-from ..answering.request import build_request
+from ..answering.prompt import Prompt
 from ..chats.store import Store
 from ..chats.tree import Chat, Node
 from ..errors import AppError
@@ -63,7 +63,7 @@ def _from_replies(chat: Chat, replies: Iterable[Node]) -> Iterator[Example]:
             replace(node, pictures=(), info=node.info.with_recalled(lambda found: None if found.chat else found))
             for node in path[questions[0] :]
         ]
-        request = Request(messages=build_request(chat, nodes, chat.settings).messages)
+        request = Request(messages=Prompt.of(chat, nodes, chat.settings).request.messages)
         yield Example(
             request=request, label=f"“{chat.title}”, message {len(path)}", group=chat.id, learns_all=False
         )

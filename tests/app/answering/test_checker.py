@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QLabel
 
 from cutaway.answering.checking.checker import Checker
 from cutaway.answering.checking.remarks import remarks_on
-from cutaway.answering.request import build_request
+from cutaway.answering.prompt import Prompt
 from cutaway.chats.recalled import Recalled
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
@@ -27,7 +27,7 @@ def checked(engine, answer, texts=(), recalled=()):
         for number, text in enumerate(texts, 1)
     )
     reply.info = ReplyInfo(sources=sources, given=tuple(source.number for source in sources), recalled=recalled)
-    checker = Checker(engine, chat, reply, build_request(chat, [question], chat.settings, reply=reply), samples=2)
+    checker = Checker(engine, reply, Prompt.of(chat, [question], chat.settings, reply=reply), samples=2)
     list(checker.steps())
     return chat, reply, checker.result
 

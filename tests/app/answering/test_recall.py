@@ -7,9 +7,10 @@ import pytest
 
 import loopback
 from cutaway.answering.briefing import Briefing
+from cutaway.answering.context import Context
 from cutaway.answering.erase import erase_chats
+from cutaway.answering.prompt import Prompt
 from cutaway.answering.recall.for_requests import with_recall
-from cutaway.answering.request import build_request
 from cutaway.answering.services import Services
 from cutaway.answering.turn import Turn
 from cutaway.chats.reply_info import ReplyInfo
@@ -46,7 +47,7 @@ def store():
 
 def recalled(services, store, chat, question):
     store.merge([chat])
-    briefing = Briefing(services, store, chat, [*chat.path(), Node("user", question)], chat.settings, ())
+    briefing = Briefing(Context(services, chat, chat.settings), store, [*chat.path(), Node("user", question)])
     list(briefing.steps())
     return [found.text for found in briefing.given.recalled]
 
@@ -57,8 +58,8 @@ def answer(services, store, chat, text, allow=None, **options):
     store.save(chat, list(chat.nodes.values()))
     turn = Turn(services, store, chat, reply, SMOL, chat.settings, **options)
     for _ in turn.events():
-        if turn.approval:
-            turn.approval.answer(allow)
+        if turn.approvals.waiting:
+            turn.approvals.waiting.answer(allow)
     return reply
 
 
@@ -156,7 +157,7 @@ def test_a_server_gets_other_chats_only_when_allowed(services, store, allow):
         chat = chat_of("Hello", "Hi.", settings=replace(SETTINGS, server="far"))
         answer(services, store, chat, "My locker code?", allow)
     assert (b"7391" in server.body) == allow
-    assert "7391" not in str(build_request(chat, chat.path(), replace(SETTINGS, server="another")))
+    assert "7391" not in str(Prompt.of(chat, chat.path(), replace(SETTINGS, server="another")).request)
 
 
 def test_erasing_a_chat_leaves_none_of_it_with_those_that_recalled_it(start, tiny_model, store, home):
@@ -198,7 +199,7 @@ def test_a_long_file_is_read_to_its_end(start, tiny_model, store, tmp_path, monk
     chat = chat_of("Hello", "Hi.", settings=replace(SETTINGS, window=1200))
     with closing(Services(engine, Preferences())) as services:
         list(indexing.add_files(services.documents.attachments(chat.id, private=False, create=True), [file]))
-        info = answer(services, store, chat, "Summarise it.", whole=[str(file)]).info
+        info = answer(services, store, chat, "Summarise it.", whole=True).info
     parts = [ask for ask in asked if "one part of a longer file" in ask]
     text = "".join(
         "".join(part.split("\n</source>")[0].partition('">\n')[2] for part in ask.split("<source")) for ask in parts

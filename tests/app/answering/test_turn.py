@@ -274,7 +274,9 @@ def test_a_web_search_is_shown_first_cited_logged_and_blocked_offline(qtbot, win
             window.approval.allow.click()
             reply = wait_for_reply(qtbot, window)
             given = window.session.chat.given(reply)
-            assert [source.title for source in given] == ([] if offline else ["example.invalid, Tides"])
+            assert [source.title for source in given] == [
+                "example.invalid, Tides"
+            ]  # offline, the first is still there
     assert server.asked == ["/search?q=tides+%26+times&format=json"] and "offline" in prompt(window)
     assert [(entry.url, entry.blocked) for entry in network_log.entries()] == [
         (f"{server.url}/search", blocked) for blocked in (False, True)

@@ -5,7 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from cutaway.answering.request import build_request
+from cutaway.answering.prompt import Prompt
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.chats.trace import Trace
@@ -56,7 +56,7 @@ def test_chatgpt(store, bring):
         ("```", "Hm."),
         ("Fly", ""),
     ]
-    assert [message.role for message in build_request(chat, chat.path(), chat.settings).messages] == [
+    assert [message.role for message in Prompt.of(chat, chat.path(), chat.settings).request.messages] == [
         "user",
         "assistant",
     ]

@@ -176,7 +176,7 @@ def test_a_fork_has_the_branch_so_far_and_its_files(qtbot, window, tmp_path):
     configure(window)
     window.documents.attach([samples.pdf(tmp_path / "lease.pdf", ["Terms", "Rent is due"])])
     say(qtbot, window, "When?")
-    assert first.path()[-2].info.attachments == ("lease.pdf",)
+    assert first.path()[-2].info.attachments == (str(tmp_path / "lease.pdf"),)
     click(qtbot, window.transcript, 5, "source")
     qtbot.waitUntil(lambda: not window.sources.page.image.isNull())
     assert window.transcript.isVisible() and window.dock.isVisible()

@@ -8,10 +8,11 @@ from cutaway_engine import Engine, Finished, Job, Message, Request, Sampling, To
 
 from ...chats import recalled
 from ...chats.check import AnswerCheck, Sentence
-from ...chats.tree import Chat, Node
+from ...chats.tree import Node
 from ...documents import citations
 from ...documents.indexing import Progress
 from ...waiting import Cancel
+from ..prompt import Prompt
 from . import agreement
 from .basis import Passage, with_basis
 
@@ -50,22 +51,26 @@ class Checker:
     def __init__(
         self,
         engine: Engine,
-        chat: Chat,
         reply: Node,
-        request: Request,
+        prompt: Prompt,
         samples: int = SAMPLES,
         seed: int | None = None,
     ) -> None:
-        """`request` is the one that the reply answered."""
+        """`prompt` is the one that the reply answered."""
         self._engine = engine
         self._reply = reply
-        self._request = replace(request, background=True, top_logprobs=None)
+        self._request = replace(prompt.request, background=True)
         self._samples = samples
         self._seed = seed
-        self._question = next((node.content for node in reversed(chat.path(reply.id)) if node.role == "user"), "")
-        self._passages = [Passage(citations.as_shown(source), source=source.number) for source in chat.given(reply)]
+        self._question = next(
+            (node.content for node in reversed(prompt.chat.path(reply.id)) if node.role == "user"), ""
+        )
+        sources = [source for source in prompt.sources if source.number in reply.info.given]
+        self._passages = [Passage(citations.as_shown(source), source=source.number) for source in sources]
         self._passages += [
-            Passage(recalled.as_shown(found), recalled=found.message) for found in reply.info.recalled
+            Passage(recalled.as_shown(found), recalled=found.message)
+            for found in prompt.recalled
+            if found in reply.info.recalled
         ]
         self._cancel = Cancel()
         self.result: AnswerCheck | None = None

@@ -10,7 +10,7 @@ from ...chats.store import Store
 from ...chats.tree import Chat, Node
 from ...preferences import Preferences
 from ...settings import ChatSettings
-from ..prompting import Prompter
+from ..tail import Tail
 from .recaller import Asking, Recaller
 
 
@@ -30,7 +30,7 @@ def with_recall(engine: Engine, request: Request) -> Request:
     path = chat.path()
     with closing(Store(None)) as store, closing(Recaller(engine, Preferences(embedder=""))) as recaller:
         store.merge([chat])
-        recalled = recaller.recall(Asking(chat, store, path, Prompter(engine, chat, path, settings, ()))).recalled
+        recalled = recaller.recall(Asking(chat, store, path, Tail(engine, chat, path, settings, ()))).recalled
     if not recalled:
         return request
     return replace(

@@ -10,12 +10,13 @@ from cutaway_engine import Engine, EngineError
 from ...chats.recalled import Recalled, as_text
 from ...chats.reply_info import NO_INFO, ReplyInfo
 from ...chats.store import Store
-from ...chats.tree import Chat, Node, pinned_places, remembered_from
+from ...chats.tree import Chat, Node
 from ...documents.indexing import Progress
 from ...preferences import Preferences
 from ...waiting import NEVER, Cancel
-from ..grounding import Space
-from ..prompting import Prompter
+from ..budget import Budget
+from ..prompt import Prompt
+from ..tail import Tail
 from .excerpts import excerpt, in_order
 
 if TYPE_CHECKING:
@@ -39,14 +40,14 @@ class Asking:
     chat: Chat
     store: Store
     path: Sequence[Node]
-    prompter: Prompter
+    tail: Tail
     given: ReplyInfo = NO_INFO
     cancel: Cancel = NEVER
 
 
-def _fill(space: Space, ranked: Sequence[Recalled], budget: int) -> tuple[list[Recalled], int]:
+def _fill(budget: Budget, ranked: Sequence[Recalled], most: int) -> tuple[list[Recalled], int]:
     """As many of the best as fit, and their tokens. Counting each would be slow, so the whole is counted twice or so."""
-    allowance = budget * _USUAL_TOKEN * 1.0
+    allowance = most * _USUAL_TOKEN * 1.0
     for attempt in range(8):
         chosen = []
         size = len(as_text([]))
@@ -54,10 +55,10 @@ def _fill(space: Space, ranked: Sequence[Recalled], budget: int) -> tuple[list[R
             if size + (cost := len(recalled.text.encode(errors="replace")) + 20) <= allowance:
                 chosen.append(recalled)
                 size += cost
-        tokens = space.tokens(as_text(in_order(chosen))) if chosen else 0
-        if tokens <= budget and (attempt or len(chosen) in (0, len(ranked))):
+        tokens = budget.tokens(as_text(in_order(chosen))) if chosen else 0
+        if tokens <= most and (attempt or len(chosen) in (0, len(ranked))):
             return chosen, tokens
-        allowance = size * budget / tokens * 0.99
+        allowance = size * most / tokens * 0.99
     return [], 0
 
 
@@ -103,20 +104,17 @@ class Recaller:
             return None
         return embedded.whole(0) if embedded else None
 
-    def _ranked(self, asking: Asking, first_kept: int, others: "dict[str, np.ndarray]") -> Iterator[Recalled]:
+    def _ranked(self, asking: Asking, held: Prompt, others: "dict[str, np.ndarray]") -> Iterator[Recalled]:
         from .message_index import as_rows
         from .ranking import Ranking
 
         *earlier, question = asking.path
         index = self.index_of(asking.store)
         own = as_rows(earlier)
-        own["is_open"][first_kept:] = False
-        own["is_open"][[place for place in pinned_places(asking.path) if place < len(own)]] = False
+        own["is_open"][held.places[:-1]] = False
         ranking = Ranking(index, [own, *others.values()])
         chats = ["", *others]
-        still_there = {
-            found.message for node in earlier[first_kept:] for found in node.info.recalled if not found.end
-        }
+        still_there = {found.message for found in held.recalled if not (found.start or found.end)}
         vector = self._vector(index, question.content)
         for place in ranking.best(question.content, self._preferences.embedder, vector, _MOST_CANDIDATES):
             reference = Recalled(message=int(ranking.rows["id"][place]), chat=chats[ranking.branch_of[place]])
@@ -125,25 +123,24 @@ class Recaller:
 
     def recall(self, asking: Asking) -> ReplyInfo:
         """What the reply is to be given."""
-        prompter = asking.prompter
+        tail = asking.tail
         others = self._others(asking.chat, asking.store)
-        as_it_is = prompter.kept(asking.given)
-        has_left = remembered_from(asking.path) if _had_window(asking.path, as_it_is.room.window) else 0
-        if not (others or has_left or as_it_is.first):
+        as_it_is, room = tail.held(asking.given)
+        if not (others or as_it_is.first):
             return NO_INFO
-        space = Space.beside(prompter.backend, prompter.request(asking.given), asking.cancel, as_it_is.room)
-        if (budget := min(int(space.window * _WINDOW_SHARE), _MOST_TOKENS, space.free)) < _LEAST_TOKENS:
+        budget = Budget.beside(tail.backend, tail.prompt(asking.given).request, asking.cancel, room)
+        if (most := min(int(budget.window * _WINDOW_SHARE), _MOST_TOKENS, budget.free)) < _LEAST_TOKENS:
             return NO_INFO
         # What is recalled pushes more out, and that may be needed too.
-        first_kept = max(prompter.kept(asking.given, extra=space.shorten(" an" * budget, budget)).first, has_left)
+        held, _ = tail.held(asking.given, extra=budget.shorten(" an" * most, most))
         question = asking.path[-1].content
-        ranked = [excerpt(found, question, budget * 3 // 2) for found in self._ranked(asking, first_kept, others)]
+        ranked = [excerpt(found, question, most * 3 // 2) for found in self._ranked(asking, held, others)]
         distinct = list({found.text: found for found in reversed(ranked)}.values())[::-1]
-        chosen, tokens = _fill(space, sorted(distinct, key=ranked.index), budget)
+        chosen, tokens = _fill(budget, sorted(distinct, key=ranked.index), most)
         if not chosen:
             return NO_INFO
-        first_kept = prompter.kept(asking.given, extra=as_text(in_order(chosen))).first
-        kept = {node.id for node in asking.path[max(first_kept, has_left) :]}
+        held, _ = tail.held(asking.given, extra=as_text(in_order(chosen)))
+        kept = {asking.path[place].id for place in held.places}
         needed = in_order([found for found in chosen if found.message not in kept])
         return ReplyInfo(recalled=tuple(needed), recalled_tokens=tokens * len(needed) // len(chosen))
 
@@ -167,9 +164,3 @@ class Recaller:
                 raise InterruptedError
             index.set_vectors(model, dict(zip(texts, embedded.pieces, strict=True)))
         index.vectors(model)
-
-
-def _had_window(path: Sequence[Node], window: int) -> bool:
-    """Whether the latest reply had as large a one: a larger window brings earlier turns back."""
-    record = next((node.info.cache for node in reversed(path) if node.info.cache), None)
-    return getattr(record, "window", window) >= window

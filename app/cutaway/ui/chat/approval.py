@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame
 
-from ...answering.turn import Approval
+from ...answering.approvals import Approval
 from ..state.session import Session
 from ..widgets.parts import Button, column, label, row
 
@@ -44,7 +44,7 @@ class ApprovalBar(QFrame):
 
     def _show(self) -> None:
         turn = self._session.turn
-        asked = turn.approval if turn else None
+        asked = turn.approvals.waiting if turn else None
         self._asked = asked = None if asked is None or asked.answered.is_set() else asked
         self.setVisible(asked is not None)
         if turn and asked:

@@ -42,7 +42,7 @@ class CaseSheet(dialogs.Sheet):
         self._session = session
         # An evaluation has no tools, so their rounds are left out.
         earlier = [node for node in path[: asked + 1] if not (node.call or node.info.calls_tools)]
-        self._messages = session.open_chat.request(earlier, path[asked + 1]).messages
+        self._messages = session.open_chat.prompt(earlier, path[asked + 1]).request.messages
 
     def accept(self) -> None:
         picker = dialogs.pick(

@@ -129,7 +129,7 @@ class Composer(QFrame):
         if self.editor.placeholderText() != (hint := f"{verb} {session.open_chat.answerer}"):
             self.editor.setPlaceholderText(hint)
         self.system.setChecked(bool(chat.settings.system_prompt.strip()))
-        paused = session.turn is not None and session.turn.job.paused
+        paused = session.turn is not None and session.turn.paused
         self.pause.setVisible(
             session.turn is not None
             and not session.gauges.are_remote

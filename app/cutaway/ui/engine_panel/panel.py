@@ -22,7 +22,7 @@ def activity(session: Session) -> tuple[str, Tone]:
     if phase in ("downloading", "loading") and not session.gauges.are_remote:
         return phase.capitalize(), "busy"
     if session.turn:
-        return "Paused" if session.turn.job.paused else session.gauges.readings.phase.capitalize(), "busy"
+        return "Paused" if session.turn.paused else session.gauges.readings.phase.capitalize(), "busy"
     if session.gauges.serving:
         return "Serving the API", "busy"
     if session.gauges.are_remote:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from PySide6.QtCore import QTimer
@@ -118,14 +119,31 @@ class Inspector(QWidget):
             self._fill(
                 self.tokens, session.engine.tokenize(self.sample.toPlainText()[:200_000]), wording.token_count
             )
+        elif reply and reply.parent and reply is self._reply:
+            self._show_prompt_of(reply)
         else:
-            before = session.chat.path(reply.parent) if reply and reply.parent and reply is self._reply else None
-            request = (
-                session.open_chat.request(before, reply)
-                if before
-                else session.open_chat.request([*path, session.open_chat.draft()])
+            prompt = session.open_chat.prompt([*path, session.open_chat.draft()])
+            self._fill(self.prompt, session.engine.prompt(prompt.request), _states)
+
+    def _show_prompt_of(self, reply: Node) -> None:
+        """Only what its window held then, which the chat's cache no longer tells."""
+        session = self._session
+        path = session.chat.path(reply.parent)
+        record = reply.info.prompt
+        prompt = session.open_chat.prompt(path, reply).since(min(record.first, len(path) - 1) if record else 0)
+        if record is None:
+            heading = "This reply’s prompt was not recorded. This is what it would be given now."
+        elif prompt.record() != record:
+            heading = "The chat or its settings have changed since this reply. This is what it would be given now."
+        elif left := len(path) - len(prompt.places):
+            heading = (
+                f"This is what the model was given. {wording.count(left, 'earlier message')} had left the window."
             )
-            self._fill(self.prompt, session.engine.prompt(request), _states)
+        else:
+            heading = "This is what the model was given."
+        window = getattr(reply.info.cache, "window", None) or prompt.settings.window
+        job = session.engine.prompt(replace(prompt.request, chat=None, window=window, background=True))
+        self._fill(self.prompt, job, lambda pieces: f"{heading} {_states(pieces)}")
 
     def _fill(self, view: PieceView, job: Job[Tokenized], summarise: Callable[[tuple[Piece, ...]], str]) -> None:
         def ended(error: Exception | None) -> None:

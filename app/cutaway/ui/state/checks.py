@@ -75,9 +75,7 @@ class Checks(QObject):
         chat = self._open.chat
         self._model.make_ready_for(reply.info.settings or chat.settings)
         self._model.wake()
-        self.running = checker = Checker(
-            self._engine, chat, reply, self._open.request(chat.path(reply.id)[:-1], reply)
-        )
+        self.running = checker = Checker(self._engine, reply, self._open.prompt(chat.path(reply.id)[:-1], reply))
 
         def ended(error: Exception | None) -> None:
             self.running = None

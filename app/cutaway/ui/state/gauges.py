@@ -7,8 +7,9 @@ from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import Event
 
-from ...answering.turn import Changed, Turn
-from ...chats.tree import remembered_from
+from ...answering.changes import Changed
+from ...answering.prompt import Prompt
+from ...answering.turn import Turn
 from .open_chat import OpenChat
 from .readings import Readings
 from .replies import Replies
@@ -29,6 +30,9 @@ class Gauges(QObject):
         self._resting = Readings()
         self.serving: Readings | None = None
         self._refreshed_at = 0.0
+        self._held: Prompt | None = None
+        for signal in (open_chat.opened, open_chat.branch_changed):
+            signal.connect(self._forget_held)
         open_chat.opened.connect(self._show_branch)
         open_chat.version_shown.connect(self._show_branch)
         replies.started.connect(self._start)
@@ -40,12 +44,23 @@ class Gauges(QObject):
         return self._live if self._replies.turn else self.serving or self._resting
 
     @property
+    def held(self) -> Prompt:
+        """What the window holds of the open chat's branch: now if a reply is being written on it, or else last."""
+        turn = self._replies.turn
+        if turn and turn.recording.held and turn.reply.id == self._open.chat.leaf:
+            return turn.recording.held
+        self._held = self._held or self._open.held()
+        return self._held
+
+    def _forget_held(self) -> None:
+        self._held = None
+
+    @property
     def recalled_tokens(self) -> int:
         """How much of the window is recalled text."""
-        turn = self._replies.turn
-        path = turn.chat.path(turn.reply.id) if turn else [] if self.serving else self._open.chat.path()
-        start = turn.remembered_from(self._live.cache) if turn and self._live.cache else remembered_from(path)
-        return sum(node.info.recalled_tokens for node in path[start:])
+        if turn := self._replies.turn:
+            return (turn.recording.held or self.held).recalled_tokens
+        return 0 if self.serving else self.held.recalled_tokens
 
     @property
     def are_remote(self) -> bool:
@@ -74,7 +89,7 @@ class Gauges(QObject):
             elif event.next_round:
                 self._live = self._live.restarted(turn.arrived)
         is_news = self._live.phase != phase or any(isinstance(event, Changed) for event in events)
-        if is_news or turn.job.paused or time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
+        if is_news or turn.paused or time.monotonic() - self._refreshed_at > _REFRESH_SECONDS:
             self._refreshed_at = time.monotonic()
             self.changed.emit()
 

@@ -7,7 +7,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from cutaway_engine import Candidate, Candidates, Inspected, Job, Request
 
 from ... import catalogue
-from ...answering.request import reply_before
+from ...chats.editing import reply_before
 from ...chats.estimate import estimate
 from ...chats.tree import Node
 from .lost_traces import LostTraces
@@ -145,7 +145,7 @@ class Lens(QObject):
         chat = self.session.chat
         partial = reply_before(*focus)
         partial.info = focus[0].info
-        request = self.session.open_chat.request(chat.path(partial.parent), partial, resume=True)
+        request = self.session.open_chat.prompt(chat.path(partial.parent), partial, resume=True).request
         return replace(request, written=tuple(step.id for step in partial.trace.steps) if partial.trace else ())
 
     def branch(self, focus: Focus, token: int) -> None:

@@ -37,7 +37,7 @@ class LostTraces(QObject):
         if (reply := next(filter(self._is_lost, reversed(chat.path())), None)) is None:
             return
         self._tried.add(reply.id)
-        request = session.open_chat.request(chat.path(reply.parent), reply, resume=True)
+        request = session.open_chat.prompt(chat.path(reply.parent), reply, resume=True).request
         self._job = session.engine.replay(replace(request, top_logprobs=TOP, background=True))
         trace = Trace()
 

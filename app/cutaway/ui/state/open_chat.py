@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Picture, Request
+from cutaway_engine import Picture
 
-from ...answering.request import build_request
+from ...answering.prompt import Prompt
 from ...answering.services import Services
-from ...chats.tree import Chat, Node
+from ...chats.tree import Chat, Node, remembered_from
 from ...settings import ChatSettings
 from ...tools.tool import Tool
 from .chat_list import ChatList
@@ -171,7 +171,12 @@ class OpenChat(QObject):
         then = reply.info.settings or ChatSettings()
         return replace(self.chat.settings, thinking=then.thinking, reasoning_effort=then.reasoning_effort)
 
-    def request(self, nodes: Sequence[Node], reply: Node | None = None, *, resume: bool = False) -> Request:
+    def prompt(self, path: Sequence[Node], reply: Node | None = None, *, resume: bool = False) -> Prompt:
         """As a turn would make it, or as it did make `reply`."""
         settings = self.settings_for(reply) if reply else self.chat.settings
-        return build_request(self.chat, nodes, settings, self.tools(settings), reply=reply, resume=resume)
+        return Prompt.of(self.chat, path, settings, self.tools(settings), reply=reply, resume=resume)
+
+    def held(self) -> Prompt:
+        """What the window held of the shown branch when its latest reply ended."""
+        path = self.chat.path()
+        return Prompt.of(self.chat, path, self.chat.settings, first=min(remembered_from(path), len(path)))

@@ -37,7 +37,7 @@ class Pins(QObject):
         self._set(chat, node, not node.pinned)
         if not (node.pinned and self._model.takes_requests) or chat.settings.server:
             return
-        job = self._engine.measure(self._open.request([*chat.path(), Node("user")]))
+        job = self._engine.measure(self._open.prompt([*chat.path(), Node("user")]).request)
 
         def check(error: Exception | None) -> None:
             if error:

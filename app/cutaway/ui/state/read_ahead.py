@@ -46,7 +46,7 @@ class ReadAhead(QObject):
         if session.model.phase != "ready" or chat.settings.server:
             self.measured.emit(None)
             return
-        request = session.open_chat.request([*chat.path(), session.open_chat.draft()])
+        request = session.open_chat.prompt([*chat.path(), session.open_chat.draft()]).request
         self._latest = job = session.engine.measure(request)
 
         def measured(error: Exception | None) -> None:

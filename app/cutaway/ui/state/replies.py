@@ -1,7 +1,7 @@
 """The reply that is being written, and every way to start one."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,12 +9,12 @@ from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import Event, Picture, TooLongError
 
-from ...answering.request import reply_before
+from ...answering.changes import Changed
 from ...answering.services import Services
-from ...answering.turn import Changed, Turn
+from ...answering.turn import Turn
+from ...chats.editing import reply_before
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node, title_from
-from ...documents import citations
 from ...settings import ChatSettings, varied
 from .chat_list import ChatList
 from .model import ModelState
@@ -95,7 +95,7 @@ class Replies(QObject):
         *,
         model: str | None = None,
         settings: ChatSettings | None = None,
-        whole: Collection[str] = (),
+        whole: bool = False,
     ) -> None:
         if not self._open.is_still_there():
             return
@@ -109,12 +109,8 @@ class Replies(QObject):
         self._start(chat, chat.add(Node("assistant", parent=reply.parent)), settings or chat.settings, whole=whole)
 
     def read_it_all(self, reply: Node) -> None:
-        """Answer again, from all of each file that the reply had only excerpts of, or nothing."""
-        chat = self._open.chat
-        with self._notices.guard():
-            attached = self._services.attachments(chat)
-            paths = [file.path for file in attached.files()] if attached else []
-            self.regenerate(reply, whole=list(dict.fromkeys([*paths, *citations.seen_in_part(chat.given(reply))])))
+        """Answer again, from all of every file that is attached or in the chat's collections."""
+        self.regenerate(reply, whole=True)
 
     def more_answers(self, reply: Node) -> None:
         """Further versions of a reply, as one batch from its cached prompt."""
@@ -174,7 +170,7 @@ class Replies(QObject):
         refused: Callable[[], None] | None = None,
         next_token: int | None = None,
         others: Sequence[Node] = (),
-        whole: Collection[str] = (),
+        whole: bool = False,
     ) -> None:
         """`refused` undoes the start, should the window prove too small for it."""
         chat.updated = time.time()
@@ -194,8 +190,7 @@ class Replies(QObject):
         self._open.branch_changed.emit()
 
     def _note_failed_save(self, turn: Turn) -> None:
-        if error := turn.save_error:
-            turn.save_error = None
+        if error := turn.saver.take_error():
             self._chats.keep_unsaved(turn.chat, error)
 
     def _advance(self, turn: Turn, events: list[Event | Changed]) -> None:
@@ -240,7 +235,7 @@ class Replies(QObject):
 
     def stop(self) -> None:
         if self.turn:
-            self.turn.stop()
+            self.turn.cancel.stop()
 
     def stop_in(self, chat_id: str) -> None:
         if self.turn and self.turn.chat.id == chat_id:
@@ -248,13 +243,10 @@ class Replies(QObject):
 
     def toggle_pause(self) -> None:
         if self.turn:
-            if self.turn.job.paused:
-                self.turn.job.resume()
-            else:
-                self.turn.job.pause()
+            self.turn.set_paused(not self.turn.paused)
             self.paused_or_resumed.emit()
             self.streamed.emit()
 
     def step(self) -> None:
         if self.turn:
-            self.turn.job.step()
+            self.turn.step()

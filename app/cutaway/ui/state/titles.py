@@ -2,8 +2,8 @@
 
 from PySide6.QtCore import QObject
 
-from ...answering.request import title_of, title_request
 from ...answering.services import Services
+from ...answering.titles import title_of, title_request
 from ...answering.turn import Turn
 from .chat_list import ChatList
 from .model import ModelState

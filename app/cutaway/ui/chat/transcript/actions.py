@@ -12,7 +12,7 @@ from cutaway_engine import Stats
 from .... import catalogue
 from ....chats import editing
 from ....chats.recalled import Recalled
-from ....chats.tree import Node, remembered_from
+from ....chats.tree import Node
 from ....documents import citations
 from ....text import wording
 from ....text.markup.parser import is_safe_link
@@ -60,27 +60,23 @@ class TranscriptActions(QObject):
         turn = self._session.turn
         started = turn is not None and turn is not self._last_turn and turn.chat is self._session.chat
         self._last_turn = turn
-        self._update(self._session.chat.path())
+        self._update()
         self._view.show_chat(self._session.chat, to_end=started)
 
     def _advance(self) -> None:
         rows = self._view.rows
         remembered = rows.remembered_from
-        self._update(rows.nodes)
+        self._update()
         if rows.nodes and rows.remembered_from == remembered:
             self._view.show_growth()
         else:
             self._view.settle()
 
-    def _update(self, path: list[Node]) -> None:
+    def _update(self) -> None:
         session = self._session
         rows = self._view.rows
         readings = session.gauges.readings
-        turn = session.turn
-        if turn and path and turn.reply is path[-1] and readings.cache and readings.phase != "waiting":
-            rows.remembered_from = turn.remembered_from(readings.cache)
-        else:
-            rows.remembered_from = remembered_from(path)
+        rows.follow(session.gauges.held)
         progress = (
             wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
         )
@@ -223,7 +219,11 @@ class TranscriptActions(QObject):
                 enabled=node.id == session.chat.leaf and node.status != "done",
             )
             menu.add("Regenerate", lambda: session.replies.regenerate(node))
-            if citations.seen_in_part(view.rows.given(node)):
+            if (
+                citations.seen_in_part(view.rows.given(node))
+                or node.info.unseen
+                or session.chat.settings.collections
+            ):
                 menu.add("Read It All", lambda: session.replies.read_it_all(node))
             if not session.chat.settings.server:
                 menu.add(f"{MORE_ANSWERS} More Answers", lambda: session.replies.more_answers(node))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import PurePath
 
 from PySide6.QtCore import QPointF, QRectF
 
@@ -189,7 +190,7 @@ def attachments_box(names: Sequence[str], width: float) -> Box:
     box = Box()
     line = theme.px(30)
     for name in [
-        *names[:_MOST_ATTACHMENTS],
+        *(PurePath(name).name for name in names[:_MOST_ATTACHMENTS]),
         *[f"{len(names) - _MOST_ATTACHMENTS:,} more"] * (len(names) > _MOST_ATTACHMENTS),
     ]:
         size = Box().caption(name, 0, 0, weight=500, most=width * 0.6).width() + theme.px(40)

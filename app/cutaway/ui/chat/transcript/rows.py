@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
+from ....answering.prompt import Prompt
 from ....chats.tree import Chat, Node, pinned_places
 from ....documents.citations import Source
 from ...widgets.theme import BODY, theme
@@ -19,13 +20,13 @@ class Rows:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._chat = Chat()
-        self._given: dict[tuple[int, int], tuple[Source, ...]] = {}
+        self._given: dict[tuple[int, tuple[int, ...]], tuple[Source, ...]] = {}
         self.width = 600.0
         self.unfolded: set[int] = set()
         self.editing: tuple[int, int] = (0, 0)  # a message's id, and its editor's height
         self.recall_unfolded: set[int] = set()
         self._pinned: set[int] = set()
-        self._recalled_at: dict[int, int] = {}  # by message, the latest place at which it was recalled
+        self._recalled: set[int] = set()  # the messages of which the window holds a copy
         self.live = ("", "")  # the running reply's activity and figures
         self.built: dict[int, MessageLayout] = {}  # by message id, least recently used first
         self.remembered_from = 0
@@ -39,9 +40,6 @@ class Rows:
         self._chat = chat
         self._given = {}
         self._pinned = pinned_places(self.nodes)
-        self._recalled_at = {
-            found.message: place for place, node in enumerate(self.nodes) for found in node.info.recalled
-        }
         self._versions = {
             node.id: (place, len(siblings))
             for siblings in chat.children().values()
@@ -49,6 +47,10 @@ class Rows:
             for place, node in enumerate(siblings, start=1)
         }
         self._estimate()
+
+    def follow(self, held: Prompt) -> None:
+        self.remembered_from = held.first
+        self._recalled = {found.message for found in held.recalled}
 
     def forget_heights(self) -> None:
         """After a change of width. What was parsed is kept."""
@@ -76,7 +78,7 @@ class Rows:
         return min(max(bisect_right(self.tops, y) - 1, 0), len(self.nodes) - 1)
 
     def given(self, node: Node) -> tuple[Source, ...]:
-        key = (node.id, len(node.info.given))
+        key = (node.id, node.info.given)
         if key not in self._given:
             self._given[key] = tuple(self._chat.given(node))
         return self._given[key]
@@ -95,7 +97,7 @@ class Rows:
             version=self._versions.get(node.id, (1, 1)),
             is_last=index == len(self.nodes) - 1,
             forgotten=is_forgotten,
-            is_recalled=is_forgotten and self._recalled_at.get(node.id, -1) >= self.remembered_from,
+            is_recalled=is_forgotten and node.id in self._recalled,
             recall_unfolded=node.id in self.recall_unfolded,
             originals=originals,
             original_marks=[(original.pinned, original.info.barred) for original in originals if original],

@@ -1,0 +1,13 @@
+"""What a turn tells of itself between the engine's events."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    """Messages came or changed, other than by a token."""
+
+    activity: str = ""  # what is being done from now on, while the model is not at work
+    fraction: float | None = None  # and how much of it is done
+    warning: str = ""
+    next_round: bool = False
