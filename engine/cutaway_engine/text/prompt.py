@@ -21,6 +21,7 @@ from .habits import Entry, learn_habits
 if TYPE_CHECKING:
     from .vocabulary import Vocabulary
 
+_CONTEXT = 16  # characters on each side of a cut, which is more than a token that spans it takes
 Places = dict[int, int]  # by message
 
 
@@ -122,7 +123,9 @@ class Template:
         floor = closes[HEAD] if closes.get(HEAD, len(text)) <= opens.get(chosen[0], -1) else 0
         # Some templates put the system prompt or the tools inside the first question, where they must not rotate.
         lead = self._vocabulary.control.split(text[floor : opens.get(chosen[0], floor)])[-1]
-        at_text = self.habits.question_lead not in (None, lead) and messages[chosen[0]].role == "user"
+        first = messages[chosen[0]]
+        indent = first.content[: len(first.content) - len(first.content.lstrip())]  # its mark comes after this
+        at_text = self.habits.question_lead not in (None, lead, lead.removesuffix(indent)) and first.role == "user"
         order = [*chosen, len(messages)]
         openings = [len(text)] * len(order)
         for place in reversed(range(len(chosen))):  # a reply that only calls tools has no text of its own
@@ -141,7 +144,19 @@ class Template:
     def _start_of_turn(self, text: str, start: int, end: int, at_text: bool) -> int:
         """Cuts are made after control tokens, so that the tokens on either side do not change."""
         controls = [] if at_text else list(self._vocabulary.control.finditer(text, start, end))
-        return controls[-1].end() if controls else start + len(text[start:end].rstrip(" "))
+        return controls[-1].end() if controls else self._between_tokens(text, start, end)
+
+    def _between_tokens(self, text: str, start: int, end: int) -> int:
+        """A place in the whitespace before `end` that no token spans. Tokenizers group whitespace in many ways."""
+        gap = start + len(text[start:end].rstrip())
+        usual = start + len(text[start:end].rstrip(" "))
+        low, high = max(gap - _CONTEXT, 0), end + _CONTEXT
+        encode = self._vocabulary.encode
+        whole = encode(text[low:high])
+        for cut in (usual, gap, max(end - 1, gap), end):
+            if encode(text[low:cut]) + encode(text[cut:high]) == whole:
+                return cut
+        return usual
 
     def _start_of_message(self, text: str, start: int, end: int, after_calls: bool) -> int:
         controls = list(self._vocabulary.control.finditer(text, start, end))
