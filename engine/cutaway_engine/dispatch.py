@@ -84,6 +84,10 @@ class Dispatcher:
             number = self.models.begin_switch()
             return self.submit(work, Priority.PERSON, winds_up=True)
 
+    def forget(self, chat: str) -> Job[None]:
+        self.scheduler.forget(chat)
+        return self.submit(lambda _: self.models.forget(chat), Priority.QUICK, winds_up=True)
+
     def _with_model(self, work: ModelWork[Result], switch: int, job: Job[Result]) -> Steps:
         yield from self.models.after(switch)
         if not job.stopped:

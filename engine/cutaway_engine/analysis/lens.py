@@ -1,6 +1,6 @@
 """The cutaway view's jobs: the prompt's tokens, one pass from the inside, and a token's candidates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, cast
@@ -15,12 +15,12 @@ from ..generation.sampling import count_tokens, distribution, has_penalties, top
 from ..jobs.job import Job
 from ..jobs.steps import Steps
 from ..models.resident import Focus, ResidentModel
+from ..picture import Picture
 from ..request import Request, Sampling
 from ..text.picture_tokens import is_picture, key_in, place_in
 from ..text.stream import Detokenizer
 from ..text.vocabulary import Vocabulary
 from ..vision.family import Family
-from ..vision.sight import Pictures
 from .inspection import inspect_pass
 
 SHOWN = 10
@@ -49,7 +49,7 @@ def pieces(vocabulary: Vocabulary, ids: Sequence[int], state: PieceState = "kept
             yield from _text_pieces(vocabulary, run, state)
 
 
-def _picture_grids(family: Family, tokens: Sequence[int], pictures: Pictures) -> Iterator[PictureGrid]:
+def _picture_grids(family: Family, tokens: Sequence[int], pictures: Mapping[int, Picture]) -> Iterator[PictureGrid]:
     """Of a picture that was shown twice, the later showing."""
     where = {(key_in(token), place_in(token)): index for index, token in enumerate(tokens) if is_picture(token)}
     for key, picture in pictures.items():

@@ -1,8 +1,8 @@
 """A KV cache as files that are written once: blocks of tokens, checkpoints, and the layers' latest state."""
 
 import json
-import os
 import secrets
+import zlib
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -15,6 +15,7 @@ from .kv_cache import Checkpoint, KVCache
 
 BLOCK = 256  # tokens. A token's place on the disk is its file's number times this, plus its row
 Files = dict[int, Any]  # by number, nested lists of arrays and plain values
+Checksums = dict[int, int]  # by a file's number
 
 
 def _flatten(tree: Any, arrays: dict[str, mx.array]) -> Any:
@@ -32,29 +33,31 @@ def _rebuild(tree: Any, arrays: dict[str, mx.array]) -> Any:
     return [_rebuild(item, arrays) for item in tree] if isinstance(tree, list) else tree
 
 
-def _is_whole(path: Path) -> bool:
+def _checksum(path: Path) -> int:
+    checksum = 0
     with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        header_size = int.from_bytes(file.read(8), "little")
-        header = json.loads(file.read(min(header_size, size)))
-    ends = (array["data_offsets"][1] for name, array in header.items() if name != "__metadata__")
-    return bool(size == 8 + header_size + max(ends, default=0))
+        while chunk := file.read(2**20):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
 
 
 def path_of(folder: Path, number: int) -> Path:
-    return folder / f"{number:x}.safetensors"
+    return folder / f"{number:012x}.safetensors"
 
 
-def write_file(path: Path, tree: Any) -> None:
+def write_file(path: Path, tree: Any) -> int:
+    """Returns its checksum."""
     arrays: dict[str, mx.array] = {}
     outline = json.dumps(_flatten(tree, arrays))
     path.touch(mode=0o600)
     mx.save_safetensors(str(path), arrays, {"cutaway": outline})
+    return _checksum(path)
 
 
-def _read_file(path: Path) -> Any:
-    if not _is_whole(path):
-        raise ValueError("it is cut short")
+def _read_file(folder: Path, number: int, checksums: Checksums) -> Any:
+    path = path_of(folder, number)
+    if _checksum(path) != checksums[number]:
+        raise ValueError("a block is damaged")
     loaded: Any = mx.load(str(path), return_metadata=True)
     mx.eval(loaded[0])
     return _rebuild(json.loads(loaded[1]["cutaway"]), loaded[0])
@@ -97,18 +100,18 @@ def numbers_in(index: dict[str, Any]) -> set[int]:
     return {*blocks, *(number for _, number in index["checkpoints"]), index["outline"]}
 
 
-def load(folder: Path, index: dict[str, Any], kv_cache: KVCache) -> None:
+def load(folder: Path, index: dict[str, Any], checksums: Checksums, kv_cache: KVCache) -> None:
     """Fill an empty cache, a block at a time, so that it is never held twice."""
     coming = sum(count for _, count in index["runs"])
     for first, count in index["runs"]:
         number, row = divmod(first, BLOCK)
         coming -= count
         for layer, (keys, values, widths) in zip(
-            kv_cache.full_layers, _read_file(path_of(folder, number)), strict=True
+            kv_cache.full_layers, _read_file(folder, number, checksums), strict=True
         ):
             layer.put([cut(keys, row, row + count), cut(values, row, row + count), widths], coming)
         mx.eval([layer.arrays() for layer in kv_cache.full_layers])
         kv_cache.stored_at += range(first, first + count)
-    kv_cache.restore(_read_file(path_of(folder, index["outline"])))
+    kv_cache.restore(_read_file(folder, index["outline"], checksums))
     for point, number in index["checkpoints"]:
-        kv_cache.checkpoints[point] = Checkpoint(_read_file(path_of(folder, number)), number)
+        kv_cache.checkpoints[point] = Checkpoint(_read_file(folder, number, checksums), number)

@@ -6,8 +6,8 @@ New files are written beside the old, and the index that names them is renamed i
 import json
 import logging
 import os
-import shutil
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
@@ -20,12 +20,10 @@ from .. import device
 from ..request import Owner
 from . import blocks
 from .entry import CacheEntry
+from .folder import FORMAT, INDEX, chat_file_stem, conversations, locked, remove, strays
 from .layers import arrays_in
-from .names import chat_file_stem, delete
 from .window import Span, Window
 
-FORMAT = 2
-_INDEX = "index.json"
 _log = logging.getLogger(__name__)
 
 
@@ -35,12 +33,24 @@ def _stems(name: str | None, owner: Owner, digests: Sequence[str]) -> list[str]:
     return [stem if owner == "person" else f"{stem}.{owner}" for stem in stems]
 
 
-def _size(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+def _size(folder: Path) -> int:
+    return sum(file.lstat().st_size for file in folder.iterdir())
+
+
+def _sealed(index: bytes) -> bytes:
+    return b'{"crc32": "%08x", "index": %b}' % (zlib.crc32(index), index)
+
+
+def _read_index(folder: Path) -> Any:
+    sealed = (folder / INDEX).read_bytes()
+    index = sealed.partition(b'"index": ')[2][:-1]
+    if _sealed(index) != sealed:
+        raise ValueError("its index is damaged")
+    return json.loads(index)
 
 
 class DiskCache:
-    """Owns one model's folder of caches, and the thread that writes to it."""
+    """Owns one model's folder of caches, and the thread that makes every change to it."""
 
     def __init__(self, root: Path, fingerprint: str, cap_bytes: int) -> None:
         self._root = root
@@ -49,19 +59,37 @@ class DiskCache:
         self._folder = root / self._fingerprint
         self._writer = ThreadPoolExecutor(1, "cutaway-cache")
         self._writes: list[tuple[Future[None], int]] = []  # each with the bytes that it holds until it is done
+        if os.path.isdir(root):  # noqa: PTH112 - this form, unlike Path's, raises nothing
+            self._change(self._tidy)
+
+    def _change(self, change: Callable[[], None]) -> Future[None]:
+        """It never fails: a cache is disposable, and the job that waits for it is not."""
+
+        def run() -> None:
+            try:
+                self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with locked(self._root):
+                    change()
+            except Exception as error:
+                _log.warning("The caches on disk could not be changed: %r", error)
+
+        return self._writer.submit(run)
 
     def write(self, entry: CacheEntry) -> None:
         """Note now what has changed, and write it on another thread."""
         if entry.kv_cache.nbytes > self._cap_bytes:
             return
         window = entry.window
-        present = {int(path.stem, 16) for path in entry.folder.glob("*.safetensors")} if entry.folder else set()
+        earlier = entry.folder
+        present = {number for number in entry.checksums if earlier and blocks.path_of(earlier, number).exists()}
         index, files = blocks.changes(entry.kv_cache, present)
         index |= {"fingerprint": self._fingerprint, "window": asdict(window)}
         mx.eval(arrays_in(list(files.values())))  # a lazy array cannot cross threads
         folder = self._folder / _stems(entry.name, entry.owner, window.digests[: window.question + 1])[-1]
-        entry.saving = self._writer.submit(self._write, entry.folder, folder, index, files)
+        checksums = {number: entry.checksums[number] for number in blocks.numbers_in(index) - files.keys()}
         entry.folder = folder
+        entry.checksums = checksums  # the writer adds the new files'
+        entry.saving = self._change(lambda: self._write(earlier, folder, index, files, checksums))
         self._writes = [write for write in self._writes if not write[0].done()]
         self._writes.append((entry.saving, entry.kv_cache.nbytes))
 
@@ -70,63 +98,70 @@ class DiskCache:
         return sum(size for written, size in self._writes if not written.done())
 
     def _make_folder(self, earlier: Path | None, folder: Path) -> None:
-        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
         device.leave_out_of_backups(self._root)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         if earlier and earlier != folder and earlier.exists():  # one with no name is called by its latest question
-            delete(folder)
+            remove([folder])
             earlier.rename(folder)
         folder.mkdir(mode=0o700, exist_ok=True)
 
-    def _write(self, earlier: Path | None, folder: Path, index: dict[str, Any], files: blocks.Files) -> None:
+    def _write(
+        self,
+        earlier: Path | None,
+        folder: Path,
+        index: dict[str, Any],
+        files: blocks.Files,
+        checksums: blocks.Checksums,
+    ) -> None:
         try:
             self._make_folder(earlier, folder)
             while files:
                 number, tree = files.popitem()
-                blocks.write_file(blocks.path_of(folder, number), tree)
-            partial = folder / f"{os.getpid()}.partial"
+                checksums[number] = blocks.write_file(blocks.path_of(folder, number), tree)
+            partial = folder / "index.partial"
             partial.touch(mode=0o600)
-            partial.write_text(json.dumps(index))
-            partial.replace(folder / _INDEX)
-            named = {blocks.path_of(folder, number) for number in blocks.numbers_in(index)}
-            for path in set(folder.iterdir()) - named - {folder / _INDEX}:
-                path.unlink(missing_ok=True)
-            self._trim()
-        except (OSError, RuntimeError, ValueError) as error:
-            _log.warning("A cache was not saved: %s", error)
-            shutil.rmtree(folder, ignore_errors=True)
+            partial.write_bytes(_sealed(json.dumps(index | {"checksums": list(checksums.items())}).encode()))
+            partial.replace(folder / INDEX)
+        except Exception:
+            remove([folder])
+            raise
+        named = {blocks.path_of(folder, number) for number in checksums}
+        remove(set(folder.iterdir()) - named - {folder / INDEX})
+        self._tidy()
 
-    def _trim(self) -> None:
-        """Remove the oldest conversations that are over the cap."""
+    def _tidy(self) -> None:
+        """Remove the strays, and the oldest conversations that are over the cap."""
+        unwanted = list(strays(self._root))
         total = 0
-        with suppress(FileNotFoundError):  # another process is trimming too
-            for path in sorted(self._root.glob("*/*"), key=lambda path: -path.stat().st_mtime):
-                if (total := total + _size(path)) > self._cap_bytes:
-                    delete(path)
+        for path in sorted(conversations(self._root), key=lambda path: -path.stat().st_mtime):
+            if (total := total + _size(path)) > self._cap_bytes:
+                unwanted.append(path)
+        remove(unwanted)
 
     def find(self, name: str | None, owner: Owner, digests: Sequence[str]) -> tuple[Path, int] | None:
         """A conversation's folder, and its size."""
         self.wait()
-        present = {path.parent.name for path in self._folder.glob(f"*/{_INDEX}")}
-        for stem in reversed(_stems(name, owner, digests)):
-            if stem in present:
-                with suppress(OSError):
+        with suppress(OSError):
+            present = {path.name for path in self._folder.iterdir()}
+            for stem in reversed(_stems(name, owner, digests)):
+                if stem in present and (self._folder / stem / INDEX).exists():
                     return self._folder / stem, _size(self._folder / stem)
         return None
 
     def read(self, folder: Path, entry: CacheEntry) -> bool:
         """Fill an empty entry from a folder. One that cannot be trusted is removed."""
         try:
-            index = json.loads((folder / _INDEX).read_bytes())
+            index = _read_index(folder)
             if index["fingerprint"] != self._fingerprint:
                 raise ValueError("it is another model's")
             spans = [Span(**{**span, "hole": tuple(span["hole"])}) for span in index["window"]["spans"]]
             entry.window = Window(**{**index["window"], "spans": spans})
-            blocks.load(folder, index, entry.kv_cache)
+            entry.checksums = dict(index["checksums"])
+            blocks.load(folder, index, entry.checksums, entry.kv_cache)
             os.utime(folder)
-        except (OSError, RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
-            _log.warning("A cache was ignored: %s", error)
-            shutil.rmtree(folder, ignore_errors=True)
+        except Exception as error:
+            _log.warning("A cache was discarded: %r", error)
+            self._change(lambda: remove([folder]))
             return False
         entry.source = "disk"
         entry.folder = folder

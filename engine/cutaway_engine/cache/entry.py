@@ -15,19 +15,27 @@ from .window import Range, Window
 class CacheEntry:
     """One conversation in the pool. `kv_cache` holds a prefix of the window's tokens; the rest are still to be read."""
 
-    def __init__(self, kv_cache: KVCache, window: Window, name: str | None = None, owner: Owner = "person") -> None:
+    def __init__(
+        self,
+        kv_cache: KVCache,
+        window: Window,
+        name: str | None = None,
+        owner: Owner = "person",
+        guest: bool = False,
+    ) -> None:
         self.kv_cache = kv_cache
         self.window = window
         self.name = name  # the chat's, if the caller gave one
         self.owner = owner
+        self.guest = guest  # apart from `owner`, since a background job may be either a guest's or the person's
         self.draft: KVCache | None = None  # the draft model's, which catches up when it is needed
         self.source: Literal["memory", "disk"] = "memory"
         self.other_bytes = 0  # what the other warm chats held when this one was taken out
         self.private = False
         self.unsaved = False
         self.folder: Path | None = None  # where the disk has it
+        self.checksums: dict[int, int] = {}  # of its files there, by number
         self.saving: Future[None] | None = None
-        self.forgotten = False  # its chat was deleted while a job had it
         self.used_at = time.monotonic()
 
     @property

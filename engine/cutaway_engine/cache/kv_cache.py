@@ -6,8 +6,8 @@ from typing import Any
 
 import mlx.core as mx
 
-from ..text.picture_tokens import is_picture, positions_in
-from ..vision.sight import Pictures, Seen, Sight
+from ..text.picture_tokens import Pictures, is_picture, positions_in
+from ..vision.sight import Seen, Sight
 from .hidden import HiddenStates
 from .layers import MAX_CHECKPOINTS, FullLayer, Layer, SlidingLayer, arrays_in
 from .probe import Forward, Layout
@@ -46,7 +46,7 @@ class KVCache:
         self.forward = forward
         self.layout = layout
         self.window = window
-        self.pictures: Pictures = {}  # those of the request that has it
+        self.pictures = Pictures()  # those of the request that has it
         self._clear()
 
     def _clear(self) -> None:

@@ -14,7 +14,8 @@ from .. import device
 from ..errors import ModelError
 from ..events import CacheSize
 from ..jobs.job import Job
-from ..request import Owner
+from ..request import Owner, Request
+from ..text.picture_tokens import Pictures
 from .disk import DiskCache
 from .entry import CacheEntry
 from .kv_cache import KVCache
@@ -22,7 +23,7 @@ from .layers import GROWTH, MAX_CHECKPOINTS
 from .planner import Plan, Planner
 from .window import Window, reply_reserve
 
-MOST_WARM = 8
+MOST_WARM = 8  # of the person's, and as many of guests'
 SAVE_AFTER_IDLE_SECONDS = 30.0
 
 
@@ -33,6 +34,15 @@ class Lease:
     entry: CacheEntry
     job: Job[Any]
     nbytes: int
+
+    @property
+    def is_forgotten(self) -> bool:
+        return self.entry.name in self.job._forgotten
+
+
+def _may_copy(request: Request, entry: CacheEntry) -> bool:
+    """Guests and the person share nothing: how much of a prompt was reused would tell one what the other wrote."""
+    return entry.guest == request.guest and (not entry.private or entry.name == request.chat)
 
 
 class CachePool:
@@ -60,8 +70,12 @@ class CachePool:
         """The warm entry that the person used last."""
         return next((entry for entry in reversed(self.warm) if entry.owner == "person"), None)
 
-    def _empty(self, name: str | None, owner: Owner) -> CacheEntry:
-        return CacheEntry(self._make_kv_cache(), Window(size=0), name, owner)
+    @property
+    def _in_use(self) -> list[CacheEntry]:
+        return [lease.entry for lease in self._leases if not lease.is_forgotten]
+
+    def _empty(self, name: str | None, owner: Owner, guest: bool = False) -> CacheEntry:
+        return CacheEntry(self._make_kv_cache(), Window(size=0), name, owner, guest)
 
     def _own(self, planner: Planner, among: list[CacheEntry]) -> CacheEntry | None:
         """This conversation's entry: by its name, or else one whose last question the request includes."""
@@ -76,13 +90,14 @@ class CachePool:
         owned = [
             entry
             for entry in among
-            if (entry.name, entry.owner) == (request.chat, request.owner) and (entry.name or goes_on(entry.window))
+            if (entry.name, entry.owner, entry.guest) == (request.chat, request.owner, request.guest)
+            and (entry.name or goes_on(entry.window))
         ]
         return max(reversed(owned), key=lambda entry: planner.shared(entry.window), default=None)
 
     def peek(self, planner: Planner) -> Window:
         """What this conversation's window holds now."""
-        own = self._own(planner, self.warm + [lease.entry for lease in self._leases])
+        own = self._own(planner, self.warm + self._in_use)
         return own.window if own else Window(size=0)
 
     # Admission
@@ -114,7 +129,7 @@ class CachePool:
         if saved is None or saved[1] > self._free_bytes(request.owner):
             return
         self._make_room(saved[1], request.owner)
-        entry = self._empty(request.chat, request.owner)
+        entry = self._empty(request.chat, request.owner, request.guest)
         if self.disk.read(saved[0], entry):
             self.warm.append(entry)
 
@@ -133,8 +148,8 @@ class CachePool:
     def _best_source(self, planner: Planner) -> tuple[CacheEntry | None, Plan]:
         """The entry that shares the most with a request, if any shares anything."""
         name = planner.request.chat
-        in_use = [lease.entry for lease in self._leases if name and lease.entry.name == name]
-        sources = [entry for entry in self.warm + in_use if not entry.private or entry.name == name]
+        in_use = [entry for entry in self._in_use if name and entry.name == name]
+        sources = [entry for entry in self.warm + in_use if _may_copy(planner.request, entry)]
         plans = [(entry, planner.plan(entry.window)) for entry in sources]
         if not any(plan.reusable for _, plan in plans):
             return None, planner.plan(Window(size=0))
@@ -159,7 +174,7 @@ class CachePool:
         source, plan = (own, planner.plan(own.window)) if own else self._best_source(planner)
         if self._bytes_for(plan.window, new_tokens) > self._free_bytes(request.owner):
             self._fit(plan.window, request.owner)
-        entry = own or self._empty(request.chat, request.owner)
+        entry = own or self._empty(request.chat, request.owner, request.guest)
         if own:
             self.warm.remove(own)
             if own.saving:  # writing into arrays that the disk's thread still reads would copy them
@@ -192,11 +207,11 @@ class CachePool:
         entry = lease.entry
         entry.private = planner.request.private
         entry.other_bytes = sum(other.nbytes for other in self.warm)
-        entry.kv_cache.pictures = planner.pictures
+        entry.kv_cache.pictures = Pictures(planner.pictures, entry.guest)
         with self._holding(lease):
             yield entry, plan
-        entry.kv_cache.pictures = {}
-        if entry.owner != "background" and not entry.forgotten:
+        entry.kv_cache.pictures = Pictures()
+        if entry.owner != "background" and not lease.is_forgotten:
             self._give_back(entry)
 
     @contextmanager
@@ -231,8 +246,6 @@ class CachePool:
     def forget(self, name: str) -> None:
         """Once this returns, nothing of the chat is on its way to the disk either."""
         self.warm = [entry for entry in self.warm if entry.name != name]
-        for lease in self._leases:
-            lease.entry.forgotten |= lease.entry.name == name
         if self.disk:
             self.disk.wait()
 
@@ -240,8 +253,8 @@ class CachePool:
         if self.disk and entry.unsaved and not entry.private and len(entry.kv_cache):
             try:
                 self.disk.write(entry)
-            except (RuntimeError, MemoryError) as error:  # a cache is disposable, and the engine is not
-                logging.getLogger(__name__).warning("A cache was not saved: %s", error)
+            except Exception as error:  # a cache is disposable, and the engine is not
+                logging.getLogger(__name__).warning("A cache was not saved: %r", error)
         entry.unsaved = False
 
     def _shed(self, budget: int, staying: list[CacheEntry | None]) -> None:
@@ -249,10 +262,10 @@ class CachePool:
         budget -= sum(lease.nbytes for lease in self._leases)
         movable = [entry for entry in self.warm if entry not in staying]
         for entry in sorted(movable, key=lambda entry: (entry.owner == "person", entry.name is not None)):
-            if len(self.warm) <= MOST_WARM and sum(other.nbytes for other in self.warm) <= budget:
-                return
-            self.warm.remove(entry)
-            self._save(entry)
+            is_crowded = sum(other.guest == entry.guest for other in self.warm) > MOST_WARM
+            if is_crowded or sum(other.nbytes for other in self.warm) > budget:
+                self.warm.remove(entry)
+                self._save(entry)
 
     def _trim(self) -> None:
         """The open chat always stays, and so does the latest entry unless the machine is short of memory."""

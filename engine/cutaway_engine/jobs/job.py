@@ -22,6 +22,7 @@ class Job(Generic[Result]):
         self._last: Event | None = None
         self._error: Exception | None = None
         self._allowance: int | None = None  # tokens that a paused job may still give
+        self._forgotten: set[str] = set()  # chats forgotten since it was submitted, whose caches it must not keep
         self._wake: Callable[[], object] = bool
 
     def stop(self) -> None:

@@ -1,5 +1,6 @@
 """Which job steps next. Plain Python: no arrays pass through here."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
@@ -101,6 +102,12 @@ class Scheduler:
             for task in filter(chosen, self._tasks):
                 task.job.stop()
 
+    def forget(self, chat: str) -> None:
+        """Tell every job so far, however little it has done, that this chat's cache is not to be kept."""
+        with self._changed:
+            for task in self._tasks:
+                task.job._forgotten.add(chat)
+
     def has(self, chosen: Callable[[Task], bool]) -> bool:
         with self._changed:
             return any(map(chosen, self._tasks))
@@ -121,6 +128,12 @@ class Scheduler:
         behind = min((task for task in ready if task.priority > Priority.READ_AHEAD), key=_rank, default=None)
         return behind if behind and time.monotonic() - behind.stepped_at > PATIENCE_SECONDS else first
 
+    def _keep_up(self) -> None:
+        try:
+            self._upkeep()
+        except Exception:  # were this thread to end, every job would wait for ever
+            logging.getLogger(__name__).exception("Upkeep failed.")
+
     def run(self) -> None:
         upkeep_at = time.monotonic() + UPKEEP_SECONDS
         while True:
@@ -134,7 +147,7 @@ class Scheduler:
                 with self._changed:
                     self._tasks.remove(task)
             if time.monotonic() >= upkeep_at:
-                self._upkeep()
+                self._keep_up()
                 upkeep_at = time.monotonic() + UPKEEP_SECONDS
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .. import device, net
-from ..cache.names import delete_chat_files
+from ..cache import folder as cache_folder
 from ..errors import ModelError
 from ..events import Loading
 from ..jobs.job import Job
@@ -156,7 +156,7 @@ class ModelManager:
         if self.resident:
             self.resident.pool.forget(chat)
         if self._cache_dir:
-            delete_chat_files(self._cache_dir, chat)
+            cache_folder.forget(self._cache_dir, chat)
         yield None
 
     def _unwire_if_idle(self) -> None:

@@ -5,7 +5,8 @@ pictures apart, and none can be served by another's cache.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from ..picture import Picture
 
@@ -15,6 +16,14 @@ _KEY_DIGITS = 24
 _FIRST = 1 << (4 * _KEY_DIGITS + _STEP_BITS + _PLACE_BITS)
 
 RUN = re.compile("\ufdd5([0-9a-f]+ [0-9]+ [0-9]+ [0-9]+)\ufdd5")
+
+
+@dataclass(frozen=True, slots=True)
+class Pictures:
+    """A request's pictures, and whose they are."""
+
+    by_key: Mapping[int, Picture] = field(default_factory=dict)
+    guest: bool = False
 
 
 def key_of(picture: Picture) -> int:

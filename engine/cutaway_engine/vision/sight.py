@@ -1,7 +1,7 @@
 """A model's sight: its tower, which loads with the first picture, and what it has made of the latest ones."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from pathlib import Path
@@ -9,8 +9,7 @@ from typing import Any
 
 import mlx.core as mx
 
-from ..picture import Picture
-from ..text.picture_tokens import is_picture, key_in, place_in, step_of
+from ..text.picture_tokens import Pictures, is_picture, key_in, place_in, step_of
 from ..text.vocabulary import Vocabulary
 from .family import Family
 from .gemma import Gemma
@@ -26,8 +25,6 @@ FAMILIES: dict[str, type[Family]] = {
     "gemma4": Gemma,
 }
 _KEPT_PICTURES = 8
-
-Pictures = Mapping[int, Picture]  # by the key that their tokens spell
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +58,12 @@ class Sight:
     def __init__(self, family: Family, tower: Tower) -> None:
         self.family = family
         self.tower = tower
-        self._encoded: dict[int, mx.array] = {}  # least recently used first
+        # Least recently used first. Guests' are apart, or their speed would tell which pictures the person has shown.
+        self._encoded: dict[bool, dict[int, mx.array]] = {False: {}, True: {}}
 
     @property
     def loaded_bytes(self) -> int:
-        return self.tower.nbytes if self._encoded else 0
+        return self.tower.nbytes if any(self._encoded.values()) else 0
 
     def chunk_end(self, tokens: Sequence[int], end: int) -> int:
         """The first point from `end` on where a pass may end. A picture that is seen both ways must be read at once."""
@@ -78,9 +76,10 @@ class Sight:
     def encode(self, tokens: Sequence[int], pictures: Pictures) -> Iterator[None]:
         """Encode the pictures among these tokens, a layer in each step so that Stop is heard."""
         needed = list(dict.fromkeys(map(key_in, filter(is_picture, tokens))))
-        found = {key: self._encoded[key] for key in needed if key in self._encoded}
+        known = self._encoded[pictures.guest]
+        found = {key: known[key] for key in needed if key in known}
         for key in (key for key in needed if key not in found):
-            layers = self.family.encode(self.tower, pictures[key])
+            layers = self.family.encode(self.tower, pictures.by_key[key])
             try:
                 while True:
                     mx.eval(next(layers))
@@ -88,13 +87,15 @@ class Sight:
             except StopIteration as end:
                 found[key] = end.value / self.family.embedding_scale
                 mx.eval(found[key])
-        others = [(key, rows) for key, rows in self._encoded.items() if key not in found]
-        self._encoded = dict(others[-_KEPT_PICTURES:]) | found
+        others = [(key, rows) for key, rows in self._encoded[pictures.guest].items() if key not in found]
+        self._encoded[pictures.guest] = dict(others[-_KEPT_PICTURES:]) | found
 
     def _positions(self, tokens: Sequence[int], pictures: Pictures) -> mx.array:
         """A picture's tokens all stand at its start, and then count off its rows and columns."""
         columns = {
-            key: self.family.grids(pictures[key])[0].columns for key in set(map(_key, tokens)) if key is not None
+            key: self.family.grids(pictures.by_key[key])[0].columns
+            for key in set(map(_key, tokens))
+            if key is not None
         }
         positions = []
         for token, start in zip(tokens, accumulate(map(step_of, tokens), initial=0), strict=False):
@@ -105,10 +106,11 @@ class Sight:
     def see(self, tokens: Sequence[int], pictures: Pictures) -> Seen:
         list(self.encode(tokens, pictures))  # which has nothing left to do after prefill's own call
         runs = [(key, list(map(place_in, run))) for key, run in groupby(tokens, _key) if key is not None]
+        encoded = self._encoded[pictures.guest]
         return Seen(
             ids=mx.array([0 if is_picture(token) else token for token in tokens]),
             rows=mx.array([row for row, token in enumerate(tokens) if is_picture(token)]),
-            embeddings=mx.concatenate([self._encoded[key][mx.array(places)] for key, places in runs]),
+            embeddings=mx.concatenate([encoded[key][mx.array(places)] for key, places in runs]),
             positions=self._positions(tokens, pictures) if self.family.rotary_sections else None,
             sections=self.family.rotary_sections,
         )

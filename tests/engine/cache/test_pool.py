@@ -104,7 +104,10 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
     model = tiny_model(seed=1) if change in ("model", "moved") else tiny_model()
     chat.engine = start(model, caches, **options.get(change, {}))
     if change == "moved":
-        shutil.copytree(file.parents[1], on_engine(chat.engine, lambda loaded: loaded.pool.disk._folder))
+        shutil.copytree(
+            file.parents[1],
+            on_engine(chat.engine, lambda loaded: (loaded.pool.disk.wait(), loaded.pool.disk._folder)[1]),
+        )
     elif change in ("cut short", "emptied"):
         file.write_bytes(file.read_bytes()[: -9 if change == "cut short" else 0])
     stats = chat.say("next").stats

@@ -11,6 +11,7 @@ from cutaway_engine import (
     Message,
     ModelOptions,
     ModelTooLargeError,
+    Prefill,
     Request,
     RequestError,
     Sampling,
@@ -79,6 +80,19 @@ def test_a_picture_is_read_once_across_questions_second_tries_and_a_restart(fold
             asking(question, Message("assistant", first.text), Message("user", "why"), chat="a")
         ).result()
     assert (later.stats.reused_from, later.stats.prefill_tokens < 30) == ("disk", True)
+
+
+def test_a_picture_that_the_person_showed_is_encoded_again_for_a_guest(start, folder):
+    engine = start(folder, bits=None)
+    picture = seeing.noise()
+    steps = [
+        sum(
+            isinstance(event, Prefill)
+            for event in engine.generate(asking(shown("what", picture), private=True, **whose))
+        )
+        for whose in ({"chat": "a"}, {"chat": "b"}, {"chat": "c", "guest": True})
+    ]
+    assert steps[1] < steps[0] - 1 <= steps[2]
 
 
 def test_another_picture_of_the_same_size_is_never_served_by_the_cache(start, folder):

@@ -1,0 +1,168 @@
+"""Damage and strays in the folder of caches."""
+
+import random
+import shutil
+import threading
+
+import pytest
+
+import tiny
+from cutaway_engine import Engine, ModelOptions, Sampling
+from cutaway_engine.cache import blocks, disk, folder, pool
+from cutaway_engine.jobs import scheduler
+from support import PROSE, on_engine, request
+
+ASKED = request(PROSE[:300], chat="owls", sampling=Sampling(temperature=0, logit_bias=tiny.LETTERS))
+
+
+@pytest.fixture
+def caches(tmp_path):
+    return tmp_path / "caches"
+
+
+def save(engine):
+    """Everything warm goes to disk, and only there."""
+    on_engine(engine, lambda loaded: (loaded.pool._shed(0, []), loaded.pool.disk.wait()))
+
+
+def saved(start, model, caches):
+    engine = start(model, caches)
+    text = engine.generate(ASKED).result().text
+    save(engine)
+    [chat] = caches.glob("*/*")
+    return engine, text, chat
+
+
+def flipped(data, bit):
+    damaged = bytearray(data)
+    damaged[bit // 8] ^= 1 << bit % 8
+    return bytes(damaged)
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_5"])
+def test_one_flipped_bit_in_any_file_discards_the_cache(start, tiny_model, caches, tmp_path, architecture):
+    engine, text, chat = saved(start, tiny_model(architecture), caches)
+    whole = shutil.copytree(chat, tmp_path / "whole")
+    chance = random.Random(0)
+    for file in [None, *whole.iterdir()]:
+        engine.forget("owls").result()
+        shutil.copytree(whole, chat)
+        if file:
+            (chat / file.name).write_bytes(flipped(file.read_bytes(), chance.randrange(8 * file.stat().st_size)))
+        finished = engine.generate(ASKED).result()
+        on_engine(engine, lambda loaded: loaded.pool.disk.wait())
+        assert (finished.text, finished.stats.reused_from, chat.exists()) == (
+            text,
+            None if file else "disk",
+            not file,
+        )
+
+
+def test_every_bit_of_an_index_is_checked(tmp_path):
+    sealed = disk._sealed(b'{"runs": [[256, 12]]}')
+    (tmp_path / folder.INDEX).write_bytes(sealed)
+    assert disk._read_index(tmp_path) == {"runs": [[256, 12]]}
+    for bit in range(8 * len(sealed)):
+        (tmp_path / folder.INDEX).write_bytes(flipped(sealed, bit))
+        with pytest.raises(ValueError, match="damaged"):
+            disk._read_index(tmp_path)
+
+
+def test_a_block_that_is_damaged_between_saves_is_not_vouched_for(start, tiny_model, caches):
+    engine, _, chat = saved(start, tiny_model(), caches)
+    engine.generate(ASKED).result()
+    block = max(chat.iterdir(), key=lambda file: file.stat().st_size)
+    block.write_bytes(flipped(block.read_bytes(), 80_000))
+    save(engine)
+    assert block.exists()
+    assert engine.generate(ASKED).result().stats.reused_tokens == 0
+
+
+def write_all(files):
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("a chat's text")
+    return files
+
+
+@pytest.mark.parametrize("occasion", ["saving", "loading", "forgetting with no model"])
+def test_strays_are_removed_and_a_callers_own_files_are_not(start, tiny_model, caches, tmp_path, occasion):
+    engine, _, chat = saved(start, tiny_model(), caches)
+    model = chat.parent
+    fingerprint = model.name.partition("-")[2]
+    strays = write_all(
+        [
+            chat / "0123456789ab 2.safetensors",
+            chat / "index 2.json",
+            chat / "inner/file",
+            model / ".DS_Store",
+            model / f"{chat.name} 2/index.json",
+            model / f"{'0' * 24}/0123456789ab.safetensors",  # a first save that was killed
+            caches / f"1-{fingerprint}/{chat.name}.safetensors",
+            caches / f"2-{fingerprint}/{'0' * 24}/index.json",
+            caches / f"{model.name} copy/{'0' * 24}/index.json",
+            caches / f"renamed/{chat.name}/index.json",
+            caches / f"{chat.name}/index.json",
+        ]
+    )
+    others = write_all([caches / "notes.txt", caches / "2024-photos/model.safetensors", tmp_path / "outside/file"])
+    (model / "link").symlink_to(tmp_path / "outside")
+    if occasion == "saving":
+        assert engine.generate(ASKED).result().stats.reused_from == "disk"
+        save(engine)
+    elif occasion == "loading":
+        engine.load(ModelOptions(model=str(tiny_model()))).result()
+        save(engine)
+    else:
+        with Engine(tmp_path / "models", cache_dir=caches) as idle:
+            idle.forget("another chat").result()
+    assert [file for file in strays + others if file.exists()] == others
+    assert list(model.iterdir()) == [chat]
+    assert engine.generate(ASKED).result().stats.reused_from == "disk"
+
+
+def test_a_cache_that_another_engine_is_writing_is_no_stray(start, tiny_model, caches, tmp_path, monkeypatch):
+    writing = threading.Event()
+    swept = threading.Event()
+    write_file = blocks.write_file
+    sleep = folder.time.sleep
+
+    def slowly(path, tree):
+        checksum = write_file(path, tree)
+        writing.set()
+        assert swept.wait(60)
+        return checksum
+
+    engine = start(tiny_model(), caches)
+    engine.generate(ASKED).result()
+    monkeypatch.setattr(blocks, "write_file", slowly)
+    on_engine(engine, lambda loaded: loaded.pool._shed(0, []))
+    assert writing.wait(60)
+    with Engine(tmp_path / "models", cache_dir=caches) as other, monkeypatch.context() as patch:
+        patch.setattr(folder.time, "sleep", lambda seconds: (swept.set(), sleep(seconds)))  # it waits for the lock
+        other.forget("another chat").result()
+        swept.set()
+    assert engine.generate(ASKED).result().stats.reused_from == "disk"
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(pool.CachePool, "tend"), (blocks, "changes"), (blocks, "write_file"), (disk.DiskCache, "_tidy")],
+)
+def test_no_error_in_upkeep_or_in_writing_stops_the_engine(start, tiny_model, caches, monkeypatch, owner, name):
+    failed = threading.Event()
+
+    def fail(*_):
+        failed.set()
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(scheduler, "UPKEEP_SECONDS", 0.01)
+    monkeypatch.setattr(pool, "SAVE_AFTER_IDLE_SECONDS", 0)
+    engine = start(tiny_model(), caches)
+    monkeypatch.setattr(owner, name, fail)
+    text = engine.generate(ASKED).result().text
+    assert failed.wait(30)
+    again = engine.generate(ASKED).result()
+    assert (again.text, again.stats.reused_from) == (text, "memory")
+    engine.unload().result()
