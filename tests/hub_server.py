@@ -40,6 +40,7 @@ class Handler(BaseHTTPRequestHandler):
                 | {"lfs": {"size": len(data), "sha256": hashlib.sha256(data).hexdigest(), "pointerSize": 1}}
                 for name, data in hub.repos[repo].items()
             ]
+            siblings = siblings if hub.gives_sizes else [{"rfilename": name} for name in hub.repos[repo]]
             return self.send_json({"id": repo, "sha": "a" * 40, "siblings": siblings})
         if repo in hub.gated and self.headers.get("Authorization") != "Bearer hf_good":
             return self.reply(403, b"", {"X-Error-Code": "GatedRepo"})
@@ -48,6 +49,9 @@ class Handler(BaseHTTPRequestHandler):
     def send_file(self, data, weights):
         hub = self.server
         start = int(re.search(r"\d+", self.headers.get("Range", "0"))[0])
+        if start and start >= len(data):
+            self.reply(416, b"")
+            return
         self.reply(206 if start else 200, data[start:])
         end = int(len(data) * hub.share) if weights else len(data)
         if weights and hub.drops_after:
@@ -68,6 +72,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.gated, self.requests = {}, set(), []
         self.share, self.stall, self.corrupt, self.weight_bytes_sent = 1.0, False, False, 0
+        self.gives_sizes = True
         self.drops_after = 0  # bytes
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 

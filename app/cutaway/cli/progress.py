@@ -33,8 +33,14 @@ def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
 
     columns = (BarColumn(), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("", total=1)
-        yield lambda text, fraction: bar.update(task, description=text, completed=fraction or 0)
+        measured = bar.add_task("", total=1)
+        unmeasured = bar.add_task("", total=None, visible=False)  # its bar pulses
+
+        def show(text: str, fraction: float | None) -> None:
+            bar.update(measured, description=text, completed=fraction or 0, visible=fraction is not None)
+            bar.update(unmeasured, description=text, visible=fraction is None)
+
+        yield show
 
 
 def with_progress(events: Iterable[Event]) -> Iterator[Event]:

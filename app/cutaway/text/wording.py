@@ -45,14 +45,20 @@ def speed(tokens_per_s: float) -> str:
     return f"{tokens_per_s:.1f}" if tokens_per_s < 9.95 else f"{tokens_per_s:.0f}"
 
 
+def _download_progress(event: Downloading) -> tuple[str, float | None]:
+    done = format_bytes(event.done_bytes)
+    parts = [f"{done} of {format_bytes(event.total_bytes)}" if event.total_bytes else done]
+    if event.bytes_per_s:
+        parts.append(f"{format_bytes(event.bytes_per_s)}/s")
+    if event.bytes_per_s and event.total_bytes:
+        parts.append(f"{duration((event.total_bytes - event.done_bytes) / event.bytes_per_s)} left")
+    return " · ".join(parts), event.done_bytes / event.total_bytes if event.total_bytes else None
+
+
 def progress_of(event: Event) -> tuple[str, float | None] | None:
     """What is going on, and how far along it is where that is known."""
     if isinstance(event, Downloading):
-        text = f"{format_bytes(event.done_bytes)} of {format_bytes(event.total_bytes)}"
-        if event.bytes_per_s:
-            left = duration((event.total_bytes - event.done_bytes) / event.bytes_per_s)
-            text += f" · {format_bytes(event.bytes_per_s)}/s · {left} left"
-        return text, event.done_bytes / max(event.total_bytes, 1)
+        return _download_progress(event)
     if isinstance(event, Loading):
         return _STAGES[event.stage], event.fraction or None
     if isinstance(event, Prefill):
@@ -106,7 +112,10 @@ def model_facts(about: Description, measured_tps: float | None) -> list[tuple[st
         parameters += f", {_parameters(about.active_parameters)} active"
     pace = f"About {speed(about.estimated_tps)} tok/s, estimated" if about.estimated_tps else "Slow on this CPU"
     return [
-        ("On disk" if about.downloaded else "Download", format_bytes(about.disk_bytes)),
+        (
+            "On disk" if about.downloaded else "Download",
+            format_bytes(about.disk_bytes) if about.disk_bytes else "Not stated",
+        ),
         ("Weights", bits(about.bits).capitalize() + (", expanded to 32 for the CPU" if about.expanded else "")),
         ("Parameters", parameters),
         ("Context length", f"{about.context_length:,} tokens"),

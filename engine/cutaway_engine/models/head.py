@@ -15,7 +15,7 @@ from ..errors import ModelError
 from ..request import ModelOptions
 from . import mlx_lm_compat, quantize
 from .forward import weight_bytes
-from .installed import HEAD_TYPE, read_config
+from .installed import HEAD_TYPE, read_config, require_whole
 from .load import Model, reading
 
 
@@ -96,6 +96,7 @@ def load_head(options: ModelOptions, folder: Path, model: Model) -> PredictionHe
     """From a folder of its own, or from the model's, if its publisher left it there."""
     config = read_config(folder)
     text_config = config.get("text_config") or config
+    require_whole(folder.glob("*.safetensors"))
     with reading(folder):
         if not (weights := _read_weights(folder, config)):
             raise ModelError(f"{options.draft_model} holds no prediction head. Choose the one made for this model.")

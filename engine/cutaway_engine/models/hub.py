@@ -46,7 +46,7 @@ class RemoteFile:
     """A file of a repository, with what is needed to verify it."""
 
     name: str
-    size: int
+    size: int  # 0 if the server does not say
     sha256: str | None
 
 
@@ -103,6 +103,12 @@ def _list_files(model: str) -> tuple[str, list[RemoteFile]]:
     return info.sha or "main", sorted(files, key=lambda file: fnmatch(file.name, WEIGHTS))
 
 
+def _total(files: list[RemoteFile]) -> int:
+    """0 unless the server gives the size of all the weights. Beside them, the other files hardly count."""
+    is_known = all(file.size for file in files if fnmatch(file.name, WEIGHTS))
+    return sum(file.size for file in files) if is_known else 0
+
+
 def _receive(url: str, part: Path) -> Iterator[int]:
     """Yield the bytes held so far. The Hub client would restart a cut file, so the Range request is ours."""
     from huggingface_hub import get_session
@@ -112,6 +118,8 @@ def _receive(url: str, part: Path) -> Iterator[int]:
     if held := part.stat().st_size:
         headers |= {"Range": f"bytes={held}-", "Accept-Encoding": "identity"}
     with get_session().stream("GET", url, headers=headers, timeout=net.TIMEOUT_SECONDS) as reply:
+        if reply.status_code == 416:  # all of it had arrived, which only its size could have told
+            return
         if reply.is_error:
             reply.read()
             hf_raise_for_status(reply)
@@ -175,7 +183,7 @@ def _download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iter
         if stale != staging:
             shutil.rmtree(stale)
     staging.mkdir(exist_ok=True)
-    total = sum(file.size for file in files)
+    total = _total(files)
     resumed = sum(path.stat().st_size for path in staging.iterdir())
     if total - resumed > (free := shutil.disk_usage(staging).free):
         raise ModelError(
@@ -195,10 +203,11 @@ def _download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iter
                 if (now := time.monotonic()) - reported > 0.1:
                     reported = now
                     speed = max(done + held - resumed, 0) / max(now - started, 1e-3)
-                    yield Downloading(done_bytes=done + held, total_bytes=total, bytes_per_s=speed)
-        done += file.size
+                    most = max(total, done + held) if total else 0
+                    yield Downloading(done_bytes=done + held, total_bytes=most, bytes_per_s=speed)
+        done += (staging / file.name).stat().st_size
     staging.rename(final)
-    yield Downloading(done_bytes=total, total_bytes=total, bytes_per_s=0)
+    yield Downloading(done_bytes=done, total_bytes=done, bytes_per_s=0)
 
 
 def download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iterator[Downloading]:
@@ -218,4 +227,4 @@ def preview(model: str, folder: Path) -> int:
         for file in files:
             if file.name in ("config.json", _CARD):
                 list(_fetch(model, revision, file, folder / file.name))
-    return sum(file.size for file in files)
+    return _total(files)

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +73,28 @@ def has_tower(config: dict[str, Any]) -> bool:
 
 def folder_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
+
+
+def is_whole(weights: Path) -> bool:
+    """Whether a safetensors file is as long as its header says."""
+    try:
+        with weights.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            header_size = int.from_bytes(file.read(8), "little")
+            header = json.loads(file.read(header_size)) if header_size < size else None
+        if not isinstance(header, dict):
+            return False
+        ends = (array["data_offsets"][1] for name, array in header.items() if name != "__metadata__")
+        return bool(size >= 8 + header_size + max(ends, default=0))
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return False
+
+
+def require_whole(files: Iterable[Path], way_out: str = "Delete the model, and fetch it again.") -> None:
+    """MLX reads weights lazily, so it would meet the end of a file far from where that was opened."""
+    for file in files:
+        if not is_whole(file):
+            raise ModelError(f"{file} is cut off or damaged. {way_out}")
 
 
 def has_own_head(folder: Path) -> bool:

@@ -25,7 +25,7 @@ from ..vision.sight import Sight, find_sight
 from . import mlx_lm_compat, quantize
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
-from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config
+from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config, require_whole
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 16384, "cuda": 16384}
 
@@ -177,10 +177,11 @@ def prepare(options: ModelOptions, folder: Path, library: Library, memory: int) 
     vet(options.model, published)
     if not any(folder.glob(WEIGHTS)):
         raise no_weights(folder)
+    require_whole(folder.glob(WEIGHTS))
     if not options.bits or is_quantised(published):
         return folder
     kept = quantize.kept_folder(library.kept_prefix(options.model), folder, options.bits)
-    if not kept.exists():
+    if not quantize.is_kept(kept, folder):
         module, config = _packed(options, folder)
         forecast_of(module, options).require(options.model, memory, options.window)
         yield from quantize.keep(module, config, folder, kept)
@@ -215,6 +216,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     folder = yield from prepare(options, folder, library, memory)
     module, config, expanded = outline(options, folder, memory)
     if options.adapter:
+        require_whole(options.adapter.glob("adapters.safetensors"), "Train or copy the adapter again.")
         with reading(f"the adapter {options.adapter}"):
             utils.load_adapters(module, str(options.adapter)).eval()
     forecast = forecast_of(module, options)

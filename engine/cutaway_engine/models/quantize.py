@@ -14,9 +14,12 @@ from mlx.utils import tree_flatten, tree_map
 from mlx_lm.utils import dequantize_model, get_total_parameters, save_config, save_model
 
 from .. import device
+from ..errors import ModelError
 from ..events import Loading
+from ..units import format_bytes
+from .forward import weight_bytes
 from .hub import SUPPORT_FILES
-from .installed import WEIGHTS
+from .installed import WEIGHTS, is_whole, read_config
 
 
 def fingerprint(*folders: Path) -> str:
@@ -79,22 +82,49 @@ def materialise(module: nn.Module) -> Iterator[float]:
             yield done / total
 
 
+def _copied(source: Path) -> list[Path]:
+    return [path for pattern in SUPPORT_FILES for path in source.glob(pattern) if path.name != "config.json"]
+
+
+def is_kept(target: Path, source: Path) -> bool:
+    """Whether all of a quantised copy is there. A power cut or a copy between disks can leave part of one."""
+    try:
+        read_config(target)
+        shards = json.loads((target / "model.safetensors.index.json").read_bytes())["weight_map"].values()
+        has_support = all((target / path.name).stat().st_size == path.stat().st_size for path in _copied(source))
+        return has_support and all(is_whole(target / shard) for shard in set(shards))
+    except (FileNotFoundError, ModelError, ValueError, LookupError, TypeError):
+        return False
+
+
+def _save(module: nn.Module, config: dict[str, Any], source: Path, staging: Path) -> None:
+    try:
+        save_model(staging, module)
+        for path in _copied(source):
+            shutil.copyfile(path, staging / path.name)
+        save_config(dict(config), staging / "config.json")
+    except (RuntimeError, OSError) as error:  # MLX gives no errno
+        if device.is_out_of_memory(error):
+            raise
+        raise ModelError(
+            f"The quantised copy could not be written to {staging.parent}: the disk is full, or refused it "
+            f"({error}). It takes {format_bytes(weight_bytes(module))}. Make room and try again."
+        ) from error
+
+
 def keep(module: nn.Module, config: dict[str, Any], source: Path, target: Path) -> Iterator[Loading]:
-    """Write a lazily quantised model to `target`, whole or not at all."""
+    """Write a lazily quantised model to `target`, whole or not at all, in place of any part of one."""
     for fraction in materialise(module):
         yield Loading(stage="quantising", fraction=fraction)
     target.parent.mkdir(parents=True, exist_ok=True)
     staging = target.with_name(f".{target.name}")
     with FileLock(target.with_name(f".{target.name}.lock")):
-        if target.exists():
+        if is_kept(target, source):
             return
         try:
-            shutil.rmtree(staging, ignore_errors=True)
-            save_model(staging, module)
-            for pattern in SUPPORT_FILES:
-                for path in source.glob(pattern):
-                    shutil.copyfile(path, staging / path.name)
-            save_config(dict(config), staging / "config.json")
+            for leftover in (staging, target):
+                shutil.rmtree(leftover, ignore_errors=True)
+            _save(module, config, source, staging)
             staging.rename(target)
         finally:
             shutil.rmtree(staging, ignore_errors=True)

@@ -66,6 +66,16 @@ def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_m
     assert (window.session.model.phase, window.session.model.is_downloaded("org/Tiny-MLX")) == ("absent", False)
 
 
+def test_a_download_of_unknown_size_shows_what_has_arrived(qtbot, open_window, hub, tiny_model):
+    hub.publish("org/tiny", tiny_model())
+    hub.gives_sizes = False
+    hub.share, hub.stall = 0.6, True
+    model = open_window("org/tiny", wait=False).session.model
+    qtbot.waitUntil(lambda: model.status[:1].isdigit(), timeout=60_000)
+    assert (" of " in model.status, "left" in model.status, model.fraction) == (False, False, 0)
+    assert model.phase == "downloading"
+
+
 def test_a_gguf_model_offers_a_search_for_its_mlx_version(qtbot, open_window, hub, tmp_path):
     (tmp_path / ".lmstudio/models/pub/Some-7B-GGUF").mkdir(parents=True)
     (tmp_path / ".lmstudio/models/pub/Some-7B-GGUF/q4.gguf").write_text("x")

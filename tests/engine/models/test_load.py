@@ -1,5 +1,6 @@
 import io
 import json
+import resource
 import shutil
 import subprocess
 import sys
@@ -12,10 +13,11 @@ import pytest
 from mlx_lm.models import llama
 
 import tiny
+from cutaway.text.wording import progress_of
 from cutaway_engine import Downloading, Engine, ModelError, ModelOptions, ModelTooLargeError, NetworkError, device
 from cutaway_engine.cache.probe import measure_cache
 from cutaway_engine.models import mlx_lm_compat, quantize
-from support import request
+from support import request, write_adapter
 
 
 def edit(folder, name, **changes):
@@ -132,6 +134,63 @@ def test_an_interrupted_download_resumes(start, hub, folder, tmp_path, fault):
     start("org/tiny")
     assert 0 < hub.weight_bytes_sent <= size - kept < 0.75 * size
     assert not list(tmp_path.rglob("*.part"))
+
+
+def test_a_download_whose_size_is_not_given_shows_progress_without_a_total(hub, folder, tmp_path):
+    files = hub.publish("org/tiny", folder)
+    hub.gives_sizes = False
+    staging = tmp_path / f"models/downloads/.org--tiny@{'a' * 40}"
+    staging.mkdir(parents=True)
+    (staging / "config.json.part").write_bytes(files["config.json"])  # whole, which nothing says
+    with Engine(tmp_path / "models") as engine:
+        *arriving, last = (
+            event for event in engine.prepare(ModelOptions(model="org/tiny")) if isinstance(event, Downloading)
+        )
+    assert last.done_bytes == last.total_bytes == sum(map(len, files.values()))
+    assert {event.total_bytes for event in arriving} == {0}
+    assert progress_of(Downloading(done_bytes=34 * 10**6, total_bytes=0, bytes_per_s=2e6)) == (
+        "34 MB · 2.0 MB/s",
+        None,
+    )
+
+
+def cut_off(file, share=0.7):
+    file.write_bytes(file.read_bytes()[: int(file.stat().st_size * share)])
+
+
+@pytest.mark.parametrize(
+    "name", ["model.safetensors", "model.safetensors.index.json", "config.json", "tokenizer.json"]
+)
+@pytest.mark.parametrize(
+    "damage", [cut_off, lambda file: cut_off(file, 0), Path.unlink], ids=["cut", "empty", "gone"]
+)
+def test_a_quantised_copy_that_is_not_whole_is_remade(start, folder, name, damage):
+    file = Path(start(folder).info.folder, name)
+    whole = file.read_bytes()
+    damage(file)
+    assert start(folder).generate(request("q")).result().stats.completion_tokens
+    assert file.read_bytes() == whole
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.9])
+def test_a_cut_off_adapter_or_model_is_named(start, folder, tmp_path, share):
+    adapter = write_adapter(tmp_path / "lora")
+    for file in (adapter / "adapters.safetensors", folder / "model.safetensors"):
+        cut_off(file, share)
+        with pytest.raises(ModelError, match=f"{file} is cut off"):
+            start(folder, adapter=adapter)
+
+
+def test_quantising_on_a_full_disk_is_named_and_leaves_no_part(start, folder, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))  # writes then fail as on a full disk
+    try:
+        with pytest.raises(ModelError, match=r"the disk is full.*It takes .*B. Make room"):
+            start(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.glob("models/quantised/*/"))
+    assert start(folder).info.bits == 4
 
 
 def test_a_damaged_download_is_discarded(start, hub, folder, tmp_path):

@@ -208,6 +208,7 @@ class Detail(QWidget):
         self.message.setVisible(bool(self.message.text()))
         restyle(self.message, "tone", "error" if state.problem and not fetch else "secondary")
         self._bar.setVisible(fetch is not None)
+        self._bar.setMaximum(1000 if fetch and fetch.fraction else 0)  # with no maximum, it only shows activity
         self._bar.setValue(round(1000 * fetch.fraction) if fetch else 0)
         self.main.setText(action := self._action())
         self.main.setAccessibleName(action or "Use")
