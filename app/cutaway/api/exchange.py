@@ -62,6 +62,8 @@ def answer(host: Host, route: str, read: Reader, data: Json, bridged: BridgedReq
     """The writer, and then a stream's events; or else only the whole answer."""
     served = Served(route, bridged.program)
     try:
+        if host.rotates and data.get("truncation") is None:
+            data = data | {"truncation": "auto"}
         body = read(data)
         request = _as_guest(body.request())
         host.note(served := replace(served, question=request.messages[-1].content[:_SHOWN_CHARACTERS]))

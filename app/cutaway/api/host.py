@@ -31,3 +31,4 @@ class Host:
     wake: Callable[[], object] = bool  # returns once the model is loaded or loading
     watch: Callable[[Request, Event | None], object] = lambda request, event: None  # None ends a request
     note: Callable[[Served], object] = bool
+    rotates: bool = False  # a request that does not give `truncation` has "auto"

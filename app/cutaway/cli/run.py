@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from dataclasses import replace
 from io import BufferedReader
 from typing import Any, cast
 
@@ -25,7 +26,8 @@ def _answer(engine: Engine, model: str, line: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise RequestError(f"This line is not valid JSON ({error}). Give one request a line.") from None
     asked = chat_completions.read(body)
-    job = engine.generate(with_recall(engine, asked.request()) if asked.recall else asked.request())
+    request = replace(asked.request(), rotates=True)
+    job = engine.generate(with_recall(engine, request) if asked.recall else request)
     tokens = [event for event in job if isinstance(event, Token)]
     return chat_completions.completion(model, job.result(), tokens)
 

@@ -22,6 +22,9 @@ def serve(
     allow_origin: Annotated[
         list[str] | None, Option(help="Let this web origin call, with the key. May be repeated.")
     ] = None,
+    rotate: Annotated[
+        bool, Option("--rotate", help="Let old turns leave a full window, as with “truncation”: “auto”.")
+    ] = False,
 ) -> None:
     """Serve OpenAI's and Anthropic's APIs on 127.0.0.1. CUTAWAY_API_KEY sets the key."""
     embedder = Preferences.load().embedder
@@ -29,7 +32,7 @@ def serve(
     with closing(Server(port, allow_origin or ())) as server, flags.engine() as (engine, model):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
-        server.start(Host(engine, lambda: model.model, lambda: embedder))
+        server.start(Host(engine, lambda: model.model, lambda: embedder, rotates=rotate))
         key = "in CUTAWAY_API_KEY" if os.environ.get("CUTAWAY_API_KEY", "").strip() else server.key
         print(f"Serving {model.model} at {server.url}. The key is {key}", file=sys.stderr, flush=True)
         while not ended.wait(0.2):

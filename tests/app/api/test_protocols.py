@@ -16,11 +16,11 @@ from PySide6.QtGui import QGuiApplication
 import loopback
 import seeing
 import tiny
-from crowd import serving
+from crowd import KEY, served, serving
 from cutaway.api.fair_queue import FairQueue
 from cutaway.api.server import Server, api_key
 from cutaway.errors import AppError
-from cutaway_engine import Finished, Token
+from cutaway_engine import Finished, Message, Request, Token
 from support import resident
 
 HELLO = [{"role": "user", "content": "Save a note."}]
@@ -164,18 +164,59 @@ def test_completions_add_no_template_and_fill_gaps_where_the_model_can(client, e
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_prompt_over_the_window_gets_each_protocols_error_and_only_chat_completions_rotate(client, stream):
+def test_a_prompt_over_the_window_gets_each_protocols_error(client, stream):
     with pytest.raises(anthropic.BadRequestError, match=r"prompt is too long: \d+ tokens > \d+ maximum") as refusal:
         client.anthropic.messages.create(model="any", messages=LONG, max_tokens=5, stream=stream)
     assert refusal.value.body["error"]["type"] == "invalid_request_error"
     for create, ask in (
+        (client.chat.completions.create, {"messages": LONG}),
+        (
+            client.chat.completions.create,
+            {"messages": LONG, "extra_body": {"truncation": "disabled", "window": 512}},
+        ),
         (client.responses.create, {"input": LONG}),
         (client.completions.create, {"prompt": "a" * 3000}),
     ):
         with pytest.raises(openai.BadRequestError) as refusal:
             create(model="any", stream=stream, **ask)
         assert refusal.value.code == "context_length_exceeded"
-    assert client.chat.completions.create(model="any", messages=LONG, max_tokens=1).stats["evicted_tokens"] > 2500
+        assert "prompt is too long" in refusal.value.message
+
+
+@pytest.mark.parametrize(
+    "asks",
+    [
+        {"truncation": "auto"},
+        {"window": 512},
+        {"recall": True},
+        {"messages": [HELLO[0] | {"pinned": True}, {"role": "assistant", "content": "Saved."}, *LONG]},
+    ],
+    ids=["truncation", "window", "recall", "pin"],
+)
+def test_a_chat_completion_rotates_when_it_asks_to(client, asks):
+    ask = {"model": "any", "messages": LONG, "max_tokens": 1, "extra_body": asks}
+    *_, last = client.chat.completions.create(**ask, stream=True, stream_options={"include_usage": True})
+    assert client.chat.completions.create(**ask).stats["evicted_tokens"] == last.stats["evicted_tokens"] > 2500
+
+
+def test_serve_can_rotate_for_every_request_and_run_always_does(cutaway, tiny_model):
+    with served("--model", tiny_model(), "--rotate") as (url, _):
+        client = openai.OpenAI(base_url=url, api_key=KEY)
+        assert (
+            client.chat.completions.create(model="any", messages=LONG, max_tokens=1).stats["evicted_tokens"] > 2500
+        )
+        assert client.responses.create(model="any", input=LONG, max_output_tokens=1).truncation == "auto"
+        for truncation, complaint in (("disabled", "prompt is too long"), ("oldest", "must be auto or disabled")):
+            with pytest.raises(openai.BadRequestError, match=complaint):
+                client.chat.completions.create(model="any", messages=LONG, extra_body={"truncation": truncation})
+    reply = cutaway("run", "--model", tiny_model(), stdin=json.dumps({"messages": LONG, "max_tokens": 1}).encode())
+    assert json.loads(reply)["stats"]["evicted_tokens"] > 2500
+
+
+def test_a_client_cannot_tell_how_far_it_has_guessed_the_persons_chat(client, engine):
+    engine.generate(Request(messages=(Message("user", HELLO[0]["content"]),), max_tokens=1, chat="mine")).result()
+    reply = client.chat.completions.create(model="any", messages=HELLO, max_tokens=1)
+    assert (reply.usage.prompt_tokens_details.cached_tokens, reply.stats["reused_from"]) == (0, None)
 
 
 def test_codex_is_told_inside_its_stream_and_a_reply_ends_with_the_window(client):

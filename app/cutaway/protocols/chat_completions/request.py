@@ -20,6 +20,7 @@ _WAYS_OUT = {
     "content": "A message's content must be a string or a list of text and image_url parts; audio is not read.",
     "tool_calls": 'Each of tool_calls must be {"id", "function": {"name", "arguments"}}.',
     "stream": "stream must be true or false.",
+    "truncation": "truncation must be auto or disabled.",
     "stop": "Each stop string must be text.",
     "logit_bias": 'logit_bias must map token ids to numbers, such as {"42": -100}.',
     "tools": "tools must be a list of objects.",
@@ -164,12 +165,19 @@ class Body(Asking):
     tool_choice: Literal["auto", "none", "required"] | _NamedTool = "auto"
     response_format: _Format = _Format()
     recall: Truthy = False
+    truncation: Literal["auto", "disabled"] | None = None
     functions: Truthy = False
 
     def _offered_tools(self) -> tuple[dict[str, Any], ...]:
         if isinstance(self.tool_choice, str):
             return () if self.tool_choice == "none" else self.tools
         return only_tool(self.tools, self.tool_choice.function.name)
+
+    def _rotates(self) -> bool:
+        """A window, recall and pins have no use but with rotation, so each asks for it."""
+        if self.truncation:
+            return self.truncation == "auto"
+        return self.window is not None or self.recall or any(entry.pinned for entry in self.messages)
 
     def request(self) -> Request:
         if self.functions:
@@ -190,6 +198,7 @@ class Body(Asking):
             schema=self.response_format.required_schema(),
             tools=self._offered_tools(),
             must_call=self.tool_choice not in ("auto", "none"),
+            rotates=self._rotates(),
             **limits,
         )
 
