@@ -41,6 +41,10 @@ def _engine() -> Iterator[Finding]:
     yield "ok", "Device", f"{machine.name} ({machine.kind}); {format_bytes(machine.memory_bytes)} for models"
     if machine.kind == "cpu" and machine.blas:
         yield "ok", "BLAS", machine.blas
+        if machine.has_kernels:
+            yield "ok", "Kernels", "Cutaway's own, for this processor"
+        else:
+            yield "failed", "Kernels", f"{machine.kernels_problem}. Models run slowly. They need g++ 11 or later."
     elif machine.kind == "cpu":
         yield "note", "BLAS", "OpenBLAS is not installed, so models run slowly. Install libopenblas0-pthread."
 

@@ -38,6 +38,7 @@ class Device:
     memory_bytes: int  # what a model may use
     blas: str | None  # the fast BLAS, where the CPU needs one and has it
     has_kernels: bool = False  # ours, for a CPU
+    kernels_problem: str = ""  # why a CPU that should have them does not
 
 
 def expects_gpu() -> bool:
@@ -77,7 +78,7 @@ def installed_memory() -> int:
 @functools.cache
 def detect_device() -> Device:
     """Import MLX, which must not have been imported before, and describe the device it runs on."""
-    fast_blas, has_kernels = (None, False) if _MAC else cpu.load()
+    fast_blas, problem = (None, "") if _MAC else cpu.load()
     import mlx.core as mx
 
     mx.set_cache_limit(_BUFFER_CACHE_BYTES)
@@ -85,7 +86,15 @@ def detect_device() -> Device:
     name = str(info.get("device_name", platform.machine()))
     if mx.default_device() == mx.Device(mx.cpu):
         memory = installed_memory() * 3 // 4
-        return Device(kind="cpu", name=name, memory_bytes=memory, blas=fast_blas, has_kernels=has_kernels)
+        has_kernels = bool(fast_blas) and not problem
+        return Device(
+            kind="cpu",
+            name=name,
+            memory_bytes=memory,
+            blas=fast_blas,
+            has_kernels=has_kernels,
+            kernels_problem=problem,
+        )
     if mx.metal.is_available():
         memory = int(info["max_recommended_working_set_size"])
         return Device(kind="metal", name=name, memory_bytes=memory, blas=None)

@@ -27,8 +27,9 @@ _FLAGS = (
 def _own_folder() -> Path:
     folder = Path(tempfile.gettempdir(), f"cutaway-kernels-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
+    # Code is never loaded from where another user could have put it.
     if (facts := folder.lstat()).st_uid != os.getuid() or facts.st_mode & 0o077:
-        raise PermissionError(folder)  # code is never loaded from where another user could have put it
+        raise PermissionError(f"{folder} is open to other users")
     return folder
 
 
@@ -53,28 +54,31 @@ def _build(mlx: Path) -> Path:
     return built
 
 
-def _load_kernels() -> bool:
-    """MLX needs a compiler on a CPU anyway. Without one, models only run more slowly."""
+def _load_kernels() -> str:
+    """Why they could not be loaded, if so. Without them, models only run more slowly."""
     spec = util.find_spec("mlx.core")  # `mlx` itself is a namespace, which any folder of that name joins
     try:
         ctypes.CDLL(str(_build(Path((spec and spec.origin) or "").parent)), ctypes.RTLD_GLOBAL)
-    except (OSError, subprocess.SubprocessError):
-        return False
-    return True
+    except subprocess.CalledProcessError as error:
+        said = error.stderr.decode(errors="replace").strip().splitlines() or [f"status {error.returncode}"]
+        return f"g++ could not compile {_SOURCE.name}: {next((line for line in said if 'error' in line), said[0])}"
+    except (OSError, subprocess.SubprocessError) as error:
+        return f"{_SOURCE.name} could not be built or loaded: {error}"
+    return ""
 
 
-def load() -> tuple[str | None, bool]:
-    """The BLAS's name, and whether the kernels are in. Call before MLX is imported: what loads first is what it gets."""
+def load() -> tuple[str | None, str]:
+    """The BLAS's name, and why the kernels are not in. Call before MLX is imported: it gets what loads first."""
     # Idle threads of either library would spin on the cores that the other, and Python, need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         blas = ctypes.CDLL("libopenblas.so.0")
     except OSError:
-        return None, False
-    if has_kernels := _load_kernels():
+        return None, "OpenBLAS is not installed"
+    if not (problem := _load_kernels()):
         # A fused function would be built with scalar code, and go around them. MLX's own switch is for one thread.
         os.environ["MLX_DISABLE_COMPILE"] = "1"
     ctypes.CDLL("libopenblas.so.0", mode=ctypes.RTLD_GLOBAL)
     blas.openblas_get_config.restype = ctypes.c_char_p
-    return " ".join(blas.openblas_get_config().decode().split()[:2]), has_kernels
+    return " ".join(blas.openblas_get_config().decode().split()[:2]), problem

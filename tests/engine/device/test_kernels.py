@@ -2,6 +2,9 @@
 
 import ctypes
 import io
+import os
+import subprocess
+import sys
 
 import mlx.core as mx
 import numpy as np
@@ -9,8 +12,33 @@ import pytest
 
 from cutaway_engine import detect_device
 
-pytestmark = pytest.mark.skipif(not detect_device().has_kernels, reason="Only a Linux CPU has it.")
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux" or detect_device().kind != "cpu", reason="Only a Linux CPU has it."
+)
 ROW_MAJOR, PLAIN, TRANSPOSED = 101, 111, 112
+
+
+def test_they_compile_and_load():
+    assert (detect_device().kernels_problem, detect_device().has_kernels) == ("", True)
+
+
+def test_doctor_says_why_they_did_not(tmp_path):
+    (tmp_path / "kernels.cpp").write_text("int broken = undeclared;")
+    script = f"""
+from pathlib import Path
+from cutaway.cli import main
+from cutaway_engine.device import cpu
+cpu._SOURCE = Path({str(tmp_path / "kernels.cpp")!r})
+main()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, "doctor"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+    )
+    [line] = (line for line in done.stdout.splitlines() if "Kernels" in line)
+    assert (line.split()[0], "undeclared" in line, done.returncode) == ("failed", True, 1)
 
 
 def stored(matrix, form):

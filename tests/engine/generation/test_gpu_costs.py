@@ -1,10 +1,11 @@
 """Counts that are the same on any device, and are what a GPU pays for."""
 
-import io
+import pickle
 from collections import Counter
 from itertools import pairwise
 
 import mlx.core as mx
+import numpy as np
 import pytest
 from mlx_lm.models.cache import make_prompt_cache
 
@@ -14,53 +15,82 @@ from cutaway_engine import Prefill, Sampling, Token
 from cutaway_engine.cache.kv_cache import KVCache
 from cutaway_engine.cache.probe import Layout
 from cutaway_engine.generation.sampling import Sampler
+from cutaway_engine.generation.speculation import Costs
 from cutaway_engine.models import mlx_lm_compat, quantize
 from cutaway_engine.models.forward import ForwardPass
+from device_log import device_log, nodes
 from support import on_engine, request
 
 PENALISED = Sampling(seed=1, top_k=40, repetition_penalty=1.1, logit_bias={64: 100.0, 65: 100.0})
 LIST = {"type": "array", "items": {"enum": ["aab", "abb"]}, "minItems": 20}
+WINDOWS = Sampling(temperature=0.7, top_k=40, top_p=0.9, min_p=0.05, seed=1, logit_bias=tiny.LETTERS)
 
 
-def counting(monkeypatch):
-    """Every way in which the host can wait for the device."""
-    counts = Counter()
-    for owner, name in [
-        (mx, "eval"),
-        (mx, "synchronize"),
-        *((mx.array, name) for name in ("item", "tolist", "__bool__", "__int__")),
-    ]:
-        original = getattr(owner, name)
+def logged(engine, asked):
+    """A reply's figures, and its calls to the device from its first token's draw on, but for reading prompts."""
+    with device_log() as log:
+        *events, finished = engine.generate(asked)
+    chunks = sum(isinstance(event, Prefill) for event in events)  # a draft model's too
+    assert sum(call.name == "eval" for call in log) == chunks
+    log = [call for call in log if call.name != "eval"]
+    first = next(place for place, call in enumerate(log) if call.name != "async_eval") - 1
+    return finished.stats, log[max(first, 0) :]
 
-        def counted(*arguments, original=original, name=name):
-            counts[name] += 1
-            return original(*arguments)
 
-        monkeypatch.setattr(owner, name, counted)
-    return counts
+@pytest.mark.parametrize("read", [np.array, np.argmax, memoryview, bytes, float, int, bool, str, pickle.dumps])
+def test_the_log_misses_no_way_of_reading(read):
+    with device_log() as log:
+        read(mx.ones(()) + 1)
+    assert log
 
 
 @pytest.mark.usefixtures("eager")
 @pytest.mark.parametrize("case", ["plain", "lookup", "schema", "draft model", "head", "batch"])
-def test_the_host_waits_once_a_pass(start, tiny_model, tmp_path, monkeypatch, case):
+def test_the_host_waits_once_a_pass(start, tiny_model, tmp_path, case):
     drafts = {"draft model": str(tiny_model("qwen3_5", seed=2)), "head": str(tiny.build_head(tmp_path / "head"))}
     engine = start(tiny_model("qwen3_5"), speculate=case != "plain", draft_model=drafts.get(case))
     options = {"schema": {"schema": LIST}, "batch": {"n": 4}}.get(case, {})
-    counts = counting(monkeypatch)
-    stats = (
-        engine.generate(request("abab", sampling=PENALISED, top_logprobs=5, max_tokens=90, **options))
-        .result()
-        .stats
-    )
+    stats, log = logged(engine, request("abab", sampling=PENALISED, top_logprobs=5, max_tokens=90, **options))
     assert bool(stats.accepted_tokens) == (case not in ("plain", "batch"))
-    assert counts.pop("eval") <= 6  # the prompt's chunks
-    assert counts == {"tolist": 1 + stats.decode_passes}
+    assert Counter(call.name for call in log if call.name != "async_eval") == {"tolist": 1 + stats.decode_passes}
 
 
-def nodes(*arrays):
-    drawing = io.StringIO()
-    mx.export_to_dot(drawing, *arrays)
-    return drawing.getvalue().count("shape=rectangle")
+@pytest.mark.parametrize("speculate", [False, True])
+@pytest.mark.parametrize("architecture", tiny.CATALOGUE)
+def test_the_next_pass_is_enqueued_before_a_token_is_read(start, tiny_model, monkeypatch, architecture, speculate):
+    monkeypatch.setattr(Costs, "best_length", lambda *_: 0)  # as in free prose, where nothing is worth drafting
+    engine = start(tiny_model(architecture), speculate=speculate)
+    _, log = logged(engine, request("q", sampling=WINDOWS, top_logprobs=5, max_tokens=6))
+    draws = [id(call.arrays[0]) for call in log if call.name == "async_eval"]
+    order = [f"{call.name} {draws.index(id(call.arrays[0]))}" for call in log]
+    first_token = ["async_eval 0", "tolist 0"]  # which is not kept waiting
+    steady = [call for token in range(1, 5) for call in (f"async_eval {token + 1}", f"tolist {token}")]
+    assert order == [*first_token, "async_eval 1", *steady, "tolist 5"]
+
+
+def nodes_of_mlx_lms_pass(loaded):
+    module = loaded.model.forward.module
+    caches = make_prompt_cache(module)
+    mx.eval(module(mx.array([[1, 2]]), cache=caches), [cache.state for cache in caches])
+    return nodes(module(mx.array([[3]]), cache=caches))
+
+
+@pytest.mark.parametrize(
+    ("options", "added"),
+    [
+        ({}, 4),
+        ({"sampling": WINDOWS, "top_logprobs": 5}, 51),
+        ({"sampling": PENALISED}, 52),
+    ],
+    ids=["greedy", "the window's", "penalised"],
+)
+def test_a_token_adds_exactly_so_many_nodes_to_mlx_lms_pass(start, tiny_model, options, added):
+    """Each is a kernel launch on a GPU. Change a count only for a reason that is worth that on every token."""
+    engine = start(tiny_model("llama"), speculate=False)
+    _, log = logged(engine, request("q", max_tokens=8, **options))
+    passes = [call.nodes for call in log if call.name == "async_eval"][2:]
+    assert [count - on_engine(engine, nodes_of_mlx_lms_pass) for count in passes] == [added] * 6
+    assert {call.nodes for call in log if call.name != "async_eval"} == {0}
 
 
 @pytest.mark.parametrize("name", CONFIGS)
