@@ -144,8 +144,8 @@ class Engine:
         return self._jobs.submit(work, Priority.QUICK)
 
     def forget(self, chat: str) -> Job[None]:
-        """Delete a chat's cache, in memory and on disk, for every model."""
-        return self._jobs.submit(lambda _: self._jobs.models.forget(chat), Priority.QUICK, winds_up=True)
+        """Delete a chat's cache, in memory and on disk, for every model. No earlier job can bring it back."""
+        return self._jobs.forget(chat)
 
     # Embeddings
 
@@ -268,14 +268,17 @@ class Engine:
         *,
         sampling: Sampling | None = None,
         top_logprobs: int | None = None,
+        stock: bool = False,
+        gguf: Path | None = None,
     ) -> Job[Benchmark]:
-        """Time the loaded model beside mlx-lm, greedy unless `sampling` is given. It empties the warm caches."""
+        """Time the loaded model, with no speculation, beside mlx-lm: greedy, and with any `sampling` too.
+
+        `stock` adds mlx-lm as it is installed, and `gguf` llama.cpp on that file. It empties the warm caches.
+        """
 
         def work(resident: "ResidentModel", _: Job[Benchmark]) -> Steps:
             from .analysis.bench import bench
 
-            yield from bench(
-                resident, prompt_tokens, reply_tokens, rounds, sampling or Sampling(temperature=0), top_logprobs
-            )
+            yield from bench(resident, prompt_tokens, reply_tokens, rounds, sampling, top_logprobs, stock, gguf)
 
         return self._jobs.on_model(work, Priority.PERSON)

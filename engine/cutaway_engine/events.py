@@ -20,7 +20,7 @@ class Downloading:
     """How much of a model has arrived."""
 
     done_bytes: int
-    total_bytes: int
+    total_bytes: int  # 0 if the server does not say
     bytes_per_s: float
 
 
@@ -241,8 +241,22 @@ class Spread:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Race:
+    """This engine against one peer. Ratios are ours over the peer's, taken round by round."""
+
+    peer: str
+    greedy: bool
+    prefill_tps: Spread
+    peer_prefill_tps: Spread
+    prefill_ratio: Spread
+    decode_tps: Spread
+    peer_decode_tps: Spread
+    decode_ratio: Spread
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Benchmark:
-    """Ratios are ours over mlx-lm's, taken round by round."""
+    """Every race, and in fields of their own the figures against mlx-lm with the sampling that was asked for."""
 
     prompt_tokens: int
     reply_tokens: int
@@ -259,6 +273,7 @@ class Benchmark:
     bandwidth_share: float
     stock_prefill_tps: float | None
     stock_decode_tps: float | None
+    races: tuple[Race, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -6,10 +6,12 @@ Usage: .venv/bin/python scripts/bench/cache.py XQUAD_EN_JSON [SECTION...]
 import json
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import psutil
 
@@ -83,31 +85,33 @@ def cold_histories():
             print(f"{count:,} messages: TTFT {stats.ttft_s:.2f} s, of which {reading:.2f} s read the window")
 
 
+def timed_turn(engine, messages, question):
+    """The wait for the first token, the longest wait for any (a rotation may fall in mid-reply), and for all."""
+    messages.append(Message("user", question))
+    endless = replace(GREEDY, logit_bias={2: -100})
+    request = Request(messages=tuple(messages), sampling=endless, max_tokens=12, chat="chat")
+    job = engine.generate(request)
+    times = [request.arrived, *(time.perf_counter() for event in job if isinstance(event, Token))]
+    messages.append(Message("assistant", job.result().text))
+    waits = [later - earlier for earlier, later in pairwise(times)]
+    return {"first token": waits[0], "longest wait": max(waits), "whole reply": sum(waits)}, job.result().stats
+
+
 def rotation():
-    with running(window=512) as shifting, running(window=512, reread=True) as rereading:
-        chats, pairs = (history(20), history(20)), []
-        for _ in range(17):
-            pair = [
-                turn(engine, messages, "chat")
-                for engine, messages in zip((shifting, rereading), chats, strict=True)
-            ]
-            pairs += (
-                [pair]
-                if pair[1].reread_reason == "rotation" and pair[1].ttft_s > pair[1].reread_tokens / 2000
-                else []
-            )
-        # An eviction that falls in mid-reply costs no TTFT, so the cold read is the plainer comparison.
-        cold = [
-            ask(rereading, [Message("system", str(n)), *history(20), Message("user", "Go on.")]).stats
-            for n in range(3)
-        ]
-        ours = median(turn(shifting, chats[0], "chat").ttft_s for _ in range(9))
-        print(f"full window: TTFT {ours:.3f} s; reading the kept {cold[0].prefill_tokens} tokens again: ", end="")
-        print(
-            f"{median(stats.ttft_s for stats in cold):.3f} s, {median(stats.ttft_s for stats in cold) / ours:.1f}x"
-        )
-        for shifted, reread in pairs:
-            print(f"a turn that evicts: {shifted.ttft_s:.3f} s against {reread.ttft_s:.3f} s")
+    """The same questions, in alternation. The rival keeps its cache too, and reads again only when it rotates."""
+    with running(window=512, speculate=False) as ours, running(window=512, speculate=False, reread=True) as rival:
+        chats = {engine: history(20) for engine in (ours, rival)}
+        turns = {engine: [] for engine in chats}
+        for number in range(41):
+            for engine in (ours, rival) if number % 2 else (rival, ours):
+                turns[engine].append(timed_turn(engine, chats[engine], words(3000 + 15 * number, 15)))
+    warm = [side[1:] for side in turns.values()]  # both read the first turn cold
+    rereads = [sum(bool(stats.reread_tokens) for _, stats in side) for side in warm]
+    print(f"of {len(warm[0])} turns with a full window, {rereads[0]} read again, against the rival's {rereads[1]}")
+    for wait in ("first token", "longest wait", "whole reply"):
+        for name, summary in (("usual", median), ("mean", mean), ("worst", max)):
+            shifted, reread = (summary(waits[wait] for waits, _ in side) for side in warm)
+            print(f"{wait}, {name}: {shifted:.3f} s against {reread:.3f} s, {reread / shifted:.2f}x")
 
 
 def head_starts():

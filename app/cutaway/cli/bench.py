@@ -2,8 +2,7 @@
 
 import json
 import shutil
-import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,36 +18,28 @@ from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import finish
 
 
-def _llama_cpp(gguf: Path, prompt_tokens: int, reply_tokens: int) -> dict[str, float]:
-    sizes = ["-p", str(prompt_tokens), "-n", str(reply_tokens)]
-    done = subprocess.run(["llama-bench", "-m", str(gguf), *sizes, "-o", "json"], capture_output=True, text=True)
-    if done.returncode:
-        raise AppError(f"llama-bench could not run {gguf}: {done.stderr.strip()[-200:]}")
-    prefill, decode = json.loads(done.stdout)
-    return {"llama_cpp_prefill_tps": prefill["avg_ts"], "llama_cpp_decode_tps": decode["avg_ts"]}
-
-
 def _table(report: dict[str, Any]) -> str:
-    def spread(name: str, digits: int) -> str:
-        return "{median:.{0}f} ({low:.{0}f}–{high:.{0}f})".format(digits, **report[name])
+    def spread(values: dict[str, float], digits: int) -> str:
+        return "{median:.{0}f} ({low:.{0}f}–{high:.{0}f})".format(digits, **values)
 
     lines = [
         "{model}, {weights}; {device}; MLX {mlx}, mlx-lm {mlx_lm}".format(**report),
-        "{prompt_tokens} tokens in, {reply_tokens} out, {rounds} rounds; median (lowest–highest)".format(**report),
+        "{prompt_tokens} tokens in, {reply_tokens} out, no speculation, {rounds} rounds; median (lowest–highest)".format(
+            **report
+        ),
         "",
         "| Measure | Cutaway | Other | Ratio |",
         "|---|---|---|---|",
     ]
-    for stage in ("prefill", "decode"):
-        cells = (spread(f"{stage}_tps", 1), spread(f"mlx_lm_{stage}_tps", 1), spread(f"{stage}_ratio", 2))
-        lines.append(f"| {stage.title()} tok/s, against mlx-lm | {' | '.join(cells)} |")
-    for peer, name in (("stock", "stock mlx-lm"), ("llama_cpp", "llama.cpp")):
+    for race in report["races"]:
+        against = f"against {race['peer']}, {'greedy' if race['greedy'] else 'with the window’s sampling'}"
         for stage in ("prefill", "decode"):
-            if other := report.get(f"{peer}_{stage}_tps"):
-                ours = report[f"{stage}_tps"]["median"]
-                lines.append(
-                    f"| {stage.title()} tok/s, against {name} | {ours:.1f} | {other:.1f} | {ours / other:.2f} |"
-                )
+            cells = (
+                spread(race[f"{stage}_tps"], 1),
+                spread(race[f"peer_{stage}_tps"], 1),
+                spread(race[f"{stage}_ratio"], 2),
+            )
+            lines.append(f"| {stage.title()} tok/s, {against} | {' | '.join(cells)} |")
     ours = report["sampling_ms"]
     other = report["mlx_lm_sampling_ms"]
     lines.append(f"| Sampling ms at 152k, against mlx-lm | {ours:.2f} | {other:.2f} | {other / ours:.1f} |")
@@ -67,14 +58,21 @@ def bench(
     reply_tokens: Annotated[int, Option(min=2)] = 48,
     rounds: Annotated[int, Option(min=1)] = 5,
     gguf: Annotated[Path | None, Option(help="Also time llama.cpp's llama-bench on this file.")] = None,
+    stock: Annotated[
+        bool, Option("--stock", help="Also time mlx-lm without our kernels. On a CPU it takes minutes.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure this machine's speeds beside mlx-lm's, with the window's sampling and its record of probabilities."""
+    """Measure this machine's speeds beside mlx-lm's: greedy, and with the window's sampling and probabilities."""
     if gguf and not shutil.which("llama-bench"):
         raise AppError("--gguf needs llama.cpp's llama-bench on the PATH.")
     sampling = ChatSettings().sampling
-    with flags.engine() as (engine, model):
-        result = finish(engine.bench(prompt_tokens, reply_tokens, rounds, sampling=sampling, top_logprobs=TOP))
+    with replace(flags, speculate="off").engine() as (engine, model):
+        result = finish(
+            engine.bench(
+                prompt_tokens, reply_tokens, rounds, sampling=sampling, top_logprobs=TOP, stock=stock, gguf=gguf
+            )
+        )
     machine = detect_device()
     report = {
         "model": model.model,
@@ -83,6 +81,9 @@ def bench(
         "mlx": metadata.version("mlx"),
         "mlx_lm": metadata.version("mlx-lm"),
         **asdict(result),
-        **(_llama_cpp(gguf, result.prompt_tokens, reply_tokens) if gguf else {}),
     }
+    for race in result.races:
+        if race.peer == "llama.cpp":
+            report["llama_cpp_prefill_tps"] = race.peer_prefill_tps.median
+            report["llama_cpp_decode_tps"] = race.peer_decode_tps.median
     print(json.dumps(report) if as_json else _table(report))

@@ -23,6 +23,7 @@ from .drafters import drafter_for
 from .prefill import CLOSING_TOKENS, Tally, checkpoints_for, prefill
 from .reply import Reply
 from .sampling import Choice
+from .speculation import Costs, Drafter
 
 _GAUGE_SECONDS = 0.03
 Writing = Generator[Event | tuple[Reply, Choice], None, None]
@@ -38,7 +39,8 @@ def _history_to_reread(entry: CacheEntry) -> int:
 class Generation:
     """Owns one request's replies, and what they cost together."""
 
-    def __init__(self, resident: ResidentModel, request: Request, job: Job[Finished]) -> None:
+    def __init__(self, resident: ResidentModel, request: Request, job: Job[Finished], speculate: bool) -> None:
+        self._speculate = speculate
         self._resident = resident
         self._request = request
         self._job = job
@@ -147,7 +149,7 @@ class Generation:
         yield from self._alone(reply, entry, logits)
 
     def _alone(self, reply: Reply, entry: CacheEntry, logits: mx.array) -> Writing:
-        drafter = drafter_for(self._resident, entry, reply.sampler)
+        drafter = drafter_for(self._resident, entry, reply.sampler) if self._speculate else Drafter(Costs())
         with closing(Decoder(entry, reply.sampler, drafter, reply.left, self._tally).decode(logits)) as steps:
             for step in steps:
                 yield (reply, step) if isinstance(step, Choice) else step
@@ -181,6 +183,6 @@ class Generation:
         )
 
 
-def generate(resident: ResidentModel, request: Request, job: Job[Finished]) -> Steps:
+def generate(resident: ResidentModel, request: Request, job: Job[Finished], *, speculate: bool = True) -> Steps:
     """If it is stopped before it is admitted, it yields nothing."""
-    yield from Generation(resident, request, job).steps()
+    yield from Generation(resident, request, job, speculate).steps()
