@@ -136,10 +136,10 @@ class _Remains:
         for row in rows["chats"].found:
             self._add_chat(_usable(row), is_whole=not row.damaged)
         self._messages = _messages_by_chat(rows["messages"], self.chats)
-        self._pictures = _by_chat(map(_usable, rows["pictures"].found))
         self._lost_messages = _by_chat(rows["messages"].lost)
         self._lost_pictures = _by_chat(rows["pictures"].lost)
         self._mend_garbled_ids()
+        self._pictures = self._pictures_by_chat()
         self.lost_chats = self._add_chats_without_rows()
 
     def _add_chat(self, row: dict[str, Any], *, is_whole: bool) -> None:
@@ -163,16 +163,23 @@ class _Remains:
                         self.deleted ^= {chat.id, true_id}
                     chat.id = true_id
 
+    def _pictures_by_chat(self) -> dict[str, list[dict[str, Any]]]:
+        """One whose chat is garbled belongs where its message does."""
+        homes: dict[object, str] = {
+            message.node.id: chat for chat, messages in self._messages.items() for message in messages
+        }
+        rows = map(_usable, self._rows["pictures"].found)
+        return _by_chat(
+            row if row.get("chat") in self.chats else row | {"chat": homes.get(row.get("message"), row.get("chat"))}
+            for row in rows
+        )
+
     def _add_chats_without_rows(self) -> int:
         """The indexes still know their folders and times, and which were deleted. Counts those with nothing left."""
-        indexed = {row.get("id", row["number"]): row for row in self._rows["chats"].lost}
-        named = [*self._messages, *self._lost_messages]
-        if not self._rows["chats"].is_accounted_for:
-            named += [*self._pictures, *self._lost_pictures]
+        indexed = {row["id"]: row for row in self._rows["chats"].lost if "id" in row}
+        named = indexed | self._messages | self._pictures | self._lost_messages | self._lost_pictures
         lost = 0
-        for chat_id in dict.fromkeys([*(row["id"] for row in indexed.values() if "id" in row), *named]):
-            if chat_id in self.chats:
-                continue
+        for chat_id in [chat_id for chat_id in named if chat_id not in self.chats]:
             row = indexed.get(chat_id, {}) | {"id": chat_id}
             nodes = [message.node for message in self._messages.get(chat_id, ())]
             if nodes:

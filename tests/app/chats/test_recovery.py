@@ -8,6 +8,7 @@ import pytest
 from cutaway.chats.store import Store
 from cutaway.errors import StorageError
 from cutaway.storage import paths, sqlite
+from cutaway_engine import Picture
 from damaging import (
     files_no_larger_than,
     filled,
@@ -19,6 +20,7 @@ from damaging import (
     still_readable,
     texts,
 )
+from driving import chat_of, store_chats
 
 
 @pytest.fixture
@@ -112,3 +114,14 @@ def test_a_garbled_length_costs_only_its_own_column(file):
     data[data.index(f"{chat.id}userdone".encode()) - 1] ^= 16  # the record's last type byte, which is the trace's
     file.write_bytes(data)
     assert texts(opened(file)[0][chat.id]) == texts(chat)
+
+
+def test_a_picture_whose_chat_is_garbled_stays_with_its_message(file):
+    chat = chat_of("look", "a cat")
+    chat.path()[0].pictures = (picture := Picture(b"a picture", 1, 1),)
+    store_chats(chat)
+    data = bytearray(file.read_bytes())
+    data[data.index(picture.digest.encode()) - 12] ^= 1  # its message's id, of 8 bytes, lies between the two
+    file.write_bytes(data)
+    found, told = opened(file)
+    assert ([chat.path()[0].pictures for chat in found.values()], "damaged" in told) == ([(picture,)], True)
