@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .pages import GARBLED, INDEX_INTERIOR, INDEX_LEAF, TABLE_INTERIOR, TABLE_LEAF, Pages, Payload, varint
+from .pages import GARBLED, INDEX_INTERIOR, INDEX_LEAF, KINDS, TABLE_INTERIOR, TABLE_LEAF, Pages, Payload, varint
 
 GAP = " […] "  # stands where part of a text was lost
 ZEROED_BYTES = 512  # a value that ends in so many zeros lay on a page that was wiped
@@ -144,16 +144,25 @@ def _index_shapes(connection: sqlite3.Connection, table: _Shape) -> Iterator[_Sh
         yield _Shape(name, [*columns, None], allowed, len(allowed), is_index=True, is_partial=is_partial)
 
 
-def _expected(migrations: Sequence[str], tables: Sequence[str]) -> tuple[list[list[_Shape]], dict[str, int]]:
-    """Each table with its indexes, and the first version's root pages, which are the same in every file."""
+@dataclass(frozen=True, slots=True)
+class _Expected:
+    """What a file of these migrations holds."""
+
+    tables: list[list[_Shape]]  # those that are to be read, each followed by its indexes
+    names: set[str]  # of every table and index
+    first_roots: dict[str, int]  # the first version's root pages, which are the same in every file
+
+
+def _expected(migrations: Sequence[str], tables: Sequence[str]) -> _Expected:
     shapes: dict[str, _Shape] = {}
-    roots: dict[str, int] = {}
+    roots: list[dict[str, int]] = []
     with closing(sqlite3.connect(":memory:")) as connection:
         for script in migrations:
             connection.executescript(script)
-            roots = roots or dict(connection.execute("SELECT name, rootpage FROM sqlite_master"))
+            roots.append(dict(connection.execute("SELECT name, rootpage FROM sqlite_master WHERE rootpage")))
             shapes = {table: _table_shape(connection, table, shapes.get(table)) for table in tables}
-        return [[shape, *_index_shapes(connection, shape)] for shape in shapes.values()], roots
+        indexed = [[shape, *_index_shapes(connection, shape)] for shape in shapes.values()]
+    return _Expected(indexed, set(roots[-1]), roots[0])
 
 
 # Trees
@@ -171,15 +180,20 @@ class _Tree:
 class _Reader:
     """Follows each tree from its root, and looks through the whole file for the leaves of one that is broken."""
 
-    def __init__(self, pages: Pages, first_roots: dict[str, int]) -> None:
+    def __init__(self, pages: Pages, expected: _Expected) -> None:
         self._pages = pages
-        self._claims = Counter[int]()
+        self._first_roots = expected.first_roots
+        self._claims = Counter[int]()  # how often a page is named as a root or a child: twice is once too often
         schema = self._walk(_SCHEMA, 1)
         entries = [_SCHEMA.named(record.values) for record in schema.records]
-        self._roots = {entry["name"]: entry["root"] for entry in entries if isinstance(entry["root"], int)}
-        self._first_roots = first_roots
+        named = {entry["name"]: entry["root"] for entry in entries if entry["root"]}
+        self._roots = {name: root for name, root in named.items() if name in expected.names}
         self._claims = pages.parents + Counter(self._roots.values())
-        self._is_schema_whole = schema.is_whole and first_roots.keys() <= self._roots.keys()
+        self._is_schema_whole = schema.is_whole and self._first_roots.keys() <= named.keys() <= expected.names
+
+    def _lacks_only_its_schema(self) -> bool:
+        has_roots = all(self._pages.kind(root) in KINDS for root in self._first_roots.values())
+        return not self._is_schema_whole and has_roots and self._pages.lost <= {1}
 
     def _fitting(self, shape: _Shape, number: int) -> list[_Record]:
         records = []
@@ -215,7 +229,7 @@ class _Reader:
         tree.is_whole = False
         return tree
 
-    def _stray_leaves(self) -> list[int]:
+    def _stray_leaves(self) -> set[int]:
         """Those that no root leads to."""
         reached: set[int] = set()
         waiting = [1, *self._roots.values()]
@@ -223,25 +237,20 @@ class _Reader:
             if (number := waiting.pop()) not in reached and self._claims[number] <= 1:
                 reached.add(number)
                 waiting += self._pages.children(number)
-        return [
-            number
-            for number in self._pages.used
-            if number not in reached and self._pages.kind(number) == TABLE_LEAF
-        ]
+        return {number for number in self._pages.used if self._pages.kind(number) == TABLE_LEAF} - reached
 
     def table(self, shape: _Shape, *indexes: _Shape) -> Table:
         tree = self._tree(shape)
         if not tree.is_whole:
-            for number in self._stray_leaves():
-                tree.records += () if number in tree.pages else self._fitting(shape, number)
-        # A garbled rowid may be another row's, so both are kept, for their owner to judge.
+            for number in self._stray_leaves() - tree.pages:
+                tree.records += self._fitting(shape, number)
         found = [_row(shape, record) for record in sorted(tree.records, key=lambda record: record.rowid)]
         if tree.is_whole:
             return Table(found, [], is_accounted_for=True)
         rowids = {record.rowid for record in tree.records}
         lost: dict[int, dict[str, Any]] = {}
         is_unborn = self._is_schema_whole and shape.name not in self._roots  # a later version made the table
-        is_accounted_for = is_unborn or self._pages.lost == {1}
+        is_accounted_for = is_unborn or self._lacks_only_its_schema()
         for index in indexes:
             entries = self._tree(index)
             is_accounted_for |= entries.is_whole and not index.is_partial
@@ -259,9 +268,9 @@ def _row(shape: _Shape, record: _Record) -> Row:
 
 def salvage(file: Path, migrations: Sequence[str], tables: Sequence[str]) -> Rows:
     """From a file at any version of these migrations, with its write-ahead log. It is only read."""
-    shapes, first_roots = _expected(migrations, tables)
+    expected = _expected(migrations, tables)
     log = b""
     with suppress(FileNotFoundError):  # first, since another connection's closing moves it into the file
         log = Path(f"{file}-wal").read_bytes()
-    reader = _Reader(Pages(file.read_bytes(), log), first_roots)
-    return {table.name: reader.table(table, *indexes) for table, *indexes in shapes}
+    reader = _Reader(Pages(file.read_bytes(), log), expected)
+    return {table.name: reader.table(table, *indexes) for table, *indexes in expected.tables}

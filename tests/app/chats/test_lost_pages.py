@@ -164,6 +164,17 @@ def test_a_lost_root_costs_nothing_at_any_version(file, version, root):
     assert [chat.titled_from for chat in after.values()] == [chat.titled_from for chat in before.values()]
 
 
+@pytest.mark.parametrize("place", [len("table"), len("tablepicturespictures")])
+def test_a_table_whose_name_or_root_is_garbled_is_found(file, place):
+    before = varied(file)
+    data = bytearray(file.read_bytes())
+    data[data.index(b"tablepicturespictures") + place] ^= 1
+    file.write_bytes(data)
+    after, told = opened(file)
+    assert "found nothing missing" in told
+    assert [true_loss(chat, after[chat.id]) for chat in before.values()] == [Loss()] * len(after)
+
+
 def test_a_lost_page_between_the_root_and_the_leaves_costs_nothing(file):
     chats = filled(file, 1100)
     root = file.read_bytes()[(root_of(file, "messages") - 1) * PAGE :]

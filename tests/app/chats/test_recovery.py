@@ -42,6 +42,7 @@ def test_a_damaged_database_is_kept_and_read(file, damage, least):
     assert aside.name in told
     assert aside.read_bytes() == data
     assert ("“question 30”" in told) == (damage in ("a page", "cut short"))
+    assert ("found nothing missing" in told) == (damage == "header")
     assert opened(file)[1] == ""
 
 
