@@ -1,25 +1,50 @@
-"""The two promises to commit 3201256. Its code wrote everything in 3201256/, and none of that ever changes."""
+"""The two promises to each released commit. Its code wrote all that is in its folder, and none of that ever changes."""
 
 import inspect
 import json
 import shutil
+from contextlib import closing
 from operator import attrgetter
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PySide6.QtWidgets import QLabel
+from safetensors import safe_open
 
 import cutaway_engine
+import tiny
+from cutaway.answering.recall.message_index import MessageIndex
+from cutaway.chats.store import Store
+from cutaway.documents.index import Index
 from cutaway.preferences import Preferences
-from cutaway.storage import network_log
-from support import SMOL
+from cutaway.storage import network_log, paths
+from cutaway.teaching import adapters
+from driving import configure, contents, say
+from support import ENCODER, SMOL
 
-RELEASED = Path(__file__).parent / "3201256"
-EXPORT = json.loads((RELEASED / "export.json").read_text())
+HERE = Path(__file__).parent
+# What each release's folder holds, beyond what its export says.
+RELEASES = {
+    "3201256": {"open": "Trip", "about 維也納": "Trip", "attached": ["memo.txt"], "checks": 0},
+    "8bfad41": {
+        "open": "What is my locker code?",
+        "about 維也納": "維也納 office",
+        "attached": ["Pasted text 1", "memo.txt"],
+        "checks": 3,
+    },
+}
+every_release = pytest.mark.parametrize("release", RELEASES)
+only_8bfad41 = pytest.mark.parametrize("release", ["8bfad41"])
+
+
+def read(release, name):
+    return json.loads((HERE / release / name).read_text())
 
 
 @pytest.fixture
-def released(home):
-    return shutil.copytree(RELEASED / "home", home)
+def released(release, home):
+    return shutil.copytree(HERE / release / "home", home)
 
 
 def holds(new, old):
@@ -31,48 +56,126 @@ def holds(new, old):
     return new == old
 
 
-def test_its_chats_open_whole(released, cutaway):
-    assert holds(json.loads(cutaway("chats", "export", "--all")), EXPORT)
-    assert "Trip" in cutaway("chats", "search", "維也納")
+@every_release
+def test_its_chats_open_whole(release, released, cutaway):
+    assert holds(json.loads(cutaway("chats", "export", "--all")), read(release, "export.json"))
+    assert RELEASES[release]["about 維也納"] in cutaway("chats", "search", "維也納")
     assert "damaged" not in cutaway("doctor")
 
 
-def test_its_export_imports_whole_but_for_what_would_send_text_away(cutaway):
-    assert cutaway("chats", "import", RELEASED / "export.json") == f"Imported {len(EXPORT)} chats.\n"
-    off = {"server": "", "web": False, "collections": []}
-    expected = [chat | {"settings": chat["settings"] | off} for chat in EXPORT]
+@every_release
+def test_its_export_imports_whole_but_for_what_would_send_text_away(release, cutaway):
+    export = read(release, "export.json")
+    assert cutaway("chats", "import", HERE / release / "export.json") == f"Imported {len(export)} chats.\n"
+    off = {"server": "", "web": False, "collections": [], "adapter": ""}
+    expected = [chat | {"settings": chat["settings"] | off} for chat in export]
+    for info in (entry["info"] for chat in expected for entry in chat["tree"]):
+        if any(found["chat"] for found in info.get("recalled", ())):  # a file cannot reach into another chat
+            info |= {"recalled": [], "recalled_tokens": 0}
     assert holds(json.loads(cutaway("chats", "export", "--all")), expected)
 
 
-def test_its_settings_documents_and_log_open_whole(released, cutaway):
-    stored = json.loads((released / "settings.json").read_text())
+@every_release
+def test_its_settings_and_documents_open_whole(release, released, cutaway):
     Preferences.load().save()
-    assert holds(json.loads((released / "settings.json").read_text()), stored)
-    assert len(network_log.entries()) == len((released / "requests.jsonl").read_text().splitlines()) > 0
+    assert holds(json.loads((released / "settings.json").read_text()), read(release, "home/settings.json"))
     assert "platform 7" in cutaway("docs", "search", "Notes", "night train", "--by", "keywords")
 
 
-def test_the_window_shows_all_of_it(released, open_window):
+@pytest.mark.parametrize("release", ["3201256"])
+def test_its_list_of_requests_opens_whole(released):
+    assert len(network_log.entries()) == len((released / "requests.jsonl").read_text().splitlines()) > 0
+
+
+@every_release
+def test_the_window_shows_all_of_it(release, released, open_window):
+    expected = RELEASES[release]
     window = open_window(wait=False, chosen=False)
-    assert (window.session.chat.title, window.composer.editor.text()) == ("Trip", "half a thought")
+    assert (window.session.chat.title, window.composer.editor.text()) == (expected["open"], "half a thought")
     window.lens.set_enabled(True)
     attached = []
-    for exported in EXPORT:
+    checks = 0
+    for exported in read(release, "export.json"):
         window.session.open_chat.open(exported["id"])
         window.grab()
         attached += [file.name for file in window.documents.attached()]
+        shown = [message["content"] for message in exported["messages"] if message["role"] != "system"]
+        assert contents(window) == shown
         for node, entry in zip(window.session.chat.nodes.values(), exported["tree"], strict=True):
             assert not entry["trace"] or node.trace.steps[-1].text_end == len(node.content)
-    assert (attached, window.banner.isHidden()) == (["memo.txt"], True)
+            if check := entry["info"].get("check"):
+                window.show_check(node)
+                pane = "\n".join(label.text() for label in window.check_view.widget().findChildren(QLabel))
+                assert all(sample["text"].strip() in pane for sample in check["samples"])
+                checks += 1
+    assert (sorted(attached), checks, window.banner.isHidden()) == (expected["attached"], expected["checks"], True)
 
 
-def test_its_calibration_is_applied(cutaway, smol):
+@only_8bfad41
+def test_its_pictures_and_recalled_messages_are_there(released):
+    with closing(Store(paths.database_file())) as store:
+        chats = list(store.everything())
+    nodes = {node.id: node for chat in chats for node in chat.nodes.values()}
+    pictures = [picture for node in nodes.values() for picture in node.pictures]
+    pictures += [picture for chat in chats for picture in chat.draft_pictures]
+    assert [picture.image().size for picture in pictures] == [(40, 36), (13, 29)]
+    recalled = [found for node in nodes.values() for found in node.info.recalled]
+    assert all(found.text and found.text in nodes[found.message].content for found in recalled)
+    assert {bool(found.chat) for found in recalled if "7391" in found.text} == {False, True}
+
+
+@only_8bfad41
+def test_its_vectors_still_find_by_meaning(released, encoder):
+    def vector(text):
+        return encoder.embed(ENCODER, [text], query=True).result().pieces[0][0]
+
+    with closing(Index(paths.documents_dir() / "collection-Notes.sqlite3")) as notes:
+        assert notes.unembedded(ENCODER) == []
+        assert "dough" in notes.search("", vector("making a loaf"), 1)[0][1].text
+    with closing(Store(paths.database_file())) as store, closing(MessageIndex(store)) as messages:
+        [vectors] = messages.vectors(ENCODER)
+        nearest = int(vectors.owners[np.argmax(vectors.matrix @ vector("men who fish"))])
+        assert "fishermen" in messages.texts([nearest], 200)[nearest].lower()
+
+
+@only_8bfad41
+def test_its_adapter_answers_and_its_lesson_goes_on(release, released, qtbot, open_window, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUTAWAY_MODELS", str(tmp_path / "models"))
+    monkeypatch.setitem(tiny.OTHERS, "taught", read(release, "model.json"))
+    tiny.build(tmp_path / "models/downloads/tiny--llama", "taught")
+    [adapter] = adapters.installed()
+    window = open_window(adapter.model)
+    [taught] = [chat for chat in read(release, "export.json") if chat["settings"]["adapter"] == adapter.name]
+    window.session.open_chat.open(taught["id"])
+    configure(window)
+    assert (say(qtbot, window, "Again").status, window.session.model.taught) == ("length", adapter.folder)
+
+    window.show_teaching()
+    lesson = window.teaching.state
+    for step in (lambda: lesson.choose_folder("Logs"), lambda: lesson.forecast(adapter.name, 12), lesson.start):
+        step()
+        qtbot.waitUntil(lambda: not lesson.is_busy, timeout=120_000)
+        assert lesson.problem == ""
+    with safe_open(HERE / release / "home/adapters" / adapter.name / "checkpoint.safetensors", "np") as checkpoint:
+        earlier = json.loads(checkpoint.metadata()["record"])
+    assert [step.loss for step in lesson.steps[1:-2]] == earlier["losses"]
+    assert [step.step for step in lesson.steps if step.held_out_loss] == [0, 10, 12]
+
+
+def test_a_released_calibration_is_applied(cutaway, smol):
     arguments = ["decide", "--model", SMOL, "--question", "Fruit or tool?", "--choice", "fruit", "--choice", "tool"]
-    decided = cutaway(*arguments, "--calibration", RELEASED / "calibration.json", "--json", "banana")
+    decided = cutaway(*arguments, "--calibration", HERE / "3201256/calibration.json", "--json", "banana")
     assert json.loads(decided)["probabilities"]["fruit"] == pytest.approx(0.967, abs=0.02)
 
 
-@pytest.mark.parametrize(("name", "parameters"), json.loads((RELEASED / "api.json").read_text()).items())
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        pytest.param(*call, id=f"{release}-{call[0]}")
+        for release in RELEASES
+        for call in read(release, "api.json").items()
+    ],
+)
 def test_its_python_api_still_takes_the_same_calls(name, parameters):
     """A star marks a parameter that is given by keyword, and = one that may be left out."""
     target = attrgetter(name)(cutaway_engine)
