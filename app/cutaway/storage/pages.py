@@ -120,7 +120,7 @@ class Pages:
         header = _FILE_HEADER if number == 1 else 0
         first = header + (12 if page[header] in (INDEX_INTERIOR, TABLE_INTERIOR) else 8)
         last = min(first + 2 * _number(page, header + 3, 2), self._size)
-        return [_number(page, place, 2) for place in range(first, last, 2)]
+        return [_number(page, place, 2) % self._size for place in range(first, last, 2)]  # as SQLite reads them
 
     def children(self, number: int) -> list[int]:
         if self.kind(number) not in (INDEX_INTERIOR, TABLE_INTERIOR):
@@ -138,7 +138,7 @@ class Pages:
             spilling = least + (size - least) % (usable - 4)
             local = size if size <= most else spilling if spilling <= most else least
             end = place + local + 4 * (local < size)
-            if start >= 8 and end <= usable and 0 < size < 2**30:
+            if start >= 8 and 0 < size < 2**30:
                 overflow = _number(page, place + local) if local < size else 0
                 return Cell(rowid, size, page[place : place + local], overflow, end)
         return None

@@ -10,12 +10,14 @@ from cutaway.errors import StorageError
 from cutaway.storage import paths, sqlite
 from cutaway_engine import Picture
 from damaging import (
+    PAGE,
     files_no_larger_than,
     filled,
     flip_a_bit,
     junk_a_sector,
     junk_the_page_of,
     opened,
+    root_of,
     run_sql,
     still_readable,
     texts,
@@ -126,3 +128,14 @@ def test_a_picture_whose_chat_is_garbled_stays_with_its_message(file):
     file.write_bytes(data)
     found, told = opened(file)
     assert ([chat.path()[0].pictures for chat in found.values()], "damaged" in told) == ([(picture,)], True)
+
+
+def test_a_garbled_place_or_size_that_sqlite_reads_past_costs_nothing(file):
+    [chat] = filled(file, 1)
+    data = bytearray(file.read_bytes())
+    page = (root_of(file, "messages") - 1) * PAGE
+    data[page + int.from_bytes(data[page + 8 : page + 10])] += 4  # the first row now ends beyond its page,
+    data[page + 10] ^= 64  # and the second begins there
+    file.write_bytes(data)
+    found, told = opened(file)
+    assert (texts(found[chat.id]), "found nothing missing" in told) == (texts(chat), True)
