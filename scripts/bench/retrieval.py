@@ -8,6 +8,7 @@ import random
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +18,7 @@ from cutaway.documents import indexing
 from cutaway.documents.index import File, Index
 from cutaway.documents.passages import Passage
 from cutaway.preferences import DEFAULT_EMBEDDER
+from cutaway.queries import Bearing, Query, QueryMaker
 from cutaway.storage import paths
 from cutaway_engine import Engine
 
@@ -42,14 +44,14 @@ def build(engine, folder, texts):
 def quality(engine, xquad, scratch):
     """The share of questions whose paragraph is among the top five passages."""
     indexes, questions = {}, {}
+    maker = QueryMaker(engine)
     for language in ("en", "ar", "zh"):
         found = paragraphs(xquad, language)
         indexes[language], _, seconds = build(engine, scratch / language, [entry["context"] for entry in found])
         print(f"Embedded {language} in {seconds:.0f} s")
         asked = [(number, qa["question"]) for number, entry in enumerate(found) for qa in entry["qas"]]
-        embedded = engine.embed(DEFAULT_EMBEDDER, [text for _, text in asked], query=True).result()
-        questions[language] = [(*entry, embedded.whole(place)) for place, entry in enumerate(asked)]
-    print("| Questions | Paragraphs | Keywords | Embeddings | Fused |")
+        questions[language] = [(number, maker.query(text, DEFAULT_EMBEDDER)) for number, text in asked]
+    print("| Questions | Paragraphs | Keywords | Embeddings | Fused | Given none, by keywords | Fused |")
     for asked_in, written_in in (
         ("en", "en"),
         ("ar", "ar"),
@@ -58,18 +60,36 @@ def quality(engine, xquad, scratch):
         ("zh", "en"),
         ("en", "ar"),
     ):
-        shares = []
-        for words, meaning in ((True, False), (False, True), (True, True)):
-            found = [
-                str(number)
-                in [
-                    Path(hit.path).stem
-                    for _, hit in indexes[written_in].search(text * words, vector if meaning else None, 5)
-                ]
-                for number, text, vector in questions[asked_in]
-            ]
-            shares.append(f"{100 * np.mean(found):.1f}")
-        print(f"| {asked_in} | {written_in} | {' | '.join(shares)} |")
+        index, asked = indexes[written_in], questions[asked_in]
+        keywords, embeddings, fused = (
+            [(number, *index.look_up(change(query), 5)) for number, query in asked]
+            for change in (lambda query: Query(query.words), lambda query: replace(query, words=""), replace)
+        )
+        shares = [
+            np.mean([str(number) in [Path(hit.path).stem for _, hit in hits] for number, hits, _ in results])
+            for results in (keywords, embeddings, fused)
+        ]
+        shares += [np.mean([bearing < Bearing.NAMED for *_, bearing in results]) for results in (keywords, fused)]
+        print(f"| {asked_in} | {written_in} | {' | '.join(f'{100 * share:.1f}' for share in shares)} |")
+    small_talk(maker, indexes)
+
+
+def small_talk(maker, indexes):
+    """How much of it is given passages, and how many requests that name nothing are taken for it."""
+    sets = json.loads(Path(__file__).with_name("small_talk.json").read_bytes())
+    del sets["about"]
+    for name, languages in sets.items():
+        queries = [(code, maker.query(text, DEFAULT_EMBEDDER)) for code in languages for text in languages[code]]
+        for written_in, index in indexes.items():
+            for way, change in (("keywords", lambda query: Query(query.words)), ("fused", replace)):
+                found = [(code, index.look_up(change(query), 1)[1]) for code, query in queries]
+                own = [bearing >= Bearing.NAMED for code, bearing in found if code == written_in]
+                print(
+                    f"{name}, {written_in} paragraphs, {way}: of {len(found)}, "
+                    f"{sum(bearing >= Bearing.NAMED for _, bearing in found)} get passages "
+                    f"({sum(own)} of {len(own)} in that language), "
+                    f"and {sum(bearing == Bearing.SMALL_TALK for _, bearing in found)} are known for small talk"
+                )
 
 
 def scale(engine, xquad, scratch):

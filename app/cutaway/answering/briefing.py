@@ -73,7 +73,7 @@ class Briefing:
         prompt = context.prompt(self._path)
         room = context.backend.measure(prompt.request).result()
         budget = Budget.beside(context.backend, prompt.request, context.cancel, room)
-        search = partial(context.services.search, context.chat)
+        search = partial(context.services.documents.look_up, context.services.indexes(context.chat))
         choose = grounding.chooser(budget, self._path, prompt, context.services.attachments(context.chat), search)
         kept = prompt.in_window(room.first_kept).sources
         while True:

@@ -7,11 +7,15 @@ from itertools import chain, zip_longest
 
 from ..chats.tree import Node
 from ..documents.citations import Source, as_data
+from ..documents.collections import Found
 from ..documents.index import File, Index
+from ..queries import Bearing
 from .budget import MOST_EXCERPTS, Budget
 from .prompt import Prompt
 
-Search = Callable[[str, int], list[Source]]
+Search = Callable[[str, int], Found]
+
+_LOOK_BACK = 4  # questions, for the subject of a follow-up
 
 
 def arranged(ranked: Sequence[Source], path: Sequence[Node], middle: Sequence[Source] = ()) -> list[Source]:
@@ -25,11 +29,21 @@ def _alternated(*rankings: Sequence[Source]) -> list[Source]:
     return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*rankings)))))
 
 
-def _in_context(search: Search, path: Sequence[Node]) -> list[Source]:
-    """A follow-up may not name its subject, and a new subject must not drown in the old: so look both ways."""
-    *earlier, question = [node.content for node in path if node.role == "user"][-3:]
-    queries = [question, "\n".join([*(text[:500] for text in earlier), question])] if earlier else [question]
-    return _alternated(*(search(query, MOST_EXCERPTS) for query in queries))
+def _in_context(search: Search, alone: Found, questions: Sequence[str]) -> list[Source]:
+    """A follow-up may name only part of its subject, and a new subject must not drown in the old: so look both ways."""
+    *earlier, question = questions[-3:]
+    if not earlier:
+        return alone.sources
+    together = search("\n".join([*(text[:500] for text in earlier), question]), MOST_EXCERPTS)
+    return _alternated(alone.sources, together.sources)
+
+
+def _of_the_subject(search: Search, earlier: Sequence[str]) -> list[Source]:
+    """The passages of the latest question that named something."""
+    for question in reversed(earlier[-_LOOK_BACK:]):
+        if (found := search(question, MOST_EXCERPTS)).bearing >= Bearing.NAMED:
+            return found.sources
+    return []
 
 
 def _whole(budget: Budget, index: Index, files: Sequence[File], most: int) -> list[Source]:
@@ -98,14 +112,24 @@ def chooser(
     met = {source.file for source in prompt.sources}
     files = attached.files() if attached else []
     fresh = [file for file in files if (file.path, file.signature) not in met]
-    found = _in_context(search, path)
+    questions = [node.content for node in path if node.role == "user"]
+    alone = search(questions[-1], MOST_EXCERPTS)
+    if alone.bearing >= Bearing.NAMED:
+        found = _in_context(search, alone, questions)
+    else:
+        found = _of_the_subject(search, questions[:-1]) if alone.bearing == Bearing.UNCLEAR else []
 
     def choose(kept: list[Source]) -> list[Source]:
         whole = _in_full(budget, attached, files, fresh, kept) if attached else []
-        ranked = found
         room = budget.free - budget.cost(whole)
-        if attached and (in_part := _lacking(files, [*whole, *kept])) and not attached.mentions(path[-1].content):
-            ranked = _alternated(found, list(_spread(attached, in_part[::-1])))
+        ranked = found
+        if alone.bearing == Bearing.UNCLEAR and found and found[0].key in {source.key for source in kept}:
+            ranked = []  # a follow-up has what it needs, and small talk needs nothing
+        is_vague = (
+            attached and alone.bearing != Bearing.SMALL_TALK and alone.bearings.get(attached) != Bearing.QUOTED
+        )
+        if attached and is_vague and (in_part := _lacking(files, [*whole, *kept])):
+            ranked = _alternated(ranked, list(_spread(attached, in_part[::-1])))
         if not _lacking(fresh, whole):
             room = min(room, max(budget.window // 3, 500))  # so that the last turns can stay too
         there = {source.key for source in (*whole, *kept) if not source.cut}

@@ -2,23 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
-from cutaway_engine import Room
+from cutaway_engine import Request, Room
 
 from ..backends.backend import Backend
-from ..chats.reply_info import NO_INFO, ReplyInfo
+from ..chats.reply_info import NO_INFO, CacheRecord, ReplyInfo
 from ..chats.tree import Chat, Node, opens_exchange, remembered_from
 from ..settings import ChatSettings
 from ..tools.tool import Tool
 from .prompt import Prompt
 
-_FIRST_TAIL = 24_000  # characters
-
-
-def _has_left(path: Sequence[Node], window: int) -> int:
-    """The place before which turns have rotated out already. A larger window brings them back."""
-    record = next((node.info.cache for node in reversed(path) if node.info.cache), None)
-    return remembered_from(path) if getattr(record, "window", window) >= window else 0
+_USUAL_WINDOW = 4096  # tokens, until the backend has said
+_WIDE_TOKEN = 5  # characters
+_MARKS = 16  # what a message takes beside its text, in characters
 
 
 class Tail:
@@ -32,28 +29,47 @@ class Tail:
         self._path = path
         self._settings = settings
         self._tools = tools
-        self._start = len(path)
-        self._reach_back(_FIRST_TAIL)
+        self._filling = (settings.window or _USUAL_WINDOW) * _WIDE_TOKEN  # characters that overfill the window
+        self._rooms: list[tuple[Request, Room]] = []
 
-    def _reach_back(self, characters: int) -> None:
-        while self._start and (characters > 0 or not opens_exchange(self._path, self._start)):
-            self._start -= 1
-            characters -= len(self._path[self._start].content) + 16
+    @cached_property
+    def _last_cache(self) -> CacheRecord | None:
+        return next((node.info.cache for node in reversed(self._path) if node.info.cache), None)
 
-    def prompt(self, given: ReplyInfo = NO_INFO, extra: str = "") -> Prompt:
-        """With what the reply is `given`, and `extra` text beside the question."""
-        *earlier, question = self._path
-        path = [*earlier, replace(question, content=extra + question.content)]
+    def _has_left(self, window: int) -> int:
+        """The place before which turns have rotated out already. A larger window brings them back."""
+        record = self._last_cache
+        return remembered_from(self._path) if record and getattr(record, "window", window) >= window else 0
+
+    def _start(self, characters: float) -> int:
+        """The place from which the earlier messages have that many characters."""
+        start = len(self._path) - 1
+        while start and (characters > 0 or not opens_exchange(self._path, start)):
+            start -= 1
+            characters -= len(self._path[start].content) + _MARKS
+        return start
+
+    def prompt(self, given: ReplyInfo = NO_INFO, extra: str = "", characters: float = 0) -> Prompt:
+        """With what the reply is `given`, `extra` text beside the question, and that much of the turns before it."""
+        path = list(self._path)
+        path[-1] = replace(path[-1], content=extra + path[-1].content)
         reply = Node("assistant", info=given)
-        return Prompt.of(self._chat, path, self._settings, self._tools, reply=reply, first=self._start)
+        return Prompt.of(self._chat, path, self._settings, self._tools, reply=reply, first=self._start(characters))
 
     def _measure(self, prompt: Prompt) -> Room:
-        return self.backend.measure(replace(prompt.request, chat=None)).result()
+        request = replace(prompt.request, chat=None)
+        if not (room := next((room for measured, room in self._rooms if measured == request), None)):
+            self._rooms.append((request, room := self.backend.measure(request).result()))
+        return room
 
     def held(self, given: ReplyInfo = NO_INFO, extra: str = "") -> tuple[Prompt, Room]:
         """What the window is sure to hold of that prompt, whether or not the chat's cache is warm."""
-        room = self._measure(prompt := self.prompt(given, extra))
-        while self._start and room.left >= 0:
-            self._reach_back(max(4 * room.left, _FIRST_TAIL))
-            room = self._measure(prompt := self.prompt(given, extra))
-        return prompt.in_window(room.first_kept).since(_has_left(self._path, room.window)), room
+        added = len(extra) + sum(len(source.text) for source in given.sources)
+        added += sum(len(found.text) for found in given.recalled)
+        characters = self._filling - added
+        room = self._measure(prompt := self.prompt(given, extra, characters))
+        while prompt.first and room.left >= 0:
+            characters = max(characters, 0) + (room.left + room.window // 4) * _WIDE_TOKEN
+            room = self._measure(prompt := self.prompt(given, extra, characters))
+            self._filling = characters + added
+        return prompt.in_window(room.first_kept).since(self._has_left(room.window)), room

@@ -4,12 +4,14 @@ import hashlib
 import threading
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from cutaway_engine import Engine
 
 from ..errors import AppError, StorageError
+from ..queries import Bearing, Query, QueryMaker
 from ..storage import paths, sqlite
 from .citations import Source
 from .index import Index
@@ -44,12 +46,24 @@ def damaged_indexes() -> Iterator[str]:
             yield str(error)
 
 
+@dataclass(frozen=True, slots=True)
+class Found:
+    """The best passages for a query, however poor, and what it has to do with each index."""
+
+    sources: list[Source]
+    bearings: dict[Index, Bearing]
+
+    @property
+    def bearing(self) -> Bearing:
+        return max(self.bearings.values(), default=Bearing.UNCLEAR)
+
+
 class Documents:
     """Owns every index that is in use, and keeps few of them open: each takes three of a Mac's 256 handles."""
 
     def __init__(self, engine: Engine, tell: Callable[[str], object] = bool) -> None:
         """`tell` hears of each repair, on any thread."""
-        self._engine = engine
+        self._queries = QueryMaker(engine)
         self._tell = tell
         self._lock = threading.RLock()
         self._indexes: dict[Path, Index] = {}  # least recently used first
@@ -145,17 +159,23 @@ class Documents:
             while self._indexes:
                 self._indexes.popitem()[1].close()
 
-    def search(
-        self, indexes: Sequence[Index], query: str, top: int, *, keywords: bool = True, meaning: bool = True
-    ) -> list[Source]:
-        """The best passages of all the indexes. One whose embedder is not on disk is searched by keywords alone."""
+    def look_up(
+        self, indexes: Sequence[Index], text: str, top: int, *, keywords: bool = True, meaning: bool = True
+    ) -> Found:
+        """An index whose embedder is not on disk is searched by keywords alone."""
         hits = []
-        vectors = {}
-        for index in indexes if query.strip() else ():
+        bearings = {}
+        queries: dict[str | None, Query] = {}
+        for index in indexes if text.strip() else ():
             model = index.fact("embedder") if meaning else None
-            if model and model not in vectors and self._engine.is_downloaded(model):
-                if (embedded := self._engine.embed(model, [query[-4000:]], query=True).result()) is None:
-                    raise InterruptedError
-                vectors[model] = embedded.whole(0)
-            hits += index.search(query if keywords else "", vectors.get(model), top)
-        return list(dict.fromkeys(source for _, source in sorted(hits, key=lambda hit: -hit[0])))[:top]
+            if model not in queries:
+                queries[model] = replace(self._queries.query(text, model), words=text if keywords else "")
+            found, bearings[index] = index.look_up(queries[model], top)
+            hits += found
+        sources = dict.fromkeys(source for _, source in sorted(hits, key=lambda hit: -hit[0]))
+        return Found(list(sources)[:top], bearings)
+
+    def search(
+        self, indexes: Sequence[Index], text: str, top: int, *, keywords: bool = True, meaning: bool = True
+    ) -> list[Source]:
+        return self.look_up(indexes, text, top, keywords=keywords, meaning=meaning).sources

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel
 
 from ..errors import RemovedError
+from ..queries import Bearing, Query
 from ..records import RecordError, checked
 from ..storage.salvage import Rows
 from ..storage.sqlite import Database, Schema, healing
@@ -22,7 +23,7 @@ from .passages import Passage
 if TYPE_CHECKING:
     import numpy as np
 
-    from .ranking import Ranker
+    from .search import PassageSearch
 
 _VERSION_1 = """
     CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -139,7 +140,7 @@ class Index:
         self.database = Database(file, replace(SCHEMA, name=f"The index of {about}"))
         self._about = about
         self._tell = tell
-        self._ranker: tuple[object, Ranker] | None = None
+        self._search: tuple[object, PassageSearch] | None = None
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -178,7 +179,7 @@ class Index:
     def rest(self) -> None:
         """Give back its handles, and the vectors that it holds in memory, until it is used again."""
         if self.database.rest():
-            self._ranker = None
+            self._search = None
 
     def close(self) -> None:
         self.database.close()
@@ -291,23 +292,21 @@ class Index:
             if _fact(connection, "embedder") == model:
                 connection.executemany("REPLACE INTO vectors SELECT id, ?, ? FROM passages WHERE id = ?", rows)
 
-    def mentions(self, query: str) -> bool:
-        """Whether any one passage accounts for half of a query's keywords."""
-        from .ranking import KEYWORD_WEIGHT
-
-        return any(score > KEYWORD_WEIGHT / 2 for score, _ in self.search(query, None, 1))
-
     @healing
-    def search(self, query: str, vector: "np.ndarray | None", top: int) -> list[tuple[float, Source]]:
-        """By keywords and by the query's `vector` from this index's embedder. Either may be left empty."""
-        from .ranking import Ranker
+    def look_up(self, query: Query, top: int) -> tuple[list[tuple[float, Source]], Bearing]:
+        """The best passages with their scores, however poor. The query's vector is from this index's embedder."""
+        from .search import PassageSearch
 
         with self._transaction() as connection:
             connection.execute("BEGIN")  # one snapshot, whatever another process writes
             state = (connection, connection.execute("PRAGMA data_version").fetchone(), connection.total_changes)
-            if self._ranker is None or self._ranker[0] != state:
-                self._ranker = (state, Ranker(connection))
+            if self._search is None or self._search[0] != state:
+                self._search = (state, PassageSearch(connection))
+            hits, bearing = self._search[1].best(query, top)
             return [
                 (score, _source(connection.execute(f"{_SOURCES} AND passages.id = ?", (number,)).fetchone()))
-                for number, score in self._ranker[1].best(query, vector, top)
-            ]
+                for number, score in hits
+            ], bearing
+
+    def search(self, words: str, vector: "np.ndarray | None", top: int) -> list[tuple[float, Source]]:
+        return self.look_up(Query(words, vector), top)[0]

@@ -11,6 +11,7 @@ _TERM = re.compile(f"[{_UNSPACED}{_EMOJI}]|(?:[^\\W_{_UNSPACED}]|[{_INDIC}])+")
 _RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}])+)")
 # Latin accents, Hebrew points, Arabic vowels and tatweel: people leave them out when they search.
 _OPTIONAL_MARKS = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf-\u05c7\u0640\u064b-\u065f\u0670\ufe0f]")
+_QUESTION_MARK = re.compile(r"[？؟¿]|\?(?!\w)")  # not one inside an address
 _TYPED_PLAINLY = str.maketrans("‘’“”–—ı", "''\"\"--i")
 
 
@@ -19,6 +20,10 @@ def fold(text: str) -> str:
         return text.lower()
     bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", bare).translate(_TYPED_PLAINLY)
+
+
+def asks(text: str) -> bool:
+    return bool(_QUESTION_MARK.search(text))
 
 
 def terms(text: str) -> str:

@@ -102,10 +102,44 @@ def test_what_is_never_recalled(services, store, change):
 
 def test_of_a_long_message_the_part_that_bears_on_it(services, store):
     text = f"{PROSE} {FACT} {PROSE}"
-    [part] = [
-        found for found in recalled(services, store, long_chat(text, "Noted."), "Locker code?") if FACT in found
+    part, reply = recalled(services, store, long_chat(text, "Noted."), "Locker code?")
+    assert FACT in part and part in text and len(part) < len(PROSE) and reply == "Noted."
+
+
+def test_an_exchange_that_plainly_answers_comes_whole_and_alone(services, store):
+    exchange = ["Pick a name for my kayak.", "How about Kestrel?"]
+    chat = long_chat("What is the name of that bird?", "A gull.", *exchange, "Why is the sky blue?", "Scattering.")
+    assert recalled(services, store, chat, "What name did you pick for my kayak?") == exchange
+
+
+def test_an_exchange_keeps_the_rounds_of_its_tools(services, store):
+    chat = long_chat("Work out my mortgage.", "I will calculate.", "1250", "It is that much.")
+    chat.path()[2].role = "tool"
+    assert recalled(services, store, chat, "My mortgage?") == [node.content for node in chat.path()[:4]]
+
+
+def test_a_later_correction_comes_with_what_it_corrects(services, store):
+    said = [FACT, "Noted.", "Now my locker code is 2468.", "Changed."]
+    chat = long_chat(*said[:2], *FILLER[:6], *said[2:])
+    assert recalled(services, store, chat, "My locker code?") == said
+
+
+@pytest.mark.parametrize("reply", ["empty", "barred"])
+def test_a_question_with_no_answer_stays_out_and_a_statement_needs_none(services, store, reply):
+    chat = long_chat("Is my locker code safe?", "No.", FACT, "Noted.")
+    for node in chat.path()[1:4:2]:
+        node.content = "" if reply == "empty" else node.content
+        node.info = ReplyInfo(barred=reply == "barred")
+    assert recalled(services, store, chat, "My locker code?") == [FACT]
+
+
+def test_an_exchange_whose_copy_is_still_in_the_window_brings_nothing(services, store):
+    chat = long_chat(FACT, "Noted.", "The dress code is smart.", "Fine.")
+    assert [found.text for found in answer(services, store, chat, "My locker code?").info.recalled] == [
+        FACT,
+        "Noted.",
     ]
-    assert part in text and len(part) < 300
+    assert not recalled(services, store, chat, "My locker code?")
 
 
 def test_embeddings_find_a_paraphrase(services, store, encoder):

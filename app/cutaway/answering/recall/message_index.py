@@ -4,33 +4,32 @@ import json
 import re
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
 
 import numpy as np
 
 from ...chats.store import Store
 from ...chats.tree import Node
+from ...ranking import Vectors
 from ...storage.sqlite import healing
 
 _MOST_WORDS_WITH_A_RUN = 40  # a run of letters that more words hold is an ending, and says little
 _RELEARN_SECONDS = 60
-_FIELDS = np.dtype([("id", np.int64), ("created", np.float64), ("length", np.int64), ("is_open", np.bool_)])
+_FIELDS = np.dtype(
+    [("id", np.int64), ("created", np.float64), ("length", np.int64), ("asks", np.bool_), ("barred", np.bool_)]
+)
 
 
-def as_rows(nodes: Iterable[Node]) -> np.ndarray:
-    """A branch as ranking takes it. A message that `is_open` may be recalled."""
-    rows = [(node.id, node.created, len(node.content), not node.info.barred) for node in nodes]
-    return np.array(rows, _FIELDS)
-
-
-@dataclass(frozen=True, slots=True)
-class Vectors:
-    """A vector for each piece of some messages."""
-
-    owners: np.ndarray  # [pieces]: their messages' ids
-    matrix: np.ndarray  # [pieces, width]
+def as_rows(nodes: Sequence[Node]) -> np.ndarray:
+    """A branch as it is searched. A message that `asks` starts an exchange."""
+    rows = np.empty(len(nodes), _FIELDS)  # a column at a time is faster than a row at a time
+    rows["id"] = [node.id for node in nodes]
+    rows["created"] = [node.created for node in nodes]
+    rows["length"] = [len(node.content) for node in nodes]
+    rows["asks"] = [node.asks for node in nodes]
+    rows["barred"] = [node.info.barred for node in nodes]
+    return rows
 
 
 class MessageIndex:
@@ -105,8 +104,7 @@ class MessageIndex:
                 numbers, messages, counts, blobs = zip(*rows, strict=True)
                 self._loaded = (source, numbers[-1])
                 try:
-                    matrix = np.frombuffer(b"".join(blobs), "<f2").reshape(sum(counts), -1).astype(np.float32)
-                    self._vectors.append(Vectors(np.repeat(messages, counts), np.nan_to_num(matrix)))
+                    self._vectors.append(Vectors.unpacked(messages, counts, blobs))
                 except (ValueError, TypeError):  # damaged, and made again
                     connection.execute("DELETE FROM vectors WHERE number >= ?", (numbers[0],))
             return list(self._vectors)
@@ -132,8 +130,9 @@ class MessageIndex:
     @healing
     def _branch(self, chat: str, leaf: object) -> np.ndarray:
         query = (
-            "SELECT id, parent, CAST(created AS REAL), length(content), NOT instr(info, '\"barred\": true') "
-            "FROM messages WHERE chat = ? AND created NOT NULL AND content NOT NULL AND info NOT NULL"
+            "SELECT id, parent, CAST(created AS REAL), length(content), role IN ('user', 'system'), "
+            "instr(info, '\"barred\": true') > 0 "
+            "FROM messages WHERE chat = ? AND created NOT NULL AND content NOT NULL AND info NOT NULL AND role NOT NULL"
         )
         with self.store.database.transaction() as connection:
             messages = {row[0]: row for row in connection.execute(query, (chat,))}

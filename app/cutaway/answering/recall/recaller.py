@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING
 
 from cutaway_engine import Engine, EngineError
 
-from ...chats.recalled import Recalled, as_text
+from ...chats.recalled import Recalled
 from ...chats.reply_info import NO_INFO, ReplyInfo
 from ...chats.store import Store
 from ...chats.tree import Chat, Node
 from ...documents.indexing import Progress
 from ...preferences import Preferences
+from ...queries import Query, QueryMaker
+from ...text import terms
 from ...waiting import NEVER, Cancel
 from ..budget import Budget
 from ..prompt import Prompt
 from ..tail import Tail
-from .excerpts import excerpt, in_order
+from .excerpts import Exchange, fitted, in_order
 
 if TYPE_CHECKING:
     import numpy as np
@@ -27,8 +29,6 @@ if TYPE_CHECKING:
 _WINDOW_SHARE = 3 / 8
 _MOST_TOKENS = 2048  # each is read before the reply begins
 _LEAST_TOKENS = 48
-_MOST_CANDIDATES = 80
-_USUAL_TOKEN = 4  # bytes
 _EMBEDDED_AT_ONCE = 24
 _EMBEDDED_CHARACTERS = 4000  # of each message
 
@@ -45,21 +45,23 @@ class Asking:
     cancel: Cancel = NEVER
 
 
-def _fill(budget: Budget, ranked: Sequence[Recalled], most: int) -> tuple[list[Recalled], int]:
-    """As many of the best as fit, and their tokens. Counting each would be slow, so the whole is counted twice or so."""
-    allowance = most * _USUAL_TOKEN * 1.0
-    for attempt in range(8):
-        chosen = []
-        size = len(as_text([]))
-        for recalled in ranked:
-            if size + (cost := len(recalled.text.encode(errors="replace")) + 20) <= allowance:
-                chosen.append(recalled)
-                size += cost
-        tokens = budget.tokens(as_text(in_order(chosen))) if chosen else 0
-        if tokens <= most and (attempt or len(chosen) in (0, len(ranked))):
-            return chosen, tokens
-        allowance = size * most / tokens * 0.99
-    return [], 0
+def _is_unanswered(exchange: Exchange) -> bool:
+    """A model would answer such a question in place of the new one. A statement needs no reply."""
+    return len(exchange) == 1 and exchange[0].role == "user" and terms.asks(exchange[0].text)
+
+
+def _lacked(exchanges: Sequence[Exchange], prompt: Prompt, path: Sequence[Node]) -> list[Exchange]:
+    """Those of which a prompt's earlier turns hold neither the originals nor a recalled copy."""
+    there: set[tuple[int, int, int | None]] = {(path[place].id, 0, None) for place in prompt.places}
+    there |= {(found.message, found.start, found.end) for part in prompt.parts[:-1] for found in part.recalled}
+    return [
+        exchange
+        for exchange in exchanges
+        if any(
+            there.isdisjoint({(found.message, 0, None), (found.message, found.start, found.end)})
+            for found in exchange
+        )
+    ]
 
 
 class Recaller:
@@ -68,6 +70,7 @@ class Recaller:
     def __init__(self, engine: Engine, preferences: Preferences) -> None:
         self._engine = engine
         self._preferences = preferences
+        self._queries = QueryMaker(engine)
         self._lock = threading.Lock()
         self._indexes: dict[Store, MessageIndex] = {}
 
@@ -94,32 +97,31 @@ class Recaller:
         branches = self.index_of(store).branches(None if self._preferences.recall_all_chats else chat.folder)
         return {other: rows for other, rows in branches.items() if other != chat.id and len(rows)}
 
-    def _vector(self, index: "MessageIndex", question: str) -> "np.ndarray | None":
+    def _query(self, index: "MessageIndex", question: str) -> Query:
         model = self._preferences.embedder
-        if not (model and index.vectors(model) and self._engine.is_downloaded(model)):
-            return None
         try:
-            embedded = self._engine.embed(model, [question[-4000:]], query=True).result()
+            return self._queries.query(question, model if model and index.vectors(model) else None)
         except EngineError:  # keywords still serve, and the Documents page says what is wrong with the model
-            return None
-        return embedded.whole(0) if embedded else None
+            return Query(question)
 
-    def _ranked(self, asking: Asking, held: Prompt, others: "dict[str, np.ndarray]") -> Iterator[Recalled]:
+    def _ranked(self, asking: Asking, held: Prompt, others: "dict[str, np.ndarray]") -> list[Exchange]:
+        """Of exchanges that say the same, only the best."""
         from .message_index import as_rows
-        from .ranking import Ranking
+        from .search import MessageSearch
 
         *earlier, question = asking.path
         index = self.index_of(asking.store)
-        own = as_rows(earlier)
-        own["is_open"][held.places[:-1]] = False
-        ranking = Ranking(index, [own, *others.values()])
+        search = MessageSearch(index, [as_rows(earlier), *others.values()])
         chats = ["", *others]
-        still_there = {found.message for found in held.recalled if not (found.start or found.end)}
-        vector = self._vector(index, question.content)
-        for place in ranking.best(question.content, self._preferences.embedder, vector, _MOST_CANDIDATES):
-            reference = Recalled(message=int(ranking.rows["id"][place]), chat=chats[ranking.branch_of[place]])
-            if reference.message not in still_there and (found := index.store.filled(asking.chat, reference)):
-                yield found
+        ranked: dict[tuple[str, ...], Exchange] = {}
+        query = self._query(index, question.content)
+        for places in search.best(query, self._preferences.embedder, kept=held.places[:-1]):
+            chat = chats[search.branch_of[places[0]]]
+            references = [Recalled(message=message, chat=chat) for message in search.rows["id"][places].tolist()]
+            exchange = tuple(filter(None, (index.store.filled(asking.chat, found) for found in references)))
+            if exchange and not _is_unanswered(exchange):
+                ranked.setdefault(tuple(found.text for found in exchange), exchange)
+        return list(ranked.values())
 
     def recall(self, asking: Asking) -> ReplyInfo:
         """What the reply is to be given."""
@@ -133,16 +135,13 @@ class Recaller:
             return NO_INFO
         # What is recalled pushes more out, and that may be needed too.
         held, _ = tail.held(asking.given, extra=budget.shorten(" an" * most, most))
-        question = asking.path[-1].content
-        ranked = [excerpt(found, question, most * 3 // 2) for found in self._ranked(asking, held, others)]
-        distinct = list({found.text: found for found in reversed(ranked)}.values())[::-1]
-        chosen, tokens = _fill(budget, sorted(distinct, key=ranked.index), most)
-        if not chosen:
+        ranked = _lacked(self._ranked(asking, held, others), held, asking.path)
+        chosen, tokens = fitted(budget, ranked, asking.path[-1].content, most)
+        if not _lacked(chosen, as_it_is, asking.path):
             return NO_INFO
-        held, _ = tail.held(asking.given, extra=as_text(in_order(chosen)))
-        kept = {asking.path[place].id for place in held.places}
-        needed = in_order([found for found in chosen if found.message not in kept])
-        return ReplyInfo(recalled=tuple(needed), recalled_tokens=tokens * len(needed) // len(chosen))
+        held, _ = tail.held(asking.given | ReplyInfo(recalled=tuple(in_order(chosen))))
+        needed = _lacked(chosen, held, asking.path)
+        return ReplyInfo(recalled=tuple(in_order(needed)), recalled_tokens=tokens * len(needed) // len(chosen))
 
     def catch_up(self, chat: Chat, store: Store, cancel: Cancel = NEVER) -> Iterator[Progress]:
         """Embed what a chat could recall, the newest first. Replies go before it, and never wait for it."""
