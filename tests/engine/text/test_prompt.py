@@ -74,3 +74,9 @@ def test_so_does_each_kind_of_template_with_each_way_to_group_whitespace(name, w
         pieces = template.split(Request(messages=messages), messages, chosen).values()
         ours = [token for piece in pieces for token in vocabulary.encode(piece)]
         assert ours == tokenizer.encode(apply(as_entries(messages))), list(pieces)
+
+
+def test_an_indent_stays_out_of_the_head_which_never_rotates(start, tiny_model):
+    engine = start(tiny_model())
+    rooms = [engine.measure(Request(messages=(Message("user", f"{indent}Hi"),))).result() for indent in INDENTS]
+    assert {room.pinned for room in rooms} == {1}  # the token that opens a turn
