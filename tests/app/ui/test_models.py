@@ -76,6 +76,20 @@ def test_a_download_of_unknown_size_shows_what_has_arrived(qtbot, open_window, h
     assert model.phase == "downloading"
 
 
+def test_the_library_gives_no_size_that_the_server_did_not(qtbot, open_window, hub, tiny_model):
+    hub.publish("org/Tiny-MLX", tiny_model())
+    hub.gives_sizes = False
+    window = open_window()
+    window.show_library()
+    page = window.library
+    qtbot.keyClicks(page.search, "tiny-m")
+    qtbot.keyClick(page.search, Qt.Key.Key_Return)
+    qtbot.waitUntil(lambda: shown_ids(page) == ["org/Tiny-MLX"])
+    page.models.setCurrentRow(1)
+    wait_for_button(qtbot, page, "Download")
+    assert (page.detail.main.text(), facts(page)["Download"]) == ("Download", "Not stated")
+
+
 def test_a_gguf_model_offers_a_search_for_its_mlx_version(qtbot, open_window, hub, tmp_path):
     (tmp_path / ".lmstudio/models/pub/Some-7B-GGUF").mkdir(parents=True)
     (tmp_path / ".lmstudio/models/pub/Some-7B-GGUF/q4.gguf").write_text("x")

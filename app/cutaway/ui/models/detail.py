@@ -119,7 +119,8 @@ class Detail(QWidget):
         if about is None:
             return "Try Again" if state.problem else ""
         if not about.downloaded:
-            return f"Download {format_bytes(state.size_of(about.model))}"
+            size = state.size_of(about.model)
+            return f"Download {format_bytes(size)}" if size else "Download"
         return "Use This Model" if state.is_ready else f"Quantise to {state.options.bits} Bits"
 
     def _act(self) -> None:
