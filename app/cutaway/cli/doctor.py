@@ -44,7 +44,7 @@ def _engine() -> Iterator[Finding]:
         if machine.has_kernels:
             yield "ok", "Kernels", "Cutaway's own, for this processor"
         else:
-            yield "failed", "Kernels", f"{machine.kernels_problem}. Models run slowly. They need a g++ that knows C++20."
+            yield "failed", "Kernels", f"{machine.kernels_problem}. Models run slowly. They need g++."
     elif machine.kind == "cpu":
         yield "note", "BLAS", "OpenBLAS is not installed, so models run slowly. Install libopenblas0-pthread."
 
