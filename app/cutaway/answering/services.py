@@ -18,6 +18,7 @@ from ..tools.tool import Tool
 from ..tools.toolbox import Toolbox
 from ..waiting import Cancel
 from .budget import MOST_EXCERPTS
+from .erase import Eraser
 from .recall.recaller import Recaller
 
 
@@ -37,6 +38,7 @@ class Services:
         self.documents = Documents(engine, tell)
         self.toolbox = Toolbox(preferences)
         self.recaller = Recaller(engine, preferences)
+        self.eraser = Eraser(self.documents, engine)
         self.closing = Cancel()
         self._remotes: dict[RemoteServer, Remote] = {}  # each remembers what its server refuses
 

@@ -1,15 +1,19 @@
 """Asking the model for a chat's title."""
 
-from cutaway_engine import Finished, Loaded, Message, Request, Sampling
+from cutaway_engine import Finished, Message, Request, Sampling
 
-from ..chats.tree import Chat
+from ..chats.titles import shares_words
+from ..chats.tree import Chat, Node
 
 
-def title_request(chat: Chat, model: Loaded) -> Request | None:
+def source_of_title(chat: Chat) -> Node | None:
+    """The first question, or the reply to a picture that came without a word."""
+    path = chat.path()
+    return next((node for node in (*path[:1], *path[-1:]) if node.content), None)
+
+
+def title_request(text: str) -> Request:
     """Asks for a short title, with the answer already begun so that even a small model keeps to the form."""
-    if not model.has_template or not (path := chat.path()):
-        return None
-    text = path[0].content or path[-1].content  # a picture may come without a word
     question = f"Give this message a title of two to five words, in its own language.\n\n{text[:300]}"
     return Request(
         messages=(Message("user", question), Message("assistant", 'Title: "')),
@@ -22,6 +26,7 @@ def title_request(chat: Chat, model: Loaded) -> Request | None:
     )
 
 
-def title_of(finished: Finished) -> str | None:
+def title_of(finished: Finished, text: str) -> str | None:
+    """None if the model wrote nothing fit, or nothing of the text."""
     title = finished.text.strip(" .*#")
-    return title if finished.reason == "stop" and 2 <= len(title) <= 60 else None
+    return title if finished.reason == "stop" and 2 <= len(title) <= 60 and shares_words(title, text) else None

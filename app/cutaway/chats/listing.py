@@ -12,6 +12,7 @@ from typing import Any
 from ..records import Moment, salvaged
 from ..storage.sqlite import named_rows
 from ..text import terms
+from .tree import Chat
 
 _MOST_RANKED = 1500  # hits. Past those, the latest are taken as they come
 _SUMMARY = "chats.id, title, chats.pinned, folder, updated"
@@ -75,3 +76,8 @@ def search(connection: sqlite3.Connection, query: str, limit: int | None) -> lis
         salvaged(Summary, row | {"snippet": terms.snippet(str(row["text"]), query) * ("message" in row)})[0]
         for row in rows
     ]
+
+
+def is_hit(summary: Summary, chat: Chat) -> bool:
+    """Whether what a search found is still in the chat."""
+    return summary.title == chat.title if summary.message is None else summary.message in chat.nodes

@@ -64,6 +64,7 @@ _VERSION_2 = """
 # Who wrote an earlier title is not known, so it is taken to come from the first message.
 _VERSION_3 = """
     ALTER TABLE chats ADD COLUMN titled_from INTEGER;
+    ALTER TABLE chats ADD COLUMN erased TEXT NOT NULL DEFAULT '[]';
     UPDATE chats SET titled_from = (SELECT min(id) FROM messages WHERE chat = chats.id);
     """
 SCHEMA = Schema(
@@ -91,6 +92,7 @@ class ChatRow(BaseModel):
     settings: ChatSettings = ChatSettings()
     draft: str = ""
     titled_from: int | None = None
+    erased: tuple[float, ...] = ()
 
 
 class MessageRow(BaseModel):
@@ -119,7 +121,7 @@ def _with_json(row: Mapping[str, Any], column: str) -> dict[str, Any]:
 
 def chat_from(row: Mapping[str, Any]) -> tuple[Chat, bool]:
     """A chat with no messages yet, and whether it is deleted. Raises RecordError if even its id is lost."""
-    record, lost = salvaged(ChatRow, _with_json(row, "settings"))
+    record, lost = salvaged(ChatRow, _with_json(_with_json(row, "settings"), "erased"))
     fields = {name: value for name, value in record if name != "deleted"}
     return Chat(**fields, unreadable=int(bool(lost))), record.deleted is not None
 

@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import PurePath
@@ -145,6 +145,9 @@ class Chat:
     queued_pictures: list[tuple[Picture, ...]] = field(default_factory=list)  # for each of `queued`
     leaf: int | None = None  # the end of the branch that is shown
     titled_from: int | None = None  # the message that the title was made from; None if the person wrote it
+    erased: tuple[
+        float, ...
+    ] = ()  # when each deleted message was written, so that an import does not bring it back
 
     @property
     def unsent(self) -> str:
@@ -230,17 +233,6 @@ class Chat:
             return []
         return [source for node in self.path(reply.id) for source in node.info.sources if source.number in numbers]
 
-    def withdraw(self, messages: Container[int]) -> list[Node]:
-        """Take these messages out of what its replies recalled, and return the replies that had any."""
-        changed = [
-            node
-            for node in self.nodes.values()
-            if any(recalled.message in messages for recalled in node.info.recalled)
-        ]
-        for node in changed:
-            node.info = node.info.with_recalled(lambda recalled: None if recalled.message in messages else recalled)
-        return changed
-
     def remove_leaf(self, node: Node) -> None:
         del self.nodes[node.id]
         self.leaf = node.parent
@@ -253,21 +245,3 @@ class Chat:
         while node.id in children:
             node = children[node.id][-1]
         self.leaf = node.id
-
-    def graft(self, other: "Chat", as_stored: Callable[[str], str]) -> list[Node]:
-        """Add the messages of another copy of this chat that this one lacks, and return them."""
-        unmatched: dict[tuple[int | None, str, str], list[int]] = {}
-        for node in self.nodes.values():
-            unmatched.setdefault((node.parent, node.role, node.content), []).append(node.id)
-        twins: dict[int | None, int | None] = {None: None}
-        added = []
-        for node in other.nodes.values():
-            if candidates := unmatched.get((twins[node.parent], node.role, as_stored(node.content))):
-                twins[node.id] = candidates.pop(0)
-            else:
-                added.append(self.add(replace(node, parent=twins[node.parent], info=relinked(node.info, twins))))
-                twins[node.id] = node.id
-        if added:
-            self.leaf = twins[other.leaf]
-            self.updated = max(self.updated, other.updated)
-        return added

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -10,17 +10,19 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cutaway_engine import Engine
+from cutaway_engine import Engine, EngineError
 
-from ..answering.erase import erase_chats
+from ..answering.erase import Eraser
+from ..chats.ledger import Deletion
 from ..chats.listing import Summary
 from ..chats.store import Store
 from ..chats.transfer import exporting
 from ..chats.transfer.importing import Report, import_paths
 from ..chats.tree import Chat
 from ..documents.collections import Documents
-from ..errors import AppError
+from ..errors import AppError, StorageError, explain
 from ..storage import paths, sqlite
+from ..storage.ownership import owning
 from .options import AsJson
 from .progress import printable, progress_bar, warn
 
@@ -29,11 +31,37 @@ app = typer.Typer(
 )
 
 
+def _erase(store: Store, chats: Collection[str]) -> None:
+    with Engine(paths.models_dir(), cache_dir=paths.cache_dir()) as engine, closing(Documents(engine)) as documents:
+        try:
+            Eraser(documents, engine).finish(store, chats)
+        except (StorageError, EngineError, OSError) as error:
+            raise StorageError(
+                f"What was deleted is not all erased yet. {explain(error)} "
+                "It is finished by the window, or by the next “cutaway chats” command."
+            ) from error
+
+
+def _finish_deleting(store: Store) -> None:
+    """What a kill or a full disk cut short. An open window sees to that itself, and may still offer Undo."""
+    if not (store.deleted() or store.ledger.pending()):
+        return
+    with owning() as is_owner:
+        try:
+            if is_owner:
+                _erase(store, store.deleted())
+        except StorageError as error:
+            warn(str(error))
+
+
 @contextmanager
 def _store() -> Iterator[Store]:
     with closing(Store(paths.database_file(), warn)) as store:
         store.verify()
+        _finish_deleting(store)
         yield store
+        if obstacle := store.database.obstacle:
+            warn(obstacle)
 
 
 def _noted(chat: Chat) -> Chat:
@@ -100,9 +128,14 @@ def import_chats(files: list[Path]) -> None:
 @app.command()
 def delete(chats: Annotated[list[str], Argument(metavar="ID...")]) -> None:
     """Erase chats, with their caches and attachments. This cannot be undone."""
-    with _store() as store, Engine(paths.models_dir(), cache_dir=paths.cache_dir()) as engine:
+    with _store() as store:
         for chat in chats:
             store.load(chat)  # a mistyped id stops it before anything is erased
-        erase_chats(chats, store, Documents(engine), engine)
+        store.ledger.add(*(Deletion("chat", chat) for chat in chats))
+        if not store.ledger.is_safe:
+            raise StorageError(
+                f"Nothing can be written in {paths.data_dir()}, so nothing was deleted. Free some space."
+            )
+        _erase(store, chats)
     for file in sqlite.damaged_files(paths.database_file()):
         warn(f"A damaged database that was set aside may still hold this text. You can remove it: {file}")

@@ -87,6 +87,8 @@ def _chat_database() -> Iterator[Finding]:
     try:
         with closing(Store(file)) as store:
             records = store.damage()
+            obstacle = store.database.obstacle
+            is_deleting = bool(store.ledger.pending())
     except DamagedError as error:
         yield "damaged", "Database", f"{error} Opening Cutaway repairs it, and keeps the damaged file."
     except StorageError as error:
@@ -95,6 +97,10 @@ def _chat_database() -> Iterator[Finding]:
         yield from (("damaged", "Database", record) for record in records)
         if not records:
             yield "ok", "Database", "Every chat can be read."
+        if obstacle:
+            yield "note", "Database", obstacle
+        if is_deleting:
+            yield "note", "Database", "Something that was deleted is not erased yet. The window finishes that."
 
 
 def _data() -> Iterator[Finding]:

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -144,12 +144,13 @@ class Documents:
     def attachments(self, chat: str, *, private: bool, create: bool = False) -> Index | None:
         return self._index(_chat_file(chat), "this chat’s attachments", create=create, private=private)
 
-    def copy_attachments(self, chat: str, other: str, *, private: bool) -> None:
+    def copy_attachments(self, chat: str, other: str, left_out: Collection[str], *, private: bool) -> None:
         if source := self.attachments(chat, private=private):
             copy = self.attachments(other, private=private, create=True)
             assert copy
             with source.database.transaction() as origin, copy.database.transaction() as destination:
                 origin.backup(destination)
+            copy.erase({*left_out, *source.hidden})
 
     def forget_chat(self, chat: str) -> None:
         self._erase(_chat_file(chat))

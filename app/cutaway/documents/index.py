@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -89,6 +89,11 @@ def _set_fact(connection: sqlite3.Connection, name: str, value: object) -> None:
     connection.execute("REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
 
 
+def text_fact(path: str) -> str:
+    """The name of the fact that holds a pasted text as it was."""
+    return f"text of {path}"
+
+
 def storable(path: Path) -> str:
     """A file's name need not be valid Unicode."""
     return str(path).encode(errors="backslashreplace").decode()
@@ -138,6 +143,7 @@ class Index:
         """None keeps it in memory. `tell` hears of each repair, in a sentence that says what the index is `about`."""
         self.file = file
         self.database = Database(file, replace(SCHEMA, name=f"The index of {about}"))
+        self.hidden: set[str] = set()  # the paths of files that were deleted, and may not be erased yet
         self._about = about
         self._tell = tell
         self._search: tuple[object, PassageSearch] | None = None
@@ -198,9 +204,10 @@ class Index:
     def files(self, *, unfinished: bool = False) -> list[File]:
         query = "SELECT path, coalesce(signature, ''), parts, note FROM files WHERE signature IS NOT NULL OR ? ORDER BY id"
         with self._transaction() as connection:
-            return [
+            files = [
                 File(*checked(tuple[str, str, int, str], row)) for row in connection.execute(query, (unfinished,))
             ]
+        return [file for file in files if unfinished or file.path not in self.hidden]
 
     @healing
     def _add_file(self, file: File) -> int | None:
@@ -234,6 +241,7 @@ class Index:
     def put(self, file: File, passages: Sequence[Passage]) -> Iterator[int]:
         """Replace a file's passages, yielding how many are in so far."""
         self.remove(file.path)
+        self.hidden = self.hidden - {file.path}
         number = self._add_file(file)
         for start in range(0, len(passages), _BATCH):
             batch = passages[start : start + _BATCH]
@@ -258,6 +266,15 @@ class Index:
                     connection.execute("INSERT INTO search (search, rowid, terms) VALUES ('delete', ?, ?)", entry)
                     connection.execute("DELETE FROM passages WHERE id = ?", (number,))
                     connection.execute("DELETE FROM vectors WHERE passage = ?", (number,))
+
+    @healing
+    def erase(self, paths: Collection[str]) -> None:
+        """Remove files, and leave nothing of them in this one."""
+        for path in paths:
+            with self._transaction() as connection:
+                connection.execute("DELETE FROM facts WHERE name = ?", (text_fact(path),))
+            self.remove(path)
+        self.scrub()
 
     @healing
     def scrub(self) -> None:
@@ -303,10 +320,11 @@ class Index:
             if self._search is None or self._search[0] != state:
                 self._search = (state, PassageSearch(connection))
             hits, bearing = self._search[1].best(query, top)
-            return [
+            found = [
                 (score, _source(connection.execute(f"{_SOURCES} AND passages.id = ?", (number,)).fetchone()))
                 for number, score in hits
-            ], bearing
+            ]
+        return [(score, source) for score, source in found if source.path not in self.hidden], bearing
 
     def search(self, words: str, vector: "np.ndarray | None", top: int) -> list[tuple[float, Source]]:
         return self.look_up(Query(words, vector), top)[0]

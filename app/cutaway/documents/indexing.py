@@ -6,7 +6,7 @@ import os
 import queue
 import re
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ from cutaway_engine import Engine
 from ..errors import AppError, explain
 from ..waiting import NEVER, Cancel
 from .citations import Source
-from .index import File, Index, storable
+from .index import File, Index, storable, text_fact
 from .passages import Passage
 from .readers import reading
 
@@ -88,13 +88,9 @@ def outdated(index: Index) -> list[Path]:
     ]
 
 
-def text_fact(path: str) -> str:
-    """The name of the fact that holds a pasted text as it was."""
-    return f"text of {path}"
-
-
-def add_pasted(index: Index, text: str) -> Iterator[Progress]:
-    taken = {file.path for file in index.files(unfinished=True)}
+def add_pasted(index: Index, text: str, sent: Collection[str] = ()) -> Iterator[Progress]:
+    """It does not take the name of one that was `sent` before, which would then pass for it."""
+    taken = {*sent, *(file.path for file in index.files(unfinished=True))}
     name = next(name for number in itertools.count(1) if (name := f"Pasted text {number}") not in taken)
     index.set_fact(text_fact(name), text)
     passages, _ = reading.read_data(name, text.encode("utf-8-sig", "replace"))

@@ -71,6 +71,15 @@ def _sync(descriptor: int) -> None:
             fcntl.fcntl(descriptor, full_sync)
 
 
+def sync_folder(folder: Path) -> None:
+    """So that the names in it outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        _sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_atomically(file: Path, pieces: Iterable[str]) -> None:
     partial = prepare(file.with_name(f".{file.name}.{os.getpid()}"))
     try:

@@ -9,7 +9,7 @@ from cutaway_engine import ModelOptions
 
 from ..preferences import Preferences
 from .menus import build_menus
-from .sidebar.unsaved import QuitSheet
+from .sidebar.unsaved import QuitSheet, confirm_losing_deletions
 from .state.notices import Notice
 from .state.session import Session
 from .state.worker import Follower
@@ -91,6 +91,10 @@ class Window(Workspace):
             self.come_forward()
             if not any(sheet.isVisible() for sheet in self.findChildren(QuitSheet)):
                 QuitSheet(self, unsaved, self.session.chats.problem, self.quit_now).open()
+            return False
+        if not (self._is_shut_down or self.session.chats.saved.ledger.is_safe):
+            self.come_forward()
+            confirm_losing_deletions(self, self.quit_now)
             return False
         self._shut_down()
         return True

@@ -130,12 +130,14 @@ class Workspace(QMainWindow):
             session.open_chat.settings_changed,
             session.model.changed,
             session.chats.changed,
+            session.deletions.changed,
         ):
             signal.connect(self._show_state)
         session.replies.window_too_small.connect(self._offer_larger_window)
         session.model.token_asked.connect(lambda: TokenSheet(self, session.model.load).open())
         session.pins.refused.connect(self._offer_larger_window)
         session.open_chat.opened.connect(self._opened)
+        session.deletions.erased.connect(self._put_quotations_away)
         session.open_chat.branch_changed.connect(self.find_bar.refresh)
         self.header.confidence.setChecked(self.lens.enabled)
         self.header.confidence.toggled.connect(self.lens.set_enabled)
@@ -219,11 +221,15 @@ class Workspace(QMainWindow):
         if not self.transcript.rows.editing[0]:
             self.composer.setFocus()
 
+    def _put_quotations_away(self) -> None:
+        """They may be of another chat, or of what has been erased."""
+        if self.dock.page in (self.sources, self.check_view):
+            self.dock.put_away()
+
     def _opened(self) -> None:
         self._places.setCurrentIndex(0)
         self.find_bar.finish()
-        if self.dock.page in (self.sources, self.check_view):
-            self.dock.put_away()
+        self._put_quotations_away()
         if not (self.sidebar.view.hasFocus() or self.sidebar.search.hasFocus()):
             self.composer.setFocus()
 
@@ -233,7 +239,7 @@ class Workspace(QMainWindow):
         local = bool(session.chat.nodes) and not session.chat.settings.server
         self.legend.setVisible(self.lens.enabled and local)
         self.model_banner.tell(model_notice(session.model) if local else None)
-        self.storage_banner.tell(storage_notice(session.chats))
+        self.storage_banner.tell(storage_notice(session.chats, session.deletions))
 
     def _sides(self) -> dict[QWidget, int]:
         """Those that are wanted, with their widths, in the order in which they get room."""

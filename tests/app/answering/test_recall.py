@@ -8,11 +8,11 @@ import pytest
 import loopback
 from cutaway.answering.briefing import Briefing
 from cutaway.answering.context import Context
-from cutaway.answering.erase import erase_chats
 from cutaway.answering.prompt import Prompt
 from cutaway.answering.recall.for_requests import with_recall
 from cutaway.answering.services import Services
 from cutaway.answering.turn import Turn
+from cutaway.chats.ledger import Deletion
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.chats.transfer import own_json
@@ -202,7 +202,8 @@ def test_erasing_a_chat_leaves_none_of_it_with_those_that_recalled_it(start, tin
         assert answer(services, store, chat, "My locker code?").info.recalled[0].title == "Gym"
         engine.unload().result()
         assert "index.json" in files_holding(home, "7391")
-        erase_chats([source.id], store, services.documents, engine)
+        store.delete(Deletion("chat", source.id))
+        services.eraser.finish(store, [source.id])
     assert not files_holding(home, FACT) and not store.load(chat.id).path()[-1].info.recalled
 
 

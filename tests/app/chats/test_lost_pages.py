@@ -9,6 +9,7 @@ from contextlib import closing
 
 import pytest
 
+from cutaway.chats.ledger import Deletion
 from cutaway.chats.recovery import Loss, Recovered, recover
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.schema import SCHEMA
@@ -57,7 +58,7 @@ def varied(file):
     chats.insert(9, hidden := chat_of("zanzibar", "zanzibar"))
     with closing(Store(file)) as store:
         store.merge(chats)
-        store.hide(hidden.id)
+        store.delete(Deletion("chat", hidden.id))
     return opened(file)[0]
 
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from cutaway.chats.ledger import Deletion
 from cutaway.chats.schema import SCHEMA
 from cutaway.chats.store import Store
 from cutaway.errors import StorageError
@@ -55,11 +56,15 @@ def test_chats_are_read_until_there_is_room_and_then_it_migrates(file, chats, ro
             with store.database.transaction() as one, other.database.transaction() as two:
                 assert one is two  # one copy in memory, however many read it
                 one.execute("CREATE VIRTUAL TABLE temp.words USING fts5vocab (main, search, row)")  # as recall does
-            for write in (store.close_interrupted, lambda: other.save(chats[0]), lambda: store.hide(chats[0].id)):
+            for write in (
+                store.close_interrupted,
+                lambda: other.save(chats[0]),
+                lambda: store.delete(Deletion("chat", chats[0].id)),
+            ):
                 with pytest.raises(StorageError, match=NEEDS_ROOM):
                     write()
-            assert (file.read_bytes(), sqlite.backups(file), store.has(chats[0].id)) == (before, [], True)
-        store.hide(chats[0].id)
+            assert (file.read_bytes(), sqlite.backups(file), store.has(chats[0].id)) == (before, [], False)
+        store.delete(Deletion("chat", chats[0].id))
         assert (other.has(chats[0].id), other.database.obstacle) == (False, "")
     assert [version_of(path) for path in (*sqlite.backups(file), file)] == [2, len(SCHEMA.migrations)]
 
@@ -92,6 +97,7 @@ def test_a_migration_that_fails_after_its_backup_takes_the_backup_away(file, cha
 def test_a_backup_that_a_kill_cut_off_is_removed(file, chats):
     script = """
 import resource, signal
+from cutaway.chats.ledger import Deletion
 from cutaway.chats.store import Store
 from cutaway.storage import paths
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # so that writing past the limit kills it

@@ -13,7 +13,7 @@ from cutaway.errors import StorageError
 from cutaway.storage import sqlite
 from cutaway.text import terms
 from damaging import filled
-from driving import chat_of
+from driving import chat_of, files_holding
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TEXTS = [
@@ -69,9 +69,10 @@ def test_a_purged_chat_is_in_no_file(tmp_path):
             chat.path()[1].content += " zanzibar" * 50
             window.save_node(chat.id, chat.path()[1])
         (tmp_path / "chats.sqlite3.backup-v0").write_text("zanzibar")
-        command.purge([chat.id])
+        command.purge(chat.id)
+        command.scrub()
         window.save_node(chat.id, chat.path()[1])  # a reply that was still being written
-        assert not any(b"anzibar" in path.read_bytes() for path in tmp_path.iterdir())
+        assert not files_holding(tmp_path, "anzibar")
         assert len(window.search("answer")) == 60
 
 

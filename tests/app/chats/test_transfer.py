@@ -14,7 +14,7 @@ from cutaway.chats.transfer.importing import Report, chat_from, import_paths
 from cutaway.chats.tree import Node
 from cutaway.settings import ChatSettings
 from cutaway_engine import Sampling
-from driving import chat_of
+from driving import chat_of, files_holding
 from histories import chatgpt, entry, lm_studio
 
 
@@ -217,7 +217,7 @@ def test_the_commands(cutaway, tmp_path, home, monkeypatch):
     )
     assert "## You\n\nThanks" in cutaway("chats", "export", "--all", "--format", "md")
     cutaway("chats", "delete", found["id"])
-    assert not any("café".encode() in file.read_bytes() for file in home.iterdir())
+    assert not files_holding(home, "café")
     assert "no chat with the id" in cutaway("chats", "export", found["id"], fails=True)
     assert "No such file" in cutaway("chats", "import", tmp_path / "missing.zip", fails=True)
 

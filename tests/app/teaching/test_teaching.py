@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 import habit
+from cutaway.chats.ledger import Deletion
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.errors import AppError
@@ -38,7 +39,7 @@ def test_examples_come_from_a_folder_or_from_good_replies_and_never_from_a_delet
         reply.info = ReplyInfo(good=True)
     store_chats(long, gone, chat_of("elsewhere", "answer"))
     with closing(Store(paths.database_file())) as store:
-        store.hide(gone.id)
+        store.delete(Deletion("chat", gone.id))
 
         def texts(found):
             return ["".join(message.content for message in entry.request.messages) for entry in found]

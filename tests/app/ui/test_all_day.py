@@ -181,7 +181,10 @@ def test_a_fork_has_the_branch_so_far_and_its_files(qtbot, window, tmp_path):
     qtbot.waitUntil(lambda: not window.sources.page.image.isNull())
     assert window.transcript.isVisible() and window.dock.isVisible()
     session.messages.fork(first.path()[1])
-    assert contents(window) == ["Tea", "Green."] and window.documents.attached()[0].name == "lease.pdf"
+    assert contents(window) == ["Tea", "Green."] and not window.documents.attached()
+    session.open_chat.open(first.id)
+    session.messages.fork(first.path()[4])
+    assert window.documents.attached()[0].name == "lease.pdf"
     session.messages.duplicate(first.id)
     assert len(contents(window)) == len(first.path()) == 6 and session.chat.nodes.keys().isdisjoint(first.nodes)
 

@@ -64,6 +64,8 @@ def chat_from(data: Any) -> Chat:
     """A conversation in any of the formats. Raises ValueError."""
     chat = _reader_of(data)(data)
     chat.named = bool(data.get("named", True))
+    if not (chat.title and "titled_from" in data):  # other apps make a title from the first message too
+        chat.titled_from = next(iter(chat.nodes), None)
     chat.title = chat.title or next((title_from(node.content) for node in chat.nodes.values()), "")
     # A file must never decide that a chat's text leaves this machine.
     chat.settings = chat.settings.with_reach_of(ChatSettings())

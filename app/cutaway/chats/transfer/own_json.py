@@ -32,6 +32,7 @@ def write(chat: Chat) -> dict[str, Any]:
         "settings": chat.settings.to_json(),
         "messages": system + [{"role": node.role, "content": node.content} for node in chat.path()],
         "leaf": places.get(chat.leaf or 0),
+        "titled_from": places.get(chat.titled_from or 0),
         "tree": [
             {
                 "parent": places.get(node.parent or 0),
@@ -100,9 +101,10 @@ class _Conversation(Record):
     messages: tuple[dict[str, Any], ...]
     tree: tuple[_Message, ...] | None = None
     leaf: int | None = None
+    titled_from: int | None = None
 
 
-def _add_tree(chat: Chat, tree: tuple[_Message, ...], leaf: int | None) -> None:
+def _add_tree(chat: Chat, tree: tuple[_Message, ...], leaf: int | None, titled_from: int | None) -> None:
     nodes = [message.node(chat) for message in tree]
     ids = {place: node.id for place, node in enumerate(nodes)}
     for node, message in zip(nodes, tree, strict=True):
@@ -114,6 +116,7 @@ def _add_tree(chat: Chat, tree: tuple[_Message, ...], leaf: int | None) -> None:
             node.parent = nodes[message.parent].id
     if leaf is not None and 0 <= leaf < len(nodes):
         chat.leaf = nodes[leaf].id
+    chat.titled_from = None if titled_from is None else ids.get(titled_from)
     chat.restore(nodes)
 
 
@@ -150,5 +153,5 @@ def read(data: dict[str, Any]) -> Chat:
     if conversation.tree is None:
         _add_messages(chat, conversation.messages)
     else:
-        _add_tree(chat, conversation.tree, conversation.leaf)
+        _add_tree(chat, conversation.tree, conversation.leaf, conversation.titled_from)
     return chat

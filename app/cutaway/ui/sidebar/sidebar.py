@@ -209,9 +209,11 @@ class Sidebar(QFrame):
             self.rename(chat.id, chat.title)
 
     def rename(self, chat: str, title: str) -> None:
-        dialogs.ask_line(
-            self, "Rename chat", title, lambda text: self._session.chats.change(chat, title=text, named=True)
-        )
+        def renamed(text: str) -> None:
+            if text != title:  # or a title that was made from a message would pass for the person's
+                self._session.chats.change(chat, title=text, named=True, titled_from=None)
+
+        dialogs.ask_line(self, "Rename chat", title, renamed)
 
     def _add_exports(self, menu: Menu, ids: Sequence[str]) -> None:
         exports = menu.submenu("Export As")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -11,8 +11,9 @@ from PySide6.QtWidgets import QWidget
 
 from ...chats.transfer import exporting
 from ...chats.transfer.importing import Report, import_paths
-from ...errors import explain
+from ...errors import StorageError, explain
 from ...storage import paths
+from ...waiting import Cancel
 from ..state.notices import Notice
 from ..state.session import Session
 from ..state.worker import Follower
@@ -29,10 +30,11 @@ class Transfer(QObject):
         self._window = window
         self._chats = session.chats
         self._notices = session.notices
-        self._cancelled = False
+        self._deletions = session.deletions
+        self._cancel = Cancel()
 
     def cancel(self) -> None:
-        self._cancelled = True
+        self._cancel.stop()
 
     def choose_import(self, *, folder: bool = False) -> None:
         kinds = "" if folder else "Chat exports (*.zip *.json *.jsonl)"
@@ -40,13 +42,18 @@ class Transfer(QObject):
 
     def import_files(self, files: list[Path]) -> None:
         report = Report()
-        self._cancelled = False
+        self._cancel = cancel = Cancel()
+        # An import may hold a chat that was just deleted, and only what is in the file is to come back.
+        self._deletions.make_final()
+        erase = self._deletions.round_of_erasing()
 
         def work() -> Iterator[float]:
+            with suppress(StorageError):  # which the window tells of
+                erase()
             with closing(self._chats.saved.another()) as store:
                 for fraction in import_paths(store, files, report):
                     yield fraction
-                    if self._cancelled:
+                    if cancel.stopped:
                         return
 
         def advanced(fractions: list[float]) -> None:
@@ -56,6 +63,7 @@ class Transfer(QObject):
             )
 
         def ended(error: Exception | None) -> None:
+            self._chats.look_for_outside_changes()
             self._chats.changed.emit()
             text = explain(error) if error else report.problems[0] if report.failed else report.summary()
             details = ("Details", lambda: dialogs.show_text(self._window, "Skipped", "\n\n".join(report.problems)))

@@ -1,4 +1,4 @@
-"""What the window says of chats that the disk has not taken: a notice while it lasts, and a question on quitting."""
+"""Chats and deletions that the disk has not taken: a notice while that lasts, and a question on quitting."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from ...errors import explain
 from ...storage import paths
 from ...text.wording import count
 from ..state.chat_list import ChatList
+from ..state.deletions import Deletions
 from ..state.notices import Notice
 from ..widgets import dialogs
 from ..widgets.parts import Button, label
@@ -18,13 +19,24 @@ from ..widgets.parts import Button, label
 _MOST_NAMED = 3
 
 
-def storage_notice(chats: ChatList) -> Notice | None:
-    if not chats.problem:
+def storage_notice(chats: ChatList, deletions: Deletions) -> Notice | None:
+    if not (text := chats.problem or deletions.problem):
         return None
-    text = chats.problem
     if chats.unsaved:
         text += f" Cutaway is holding {count(len(chats.unsaved), 'unsaved chat')}, and keeps trying."
-    return Notice(text, ("Try Again", chats.try_again))
+    if deletions.problem:
+        text += " What you deleted is not erased from the disk yet. Cutaway finishes that as soon as it can."
+
+    def try_again() -> None:
+        chats.try_again()
+        deletions.erase()
+
+    return Notice(text, ("Try Again", try_again))
+
+
+def confirm_losing_deletions(parent: QWidget, quit_now: Callable[[], object]) -> None:
+    text = "The disk has no room even for a note of it. If you quit now, what you deleted comes back."
+    dialogs.confirm(parent, "A deletion could not be saved", text, "Quit Anyway", quit_now)
 
 
 class QuitSheet(dialogs.Sheet):

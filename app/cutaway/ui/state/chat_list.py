@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Engine
-
+from ...chats import erasing
+from ...chats.ledger import Deletion
 from ...chats.listing import Summary
 from ...chats.store import Store
 from ...chats.tree import Chat, Node
@@ -26,6 +26,7 @@ class ChatList(QObject):
 
     changed = Signal()
     changed_outside = Signal()
+    grown_outside = Signal()  # an import has added to a chat that is in use
     deleted_outside = Signal(str)  # a command has erased this chat
 
     def __init__(self, parent: QObject, notices: Notices) -> None:
@@ -36,6 +37,8 @@ class ChatList(QObject):
         self.unsaved: dict[str, Chat] = {}
         self.problem = ""  # why the database cannot be used just now
         self._in_use: WeakValueDictionary[str, Chat] = WeakValueDictionary()
+        self._hidden: WeakValueDictionary[str, Chat] = WeakValueDictionary()  # those that Undo still holds
+        self.brought_back: set[str] = set()  # by Undo, though the database may still have them as deleted
         self._on_disk: set[str] = set()  # as far as this window knows
         self._is_open = False
         self._file_identity: int | None = None
@@ -120,8 +123,15 @@ class ChatList(QObject):
             self._open_database()
             if self._is_deleted_outside(chat.id):
                 return
+        store = self.store_of(chat)
+        if chat.id in self.brought_back:
+            store.restore(chat.id)
+            self.brought_back.remove(chat.id)
         is_behind = chat.id in self.unsaved
-        self.store_of(chat).save(chat, list(chat.nodes.values()) if is_behind else nodes)
+        # Work that ends late may still hold a message that has been deleted.
+        store.save(
+            chat, list(chat.nodes.values()) if is_behind else [node for node in nodes if node.id in chat.nodes]
+        )
         self.unsaved.pop(chat.id, None)
         self._remember(chat)
 
@@ -183,32 +193,42 @@ class ChatList(QObject):
 
     # Deleting, and what other processes do
 
-    def hide(self, chat: Chat) -> None:
-        """Take a chat off the list, to be erased later. Raises StorageError if the disk does not allow it."""
-        try:
-            self.store_of(chat).hide(chat.id)
-        except StorageError:
-            if chat.id in self._on_disk:
-                raise
-        self._drop(chat.id)
+    def delete(self, chat: Chat, *deletions: Deletion) -> None:
+        """A chat leaves the list, and its messages and files leave it. That holds whatever the disk allows."""
+        store = self.store_of(chat)
+        store.ledger.add(*deletions)
+        for deletion in deletions:
+            if deletion.kind == "chat":
+                self._drop(chat.id)
+            else:
+                self.withdraw(erasing.carry_out(chat, deletion).messages)
+
+    def settle(self) -> None:
+        """After one or more deletions."""
+        for store in (self.private, self.saved):
+            with suppress(StorageError):  # whoever finishes them tells of it
+                store.settle()
         self.changed.emit()
 
     def bring_back(self, chat: Chat) -> None:
         chat.deleted = False
+        self.brought_back.add(chat.id)
+        self.store_of(chat).ledger.remove(Deletion("chat", chat.id))
         self.save(chat, list(chat.nodes.values()))
 
-    def withdraw_from_others(self, messages: Collection[int], engine: Engine) -> None:
-        """Out of the chats in memory that recalled them, which could otherwise put their text in a cache again."""
-        for chat in self.in_use():
-            if chat.nodes.keys().isdisjoint(messages) and (replies := chat.withdraw(messages)):
-                engine.forget(chat.id)
-                self.save(chat, replies)
+    def withdraw(self, messages: Collection[int]) -> None:
+        """Out of the other chats in memory that recalled them, which could otherwise put them in a cache again."""
+        for chat in (*self.in_use(), *self._hidden.values()):
+            if chat.nodes.keys().isdisjoint(messages) and erasing.withdraw(chat, messages):
+                self.store_of(chat).ledger.add(Deletion.of_remains(chat.id))
 
     def _drop(self, chat_id: str) -> None:
         self._on_disk.discard(chat_id)
+        self.brought_back.discard(chat_id)
         self.unsaved.pop(chat_id, None)
         if chat := self._in_use.pop(chat_id, None):
             chat.deleted = True
+            self._hidden[chat_id] = chat
 
     def _follow_repair(self) -> None:
         """A repaired file may lack what is still in memory: that is saved again, not taken for deleted."""
@@ -230,6 +250,19 @@ class ChatList(QObject):
         self.deleted_outside.emit(chat_id)
         return True
 
+    def _take_imported(self, chat: Chat) -> None:
+        if chat.id in self.unsaved or self.saved.message_ids(chat.id) <= chat.nodes.keys():
+            return
+        stored = self.saved.load(chat.id)
+        if stored.nodes.keys() <= chat.nodes.keys():
+            return
+        for node in stored.nodes.values():
+            chat.nodes.get(node.id, node).parent = node.parent
+        chat.nodes = {number: chat.nodes.get(number, node) for number, node in stored.nodes.items()} | chat.nodes
+        chat.leaf = stored.leaf
+        chat.updated = stored.updated
+        self.grown_outside.emit()
+
     def look_for_outside_changes(self) -> None:
         """The commands import and delete while the window is open."""
         try:
@@ -239,7 +272,8 @@ class ChatList(QObject):
                 return
             self._revision = revision
             for chat_id in list(self._on_disk):
-                self._is_deleted_outside(chat_id)
+                if not self._is_deleted_outside(chat_id) and (chat := self._in_use.get(chat_id)):
+                    self._take_imported(chat)
         except StorageError:
             return  # the next save reports it
         self.changed_outside.emit()

@@ -1,16 +1,21 @@
-"""Deleting chats: hidden at once, and erased when Undo has had its time."""
+"""Deleting chats, messages and versions. Each is out of sight at once, and erased in the background until that is done."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
 
 from PySide6.QtCore import QObject, QSignalBlocker, QTimer, Signal
 
-from ...answering.erase import erase_chats
+from cutaway_engine import EngineError
+
+from ...answering.erase import hide_deleted_files
 from ...answering.services import Services
+from ...chats.ledger import Deletion
 from ...chats.tree import Chat
-from ...errors import StorageError
+from ...errors import StorageError, explain
 from ...teaching import adapters
 from ...text.wording import count
+from . import chat_list
 from .chat_list import ChatList
 from .notices import Notice, Notices
 from .worker import Follower
@@ -18,10 +23,18 @@ from .worker import Follower
 UNDO_SECONDS = 15
 
 
-class Deletions(QObject):
-    """Owns the chats that can still be brought back."""
+def lasting_lesson(chats: Collection[str]) -> str:
+    """What deleting cannot reach, as a sentence to add."""
+    taught = adapters.taught_by(chats)
+    return f" What it taught stays in the adapter “{taught[0]}”, until that is deleted." if taught else ""
 
-    deleted = Signal(str)
+
+class Deletions(QObject):
+    """Owns the chats that can still be brought back, and the erasing of all else that the ledgers hold."""
+
+    deleted = Signal(str)  # a chat
+    erased = Signal()  # messages have left a chat, or what a chat recalled
+    changed = Signal()  # a round of erasing has ended
 
     def __init__(self, parent: QObject, services: Services, chats: ChatList, notices: Notices) -> None:
         super().__init__(parent)
@@ -29,38 +42,36 @@ class Deletions(QObject):
         self._chats = chats
         self._notices = notices
         self._undoable: list[list[Chat]] = []
-        self._waiting: set[str] = set()  # a chat that has no row may still have a cache and attachments
+        self._is_wanted_again = False
+        self.is_erasing = False
+        self.problem = ""  # why something that was deleted is not erased yet
         self.timer = QTimer(self, singleShot=True, interval=UNDO_SECONDS * 1000)
-        self.timer.timeout.connect(self._erase_in_background)
-        self.timer.start()  # for what a crash left half deleted
+        self.timer.timeout.connect(self.make_final)
+        self._retry = QTimer(self, singleShot=True)
+        self._retry.timeout.connect(self.erase)
+        self._retry.start(0)  # for what a kill or a full disk cut short
+        self._hide_files()
         chats.deleted_outside.connect(self._erase_what_is_left)
 
-    def _hide(self, chat_id: str) -> Chat | None:
-        if chat := self._chats.get(chat_id):
-            with self._notices.guard():
-                self._chats.hide(chat)
-                self._waiting.add(chat.id)
-                self.timer.start()
-                return chat
-        return None
+    # Deleting
 
     def delete(self, *chat_ids: str, quietly: bool = False) -> None:
         """One Undo brings them all back."""
-        with QSignalBlocker(self._chats):
-            hidden = list(filter(None, map(self._hide, chat_ids)))
-        self._chats.changed.emit()
-        if hidden and not quietly:
+        hidden = list(filter(None, map(self._chats.get, chat_ids)))
+        for chat in hidden:
+            self._chats.delete(chat, Deletion("chat", chat.id))
+        self._chats.settle()
+        if quietly:
+            self.erase()
+        elif hidden:
             self._undoable.append(hidden)
+            self.timer.start()
             for chat in hidden:
                 self.deleted.emit(chat.id)
             what = count(len(hidden), "chat") if hidden[1:] else f"“{hidden[0].title or 'New chat'}”"
-            undo = ("Undo", self.undo)
-            taught = adapters.taught_by([chat.id for chat in hidden])
-            lasting = (
-                f" What it taught stays in the adapter “{taught[0]}”, until that is deleted." if taught else ""
-            )
+            text = f"Deleted {what}.{lasting_lesson([chat.id for chat in hidden])}"
             self._notices.tell(
-                Notice(f"Deleted {what}.{lasting}", undo, is_error=False, seconds=UNDO_SECONDS, is_lasting=True)
+                Notice(text, ("Undo", self.undo), is_error=False, seconds=UNDO_SECONDS, is_lasting=True)
             )
 
     def undo(self) -> None:
@@ -68,42 +79,101 @@ class Deletions(QObject):
             self._notices.clear()
             with QSignalBlocker(self._chats):
                 for chat in self._undoable.pop():
-                    self._waiting.discard(chat.id)
-                    self._chats.bring_back(chat)
+                    if not self._is_imported_again(chat):
+                        self._chats.bring_back(chat)
             self._chats.changed.emit()
 
-    def _erase(self, saved: set[str], others: set[str]) -> Iterator[None]:
-        services = self._services
-        erase_chats(others, self._chats.private, services.documents, services.engine)
-        if saved:
-            with closing(self._chats.saved.another()) as store:  # so that the window can go on reading
-                erase_chats(saved, store, services.documents, services.engine)
-        yield
+    def _is_imported_again(self, chat: Chat) -> bool:
+        with suppress(StorageError):
+            return self._chats.store_of(chat).has(chat.id)
+        return False
 
-    def _erase_in_background(self) -> None:
-        store = self._chats.saved
-        saved: set[str] = set()
-        others = self._waiting
-        with suppress(StorageError):  # the list tells of it, and the rows are found the next time
-            saved = set(store.deleted()) - self._chats.unsaved.keys()
-            others = {chat for chat in others - saved if not store.has(chat)}  # an import may bring one back
+    def make_final(self) -> None:
+        """Undo has had its time."""
+        self.timer.stop()
         messages = {message for chats in self._undoable for chat in chats for message in chat.nodes}
-        self._chats.withdraw_from_others(messages, self._services.engine)
         self._undoable.clear()
-        self._waiting = set()
-        Follower(self, self._erase(saved, others), on_end=self._notices.report)
+        if messages:
+            self._chats.withdraw(messages)
+            self.erased.emit()
+        self.erase()
+
+    def delete_from(self, chat: Chat, *deletions: Deletion) -> None:
+        """Messages, versions and files. There is no Undo."""
+        self._chats.delete(chat, *deletions)
+        self._hide_files()
+        self._chats.settle()
+        self.erased.emit()
+        self.erase()
+
+    def withdraw(self, messages: Collection[int]) -> None:
+        """Take messages out of the other chats that recalled them, and out of those chats' caches."""
+        self._chats.withdraw(messages)
+        with self._notices.guard():
+            self._chats.saved.withdraw(messages)
+        if self._chats.saved.ledger.pending("remains"):
+            self.erased.emit()
+            self.erase()
+
+    def _hide_files(self) -> None:
+        for store in (self._chats.private, self._chats.saved):
+            for chat in {deletion.chat for deletion in store.ledger.pending("file")}:
+                with suppress(StorageError):  # then they cannot be read either
+                    hide_deleted_files(self._services.documents, store, chat)
 
     def _erase_what_is_left(self, chat_id: str) -> None:
         """A command cannot reach this process's caches."""
-        self._waiting.add(chat_id)
-        if not self._undoable:
-            self.timer.stop()
-            self._erase_in_background()
+        self._chats.saved.ledger.add(Deletion("chat", chat_id))
+        self.erase()
+
+    # Erasing
+
+    def round_of_erasing(self) -> Callable[[], None]:
+        """Work for another thread, which erases all that is final now."""
+        chats = self._chats
+        spared = {chat.id for group in self._undoable for chat in group} | chats.brought_back
+        private = chats.private.deleted() - spared
+        saved = {deletion.chat for deletion in chats.saved.ledger.pending("chat")}
+        with suppress(StorageError):  # the list of chats tells of it
+            saved = chats.saved.deleted()
+        saved -= spared
+
+        def work() -> None:
+            self._services.eraser.finish(chats.private, private)
+            if saved or any(deletion.kind != "chat" for deletion in chats.saved.ledger.pending()):
+                with closing(chats.saved.another()) as store:  # so that the window can go on reading
+                    self._services.eraser.finish(store, saved)
+
+        return work
+
+    def erase(self) -> None:
+        self._retry.stop()
+        self._is_wanted_again = self.is_erasing
+        if self.is_erasing:
+            return
+        self.is_erasing = True
+        started = time.monotonic()
+        work = self.round_of_erasing()
+
+        def steps() -> Iterator[None]:
+            yield work()
+
+        def ended(error: Exception | None) -> None:
+            self.is_erasing = False
+            self.problem = explain(error) if error else ""
+            self.changed.emit()
+            if self._is_wanted_again:
+                self.erase()
+            elif error:  # a database that is held makes each try wait, and other writers with it
+                self._retry.start(round(1000 * max(chat_list.RETRY_SECONDS, 5 * (time.monotonic() - started))))
+
+        Follower(self, steps(), on_end=ended)
 
     def finish(self) -> None:
-        """Before the engine closes, since their caches go too."""
+        """Before the engine closes, since their caches go too. What fails now is finished at the next launch."""
         self._chats.look_for_outside_changes()
-        self.timer.stop()
-        self._erase_in_background()
+        self.make_final()
         for follower in self.findChildren(Follower):
             follower.wait()
+        with suppress(StorageError, EngineError, OSError):
+            self.round_of_erasing()()

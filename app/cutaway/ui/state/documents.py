@@ -11,7 +11,7 @@ from cutaway_engine import Job, Prepared
 
 from ...chats.tree import Chat, title_from
 from ...documents import indexing
-from ...documents.index import File, Index
+from ...documents.index import File, Index, text_fact
 from ...documents.indexing import Progress
 from ...documents.readers import pictures, reading
 from ...errors import explain
@@ -48,6 +48,8 @@ class DocumentsState(QObject):
         self._look.start()
         QTimer.singleShot(3000, self, self.refresh_all)
         session.open_chat.opened.connect(self._catch_up)
+        session.deletions.erased.connect(self.changed)
+        session.deletions.deleted.connect(self._stop_attaching_to)
 
     @property
     def has_embedder(self) -> bool:
@@ -117,12 +119,21 @@ class DocumentsState(QObject):
 
     def stop_attaching(self) -> None:
         """The files that were read to their end stay."""
-        for key in self.library.reading.get(self.session.chat.id, set()).copy():
+        self._stop_attaching_to(self.session.chat.id)
+
+    def _stop_attaching_to(self, chat_id: str) -> None:
+        for key in self.library.reading.get(chat_id, set()).copy():
             self._cancel_of(key).stop()
 
     def stop_reading(self, name: str) -> None:
         """Until the collection is next refreshed by hand, or Cutaway is opened again."""
         self._cancel_of(("collection", name)).stop()
+
+    def _index_to_add_to(self, chat: Chat) -> Index:
+        self.session.services.eraser.finish_files(self.session.chats.store_of(chat), chat.id)
+        index = self.library.attachments(chat.id, private=chat.private, create=True)
+        assert index
+        return index
 
     def _attach_documents(self, roots: Sequence[Path]) -> None:
         session = self.session
@@ -134,8 +145,7 @@ class DocumentsState(QObject):
 
         def read() -> Iterator[Progress]:
             try:
-                index = self.library.attachments(chat.id, private=chat.private, create=True)
-                assert index
+                index = self._index_to_add_to(chat)
                 mine = {str(root.absolute()) for root in roots}
                 index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
                 try:
@@ -174,14 +184,14 @@ class DocumentsState(QObject):
         """It is kept as it was pasted too, so that it can be turned back."""
         chat = self.session.chat
         key = object()
+        sent = {name for node in chat.nodes.values() for name in node.info.attachments}
         chat.title = chat.title or title_from(text)
         self.session.chats.save(chat)
 
         def read() -> Iterator[Progress]:
             try:
-                index = self.library.attachments(chat.id, private=chat.private, create=True)
-                assert index
-                yield from indexing.add_pasted(index, text)
+                index = self._index_to_add_to(chat)
+                yield from indexing.add_pasted(index, text, sent)
             finally:
                 self.library.reading[chat.id].discard(key)
 
@@ -197,7 +207,7 @@ class DocumentsState(QObject):
     def turn_back(self, path: str) -> None:
         with self.session.notices.guard():
             if index := self.session.services.attachments(self.session.chat):
-                self.session.open_chat.restore_draft(self.session.chat, index.fact(indexing.text_fact(path), ""))
+                self.session.open_chat.restore_draft(self.session.chat, index.fact(text_fact(path), ""))
                 self.detach(path)
 
     def attaching(self) -> Progress | None:
@@ -206,15 +216,18 @@ class DocumentsState(QObject):
         return next((self.progress[key] for key in keys if key in self.progress), None)
 
     def detach(self, path: str) -> None:
+        """It is no longer searched. The passages that replies were given stay with them."""
+        chat = self.session.chat
+
         def remove() -> Iterator[Progress]:
-            if index:
-                index.remove(path)
-                index.set_fact(indexing.text_fact(path), "")
-                index.scrub()
+            if index := self.session.services.attachments(chat):
+                index.erase([path])
             yield from ()
 
-        index = self.session.services.attachments(self.session.chat)
-        self._run(("detach", path), remove)
+        if not (chat.nodes or chat.named):  # its title is a file's name, or a paste's first words
+            self.session.chats.change(chat.id, title="")
+        key = ("detach", chat.id, path)
+        self._run(key, remove, lambda: self.session.notices.warn(self.problems.pop(key)))
 
     def refresh(self, name: str, then: Callable[[], object] = bool) -> None:
         def read() -> Iterator[Progress]:

@@ -1,66 +1,67 @@
 """Deleting messages, and making a new chat from an old one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
-from PySide6.QtCore import QObject
-
-from ...answering.erase import erase_messages
 from ...answering.services import Services
-from ...chats import editing
+from ...chats import editing, erasing
+from ...chats.ledger import Deletion
 from ...chats.tree import Chat, Node
 from .chat_list import ChatList
+from .deletions import Deletions
 from .notices import Notices
 from .open_chat import OpenChat
 from .replies import Replies
-from .worker import Follower
 
 
-class Messages(QObject):
+def deletion_of(chat: Chat, node: Node, *, whole_version: bool) -> Deletion:
+    return Deletion("version" if whole_version else "message", chat.id, str(node.id))
+
+
+class Messages:
     """Carries those changes out, and saves them."""
 
     def __init__(
         self,
-        parent: QObject,
         services: Services,
         chats: ChatList,
+        deletions: Deletions,
         open_chat: OpenChat,
         replies: Replies,
         notices: Notices,
     ) -> None:
-        super().__init__(parent)
         self._services = services
         self._chats = chats
+        self._deletions = deletions
         self._open = open_chat
         self._replies = replies
         self._notices = notices
 
-    def delete(self, node: Node, *, whole_version: bool) -> None:
+    def files_of(self, chat: Chat, messages: Collection[int]) -> list[str]:
+        """The paths of the files that came with these messages, and with no other."""
+        attached = []
+        with self._notices.guard():
+            index = self._services.attachments(chat)
+            attached = [file.path for file in index.files()] if index else []
+        return erasing.files_of(chat, messages, attached)
+
+    def _delete(self, chat: Chat, deletion: Deletion, keeps_files: bool) -> None:
+        files = [] if keeps_files else self.files_of(chat, erasing.messages_of(chat, deletion))
+        self._deletions.delete_from(chat, *(Deletion.of_file(chat.id, path) for path in files), deletion)
+
+    def delete(self, node: Node, *, whole_version: bool, keeps_files: bool = False) -> None:
+        """Of the open chat. A reply that is being written there is stopped first, since it has the message too."""
         chat = self._open.chat
-        if self._replies.turn and self._replies.turn.chat is chat:
-            self._notices.warn("A reply is still being written in this chat. Stop it first.")
-            return
-        if not (self._open.is_still_there() and node.id in chat.nodes):
-            return
-        ids = (editing.version_of if whole_version else editing.message_of)(chat, node)
-        changed = editing.remove(chat, ids)
-        self._chats.withdraw_from_others(ids, self._services.engine)
-        self._open.branch_changed.emit()
-
-        def erase() -> Iterator[None]:
-            erase_messages(chat, ids, changed, self._chats.store_of(chat), self._services.engine)
-            yield
-
-        def ended(error: Exception | None) -> None:
-            self._notices.report(error)
-            self._chats.changed.emit()
-
-        Follower(self, erase(), on_end=ended)
+        if self._open.is_still_there() and node.id in chat.nodes:
+            deletion = deletion_of(chat, node, whole_version=whole_version)
+            self._replies.after_stopping(chat, partial(self._delete, chat, deletion, keeps_files))
 
     def _open_copy(self, chat: Chat, nodes: Sequence[Node], mark: str) -> None:
-        made = editing.copy(chat, nodes, f"{chat.title or 'New chat'} ({mark})")
+        made = editing.copy(chat, nodes, mark)
         self._chats.save(made, list(made.nodes.values()))
+        left_behind = self.files_of(chat, chat.nodes.keys() - {node.id for node in nodes})
         with self._notices.guard():
-            self._services.documents.copy_attachments(chat.id, made.id, private=chat.private)
+            self._services.documents.copy_attachments(chat.id, made.id, left_behind, private=chat.private)
         self._open.open(made.id)
 
     def fork(self, node: Node) -> None:

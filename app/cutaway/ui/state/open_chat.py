@@ -50,6 +50,9 @@ class OpenChat(QObject):
         self._edited = QTimer(self, singleShot=True, interval=500)
         self._edited.timeout.connect(self.save)
         deletions.deleted.connect(self._leave)
+        for signal in (deletions.erased, chats.grown_outside):
+            signal.connect(self.branch_changed)
+            signal.connect(self.version_shown)
         chats.deleted_outside.connect(self._leave_with_draft)
 
     # Which chat
@@ -59,10 +62,11 @@ class OpenChat(QObject):
         return bool(chat.nodes or chat.unsent or chat.unsent_pictures or has_own_prompt)
 
     def _is_empty(self, chat: Chat) -> bool:
-        if self._has_writing(chat):
+        if self._has_writing(chat) or self._services.documents.reading.get(chat.id):
             return False
         with self._notices.guard():
-            return self._services.attachments(chat) is None
+            index = self._services.attachments(chat)
+            return not (index and (index.files() or index.fact("pending")))
         return False
 
     def _show(self, chat: Chat) -> None:

@@ -1,18 +1,16 @@
 """Recall, as the window runs it: embedding in the background, and what a person can do to a recalled message."""
 
-from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 from PySide6.QtCore import QObject, QTimer
 
-from ...answering.erase import withdraw_messages
 from ...answering.services import Services
 from ...chats.recalled import Recalled
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node, remembered_from
 from ...errors import StorageError
 from .chat_list import ChatList
-from .notices import Notices
+from .deletions import Deletions
 from .open_chat import OpenChat
 from .replies import Replies
 from .worker import Follower
@@ -28,15 +26,15 @@ class RecallState(QObject):
         parent: QObject,
         services: Services,
         chats: ChatList,
+        deletions: Deletions,
         open_chat: OpenChat,
         replies: Replies,
-        notices: Notices,
     ) -> None:
         super().__init__(parent)
         self._services = services
         self._chats = chats
         self._open = open_chat
-        self._notices = notices
+        self._deletions = deletions
         self.is_embedding = False
         self._cancel = services.closing.child()
         open_chat.opened.connect(lambda: self._cancel.stop())
@@ -46,8 +44,9 @@ class RecallState(QObject):
             signal.connect(self._soon.start)
         for name in ("recall", "recall_all_chats", "recall_folders", "embedder"):
             services.preferences.watch(name, self._soon.start)
-        replies.edited.connect(lambda node: self.withdraw({node.id}))
-        chats.changed_outside.connect(self._drop_what_was_erased)
+        replies.edited.connect(lambda node: deletions.withdraw({node.id}))
+        for signal in (chats.changed_outside, replies.idle):
+            signal.connect(self._drop_what_was_erased)
 
     def catch_up(self) -> None:
         chat = self._open.chat
@@ -77,18 +76,8 @@ class RecallState(QObject):
         self._services.recaller.index_of(self._chats.saved).forget_branches()
         self._open.branch_changed.emit()
 
-    def withdraw(self, messages: Collection[int]) -> None:
-        """Take messages out of the other chats that recalled them."""
-        self._chats.withdraw_from_others(messages, self._services.engine)
-
-        def work() -> Iterator[None]:
-            withdraw_messages(messages, self._chats.saved, self._services.engine)
-            yield
-
-        Follower(self, work(), on_end=self._notices.report)
-
     def _drop_what_was_erased(self) -> None:
-        """A command cannot reach the chats that this window holds."""
+        """A command cannot reach the chats that this window holds, and a turn may have recalled it a moment before."""
         with suppress(StorageError):
             erased = {
                 found.message
@@ -98,8 +87,7 @@ class RecallState(QObject):
                 if found.chat and not self._chats.saved.filled(chat, found)
             }
             if erased:
-                self._chats.withdraw_from_others(erased, self._services.engine)
-                self._open.branch_changed.emit()
+                self._deletions.withdraw(erased)
 
 
 def _may_forget(chat: Chat) -> bool:

@@ -12,9 +12,12 @@ from cutaway_engine import Event, Picture, TooLongError
 from ...answering.changes import Changed
 from ...answering.services import Services
 from ...answering.turn import Turn
+from ...chats import titles
 from ...chats.editing import reply_before
+from ...chats.ledger import Deletion
 from ...chats.reply_info import ReplyInfo
-from ...chats.tree import Chat, Node, title_from
+from ...chats.tree import Chat, Node
+from ...errors import StorageError
 from ...settings import ChatSettings, varied
 from .chat_list import ChatList
 from .model import ModelState
@@ -54,7 +57,7 @@ class Replies(QObject):
         self._notices = notices
         self.turn: Turn | None = None
         self._busy = Notice("A reply is still being written.", ("Stop It", self.stop), is_error=False, seconds=6)
-        self._afterwards: Callable[[], object] = bool  # what waits for the running reply to stop
+        self._afterwards: list[Callable[[], object]] = []  # what waits for the running reply to stop
         model.changed.connect(self._note_loading)
         open_chat.settings_changed.connect(self._steer)
         self._sampling = open_chat.chat.settings.sampling  # the running chat's, when it was last looked at
@@ -70,21 +73,24 @@ class Replies(QObject):
 
     def _discard(self, chat: Chat, leaf: Node) -> None:
         chat.remove_leaf(leaf)
-        with self._notices.guard():
-            self._chats.store_of(chat).remove_node(leaf)
+        store = self._chats.store_of(chat)
+        try:
+            store.remove_node(leaf)
+        except StorageError:  # or it would be back at the next launch
+            store.ledger.add(Deletion("message", chat.id, str(leaf.id)))
 
     def ask(self, chat: Chat, text: str, parent: int | None, pictures: tuple[Picture, ...] = ()) -> None:
         shown = chat.leaf
         question = chat.add(Node("user", text, parent, pictures=pictures))
         if not (chat.title and (chat.named or len(chat.nodes) > 1)):
-            chat.title = title_from(text) or "A picture"
+            titles.take_from(chat, question)
 
         def take_back() -> None:
             self._discard(chat, chat.path()[-1])
             self._discard(chat, question)
             chat.leaf = shown
-            if not chat.nodes:
-                chat.title = ""
+            if chat.titled_from == question.id:
+                titles.take_from(chat, next(iter(chat.path()), None))
             self._open.restore_draft(chat, text, pictures)
 
         self._start(chat, chat.add(Node("assistant", parent=question.id)), chat.settings, refused=take_back)
@@ -104,6 +110,8 @@ class Replies(QObject):
         if reply.parent is None or not self._can_start():
             return
         chat = self._open.chat
+        if reply.id not in chat.nodes:
+            return
         if not (reply.content or reply.reasoning or reply.id in chat.children()):
             self._discard(chat, reply)
         self._start(chat, chat.add(Node("assistant", parent=reply.parent)), settings or chat.settings, whole=whole)
@@ -134,8 +142,7 @@ class Replies(QObject):
         if reply.id not in chat.nodes:
             return
         if self.turn and self.turn.reply is reply:
-            self._afterwards = partial(self.branch, reply, index, token)
-            self.stop()
+            self.after_stopping(chat, partial(self.branch, reply, index, token))
         elif self._open.is_still_there() and self._can_start():
             settings = replace(self._open.settings_for(reply), server="")
             self._start(chat, chat.add(reply_before(reply, index)), settings, next_token=token)
@@ -217,10 +224,14 @@ class Replies(QObject):
                 self.window_too_small.emit(str(error))
         self.ended.emit(turn)
         self._open.branch_changed.emit()
-        afterwards = self._afterwards
-        self._afterwards = bool
-        afterwards()
+        self._go_on()
         self.idle.emit()
+
+    def _go_on(self) -> None:
+        while self._afterwards and self.turn is None:
+            self._afterwards.pop(0)()
+        if self._afterwards:  # one of them has started another reply
+            self.stop()
 
     def _note_loading(self) -> None:
         if self.turn and self._model.phase == "ready" and not self.turn.recording.loading_s:
@@ -240,6 +251,23 @@ class Replies(QObject):
     def stop_in(self, chat_id: str) -> None:
         if self.turn and self.turn.chat.id == chat_id:
             self.stop()
+
+    def after_stopping(self, chat: Chat, work: Callable[[], object]) -> None:
+        """At once, unless a reply is being written in that chat."""
+        if self.turn and self.turn.chat is chat:
+            self._afterwards.append(work)
+            self.stop()
+        else:
+            work()
+
+    def finish(self) -> None:
+        """For quitting: end the reply, and do what waits for that."""
+        while self.turn:
+            self.stop()
+            for follower in self.findChildren(Follower):
+                follower.wait()
+            self.turn = None
+            self._go_on()
 
     def toggle_pause(self) -> None:
         if self.turn:

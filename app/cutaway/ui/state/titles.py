@@ -3,7 +3,7 @@
 from PySide6.QtCore import QObject
 
 from ...answering.services import Services
-from ...answering.titles import title_of, title_request
+from ...answering.titles import source_of_title, title_of, title_request
 from ...answering.turn import Turn
 from .chat_list import ChatList
 from .model import ModelState
@@ -22,16 +22,20 @@ class Titles(QObject):
     def name_after(self, turn: Turn) -> None:
         chat = turn.chat
         is_due = not (chat.named or turn.settings.server) and turn.reply.status in ("done", "length")
-        if not (is_due and self._services.preferences.auto_titles and self._model.info):
+        model = self._model.info
+        if not (is_due and self._services.preferences.auto_titles and model and model.has_template):
             return
-        if (request := title_request(chat, self._model.info)) is None:
+        if (source := source_of_title(chat)) is None:
             return
-        job = self._services.engine.generate(request)
+        job = self._services.engine.generate(title_request(source.content))
 
         def named(error: Exception | None) -> None:
-            if not error and not chat.named and job.result().reason != "cancelled":
-                chat.title = title_of(job.result()) or chat.title
-                chat.named = True
-                self._chats.save(chat)
+            if error or chat.named or source.id not in chat.nodes or job.result().reason == "cancelled":
+                return
+            if title := title_of(job.result(), source.content):
+                chat.title = title
+                chat.titled_from = source.id
+            chat.named = True
+            self._chats.save(chat)
 
         Follower(self, job, on_end=named)

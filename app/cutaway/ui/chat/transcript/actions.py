@@ -10,7 +10,6 @@ from PySide6.QtWidgets import QToolTip
 from cutaway_engine import Stats
 
 from .... import catalogue
-from ....chats import editing
 from ....chats.recalled import Recalled
 from ....chats.tree import Node
 from ....documents import citations
@@ -20,10 +19,10 @@ from ...engine_panel.panel import activity
 from ...state.notices import Notice
 from ...state.replies import MORE_ANSWERS
 from ...state.session import Session
-from ...widgets import dialogs
 from ...widgets.parts import Menu
 from ...widgets.picture import show_large
 from ..case_sheet import CaseSheet
+from ..delete_sheet import DeleteSheet
 from . import selection
 from .boxes import Spot
 from .editor import MessageEditor
@@ -165,20 +164,6 @@ class TranscriptActions(QObject):
         self.editor = MessageEditor(self._view, node, partial(session.replies.edit, node), keep)
         self.editor.destroyed.connect(self.edit_ended)
 
-    def _confirm_deletion(self, node: Node, *, whole_version: bool) -> None:
-        later = len(editing.version_of(self._session.chat, node)) - 1 if whole_version else 0
-        text = (
-            f"With it {'goes' if later == 1 else 'go'} {wording.count(later, 'message')} that followed it. "
-            * bool(later)
-        )
-        dialogs.confirm(
-            self._view,
-            "Delete this version?" if whole_version else "Delete this message?",
-            f"{text}It is erased from this machine, and cannot be brought back.",
-            "Delete",
-            partial(self._session.messages.delete, node, whole_version=whole_version),
-        )
-
     def menu_for(self, node: Node) -> Menu:
         session = self._session
         view = self._view
@@ -245,6 +230,6 @@ class TranscriptActions(QObject):
         menu.addSeparator()
         menu.add("Fork from Here", lambda: session.messages.fork(node))
         if len(session.chat.children()[node.parent]) > 1:
-            menu.add("Delete This Version…", lambda: self._confirm_deletion(node, whole_version=True))
-        menu.add("Delete Message…", lambda: self._confirm_deletion(node, whole_version=False))
+            menu.add("Delete This Version…", lambda: DeleteSheet(view, session, node, whole_version=True).open())
+        menu.add("Delete Message…", lambda: DeleteSheet(view, session, node, whole_version=False).open())
         return menu

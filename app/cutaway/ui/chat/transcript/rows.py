@@ -39,6 +39,7 @@ class Rows:
         self.nodes = chat.path()
         self._chat = chat
         self._given = {}
+        self.built = {number: layout for number, layout in self.built.items() if number in chat.nodes}
         self._pinned = pinned_places(self.nodes)
         self._versions = {
             node.id: (place, len(siblings))

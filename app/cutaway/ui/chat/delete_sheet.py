@@ -1,0 +1,56 @@
+"""Asking before a message or a version is erased, and saying all that goes with it."""
+
+from pathlib import PurePath
+
+from PySide6.QtWidgets import QWidget
+
+from ...chats import erasing, titles
+from ...chats.tree import Chat, Node
+from ...text.wording import count
+from ..state.deletions import lasting_lesson
+from ..state.messages import deletion_of
+from ..state.session import Session
+from ..widgets import dialogs
+from ..widgets.parts import Button, label
+
+_MOST_NAMED = 4
+
+
+def _companions(chat: Chat, messages: set[int], files: list[str]) -> list[str]:
+    found = [f"{count(len(messages) - 1, 'message')} that followed it"] * (len(messages) > 1)
+    found += [f"“{PurePath(path).name}”" for path in files[:_MOST_NAMED]]
+    if more := len(files[_MOST_NAMED:]):
+        found.append(count(more, "more attachment"))
+    if any(titles.is_made_from(chat, chat.nodes[number]) for number in messages):
+        found.append("The chat’s title, which was made from it")
+    if checked := erasing.checked_after(chat, messages):
+        found.append(f"{count(len(checked), 'check')} of later answers")
+    return found
+
+
+class DeleteSheet(dialogs.Sheet):
+    """The files that came with it go too, unless the person keeps them."""
+
+    def __init__(self, parent: QWidget, session: Session, node: Node, *, whole_version: bool) -> None:
+        chat = session.chat
+        messages = erasing.messages_of(chat, deletion_of(chat, node, whole_version=whole_version))
+        files = session.messages.files_of(chat, messages)
+        text = f"It is erased from Cutaway, and cannot be brought back.{lasting_lesson([chat.id])}"
+        if companions := _companions(chat, messages, files):
+            text += "\n\nErased with it:\n" + "\n".join(f"•  {companion}" for companion in companions)
+        if files:
+            text += "\n\nYour own files stay where they are."
+        self.text = label(text, wrap=True)
+        self.keep = (
+            Button(f"Delete, but Keep the Attachment{'s' * (len(files) > 1)}", self._keep_files) if files else None
+        )
+        self._keeps_files = False
+        title = "Delete this version?" if whole_version else "Delete this message?"
+        super().__init__(parent, title, self.text, accept="Delete", extra=self.keep or 0)
+        self.accepted.connect(
+            lambda: session.messages.delete(node, whole_version=whole_version, keeps_files=self._keeps_files)
+        )
+
+    def _keep_files(self) -> None:
+        self._keeps_files = True
+        self.accept()
