@@ -11,6 +11,7 @@ os.environ["MLX_ENABLE_TF32"] = "0"
 net.silence_telemetry()
 device.detect_device()  # before any test module imports MLX, so that they all get the fast BLAS
 
+pytest.register_assert_rewrite("mixing")
 settings.register_profile("cutaway", derandomize=True, deadline=None, database=None)
 settings.load_profile("cutaway")
 

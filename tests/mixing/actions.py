@@ -1,0 +1,278 @@
+"""What a person can do. An action that has nothing to act on is not counted."""
+
+import json
+from collections import Counter
+from contextlib import contextmanager
+from functools import wraps
+from unittest import mock
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from cutaway.answering.erase import Eraser
+from cutaway.chats.transfer import exporting
+from cutaway.ui.chat.delete_sheet import DeleteSheet
+
+from . import rules
+
+CHOICE = st.integers(0, 11)
+RARELY = st.sampled_from([False, False, False, True])
+AFTERWARDS = st.sampled_from(["ask", "", "chat", "kill"])
+PADDING = " and so on" * 22
+
+
+class NothingToActOn(Exception):
+    pass
+
+
+def need(condition):
+    if not condition:
+        raise NothingToActOn
+
+
+def action(**arguments):
+    def decorate(method):
+        @wraps(method)
+        def step(self, **values):
+            self.log.append(f"{method.__name__}({values})")
+            try:
+                method(self, **values)
+            except NothingToActOn:
+                self.log.pop()
+                return
+            self.counts[method.__name__] += 1
+            self.world.rest()
+            for holds in rules.AFTER_EVERY_STEP:
+                holds(self.world)
+
+        return rule(**arguments)(step)
+
+    return decorate
+
+
+def pick(items, choice):
+    """From the end, where most happens."""
+    need(items)
+    return items[-1 - choice % len(items)]
+
+
+class Person(RuleBasedStateMachine):
+    def __init__(self, world, counts: Counter):
+        super().__init__()
+        self.world = world
+        self.counts = counts
+        self.log = []
+
+    def teardown(self):
+        self.world.quit()
+
+    @property
+    def session(self):
+        return self.world.session
+
+    def shown(self, choice, role=None):
+        return pick([node for node in self.world.chat.path() if role in (None, node.role)], choice)
+
+    @contextmanager
+    def answering(self):
+        self.world.prepare_to_answer()
+        before = set(self.world.chat.nodes)
+        yield
+        self.world.rest()
+        if self.world.chat.draft:  # there was no room beside the pins, so it was never sent
+            self.session.open_chat.set_draft("")
+            self.session.open_chat.save()
+            self.world.knows.marks.pop()
+        elif self.world.chat.leaf not in {*before, None} and self.world.chat.path()[-1].role == "assistant":
+            rules.a_new_reply_says_all_it_had(self.world)
+
+    def say(self, text):
+        with self.answering():
+            self.session.open_chat.set_draft(text)
+            self.session.outbox.send()
+
+    @initialize(with_file=st.booleans(), across=st.booleans())
+    def begin(self, with_file, across):
+        self.session.preferences.recall_all_chats = across
+        if with_file:
+            self.attach(and_ask=False)
+        self.send(long=False)
+
+    # Asking
+
+    @action(long=st.booleans())
+    def send(self, long):
+        self.say(f"{self.world.mark()}!{PADDING * long}")
+
+    @action(count=st.integers(2, 4))
+    def fill_the_window(self, count):
+        for _ in range(count):
+            self.say(f"{self.world.mark()}!{PADDING}")
+
+    @action(choice=CHOICE)
+    def recall(self, choice):
+        """Half of an earlier mark finds it, and is no copy of it."""
+        earlier = pick(self.world.knows.marks, choice)
+        self.say(f"{self.world.mark()}! What was {earlier[:7]}?")
+
+    @action(choice=CHOICE)
+    def edit(self, choice):
+        node = self.shown(choice)
+        with self.answering():
+            self.session.replies.edit(node, f"{self.world.mark()}!")
+
+    @action(choice=CHOICE, whole=RARELY)
+    def regenerate(self, choice, whole):
+        reply = self.shown(choice, "assistant")
+        need(reply.parent)
+        with self.answering():
+            self.session.replies.regenerate(reply, whole=whole and len(self.world.window.documents.attached()) < 3)
+
+    @action(choice=CHOICE, step=st.sampled_from([-1, 1]))
+    def show_another_version(self, choice, step):
+        children = self.world.chat.children()
+        node = pick([node for node in self.world.chat.path() if children[node.parent][1:]], choice)
+        self.session.open_chat.step_version(node, step)
+
+    @action(choice=CHOICE)
+    def pin(self, choice):
+        node = self.shown(choice)
+        self.session.pins.toggle(node)
+
+    @action(choice=CHOICE)
+    def check(self, choice):
+        reply = self.shown(choice, "assistant")
+        need(reply.parent)
+        self.session.checks.check(reply)
+
+    @action(and_ask=st.booleans())
+    def attach(self, and_ask):
+        need(not self.world.is_full)
+        documents = self.world.window.documents
+        mark = self.world.mark()
+        name = f"note{len(self.world.knows.marks)}.txt"
+        (file := self.world.folder / name).write_text(f"It is {mark}.")
+        self.world.knows.files[name] = mark
+        documents.attach([file])
+        self.world.rest()
+        if and_ask:
+            self.say(f"{self.world.mark()}!")
+
+    # Chats
+
+    @action(private=RARELY)
+    def new_chat(self, private):
+        self.session.open_chat.new(private=private)
+        self.say(f"{self.world.mark()}!")
+
+    @action(choice=CHOICE)
+    def open_chat(self, choice):
+        chat = pick(self.world.listed_chats(), choice)
+        self.session.open_chat.open(chat)
+
+    @action(choice=CHOICE)
+    def fork(self, choice):
+        node = self.shown(choice)
+        self.session.messages.fork(node)
+
+    @action()
+    def duplicate(self):
+        need(self.world.chat.nodes)
+        self.session.messages.duplicate(self.world.chat.id)
+
+    @action()
+    def export(self):
+        need(self.world.chat.nodes and not (self.world.is_full or self.world.chat.private))
+        file = self.world.folder / f"export{len(self.world.knows.exports)}.json"
+        file.write_text("".join(exporting.export(self.world.chat, "json")))
+        self.world.knows.exports.append(file)
+
+    @action(choice=CHOICE)
+    def import_an_export(self, choice):
+        knows = self.world.knows
+        need(not self.world.is_full)
+        file = pick(knows.exports, choice)
+        exported = json.loads(file.read_text())
+        chat = self.session.chats.get(exported["id"]) if exported["id"] in self.world.listed_chats() else None
+        branch = chat.path() if chat and chat.updated >= exported["updated"] else []
+        if chat is None:  # the person asks for it back
+            knows.deleted_chats.discard(exported["id"])
+            knows.deleted_from = {pair for pair in knows.deleted_from if pair[0] != exported["id"]}
+        knows.undoable.clear()
+        self.world.window.transfer.import_files([file])
+        self.world.rest()
+        assert not branch or chat.path()[: len(branch)] == branch, "an earlier export changed the branch"
+
+    # Deleting
+
+    def _delete_chat(self):
+        chat = self.world.chat
+        self.session.deletions.delete(chat.id)
+        self.world.knows.deleted_chats.add(chat.id)
+        self.world.knows.undoable.append([chat])
+
+    def _delete_message(self, node, whole_version, keeps_files):
+        world = self.world
+        chat = world.chat
+        going = [node]
+        for other in chat.nodes.values():
+            going += [other] * (whole_version and other.parent in [gone.id for gone in going])
+        sheet = DeleteSheet(world.window, self.session, node, whole_version=whole_version)
+        keeps_files = keeps_files and sheet.keep is not None
+        marks = [mark for mark in world.knows.marks for gone in going if mark in gone.content]
+        marks += [mark for name, mark in world.knows.files.items() if name in sheet.text.text() and not keeps_files]
+        world.knows.deleted_from |= {(chat.id, mark) for mark in marks}
+        sheet.keep.click() if keeps_files else sheet.accept()
+
+    @action(
+        choice=CHOICE,
+        whole_version=RARELY,
+        keeps_files=st.booleans(),
+        then=AFTERWARDS,
+    )
+    def delete_message(self, choice, whole_version, keeps_files, then):
+        node = self.shown(choice)
+        if then == "kill":  # before any of the erasing has been done
+            with mock.patch.object(Eraser, "finish"):
+                self._delete_message(node, whole_version, keeps_files)
+                self.world.quit()
+            self.world.launch()
+            return
+        self._delete_message(node, whole_version, keeps_files)
+        if then == "chat":
+            self._delete_chat()
+        elif then == "ask":
+            self.say(f"{self.world.mark()}!")
+
+    @action(final=st.booleans())
+    def delete_chat(self, final):
+        need(self.world.chat.nodes)
+        self._delete_chat()
+        if final:
+            self.wait_out_undo()
+
+    @action()
+    def undo(self):
+        need(self.world.knows.undoable)
+        [chat] = self.world.knows.undoable.pop()
+        self.world.knows.deleted_chats.discard(chat.id)
+        self.session.deletions.undo()
+        assert chat.id in self.world.listed_chats()
+        self.session.open_chat.open(chat.id)
+
+    @action()
+    def wait_out_undo(self):
+        need(self.world.knows.undoable)
+        self.world.knows.undoable.clear()
+        self.session.deletions.timer.timeout.emit()
+
+    # The machine
+
+    @action()
+    def restart(self):
+        self.world.quit()
+        self.world.launch()
+
+    @action()
+    def fill_or_free_the_disk(self):
+        self.world.set_disk_full(not self.world.is_full)

@@ -1,0 +1,117 @@
+"""What must hold after every step."""
+
+import json
+from contextlib import closing
+
+from cutaway.chats.store import Store
+from cutaway.documents import citations
+from cutaway.storage import paths
+
+
+def _marks_in(world, text):
+    return {mark for mark in world.knows.marks if mark in text}
+
+
+def _attached(world, chat):
+    index = world.session.services.attachments(chat)
+    return [file.name for file in index.files()] if index else []
+
+
+def _held_by(world, chat):
+    """The marks that a person can still find in a chat, but for its title."""
+    texts = [chat.draft, *(node.content for node in chat.nodes.values())]
+    texts += [source.text for node in chat.nodes.values() for source in node.info.sources]
+    return _marks_in(world, " ".join(texts)) | {world.knows.files[name] for name in _attached(world, chat)}
+
+
+def claims_are_in_the_prompt(world):
+    chat = world.chat
+    rows = world.window.transcript.rows
+    for reply in chat.path():
+        if not (seen := world.knows.prompts.get(reply.created)) or reply.info.edited:
+            continue
+        line = citations.coverage(rows.given(reply), reply.info.unseen)
+        for source in rows.given(reply):
+            assert source.text in seen, f"“{line}” is said of a prompt that lacks it"
+        for name in set(reply.info.unseen) & world.knows.files.keys():
+            assert f"{world.knows.files[name]}." not in seen, f"“{line}” is said of a prompt that has it"
+        for found in reply.info.recalled:
+            assert found.text in seen, "a message is said to be recalled, and is not in the prompt"
+
+
+def a_new_reply_says_all_it_had(world):
+    chat = world.chat
+    *earlier, reply = chat.path()
+    if not (seen := world.knows.prompts.get(reply.created)):
+        return
+    claimed = {source.name for source in chat.given(reply)}
+    there = {name for name, mark in world.knows.files.items() if f"{mark}." in seen}
+    assert claimed <= there, "the reply claims a file that is not in its prompt"
+    assert there <= claimed, "the reply does not say that it was given a file"
+    attached = _attached(world, chat)
+    assert set(reply.info.unseen) == set(attached) - claimed
+    if len(attached) <= 2 and earlier[-1].role == "user" and not any(node.pinned for node in earlier):
+        assert set(attached) <= claimed, "a file that fits was not given"
+    for node in earlier[world.window.transcript.rows.remembered_from :]:
+        assert node.content in seen, "the model is said to remember a message that it was not given"
+    gone = {mark for mark in world.knows.marks if f"{mark}." in seen or f"{mark}!" in seen}
+    gone -= set().union(*(_held_by(world, world.session.chats.get(other)) for other in world.listed_chats()))
+    assert world.knows.undoable or not gone, "the model was given text that was deleted"
+
+
+def _as_stored(chat):
+    nodes = {
+        node.id: (
+            node.parent,
+            node.role,
+            node.content,
+            node.status,
+            node.pinned,
+            json.loads(json.dumps(node.info.to_json())),
+        )
+        for node in chat.nodes.values()
+    }
+    return chat.title, chat.titled_from, chat.leaf, nodes
+
+
+def shown_is_stored(world):
+    chat = world.chat
+    assert world.window.transcript.rows.nodes == chat.path()
+    if world.is_full or chat.private or not chat.nodes:
+        return
+    with closing(Store(paths.database_file())) as store:
+        assert _as_stored(store.load(chat.id)) == _as_stored(chat)
+
+
+def deleted_stays_deleted(world):
+    knows = world.knows
+    listed = world.listed_chats()
+    assert knows.deleted_chats.isdisjoint(listed), "a deleted chat came back"
+    for chat in map(world.session.chats.get, listed):
+        held = _held_by(world, chat) | _marks_in(world, chat.title)
+        assert not {(chat.id, mark) for mark in held} & knows.deleted_from, "deleted text is back in its chat"
+        texts = [node.content for node in chat.nodes.values() if _marks_in(world, node.content)]
+        assert len(texts) == len(set(texts)), "a message is doubled"
+
+
+def erased_text_is_in_no_file(world):
+    session = world.session
+    if world.is_full:
+        is_pending = any(deletion.kind != "chat" for deletion in session.chats.saved.ledger.pending())
+        assert not is_pending or "not erased" in world.window.storage_banner.text.text()
+        return
+    chats = [session.chats.get(chat) for chat in world.listed_chats()]
+    chats += [chat for group in world.knows.undoable for chat in group]
+    held = set().union(*(_held_by(world, chat) for chat in chats if not chat.private))
+    erased = set(world.knows.marks) - held
+    assert held.isdisjoint(world.knows.private)
+    for file in paths.data_dir().rglob("*"):
+        try:
+            data = file.read_bytes() if file.is_file() and file.suffix != ".safetensors" else b""
+        except FileNotFoundError:  # a cache is being replaced
+            continue
+        found = [mark for mark in erased if mark.encode() in data]
+        assert not found, f"{found} was erased, and is in {file}"
+
+
+AFTER_EVERY_STEP = (claims_are_in_the_prompt, shown_is_stored, deleted_stays_deleted, erased_text_is_in_no_file)

@@ -1,0 +1,67 @@
+"""Running the state machine, seeded, for a number of steps."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from cutaway_engine.cache.entry import CacheEntry
+
+from .actions import Person
+from .world import World
+
+_HURRIED = {
+    "cutaway.ui.state.replies.CPU_FRAME_MS": 5,
+    "cutaway.ui.state.chat_list.RETRY_SECONDS": 0.05,
+    "cutaway.ui.state.deletions.UNDO_SECONDS": 10_000,  # only an action ends it
+    "cutaway_engine.jobs.scheduler.UPKEEP_SECONDS": 0.05,
+    "cutaway_engine.cache.pool.SAVE_AFTER_IDLE_SECONDS": 0,  # so that there are caches on disk to erase
+}
+
+
+def _watch_windows(monkeypatch):
+    """What each of the person's chats was last given, taken from the engine and not from the app's own account."""
+    windows = {}
+    follow = CacheEntry.follow
+
+    def followed(entry, plan):
+        if entry.owner == "person":
+            windows[entry.name] = plan.window.tokens()
+        return follow(entry, plan)
+
+    monkeypatch.setattr(CacheEntry, "follow", followed)
+    return windows
+
+
+def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0):
+    """Returns how often each action was taken."""
+    for name, value in _HURRIED.items():
+        monkeypatch.setattr(name, value)
+    windows = _watch_windows(monkeypatch)
+    counts = Counter()
+    people = []
+
+    def person():
+        folder = Path(tempfile.mkdtemp(dir=tmp_path))
+        monkeypatch.setenv("CUTAWAY_HOME", str(folder / "home"))
+        people[:] = [Person(World(qtbot, model, folder, windows), counts)]
+        return people[0]
+
+    limits = settings(
+        max_examples=3,
+        stateful_step_count=50,
+        phases=[Phase.generate],
+        derandomize=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    number = first_seed
+    while counts.total() < steps:
+        try:
+            run_state_machine_as_test(seed(number)(lambda: person()), settings=limits)
+        except BaseException as error:
+            error.add_note(f"Seed {number}, after: {', '.join(people[0].log)}")
+            raise
+        number += 1
+    return counts

@@ -1,0 +1,55 @@
+"""Run by scripts/soak."""
+
+import pytest
+from PySide6.QtCore import QTimer
+
+from cutaway.answering import prompt
+from cutaway.ui.state.deletions import Deletions
+from mixing.running import mix
+
+
+@pytest.mark.parametrize("first_seed", [1000, 2000, 3000, 4000, 5000])
+def test_five_thousand_steps_break_no_rule(qtbot, monkeypatch, tmp_path, tiny_model, first_seed):
+    counts = mix(qtbot, monkeypatch, tmp_path, tiny_model(), 1000, first_seed)
+    print(f"\n{counts.total():,} steps: {dict(counts.most_common())}")
+
+
+def count_passages_that_no_question_holds(monkeypatch):
+    """Then a file passes for given once its question has been deleted."""
+    part_of = prompt._part
+
+    def part(node, *arguments):
+        found = part_of(node, *arguments)
+        return prompt.Part(found.message, found.places, node.info.sources, found.recalled)
+
+    monkeypatch.setattr(prompt, "_part", part)
+
+
+def save_the_chat_once_its_message_is_erased(monkeypatch):
+    """From the background, and whether or not the chat has been deleted meanwhile."""
+    delete_from = Deletions.delete_from
+
+    def deleting(deletions, chat, *what):
+        def save():
+            deletions._chats.store_of(chat).restore(chat.id)
+            deletions._chats.store_of(chat).save(chat)
+
+        delete_from(deletions, chat, *what)
+        if not deletions._chats.store_of(chat).ledger.pending("message", "version"):
+            QTimer.singleShot(0, deletions, save)
+
+    monkeypatch.setattr(Deletions, "delete_from", deleting)
+
+
+@pytest.mark.parametrize(
+    ("fault", "finding"),
+    [
+        (count_passages_that_no_question_holds, "claims a file|lacks it"),
+        (save_the_chat_once_its_message_is_erased, "a deleted chat came back"),
+    ],
+)
+def test_it_finds_a_fault_that_is_put_in(qtbot, monkeypatch, tmp_path, tiny_model, fault, finding):
+    fault(monkeypatch)
+    with pytest.raises(AssertionError, match=finding) as found:
+        mix(qtbot, monkeypatch, tmp_path, tiny_model(), 5000)
+    print(f"\n{found.value.__notes__[-1]}")
