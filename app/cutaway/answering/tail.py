@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from cutaway_engine import Request, Room
+from cutaway_engine import Message, Room
 
 from ..backends.backend import Backend
 from ..chats.reply_info import NO_INFO, CacheRecord, ReplyInfo
@@ -14,7 +14,7 @@ from ..tools.tool import Tool
 from .prompt import Prompt
 
 _USUAL_WINDOW = 4096  # tokens, until the backend has said
-_WIDE_TOKEN = 5  # characters
+_USUAL_TOKEN = 4  # characters
 _MARKS = 16  # what a message takes beside its text, in characters
 
 
@@ -29,8 +29,8 @@ class Tail:
         self._path = path
         self._settings = settings
         self._tools = tools
-        self._filling = (settings.window or _USUAL_WINDOW) * _WIDE_TOKEN  # characters that overfill the window
-        self._rooms: list[tuple[Request, Room]] = []
+        self._filling = (settings.window or _USUAL_WINDOW) * _USUAL_TOKEN  # characters that overfill the window
+        self._rooms: list[tuple[tuple[Message, ...], Room]] = []
 
     @cached_property
     def _last_cache(self) -> CacheRecord | None:
@@ -56,10 +56,14 @@ class Tail:
         reply = Node("assistant", info=given)
         return Prompt.of(self._chat, path, self._settings, self._tools, reply=reply, first=self._start(characters))
 
+    def within_reach(self) -> Prompt:
+        """More than the window holds, by estimate."""
+        return self.prompt(characters=self._filling)
+
     def _measure(self, prompt: Prompt) -> Room:
         request = replace(prompt.request, chat=None)
-        if not (room := next((room for measured, room in self._rooms if measured == request), None)):
-            self._rooms.append((request, room := self.backend.measure(request).result()))
+        if not (room := next((room for measured, room in self._rooms if measured == request.messages), None)):
+            self._rooms.append((request.messages, room := self.backend.measure(request).result()))
         return room
 
     def held(self, given: ReplyInfo = NO_INFO, extra: str = "") -> tuple[Prompt, Room]:
@@ -69,7 +73,7 @@ class Tail:
         characters = self._filling - added
         room = self._measure(prompt := self.prompt(given, extra, characters))
         while prompt.first and room.left >= 0:
-            characters = max(characters, 0) + (room.left + room.window // 4) * _WIDE_TOKEN
+            characters = max(characters, 0) + (room.left + room.window // 4) * _USUAL_TOKEN
             room = self._measure(prompt := self.prompt(given, extra, characters))
             self._filling = characters + added
         return prompt.in_window(room.first_kept).since(self._has_left(room.window)), room

@@ -81,6 +81,14 @@ def test_nothing_comes_back_while_all_is_kept_or_for_a_question_that_names_nothi
     assert not recalled(services, store, long_chat(FACT, "Noted."), "Go on")
 
 
+def test_what_only_recall_itself_would_push_out_is_not_recalled(services, store):
+    chat = chat_of(FACT, "Noted.", *FILLER[:10], settings=SETTINGS)
+    context = Context(services, chat, SETTINGS)
+    room = services.engine.measure(context.prompt([*chat.path(), Node("user", "My locker code?")]).request).result()
+    chat.path()[-1].content += " an" * (room.left - 5)
+    assert not recalled(services, store, chat, "My locker code?")
+
+
 def test_a_date_finds_its_messages(services, store):
     chat = long_chat("We painted a shed.", "Nice.")
     for node in chat.path()[:2]:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -64,6 +65,13 @@ def _lacked(exchanges: Sequence[Exchange], prompt: Prompt, path: Sequence[Node])
     ]
 
 
+def _are_there_anyway(exchanges: Sequence[Exchange], asking: Asking) -> bool:
+    """Whether the window holds them if nothing is recalled. Measuring is slow, and most are too far back to need it."""
+    if _lacked(exchanges, asking.tail.within_reach(), asking.path):
+        return False
+    return not _lacked(exchanges, asking.tail.held(asking.given)[0], asking.path)
+
+
 class Recaller:
     """Owns an index of each store that it has met."""
 
@@ -111,11 +119,12 @@ class Recaller:
 
         *earlier, question = asking.path
         index = self.index_of(asking.store)
-        search = MessageSearch(index, [as_rows(earlier), *others.values()])
+        with ThreadPoolExecutor(1) as pool:  # the engine embeds the question while its words are looked up
+            query = pool.submit(self._query, index, question.content)
+            search = MessageSearch(index, [as_rows(earlier), *others.values()], question.content)
         chats = ["", *others]
         ranked: dict[tuple[str, ...], Exchange] = {}
-        query = self._query(index, question.content)
-        for places in search.best(query, self._preferences.embedder, kept=held.places[:-1]):
+        for places in search.best(query.result(), self._preferences.embedder, kept=held.places[:-1]):
             chat = chats[search.branch_of[places[0]]]
             references = [Recalled(message=message, chat=chat) for message in search.rows["id"][places].tolist()]
             exchange = tuple(filter(None, (index.store.filled(asking.chat, found) for found in references)))
@@ -127,17 +136,16 @@ class Recaller:
         """What the reply is to be given."""
         tail = asking.tail
         others = self._others(asking.chat, asking.store)
-        as_it_is, room = tail.held(asking.given)
-        if not (others or as_it_is.first):
-            return NO_INFO
-        budget = Budget.beside(tail.backend, tail.prompt(asking.given).request, asking.cancel, room)
+        budget = Budget.beside(tail.backend, tail.prompt(asking.given).request, asking.cancel)
         if (most := min(int(budget.window * _WINDOW_SHARE), _MOST_TOKENS, budget.free)) < _LEAST_TOKENS:
             return NO_INFO
         # What is recalled pushes more out, and that may be needed too.
         held, _ = tail.held(asking.given, extra=budget.shorten(" an" * most, most))
+        if not (others or held.first):
+            return NO_INFO
         ranked = _lacked(self._ranked(asking, held, others), held, asking.path)
         chosen, tokens = fitted(budget, ranked, asking.path[-1].content, most)
-        if not _lacked(chosen, as_it_is, asking.path):
+        if not chosen or _are_there_anyway(chosen, asking):
             return NO_INFO
         held, _ = tail.held(asking.given | ReplyInfo(recalled=tuple(in_order(chosen))))
         needed = _lacked(chosen, held, asking.path)

@@ -25,12 +25,14 @@ _MONTHS = {terms.fold(name): number for number, name in enumerate(calendar.month
 class MessageSearch:
     """Scores some branches' exchanges against one question."""
 
-    def __init__(self, index: MessageIndex, branches: Sequence[np.ndarray]) -> None:
+    def __init__(self, index: MessageIndex, branches: Sequence[np.ndarray], question: str) -> None:
         self._index = index
         self.rows = np.concatenate(branches)
         self.branch_of = np.repeat(np.arange(len(branches)), [len(branch) for branch in branches])
         self._texts = ranking.Texts(self.rows["id"], self.rows["length"])
         self._starts = np.flatnonzero(self.rows["asks"] | (np.diff(self.branch_of, prepend=-1) != 0))
+        self._words = list(self._postings(question))
+        self._dates = [np.flatnonzero(dated) for dated in self._dated(question)]
 
     def _dated(self, question: str) -> Iterator[np.ndarray]:
         """The messages of each year, month and day that a question names."""
@@ -67,15 +69,12 @@ class MessageSearch:
 
     def _scores(self, query: Query, model: str) -> ranking.Scores | None:
         """None for a question that names nothing here, such as “go on”."""
-        postings = list(self._postings(query.words))
-        dates = [np.flatnonzero(dated) for dated in self._dated(query.words)]
+        dates = [ranking.Posting("", _DATE_WEIGHT, len(places), places) for places in self._dates]
         near = None if query.vector is None else self._nearness(model, query.vector)
-        scores = self._texts.scores(
-            [*postings, *(ranking.Posting("", _DATE_WEIGHT, len(places), places) for places in dates)], near
-        )
-        rare = [posting for posting in postings if posting.holders <= max(_COMMON * len(self.rows), 4)]
+        scores = self._texts.scores([*self._words, *dates], near)
+        rare = [posting for posting in self._words if posting.holders <= max(_COMMON * len(self.rows), 4)]
         bearing = ranking.bearing(query, rare, scores)
-        is_dated = bearing == Bearing.UNCLEAR and any(len(places) for places in dates)
+        is_dated = bearing == Bearing.UNCLEAR and any(date.holders for date in dates)
         return scores if bearing >= Bearing.NAMED or is_dated else None
 
     def _with_neighbours(self, scores: np.ndarray) -> np.ndarray:
