@@ -13,9 +13,11 @@ if TYPE_CHECKING:
 # A message is compared with these by meaning, so they serve every language that the embedding model knows.
 _SMALL_TALK = "A greeting, thanks or goodbye."
 _REQUEST = "Explain this text in more detail."
+_NEAR = 0.3  # a cosine
 _CLEARLY_NEARER = 0.15
-_CLAUSE = re.compile(r"[^.,;:!?\n。，、！？،؟।]*\w[^.,;:!?\n。，、！？،؟।]*")
-_LONGEST_SMALL_TALK = 200  # characters
+_BETWEEN_CLAUSES = re.compile(r"[.,;:!?\n。，、！？،؟।]")
+_MOST_CLAUSES = 6
+_LONGEST_CLAUSE = 32  # characters. A longer one, such as a question about a farewell, says something
 
 
 class Bearing(IntEnum):
@@ -55,11 +57,16 @@ class QueryMaker:
             return Query(text)
         if model not in self._poles:
             self._poles[model] = self._embedded(model, [_SMALL_TALK, _REQUEST])
-        small_talk = self._poles[model].whole(0)
-        lean = small_talk - self._poles[model].whole(1)
+        small_talk, request = (self._poles[model].whole(place) for place in range(2))
+
+        def is_social(vector: "np.ndarray") -> bool:
+            return bool(vector @ small_talk > max(_NEAR, vector @ request + _CLEARLY_NEARER))
+
         vector = self._embedded(model, [text[-4000:]]).whole(0)
-        is_small_talk = len(text) <= _LONGEST_SMALL_TALK and vector @ lean > _CLEARLY_NEARER
-        if is_small_talk and len(clauses := _CLAUSE.findall(text)) > 1:  # “Thanks! And the rent?”
+        clauses = [clause for part in _BETWEEN_CLAUSES.split(text[:4000]) if (clause := part.strip())]
+        is_short = len(clauses) <= _MOST_CLAUSES and all(len(clause) <= _LONGEST_CLAUSE for clause in clauses)
+        is_small_talk = is_short and is_social(vector)
+        if is_small_talk and len(clauses) > 1:  # “Thanks! And the rent?”
             embedded = self._embedded(model, clauses)
-            is_small_talk = all(embedded.whole(place) @ lean > _CLEARLY_NEARER for place in range(len(clauses)))
-        return Query(text, vector, float(vector @ small_talk), bool(is_small_talk))
+            is_small_talk = all(is_social(embedded.whole(place)) for place in range(len(clauses)))
+        return Query(text, vector, float(vector @ small_talk), is_small_talk)

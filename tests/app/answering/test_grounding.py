@@ -11,6 +11,7 @@ from cutaway.chats.store import Store
 from cutaway.chats.tree import Chat, Node
 from cutaway.documents import indexing
 from cutaway.preferences import Preferences
+from cutaway.queries import QueryMaker
 from cutaway.settings import ChatSettings
 from support import ENCODER, PROSE
 
@@ -90,6 +91,20 @@ def test_a_follow_up_is_given_its_passages_again_once_they_have_left(talk, tmp_p
     assert NOTES["pets"] in talk.ask("Are pets permitted?", reply=PROSE * 5)
     assert NOTES["pets"] in talk.ask("Elaborate")
     assert NOTES["pets"] not in talk.ask("Elaborate")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_small_talk"),
+    [
+        ("Goodbye", True),
+        ("Hello! Goodbye!", True),
+        ("Hello, goodbye! The rent?", False),
+        ("Who sent a greeting and said goodbye to the landlord?", False),
+        ("Whose birthday is it?", False),
+    ],
+)
+def test_only_what_is_all_small_talk_is_taken_for_it(encoder, text, is_small_talk):
+    assert QueryMaker(encoder).query(text, ENCODER).is_small_talk == is_small_talk
 
 
 @pytest.mark.parametrize("talk", ["embedder"], indirect=True)
