@@ -24,8 +24,8 @@ _UNRELATED = 0.25  # a cosine that any two texts may have
 _MOST_WORDS = 0.5
 _PLAIN_SHARE = 0.9
 _RIVAL_SHARE = 0.8
-_CLIFF = 0.3  # of the best score
-_NEAR_CLIFF = 0.5  # of the best cosine
+_CLIFF = 0.25  # of the best score
+_NEAR_CLIFF = 0.4  # of the best cosine
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,7 @@ from .message_index import MessageIndex
 _DATE_WEIGHT = 2.0
 _MOST_TERMS = 80
 _MOST_EXCHANGES = 40
-_NEIGHBOURS = (0.5, 0.3, 0.15, 0.1)  # what is asked about is often said a little before or after it is named
+_NEIGHBOURS = (0.7, 0.3, 0.15, 0.1)  # what is asked about is often said a little before or after it is named
 _LEAST_SHARE = 0.15  # of the best score
 _SAMPLE = 500  # vectors, for their mean
 _COMMON = 0.1  # a word that more of the messages hold names nothing
@@ -99,9 +99,9 @@ class MessageSearch:
             return []
         may_come = ~self.rows["barred"] & (self.rows["length"] > 0)
         fused = scores.fused
-        own = (fused - np.median(fused)) * may_come
+        own = np.maximum(fused - np.median(fused), 0) * may_come
         shared = self._with_neighbours(own)
-        floor = _LEAST_SHARE * max(shared.max(), 0)
+        floor = _LEAST_SHARE * shared.max()
         may_come[list(kept)] = False
         worth = self._by_exchange(shared, may_come)
         worth *= ranking.worth_giving(
