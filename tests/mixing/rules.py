@@ -1,10 +1,11 @@
 """What must hold after every step."""
 
 import json
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 
 from cutaway.chats.store import Store
 from cutaway.documents import citations
+from cutaway.errors import StorageError
 from cutaway.storage import paths
 
 
@@ -13,8 +14,10 @@ def _marks_in(world, text):
 
 
 def _attached(world, chat):
-    index = world.session.services.attachments(chat)
-    return [file.name for file in index.files()] if index else []
+    with suppress(StorageError) if world.is_full else nullcontext():  # opening an index takes a little room
+        if index := world.session.services.attachments(chat):
+            return [file.name for file in index.files()]
+    return []
 
 
 def _held_by(world, chat):

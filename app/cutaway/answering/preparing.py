@@ -11,6 +11,7 @@ from .approvals import Approval, Approvals
 from .briefing import Briefing
 from .changes import Changed
 from .context import Context
+from .erase import hide_deleted_files
 from .saving import Saver
 
 
@@ -54,6 +55,7 @@ def prepare(context: Context, saver: Saver, approvals: Approvals, reply: Node, *
         return
     while context.services.documents.reading.get(context.chat.id):
         context.cancel.check(POLL_SECONDS)
+    hide_deleted_files(context.services.documents, saver.store, context.chat.id)
     _note_what_came(context, saver, path)
     briefing = Briefing(context, saver.store, path)
     try:

@@ -84,6 +84,8 @@ def _parts(path: Sequence[Node], places: Iterable[int], reply: Node | None, serv
             )
         elif (last_role, part.message.role) == ("tool", "user"):
             parts.append(Part(Message("assistant", ""), parts[-1].places))
+        elif (last_role, part.message.role) == ("", "assistant"):  # many templates refuse a reply to nothing
+            parts.append(Part(Message("user", ""), part.places))
         elif last_role == part.message.role:
             part = parts.pop().joined(part)
         parts.append(part)

@@ -2,14 +2,13 @@
 
 from cutaway_engine import Finished, Message, Request, Sampling
 
-from ..chats.titles import shares_words
+from ..chats.titles import first_question, shares_words
 from ..chats.tree import Chat, Node
 
 
 def source_of_title(chat: Chat) -> Node | None:
     """The first question, or the reply to a picture that came without a word."""
-    path = chat.path()
-    return next((node for node in (*path[:1], *path[-1:]) if node.content), None)
+    return next((node for node in (first_question(chat), *chat.path()[-1:]) if node and node.content), None)
 
 
 def title_request(text: str) -> Request:

@@ -20,7 +20,7 @@ def copy(chat: Chat, nodes: Sequence[Node], mark: str) -> Chat:
     made.titled_from = ids.get(chat.titled_from)
     source = chat.nodes.get(chat.titled_from or 0)
     if source and not made.titled_from and titles.is_made_from(chat, source):  # deleting that would not reach here
-        titles.take_from(made, next(iter(made.path()), None))
+        titles.take_from(made, titles.first_question(made))
     made.title = f"{made.title or 'New chat'} ({mark})"
     made.named = True
     return made

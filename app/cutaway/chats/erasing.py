@@ -5,6 +5,7 @@ The store does this to what it holds, and the window to what it shows, so the tw
 
 from collections.abc import Callable, Collection, Container, Iterable
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from ..documents.citations import Source, as_data
 from . import titles
@@ -41,6 +42,8 @@ def files_of(chat: Chat, messages: Collection[int], attached: Iterable[str]) -> 
     """The paths of the files that came with these messages and with no other. Some may no longer be `attached`."""
     senders = [node for node in chat.nodes.values() if node.info.attachments]
     known = {*attached, *(source.path for node in chat.nodes.values() for source in node.info.sources)}
+    names = {PurePath(path).name for path in known}
+    known |= {entry for node in senders for entry in node.info.attachments if entry not in names}
     return [
         path
         for path in sorted(known)
@@ -170,7 +173,7 @@ def _remove_messages(chat: Chat, ids: set[int]) -> Erased:
         if versions := chat.children().get(nearest):
             chat.show(versions[-1])
     if takes_title:
-        titles.take_from(chat, next(iter(chat.path()), None))
+        titles.take_from(chat, titles.first_question(chat))
     return Erased(ids, changed)
 
 

@@ -28,6 +28,10 @@ def is_made_from(chat: Chat, node: Node) -> bool:
     return chat.titled_from == node.id and has_its_words
 
 
+def first_question(chat: Chat) -> Node | None:
+    return next((node for node in chat.path() if node.asks), None)
+
+
 def take_from(chat: Chat, node: Node | None) -> None:
     """The message's first words, until the model writes a better title."""
     chat.title = (title_from(node.content) or "A picture") if node else ""

@@ -44,6 +44,14 @@ def test_a_file_is_given_again_once_its_question_is_deleted(qtbot, window, asked
     assert prompt(window).count("on the 5th") == 1 and line_under(window, reply) == "Saw the whole of lease.txt."
 
 
+def test_a_chat_goes_on_without_its_first_question_where_turns_must_alternate(qtbot, open_window, tiny_model):
+    window = open_window(tiny_model(template="alternates"))
+    configure(window)
+    say(qtbot, window, "One")
+    window.session.messages.delete(window.session.chat.path()[0], whole_version=False)
+    assert say(qtbot, window, "Two").status == "length"
+
+
 def test_a_later_reply_keeps_its_line_when_the_one_that_brought_the_file_is_deleted(qtbot, window, asked):
     later = say(qtbot, window, "Sure?")
     window.session.messages.delete(asked, whole_version=False)

@@ -88,7 +88,7 @@ def test_a_title_goes_with_its_message_unless_the_person_wrote_it(qtbot, window,
         session.open_chat.open(first.id)
     delete(window, 0)
     erased(qtbot, window)
-    assert session.chat.title == ("Zanzibar, mine" if how == "renamed" else "An island.")
+    assert session.chat.title == ("Zanzibar, mine" if how == "renamed" else "How large?")
     assert (
         bool(files_holding(home, "anzibar")) == bool(session.chats.saved.search("zanzibar")) == (how == "renamed")
     )
@@ -206,6 +206,16 @@ def test_a_deleted_file_is_not_given_while_the_disk_is_full(qtbot, window, tmp_p
         delete(window, -2)
         reply = say(qtbot, window, "What is the code, quagga?")
         assert reply.content and not reply.info.given and not window.documents.attached()
+
+
+def test_a_copy_is_not_made_without_its_files(qtbot, window, tmp_path):
+    window.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
+    say(qtbot, window, "The code?")
+    with files_no_larger_than(0):
+        window.session.messages.duplicate(window.session.chat.id)
+    assert "was not made" in window.banner.text.text() and listed(window) == ["Today", "Zanzibar travel"]
+    erased(qtbot, window)
+    assert len(list(paths.documents_dir().glob("*.sqlite3"))) == 1
 
 
 def test_the_checks_of_later_answers_go_since_they_may_quote_it(qtbot, window, home):

@@ -7,6 +7,7 @@ from ...answering.services import Services
 from ...chats import editing, erasing
 from ...chats.ledger import Deletion
 from ...chats.tree import Chat, Node
+from ...errors import StorageError
 from .chat_list import ChatList
 from .deletions import Deletions
 from .notices import Notices
@@ -60,9 +61,13 @@ class Messages:
         made = editing.copy(chat, nodes, mark)
         self._chats.save(made, list(made.nodes.values()))
         left_behind = self.files_of(chat, chat.nodes.keys() - {node.id for node in nodes})
-        with self._notices.guard():
+        try:
             self._services.documents.copy_attachments(chat.id, made.id, left_behind, private=chat.private)
-        self._open.open(made.id)
+        except StorageError as error:
+            self._deletions.delete(made.id, quietly=True)
+            self._notices.warn(f"The {mark} was not made, since it would lack its attachments. {error}")
+        else:
+            self._open.open(made.id)
 
     def fork(self, node: Node) -> None:
         self._open_copy(self._open.chat, self._open.chat.path(node.id), "fork")

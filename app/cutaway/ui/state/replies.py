@@ -90,7 +90,7 @@ class Replies(QObject):
             self._discard(chat, question)
             chat.leaf = shown
             if chat.titled_from == question.id:
-                titles.take_from(chat, next(iter(chat.path()), None))
+                titles.take_from(chat, titles.first_question(chat))
             self._open.restore_draft(chat, text, pictures)
 
         self._start(chat, chat.add(Node("assistant", parent=question.id)), chat.settings, refused=take_back)
