@@ -100,6 +100,7 @@ class Welcome(QWidget):
         else:
             self.text.setText(destination(self._session))
         self._bar.setVisible(phase in ("downloading", "loading"))
+        self._bar.setMaximum(1000 if model.fraction else 0)  # 0 pulses, for a size that is not known
         self._bar.setValue(round(model.fraction * 1000))
         self.button.setVisible(notice is not None)
         self._other.setVisible(phase in ("absent", "failed"))
