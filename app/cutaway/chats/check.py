@@ -5,13 +5,20 @@ from typing import Literal
 
 from ..text.wording import count
 
+OWN = 0  # the group of the answers that say all that the reply does
+NO_ANSWER = -1
+
+Mark = Literal["", "doubted", "unfounded"]
+Outcome = Literal["sourced", "consistent", "marked", "unjudged"]
+
 
 @dataclass(frozen=True, slots=True)
 class Sample:
     """Another answer to the same prompt."""
 
     text: str
-    group: int  # answers that say the same share one. The reply's own is 0, and refusals have -1
+    group: int  # answers that say the same share one
+    in_part: bool = False  # it begins as the reply does, but does not bear all of it out
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,10 +32,18 @@ class Sentence:
     basis: Literal["", "passage", "several", "none"] = ""  # empty for a reply that was given no passages
     source: int = 0  # the number of the passage that it rests on most,
     recalled: int = 0  # or else the id of the recalled message
+    is_stated: bool = False  # that passage says it too
 
     @property
-    def is_doubted(self) -> bool:
-        return self.support < 0.5 or bool(self.doubted)
+    def rests_on_passage(self) -> bool:
+        return self.basis in ("passage", "several")
+
+    @property
+    def mark(self) -> Mark:
+        """What a passage states is not put in doubt by answers that missed it."""
+        if not self.is_stated and (self.support <= 0.5 or self.doubted):
+            return "doubted"
+        return "unfounded" if self.basis == "none" else ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,24 +54,63 @@ class AnswerCheck:
     samples: tuple[Sample, ...]
     sentences: tuple[Sentence, ...] = ()
     declines: bool = False  # the reply is a refusal, or claims nothing
+    is_writing: bool = False  # an email, a story, code or advice, of which there is no one right version
+    by_spelling: bool = False  # there was no embedding model to compare meanings
 
     @property
     def agreeing(self) -> int:
-        return sum(sample.group == 0 for sample in self.samples)
+        return sum(sample.group == OWN for sample in self.samples)
 
     @property
-    def is_consistent(self) -> bool:
-        return 2 * self.agreeing > len(self.samples)
+    def is_scored(self) -> bool:
+        return not (self.declines or self.is_writing)
+
+    @property
+    def outcome(self) -> Outcome:
+        """It is "marked" exactly when a sentence is."""
+        if any(sentence.mark for sentence in self.sentences):
+            return "marked"
+        if any(sentence.rests_on_passage for sentence in self.sentences):
+            return "sourced"
+        return "consistent" if self.is_scored and not self.by_spelling else "unjudged"
 
     def score(self) -> str:
         return f"Consistency: {self.consistency:.2f} out of 1"
 
+    def _agreement(self) -> str:
+        agree = "agrees" if self.agreeing == 1 else "agree"
+        in_part = sum(sample.in_part for sample in self.samples)
+        return f"{self.agreeing} of {count(len(self.samples), 'answer')} {agree}" + (
+            f", and {in_part} in part" if in_part else ""
+        )
+
+    def _marked(self, marked: int, verbs: tuple[str, str]) -> str:
+        total = len(self.sentences)
+        which = f"{marked} of {total} sentences" if total > 1 else "The answer"
+        return f"{which} {verbs[marked > 1]}"
+
     def verdict(self) -> str:
+        """A count of answers stands only where it points the same way as the marks."""
+        if self.is_writing:
+            return "Free writing has no one right answer, so it is not scored"
         if self.declines:
             return "The model gave no answer, so there is nothing to be consistent about"
-        text = (
-            f"{self.agreeing} of {count(len(self.samples), 'answer')} {'agrees' if self.agreeing == 1 else 'agree'}"
-        )
-        if marked := sum(sentence.is_doubted or sentence.basis == "none" for sentence in self.sentences):
-            text += f" · {count(marked, 'sentence')} marked"
-        return text
+        marks = [sentence.mark for sentence in self.sentences]
+        most_agree = 2 * self.agreeing > len(self.samples)
+        if marks == ["doubted"] and not most_agree:
+            return self._agreement()
+        findings = [
+            self._marked(marks.count(mark), verbs)
+            for mark, verbs in (
+                ("doubted", ("is in doubt", "are in doubt")),
+                ("unfounded", ("rests on no passage", "rest on no passage")),
+            )
+            if mark in marks
+        ]
+        if findings:
+            return " · ".join(findings)
+        if most_agree:
+            return self._agreement()
+        if any(sentence.is_stated for sentence in self.sentences):
+            return "The passage says so" if len(marks) == 1 else "Each sentence is borne out"
+        return "Most answers bear out each sentence"

@@ -8,14 +8,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cutaway_engine import RequestError, Sampling
+from cutaway_engine import Engine, EngineError, RequestError, Sampling
 
 from ..answering.checking.checker import SAMPLES, Checker
-from ..answering.checking.remarks import remarks_on
+from ..answering.checking.meaning import EMBEDDER
+from ..answering.checking.remarks import BY_SPELLING, headline, remarks_on, title_of
 from ..answering.prompt import Prompt
 from ..answering.services import Services
 from ..answering.turn import Turn
-from ..chats.check import AnswerCheck
+from ..chats.check import OWN, AnswerCheck
 from ..chats.store import Store
 from ..chats.tree import Chat, Node
 from ..preferences import Preferences
@@ -23,6 +24,15 @@ from ..settings import ChatSettings
 from .ask import attach, embed_if_too_long
 from .options import AsJson, EngineFlags, given_or_piped, takes_engine_flags
 from .progress import finish, follow, printable, warn
+
+
+def _fetch_embedder(engine: Engine) -> None:
+    if not engine.is_downloaded(EMBEDDER):
+        try:
+            finish(engine.prepare_encoder(EMBEDDER))
+        except EngineError as error:  # the check can do without it
+            warn(f"{EMBEDDER} could not be fetched. {error}")
+            warn(BY_SPELLING)
 
 
 def _answer(services: Services, chat: Chat, model: str, text: str) -> Node:
@@ -40,6 +50,8 @@ def _result(chat: Chat, reply: Node, check: AnswerCheck) -> dict[str, Any]:
     sources = {source.number: {"path": source.path, "location": source.location} for source in chat.given(reply)}
     return {
         "answer": reply.content,
+        "kind": "writing" if check.is_writing else "refusal" if check.declines else "claims",
+        "compared_by": "spelling" if check.by_spelling else "meaning",
         "consistency": check.consistency,
         "samples": [sample.text for sample in check.samples],
         "groups": [sample.group for sample in check.samples],
@@ -48,6 +60,7 @@ def _result(chat: Chat, reply: Node, check: AnswerCheck) -> dict[str, Any]:
                 "text": reply.content[sentence.start : sentence.end],
                 "support": sentence.support,
                 "doubted": sentence.doubted,
+                "mark": sentence.mark or None,
                 "basis": sentence.basis or None,
                 "source": sources.get(sentence.source),
             }
@@ -57,14 +70,14 @@ def _result(chat: Chat, reply: Node, check: AnswerCheck) -> dict[str, Any]:
 
 
 def _show(chat: Chat, reply: Node, check: AnswerCheck) -> None:
-    summary = f"{check.verdict()}." if check.declines else f"{check.verdict()}. {check.score()}."
-    print(reply.content, summary, sep="\n\n")
+    summary = [headline(check, chat.given(reply)), *([check.score()] if check.is_scored else [])]
+    print(reply.content, printable(". ".join(summary) + "."), sep="\n\n")
     for sentence in check.sentences:
-        if remarks := remarks_on(chat, reply, sentence):
+        if remarks := remarks_on(chat, reply, check, sentence):
             print(printable(f"  “{reply.content[sentence.start : sentence.end]}” {remarks}"))
     for sample in check.samples:
-        if sample.group:
-            print(f"  Another answer: {printable(sample.text)}")
+        if sample.group != OWN:
+            print(f"  {title_of(sample, check)}: {printable(sample.text)}")
 
 
 @takes_engine_flags
@@ -85,6 +98,7 @@ def check(
         if file:
             attach(services, chat, file)
         model = finish(engine.load(flags.options()))
+        _fetch_embedder(engine)
         for text in filter(None, given_or_piped(question)):
             try:
                 reply = _answer(services, chat, model.model, text)

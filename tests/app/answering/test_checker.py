@@ -3,18 +3,42 @@ import re
 from contextlib import closing
 from dataclasses import replace
 
+import pytest
 from PySide6.QtWidgets import QLabel
 
 from cutaway.answering.checking.checker import Checker
-from cutaway.answering.checking.remarks import remarks_on
+from cutaway.answering.checking.meaning import EMBEDDER
+from cutaway.answering.checking.remarks import headline, remarks_on
 from cutaway.answering.prompt import Prompt
 from cutaway.chats.recalled import Recalled
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.documents.citations import Source
+from cutaway.preferences import Preferences
 from cutaway.storage import paths
+from cutaway_engine import Engine
 from driving import chat_of, click, configure, say
 from support import SMOL, resident
+
+
+@pytest.fixture(scope="module", autouse=True)
+def embedder(encoder):
+    encoder.prepare_encoder(EMBEDDER).result()
+
+
+@pytest.fixture
+def fetches(monkeypatch):
+    """The embedding model counts as missing until it is asked for. These are the requests."""
+    asked = []
+    is_downloaded = Engine.is_downloaded
+    prepare = Engine.prepare_encoder
+    monkeypatch.setattr(
+        Engine,
+        "is_downloaded",
+        lambda self, model: model in asked if model == EMBEDDER else is_downloaded(self, model),
+    )
+    monkeypatch.setattr(Engine, "prepare_encoder", lambda self, model: asked.append(model) or prepare(self, model))
+    return asked
 
 
 def checked(engine, answer, texts=(), recalled=()):
@@ -34,7 +58,7 @@ def checked(engine, answer, texts=(), recalled=()):
 
 def remarks_after_check(engine, answer, texts, recalled=()):
     chat, reply, check = checked(engine, answer, texts, recalled)
-    return [remarks_on(chat, reply, sentence) for sentence in check.sentences]
+    return [remarks_on(chat, reply, check, sentence) for sentence in check.sentences]
 
 
 def test_each_sentence_rests_on_its_passage_or_on_none(smol):
@@ -44,7 +68,7 @@ def test_each_sentence_rests_on_its_passage_or_on_none(smol):
         ["The locker code is 7391.", "Rent is due monthly.", "The ferry is called the Marigold."],
         recalled=(Recalled(message=9, role="user", text="My cat is Quimby."),),
     )
-    assert [remark.partition("Rests on ")[2] for remark in remarks] == [
+    assert [re.split(" Most other| Borne out", remark)[0].removeprefix("Rests on ") for remark in remarks] == [
         "[3] 3.txt, line 1.",
         "[1] 1.txt, line 1.",
         "no passage.",
@@ -103,3 +127,42 @@ def test_the_command_answers_each_line(cutaway):
     known, invented = map(json.loads, lines.splitlines())
     assert "Paris" in known["answer"] and len(known["samples"]) == 4
     assert known["consistency"] > 0.4 > invented["consistency"]
+
+
+def test_an_answer_copied_from_a_file_has_its_passage_first_and_no_warning(smol, script):
+    script(smol, "No idea", "It is 12")
+    chat, reply, check = checked(smol, "The locker code is 7391.", ["Rent is due.", "The locker code is 7391."])
+    assert (check.agreeing, check.outcome) == (0, "sourced")
+    assert headline(check, chat.given(reply)) == "Rests on [2] 2.txt, line 1 · The passage says so"
+
+
+def test_the_window_asks_once_before_it_fetches_the_embedder(qtbot, open_window, script, fetches):
+    window = open_window()
+    checks = window.session.checks
+    configure(window)
+    script(window.session.engine, "In 1972.", *["1972."] * 18)
+    reply = say(qtbot, window, "When?")
+
+    def finish(start):
+        start()
+        qtbot.waitUntil(lambda: checks.running is None, timeout=60_000)
+        return window.banner.notice
+
+    offer = finish(lambda: checks.check(reply))
+    assert (reply.info.check.by_spelling, offer.action[0]) == (True, "Download · 480 MB")
+    assert (finish(lambda: checks.check(reply)), fetches) == (None, [])
+    assert (finish(offer.action[1]), fetches, reply.info.check.outcome) == (None, [EMBEDDER], "consistent")
+
+
+def test_the_command_asks_the_hub_for_a_missing_embedder(cutaway, tiny_model, hub):
+    cutaway("check", "--model", tiny_model(), "--max-tokens", 4, "When?")
+    assert any(EMBEDDER in str(request) for request in hub.requests)
+
+
+def test_the_command_works_offline_with_only_the_chat_model(cutaway, tiny_model, monkeypatch, tmp_path):
+    monkeypatch.setenv("CUTAWAY_MODELS", str(tmp_path / "models"))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    preferences = Preferences.load()
+    preferences.offline = True
+    preferences.save()
+    assert "compared by spelling" in cutaway("check", "--model", tiny_model(), "--max-tokens", 4, "When?")

@@ -4,6 +4,8 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cutaway_engine import Engine, Finished, Job, Message, Request, Sampling, Token
 
 from ...chats import recalled
@@ -11,10 +13,12 @@ from ...chats.check import AnswerCheck, Sentence
 from ...chats.tree import Node
 from ...documents import citations
 from ...documents.indexing import Progress
+from ...text import wording
 from ...waiting import Cancel
 from ..prompt import Prompt
-from . import agreement
+from .agreement import Comparison, LogprobOf
 from .basis import Passage, with_basis
+from .meaning import EMBEDDER, Meaning, Spelling
 
 SAMPLES = 6
 # Whatever the chat's own controls are: at a low temperature, any answer would pass for consistent.
@@ -34,7 +38,7 @@ def _without(request: Request, passages: Sequence[Passage]) -> Request:
     return replace(request, messages=tuple(map(emptied, request.messages)))
 
 
-def _recorded_logprobs(reply: Node) -> agreement.LogprobOf | None:
+def _recorded_logprobs(reply: Node) -> LogprobOf | None:
     """None after reasoning: the answer is then copied from it, and is all but certain whatever it says."""
     trace = reply.trace
     return trace.logprob_of if trace and trace.covers(reply.content) and not reply.reasoning else None
@@ -84,6 +88,19 @@ class Checker:
         if job.stopped:
             raise InterruptedError
 
+    def fetch_embedder(self) -> Iterator[Progress]:
+        """For a caller that has leave to download. Without it, `steps` compares by spelling."""
+        job = self._cancel.watch(self._engine.prepare_encoder(EMBEDDER))
+        for event in job:
+            if progress := wording.progress_of(event):
+                yield Progress(progress[0], progress[1] or 0)
+        self._cancel.check()
+
+    def _embed(self, texts: Sequence[str]) -> list[np.ndarray]:
+        job = self._cancel.watch(self._engine.embed(EMBEDDER, texts, background=True))
+        list(self._tokens(job))
+        return [job.result().whole(place) for place in range(len(texts))]
+
     def _ask_again(self) -> Generator[Progress, None, list[str]]:
         stats = self._reply.info.stats
         length = stats.completion_tokens if stats else len(self._reply.content + self._reply.reasoning) // 3
@@ -129,10 +146,22 @@ class Checker:
             for sentence, (whole, *lessened) in zip(sentences, zip(*scores, strict=True), strict=True)
         ]
 
+    def _with_statement(self, sentence: Sentence, comparison: Comparison) -> Sentence:
+        """A sentence can rest on a passage and still get its number wrong, so the passage is judged too."""
+        for passage in self._passages:
+            if (passage.source, passage.recalled) == (sentence.source, sentence.recalled):
+                return replace(sentence, is_stated=comparison.is_stated_in(sentence, passage.text))
+        return sentence
+
     def steps(self) -> Iterator[Progress]:
         yield Progress(f"Asking again {self._samples} times", 0)
         samples = yield from self._ask_again()
-        check = agreement.compare(self._question, self._reply.content, samples, _recorded_logprobs(self._reply))
+        yield Progress("Comparing the answers", 1)
+        meaning = Meaning(self._embed) if self._engine.is_downloaded(EMBEDDER) else Spelling()
+        comparison = Comparison(self._question, self._reply.content, samples, meaning)
+        check = comparison.check(_recorded_logprobs(self._reply))
         if self._passages and check.sentences:
-            check = replace(check, sentences=tuple((yield from self._trace(check.sentences))))
+            traced = yield from self._trace(check.sentences)
+            check = replace(check, sentences=tuple(self._with_statement(found, comparison) for found in traced))
+        self._cancel.check()
         self.result = check

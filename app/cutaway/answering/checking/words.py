@@ -1,72 +1,67 @@
-"""A text as sentences, and a sentence as the words that carry its meaning, whatever their spelling."""
+"""A text as sentences, and a sentence as words, in any script."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from string import ascii_lowercase
 
 from ...text import terms
 
 Span = tuple[int, int]
 
+_CONSONANT = "[b-df-hj-np-tv-xz]"
+_NO_ABBREVIATION = rf"(?<!\b[A-Z])(?<!\b[A-Zv]{_CONSONANT})(?<!\b[A-Z]{_CONSONANT}{{2}})(?<!^\d)"  # J. Dr. Mrs. 1.
 _SENTENCE = re.compile(
-    r"\S.*?(?:(?<!\b[A-Z])(?<!\b(?:Mr|Dr|St|Jr|vs))(?<!^\d)[.!?؟]+[\"”’)*]*(?=\s|$)|[。！？]|$)", re.MULTILINE
+    rf"\S.*?(?:(?:{_NO_ABBREVIATION}\.|[!?؟।])[.!?\"”’)*]*(?=\s|$)|[。！？]|$)",
+    re.MULTILINE,
 )
-_WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+")
+_LETTER = r"(?:[^\W\d_]|[\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0970-\u0dff])"  # \w leaves out vowel signs
+_WORD = re.compile(rf"\d+(?:[.,]\d+)*(?:[a-z]{{1,2}}\b)?|{_LETTER}+(?:['’]t\b)?")
 _LABEL = re.compile(r"\[\d+\]|^\s*\d{1,2}[.)](?= +\S)", re.MULTILINE)  # citations, and a list's numbers
-_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
-_NUMBERS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS.split())}
-_COMMON_WORDS = """
-    a about after all also an and answer any are as at be because been before being between both but by called can
-    could did do does during each for from had has have he her here his how however i if in into is it its just
-    known many may more most much my name named no not of often on only or other our over s she so some such sure t
-    than that the their them then there these they this those through to under up used very was we well were what
-    when where which while who will with would yes you your
-"""
-_COMMON = frozenset(_COMMON_WORDS.split())
-_ENDING = re.compile(r"(?<=...)(s|ed|ing)$")
-_STEM = 5  # letters
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
+_QUESTION_MARK = re.compile(r"[?؟？][\s*]*$")
 
 
 @dataclass(frozen=True, slots=True)
-class Term:
-    """A word that carries meaning. Two with one key are the same word."""
+class Word:
+    """A word or a number, or one character of a script that has no spaces."""
 
-    key: str
+    text: str
     span: Span
-    is_fact: bool  # a name or a number
+
+    @property
+    def key(self) -> str:
+        """The same however it is accented or capitalised, and however a number is written: 19 or 19th."""
+        if not self.text[0].isdecimal():
+            return terms.fold(self.text)
+        digits = "".join(str(unicodedata.decimal(letter, ".")) for letter in self.text.rstrip(ascii_lowercase))
+        return re.sub(r"(?<!^0)\.(?=\d{3}\b)|\.0+$", "", digits)
 
 
-def _keys(word: str) -> list[str]:
-    folded = terms.fold(word)
-    if folded[:1].isdigit():
-        return [re.sub(r",(?=\d{3}\b)|\.0+$", "", folded)]
-    if folded in _NUMBERS:
-        return [_NUMBERS[folded]]
-    letters = terms.terms(word).split()
-    if len(letters) > 1:  # a script with no spaces
-        return [one + other for one, other in pairwise(letters)]
-    return [] if folded in _COMMON else [_ENDING.sub("", folded)[:_STEM]]
+def _blanked(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(lambda found: re.sub(".", " ", found[0]), text)
 
 
-def _without_labels(text: str) -> str:
-    return _LABEL.sub(lambda label: " " * len(label[0]), text)
-
-
-def terms_in(text: str, start: int = 0) -> list[Term]:
+def words_in(text: str, start: int = 0) -> Iterator[Word]:
     """`start` is the text's place in a longer one."""
-    return [
-        Term(key, (start + word.start(), start + word.end()), word[0][0].isupper() or key[:1].isdigit())
-        for word in _WORD.finditer(_without_labels(text))
-        for key in _keys(word[0])
-    ]
+    for found in _WORD.finditer(_blanked(_LABEL, text)):
+        place = start + found.start()
+        is_unspaced = found[0].isalpha() and " " in terms.terms(found[0].replace("’", ""))
+        for part in re.findall("[A-Za-z]+|.", found[0]) if is_unspaced else [found[0]]:
+            yield Word(part, (place, place + len(part)))
+            place += len(part)
 
 
-def keys_in(text: str) -> list[str]:
-    return [term.key for term in terms_in(text)]
+def sentences(text: str) -> dict[Span, str]:
+    """Blocks of code are left out."""
+    found = _SENTENCE.finditer(_blanked(_CODE, text))
+    return {sentence.span(): sentence[0] for sentence in found if any(words_in(sentence[0]))}
 
 
-def sentences(text: str) -> Iterator[tuple[Span, str]]:
-    for found in _SENTENCE.finditer(text):
-        if _WORD.search(_without_labels(found[0])):
-            yield found.span(), found[0]
+def has_code(text: str) -> bool:
+    return bool(_CODE.search(text))
+
+
+def asks(sentence: str) -> bool:
+    return bool(_QUESTION_MARK.search(sentence))

@@ -1,11 +1,14 @@
 """A reply's check, beside the chat."""
 
+from collections.abc import Sequence
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QScrollArea, QWidget
 
-from ...answering.checking.remarks import remarks_on
+from ...answering.checking.remarks import BY_SPELLING, grounds, remarks_on, title_of
 from ...chats.check import AnswerCheck
 from ...chats.tree import Chat, Node
+from ...documents.citations import Source
 from ..widgets.parts import Item, column, frame, label
 from ..widgets.zoom import follow_zoom
 
@@ -22,29 +25,40 @@ def _card(text: str, remark: str = "") -> QWidget:
     return frame("card", column(words, *remarks, spacing=4, margins=(12, 10, 12, 10)))
 
 
+def _grounds(check: AnswerCheck, given: Sequence[Source]) -> list[Item]:
+    """The passage that the reply rests on first."""
+    if not (title := grounds(check, given)):
+        return []
+    number = next(sentence.source for sentence in check.sentences if sentence.rests_on_passage)
+    return [label(title, 15, 600, wrap=True), *(_card(found.text) for found in given if found.number == number), 6]
+
+
 def _summary(check: AnswerCheck) -> list[Item]:
-    verdict = label(check.verdict(), 15, 600, wrap=True)
-    if check.declines:
-        return [verdict]
-    score = label(check.score(), wrap=True)
-    score.setToolTip(_SCORE_HELP)
-    return [verdict, score, label(_CAUTION, 12, tone="secondary", wrap=True)]
+    items: list[Item] = [label(check.verdict(), 15, 600, wrap=True)]
+    if check.by_spelling:
+        items.append(label(BY_SPELLING, wrap=True))
+    if check.is_scored:
+        score = label(check.score(), wrap=True)
+        score.setToolTip(_SCORE_HELP)
+        items += [score, label(_CAUTION, 12, tone="secondary", wrap=True)]
+    return items
 
 
 def _answers(check: AnswerCheck) -> list[Item]:
     """Those that differ come first."""
+    titled: dict[tuple[str, int], list[str]] = {}
+    for sample in sorted(check.samples, key=lambda sample: (sample.group <= 0, sample.in_part, abs(sample.group))):
+        group = 0 if sample.in_part or check.is_writing else sample.group  # one heading does for all of these
+        titled.setdefault((title_of(sample, check), group), []).append(sample.text)
     items: list[Item] = []
-    for group in sorted({sample.group for sample in check.samples}, key=lambda group: (group <= 0, abs(group))):
-        texts = [sample.text for sample in check.samples if sample.group == group]
-        title = {0: "The same answer", -1: "No answer"}.get(group, "A different answer")
-        if len(texts) > 1:
-            title += f" · {len(texts)} times"
-        items += [6, label(title, 13, 600), *map(_card, dict.fromkeys(texts))]
+    for (title, _), texts in titled.items():
+        heading = f"{title} · {len(texts)} times" if len(texts) > 1 else title
+        items += [6, label(heading, 13, 600), *map(_card, dict.fromkeys(texts))]
     return items
 
 
 class CheckView(QScrollArea):
-    """The verdict, each sentence that there is something to say of, and the other answers by what they say."""
+    """What the reply rests on, the verdict, the sentences with remarks, and the other answers by what they say."""
 
     def __init__(self) -> None:
         super().__init__(widgetResizable=True)
@@ -53,10 +67,11 @@ class CheckView(QScrollArea):
     def present(self, chat: Chat, reply: Node) -> None:
         check = reply.info.check
         assert check
-        remarked = [(found, remarks_on(chat, reply, found)) for found in check.sentences]
+        remarked = [(found, remarks_on(chat, reply, check, found)) for found in check.sentences]
         cards = [_card(reply.content[found.start : found.end], remark) for found, remark in remarked if remark]
         sentences: list[Item] = [6, label("Sentences", 13, 600), *cards] if cards else []
         body = QWidget()
-        body.setLayout(column(*_summary(check), *sentences, *_answers(check), None, margins=(16, 4, 16, 16)))
+        items = [*_grounds(check, chat.given(reply)), *_summary(check), *sentences, *_answers(check)]
+        body.setLayout(column(*items, None, margins=(16, 4, 16, 16)))
         self.setWidget(body)
         follow_zoom(body)

@@ -50,11 +50,11 @@ def _doubts(node: Node, start: int, end: int) -> list[Mark]:
         Mark(
             found.start,
             found.end,
-            colour("tint_medium" if found.is_doubted else "tint_light"),
-            _Line.DashLine if found.is_doubted else _Line.DotLine,
+            colour("tint_medium" if found.mark == "doubted" else "tint_light"),
+            _Line.DashLine if found.mark == "doubted" else _Line.DotLine,
         )
         for found in (node.info.check.sentences if node.info.check else ())
-        if found.start < end and start < found.end and (found.is_doubted or found.basis == "none")
+        if found.start < end and start < found.end and found.mark
     ]
 
 

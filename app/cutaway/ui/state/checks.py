@@ -1,5 +1,7 @@
 """Checking a reply in the background, and marking one as a good example."""
 
+from itertools import chain
+
 from PySide6.QtCore import QObject
 
 from cutaway_engine import Engine
@@ -36,6 +38,7 @@ class Checks(QObject):
         self._notices = notices
         self.running: Checker | None = None
         self._notice = Notice("")
+        self._has_offered = False  # to download the embedding model
 
     def _keep(self, chat: Chat, reply: Node, info: ReplyInfo) -> None:
         if reply.id in chat.nodes and not chat.deleted:
@@ -68,7 +71,22 @@ class Checks(QObject):
             return f"{catalogue.display_name(reply.info.model)} wrote this answer. Choose that model to check it."
         return ""
 
+    def _offer_embedder(self, chat: Chat, reply: Node) -> None:
+        def accept() -> None:
+            if chat is self._open.chat and reply.id in chat.nodes:
+                self._start(reply, may_download=True)
+
+        text = (
+            "These answers were compared by spelling. An embedding model compares what they mean, in any language."
+        )
+        if chat is self._open.chat and not self._has_offered:
+            self._has_offered = True
+            self._notices.tell(Notice(text, ("Download · 480 MB", accept), is_error=False))
+
     def check(self, reply: Node) -> None:
+        self._start(reply, may_download=False)
+
+    def _start(self, reply: Node, *, may_download: bool) -> None:
         if obstacle := self._obstacle(reply):
             self._notices.warn(obstacle)
             return
@@ -83,8 +101,13 @@ class Checks(QObject):
             self._notices.report(None if isinstance(error, InterruptedError) else error)
             if checker.result:
                 self._keep(chat, reply, ReplyInfo(check=checker.result))
+                if checker.result.by_spelling:
+                    self._offer_embedder(chat, reply)
+            elif may_download:  # it failed or was stopped, so it can be offered again
+                self._has_offered = False
 
-        Follower(self, checker.steps(), self._show, ended, frame_ms=200)
+        steps = chain(checker.fetch_embedder() if may_download else (), checker.steps())
+        Follower(self, steps, self._show, ended, frame_ms=200)
 
     def stop(self) -> None:
         if self.running:

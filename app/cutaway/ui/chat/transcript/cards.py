@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from PySide6.QtCore import QPointF, QRectF
 
+from ....answering.checking.remarks import headline
 from ....chats.check import AnswerCheck
 from ....chats.recalled import Recalled
 from ....chats.transfer.captions import SPEAKERS
@@ -21,6 +22,12 @@ from .boxes import Box, Spot
 from .text import Look, Text
 
 _MOST_CITED = 12
+_CHECK_ICONS = {
+    "sourced": ("file-text", "ok"),
+    "consistent": ("equals-bold", "ok"),
+    "marked": ("warning-circle", "pinned"),
+    "unjudged": ("info", "secondary"),
+}
 _MOST_ATTACHMENTS = 4
 _STATES = {
     "writing": ("circle-dashed", "accent"),
@@ -231,11 +238,11 @@ def pictures_box(node: Node, width: float) -> Box:
     return box
 
 
-def check_box(check: AnswerCheck, width: float) -> Box:
+def check_box(check: AnswerCheck, width: float, given: Sequence[citations.Source] = ()) -> Box:
     box = Box(theme.px(24))
-    glyph, tone = ("equals-bold", "ok") if check.is_consistent else ("warning-circle", "pinned")
+    glyph, tone = _CHECK_ICONS[check.outcome]
     mark = box.glyph(glyph, QPointF(theme.px(7), box.height / 2), tone, 13)
-    words = box.caption(check.verdict(), theme.px(20), box.height / 2, "text", 500, width - theme.px(20))
+    words = box.caption(headline(check, given), theme.px(20), box.height / 2, "text", 500, width - theme.px(20))
     box.spots.append(
         Spot(words.united(mark).adjusted(0, 0, 6, 0), "checked", "Show the other answers, and what is marked")
     )
