@@ -21,9 +21,9 @@ _RARITY_POWER = 2  # for the query's side and the text's, so that filler counts 
 _REPEATED = 1.5  # times in each text that holds it: such a word is a subject, and not said in passing
 _WORD = 12  # bytes of runs that count as one. Fewer match by chance, as “hello” does “shell” and “yellow”
 _UNRELATED = 0.25  # a cosine that any two texts may have
-_MOST_WORDS = 0.5
-_PLAIN_SHARE = 0.9
-_RIVAL_SHARE = 0.8
+_QUOTED_SHARE = 0.5  # of the query
+_PLAIN_SHARE = 0.9  # of the query
+_RIVAL_SHARE = 0.8  # of what a plain answer holds
 _CLIFF = 0.25  # of the best score
 _NEAR_CLIFF = 0.4  # of the best cosine
 
@@ -155,7 +155,7 @@ def bearing(query: Query, postings: Sequence[Posting], scores: Scores, by_chance
         return Bearing.SMALL_TALK
     if not (is_near or _names_something(query.words, postings, by_chance)):
         return Bearing.UNCLEAR
-    return Bearing.QUOTED if scores.keywords.max() > _MOST_WORDS else Bearing.NAMED
+    return Bearing.QUOTED if scores.keywords.max() > _QUOTED_SHARE else Bearing.NAMED
 
 
 def _is_far_ahead(scores: np.ndarray, place: int, cliff: float) -> bool:

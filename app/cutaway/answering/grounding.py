@@ -40,9 +40,9 @@ def _in_context(search: Search, alone: Found, questions: Sequence[str]) -> list[
 
 def _of_the_subject(search: Search, earlier: Sequence[str]) -> list[Source]:
     """The passages of the latest question that named something."""
-    for question in reversed(earlier[-_LOOK_BACK:]):
-        if (found := search(question, MOST_EXCERPTS)).bearing >= Bearing.NAMED:
-            return found.sources
+    for place in reversed(range(len(earlier))[-_LOOK_BACK:]):
+        if (alone := search(earlier[place], MOST_EXCERPTS)).bearing >= Bearing.NAMED:
+            return _in_context(search, alone, earlier[: place + 1])
     return []
 
 
@@ -118,6 +118,8 @@ def chooser(
         found = _in_context(search, alone, questions)
     else:
         found = _of_the_subject(search, questions[:-1]) if alone.bearing == Bearing.UNCLEAR else []
+    is_quoted = attached and alone.bearings.get(attached) == Bearing.QUOTED
+    is_vague = not is_quoted and alone.bearing != Bearing.SMALL_TALK
 
     def choose(kept: list[Source]) -> list[Source]:
         whole = _in_full(budget, attached, files, fresh, kept) if attached else []
@@ -125,11 +127,10 @@ def chooser(
         ranked = found
         if alone.bearing == Bearing.UNCLEAR and found and found[0].key in {source.key for source in kept}:
             ranked = []  # a follow-up has what it needs, and small talk needs nothing
-        is_vague = (
-            attached and alone.bearing != Bearing.SMALL_TALK and alone.bearings.get(attached) != Bearing.QUOTED
-        )
         if attached and is_vague and (in_part := _lacking(files, [*whole, *kept])):
-            ranked = _alternated(ranked, list(_spread(attached, in_part[::-1])))
+            paths = {file.path for file in in_part}
+            matching = [source for source in alone.sources if source.path in paths]
+            ranked = _alternated(ranked, matching, list(_spread(attached, in_part[::-1])))
         if not _lacking(fresh, whole):
             room = min(room, max(budget.window // 3, 500))  # so that the last turns can stay too
         there = {source.key for source in (*whole, *kept) if not source.cut}

@@ -61,7 +61,7 @@ def talk(request, smol, encoder):
 
 
 def test_small_talk_gets_no_passages_before_or_after_a_question(talk, tmp_path):
-    more = {f"rent{number}": f"Rent rise {number} is due in year {number}." for number in range(12)}
+    more = {f"rent{number}": f"Rent rise {number} is due. {PROSE[:400]}" for number in range(8)}
     talk.collect(samples.write(tmp_path / "notes", **NOTES, **more))
     for text in ("Say hi", "Hello!", "Thanks", "你好"):
         assert talk.ask(text) == [], text
@@ -93,6 +93,13 @@ def test_a_follow_up_is_given_its_passages_again_once_they_have_left(talk, tmp_p
     assert NOTES["pets"] not in talk.ask("Elaborate")
 
 
+@pytest.mark.parametrize("talk", ["keywords"], indirect=True)
+def test_a_word_that_a_long_attachment_says_once_is_found_beside_the_spread(talk, tmp_path):
+    pages = [f"Chapter {number}. {'No pets. ' * (number == 13)}{PROSE[:200]}" for number in range(40)]
+    talk.attach(samples.pdf(tmp_path / "book.pdf", pages))
+    assert any("No pets." in text for text in talk.ask("Explain pets"))
+
+
 @pytest.mark.parametrize(
     ("text", "is_small_talk"),
     [
@@ -100,7 +107,7 @@ def test_a_follow_up_is_given_its_passages_again_once_they_have_left(talk, tmp_p
         ("Hello! Goodbye!", True),
         ("Hello, goodbye! The rent?", False),
         ("Who sent a greeting and said goodbye to the landlord?", False),
-        ("Whose birthday is it?", False),
+        ("Any gift for Mum?", False),
     ],
 )
 def test_only_what_is_all_small_talk_is_taken_for_it(encoder, text, is_small_talk):
