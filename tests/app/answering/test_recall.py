@@ -165,7 +165,7 @@ def test_a_turn_reads_only_its_question_and_what_it_recalls(services, store):
     stats = (second := answer(services, store, chat, "Which route goes home?")).info.stats
     assert first.info.recalled and "Route 52 goes home." in [found.text for found in second.info.recalled]
     assert stats.reread_tokens == 0 and stats.prefill_tokens <= second.info.recalled_tokens + 40
-    assert second.info.recalled_tokens <= SETTINGS.window * 3 / 8
+    assert second.info.recalled_tokens <= SETTINGS.window * 2 / 5
 
 
 def test_what_was_recalled_survives_saving_and_an_export(services, store):

@@ -145,6 +145,7 @@ def test_the_best_passages_go_at_the_ends_and_a_tiny_window_gets_a_part(qtbot, w
         "none": "x",
     }
     folder = samples.write(tmp_path / "notes", **texts, long=PROSE)
+    window.session.preferences.embedder = ""  # the order is by keywords, whichever models are on disk
     window.show_documents()
     window.documents.add("Colours", [folder])
     qtbot.waitUntil(lambda: window.documents_page.summary.text() == "6 files, 6 passages.")

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from .message_index import MessageIndex
 
-_WINDOW_SHARE = 3 / 8
+_WINDOW_SHARE = 2 / 5
 _MOST_TOKENS = 2048  # each is read before the reply begins
 _LEAST_TOKENS = 48
 _EMBEDDED_AT_ONCE = 24
