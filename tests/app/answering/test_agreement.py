@@ -192,6 +192,7 @@ def test_free_writing_is_not_scored_as_fact(compare, request_, reply):
 
 
 def test_a_short_answer_is_not_taken_for_a_courtesy_or_for_writing(compare):
+    assert compare("What is 4 in Roman numerals?", "IV", ["IV"]).is_scored
     assert compare("How many?", "Happy to help, it is 12!", ["12."]).is_scored
     assert compare("the song write me a poem", "Write Me a Poem", ["No."]).is_scored
 

@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from .meaning import Role, Spelling
+from .meaning import KNOWN, Role, Spelling
 from .words import Span, Word, asks, has_code, sentences, words_in
 
 HEAVY = 0.5  # the least weight of a word that says something
 _FACT = 4.0  # the weight of a name or a number
-_KNOWN = 0.3  # the least weight of a word whose vector is trusted
 _SAME_WORD = 0.75
 _SAME_NAME = 0.8  # June and July are 0.74 alike
 _STEM = 6  # letters
@@ -130,7 +129,7 @@ class Reader:
         if not is_name and one.key[:_STEM] == other.key[:_STEM]:
             return True
         # Words that the model hardly knows can lie close together by chance.
-        are_known = min(self.meaning.weight(one.text), self.meaning.weight(other.text)) >= _KNOWN
+        are_known = min(self.meaning.weight(one.text), self.meaning.weight(other.text)) >= KNOWN
         return are_known and self.meaning.likeness(one.text, other.text) >= (_SAME_NAME if is_name else _SAME_WORD)
 
     def is_among(self, term: Term, others: Iterable[Term]) -> bool:

@@ -18,6 +18,7 @@ EMBEDDER = DEFAULT_EMBEDDER
 Embed = Callable[[Sequence[str]], Sequence[np.ndarray]]
 Role = Literal["statement", "refusal", "courtesy"]
 
+KNOWN = 0.3  # the least weight of a text whose vector is trusted
 _RIDGE = 0.3
 _MARGIN = 0.1  # by which a sentence must be more like a refusal or a courtesy than a statement
 _NUMERALS = [str(number) for number in (*range(1, 21), *range(30, 101, 10))]
@@ -116,6 +117,8 @@ class Meaning(Spelling):
         return self._distinct[text]
 
     def role(self, sentence: str) -> Role:
+        if self.weight(sentence) < KNOWN:  # a bare symbol or a rare name, whose vector says nothing
+            return "statement"
         scores = {kind: direction @ self._features(sentence) for kind, direction in self._roles.items()}
         if max(scores["refusal"], scores["courtesy"]) < scores["statement"] + _MARGIN:
             return "statement"
