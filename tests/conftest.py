@@ -1,5 +1,6 @@
 import os
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -78,6 +79,25 @@ def encoder(models_dir):
     with Engine(models_dir) as engine:
         engine.prepare_encoder(ENCODER).result()
         yield engine
+
+
+@pytest.fixture(scope="session")
+def multilingual(pytestconfig):
+    """An engine with the default embedding model, kept apart: wherever it is found, files and chats are embedded."""
+    from cutaway.preferences import DEFAULT_EMBEDDER
+
+    with Engine(pytestconfig.cache.mkdir("multilingual")) as engine:
+        engine.folder = engine.prepare_encoder(DEFAULT_EMBEDDER).result().folder
+        yield engine
+
+
+@pytest.fixture
+def with_default_embedder(multilingual, monkeypatch, tmp_path):
+    """Every engine finds it for one test, in the Hub's cache."""
+    snapshots = tmp_path / "hub" / f"models--{Path(multilingual.folder).name}" / "snapshots"
+    snapshots.mkdir(parents=True)
+    (snapshots / "main").symlink_to(multilingual.folder)
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
 
 
 @pytest.fixture

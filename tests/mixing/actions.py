@@ -17,7 +17,7 @@ from . import rules
 
 CHOICE = st.integers(0, 11)
 RARELY = st.sampled_from([False, False, False, True])
-AFTERWARDS = st.sampled_from(["ask", "", "chat", "kill"])
+AFTERWARDS = st.sampled_from(["ask", "", "chat", "kill", "import"])
 PADDING = " and so on" * 22
 
 
@@ -36,6 +36,8 @@ def action(**arguments):
         def step(self, **values):
             self.log.append(f"{method.__name__}({values})")
             try:
+                # Hypothesis begins with its simplest action, over and over.
+                need(sum(entry.startswith(f"{method.__name__}(") for entry in self.log[-3:]) < 3)
                 method(self, **values)
             except NothingToActOn:
                 self.log.pop()
@@ -139,11 +141,15 @@ class Person(RuleBasedStateMachine):
         node = self.shown(choice)
         self.session.pins.toggle(node)
 
-    @action(choice=CHOICE)
-    def check(self, choice):
+    @action(choice=CHOICE, deletes_meanwhile=RARELY)
+    def check(self, choice, deletes_meanwhile):
         reply = self.shown(choice, "assistant")
         need(reply.parent)
         self.session.checks.check(reply)
+        if deletes_meanwhile:
+            self._delete_message(self.world.chat.nodes[reply.parent], False, False)
+            self.world.rest()
+            assert reply.info.check is None, "a check outlived its question"
 
     @action(and_ask=st.booleans())
     def attach(self, and_ask):
@@ -238,8 +244,12 @@ class Person(RuleBasedStateMachine):
                 self.world.quit()
             self.world.launch()
             return
+        if then == "import":
+            self.export()
         self._delete_message(node, whole_version, keeps_files)
-        if then == "chat":
+        if then == "import":
+            self.import_an_export(choice=0)
+        elif then == "chat":
             self._delete_chat()
         elif then == "ask":
             self.say(f"{self.world.mark()}!")

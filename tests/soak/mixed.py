@@ -1,9 +1,13 @@
 """Run by scripts/soak."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 import pytest
 from PySide6.QtCore import QTimer
 
 from cutaway.answering import prompt
+from cutaway.errors import StorageError
 from cutaway.ui.state.deletions import Deletions
 from mixing.running import mix
 
@@ -20,7 +24,7 @@ def count_passages_that_no_question_holds(monkeypatch):
 
     def part(node, *arguments):
         found = part_of(node, *arguments)
-        return prompt.Part(found.message, found.places, node.info.sources, found.recalled)
+        return replace(found, sources=() if node.asks else node.info.sources)
 
     monkeypatch.setattr(prompt, "_part", part)
 
@@ -31,8 +35,9 @@ def save_the_chat_once_its_message_is_erased(monkeypatch):
 
     def deleting(deletions, chat, *what):
         def save():
-            deletions._chats.store_of(chat).restore(chat.id)
-            deletions._chats.store_of(chat).save(chat)
+            with suppress(StorageError):
+                deletions._chats.store_of(chat).restore(chat.id)
+                deletions._chats.store_of(chat).save(chat)
 
         delete_from(deletions, chat, *what)
         if not deletions._chats.store_of(chat).ledger.pending("message", "version"):

@@ -13,11 +13,9 @@ from cutaway.chats.trace import Step, Trace
 
 
 @pytest.fixture(scope="module")
-def meaning(encoder):
-    encoder.prepare_encoder(EMBEDDER).result()
-
+def meaning(multilingual):
     def embed(texts):
-        embedded = encoder.embed(EMBEDDER, texts).result()
+        embedded = multilingual.embed(EMBEDDER, texts).result()
         return [embedded.whole(place) for place in range(len(texts))]
 
     return Meaning(embed)
@@ -273,3 +271,20 @@ def test_a_stored_check_shows_one_judgement_whatever_its_groups_are(sentences, g
     sentences = [replace(found, is_stated=is_stated and found.rests_on_passage) for found in sentences]
     samples = tuple(Sample("", group) for group in groups)
     assert_of_one_mind(AnswerCheck(consistency=1, samples=samples, sentences=tuple(sentences)))
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "other", "agrees"),
+    [
+        (
+            "What is the capital of France?",
+            "The capital of France is Paris.",
+            "It is the capital of France.",
+            False,
+        ),
+        ("Where was she born?", "In Tokyo.", "In Japan.", False),
+        ("Where was she born?", "In Germany.", "In Germania.", True),
+    ],
+)
+def test_a_related_name_is_not_the_same_name(meaning, question, answer, other, agrees):
+    assert Comparison(question, answer, [other], meaning).check().agreeing == agrees

@@ -1,5 +1,6 @@
 import json
 import re
+import time
 from contextlib import closing
 from dataclasses import replace
 
@@ -20,10 +21,7 @@ from cutaway_engine import Engine
 from driving import chat_of, click, configure, say
 from support import SMOL, resident
 
-
-@pytest.fixture(scope="module", autouse=True)
-def embedder(encoder):
-    encoder.prepare_encoder(EMBEDDER).result()
+pytestmark = pytest.mark.usefixtures("with_default_embedder")
 
 
 @pytest.fixture
@@ -136,6 +134,29 @@ def test_an_answer_copied_from_a_file_has_its_passage_first_and_no_warning(smol,
     assert headline(check, chat.given(reply)) == "Rests on [2] 2.txt, line 1 · The passage says so"
 
 
+def test_a_sentence_that_a_passage_states_rests_on_it_though_the_model_would_write_it_anyway(smol, monkeypatch):
+    monkeypatch.setattr("cutaway.answering.checking.basis._LEAST_LOSS", 1000)
+    *_, check = checked(
+        smol, "He comes on Tuesdays. Bees sleep at night.", ["Rent is due.", "He comes on Tuesdays."]
+    )
+    assert [(found.source, found.basis) for found in check.sentences] == [(2, "passage"), (0, "none")]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_check_is_not_kept_if_its_question_is_deleted_meanwhile(qtbot, open_window, has_ended):
+    window = open_window()
+    session = window.session
+    configure(window)
+    say(qtbot, window, "Why?")
+    reply = say(qtbot, window, "When?")
+    session.checks.check(reply)
+    while has_ended and session.checks.running.result is None:  # the window has yet to hear of it
+        time.sleep(0.01)
+    session.messages.delete(session.chat.path()[0], whole_version=False)
+    qtbot.waitUntil(lambda: session.checks.running is None, timeout=60_000)
+    assert reply.info.check is None
+
+
 def test_the_window_asks_once_before_it_fetches_the_embedder(qtbot, open_window, script, fetches):
     window = open_window()
     checks = window.session.checks
@@ -154,14 +175,15 @@ def test_the_window_asks_once_before_it_fetches_the_embedder(qtbot, open_window,
     assert (finish(offer.action[1]), fetches, reply.info.check.outcome) == (None, [EMBEDDER], "consistent")
 
 
-def test_the_command_asks_the_hub_for_a_missing_embedder(cutaway, tiny_model, hub):
+def test_the_command_asks_the_hub_for_a_missing_embedder(cutaway, tiny_model, hub, monkeypatch, tmp_path):
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     cutaway("check", "--model", tiny_model(), "--max-tokens", 4, "When?")
     assert any(EMBEDDER in str(request) for request in hub.requests)
 
 
 def test_the_command_works_offline_with_only_the_chat_model(cutaway, tiny_model, monkeypatch, tmp_path):
     monkeypatch.setenv("CUTAWAY_MODELS", str(tmp_path / "models"))
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "empty"))
     preferences = Preferences.load()
     preferences.offline = True
     preferences.save()

@@ -18,7 +18,7 @@ from cutaway.chats.store import Store
 from cutaway.chats.transfer import own_json
 from cutaway.chats.tree import Node
 from cutaway.documents import indexing
-from cutaway.preferences import Preferences
+from cutaway.preferences import DEFAULT_EMBEDDER, Preferences
 from cutaway.settings import ChatSettings, RemoteServer
 from cutaway.storage import paths
 from driving import chat_of, files_holding, store_chats
@@ -87,6 +87,20 @@ def test_what_only_recall_itself_would_push_out_is_not_recalled(services, store)
     room = services.engine.measure(context.prompt([*chat.path(), Node("user", "My locker code?")]).request).result()
     chat.path()[-1].content += " an" * (room.left - 5)
     assert not recalled(services, store, chat, "My locker code?")
+
+
+@pytest.mark.parametrize(
+    ("exchange", "question"),
+    [
+        (("thanks", "You are welcome."), "thanks"),
+        (("What makes volcanoes erupt?", "Pressure."), "What is my cat named?"),
+    ],
+)
+def test_small_talk_and_shared_filler_recall_nothing(services, store, with_default_embedder, exchange, question):
+    services.preferences.embedder = DEFAULT_EMBEDDER
+    store.merge([chat := long_chat(*exchange)])
+    list(services.recaller.catch_up(chat, store))
+    assert not recalled(services, store, chat, question)
 
 
 def test_a_date_finds_its_messages(services, store):

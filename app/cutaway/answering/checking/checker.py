@@ -63,6 +63,8 @@ class Checker:
         """`prompt` is the one that the reply answered."""
         self._engine = engine
         self._reply = reply
+        self._prompt = prompt
+        self._text = reply.content
         self._request = replace(prompt.request, background=True)
         self._samples = samples
         self._seed = seed
@@ -78,6 +80,16 @@ class Checker:
         ]
         self._cancel = Cancel()
         self.result: AnswerCheck | None = None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the reply, or anything that it answered, has been changed or deleted since the check began."""
+        before = self._prompt
+        chat = before.chat
+        if chat.deleted or self._reply.id not in chat.nodes or self._reply.content != self._text:
+            return True
+        now = Prompt.of(chat, chat.path(self._reply.id)[:-1], before.settings, before.tools, reply=self._reply)
+        return now.record() != before.record()
 
     def stop(self) -> None:
         self._cancel.stop()
@@ -147,8 +159,15 @@ class Checker:
         ]
 
     def _with_statement(self, sentence: Sentence, comparison: Comparison) -> Sentence:
-        """A sentence can rest on a passage and still get its number wrong, so the passage is judged too."""
+        """A sentence can rest on a passage and still get its number wrong, so the passage is judged too.
+
+        One that the model would have written anyway, say after quoting it once, still rests on a passage that states it.
+        """
         for passage in self._passages:
+            if sentence.basis == "none" and comparison.is_stated_in(sentence, passage.text):
+                return replace(
+                    sentence, basis="passage", source=passage.source, recalled=passage.recalled, is_stated=True
+                )
             if (passage.source, passage.recalled) == (sentence.source, sentence.recalled):
                 return replace(sentence, is_stated=comparison.is_stated_in(sentence, passage.text))
         return sentence

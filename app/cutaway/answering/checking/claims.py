@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from typing import Literal
 
 from .meaning import KNOWN, Role, Spelling
@@ -12,6 +13,7 @@ HEAVY = 0.5  # the least weight of a word that says something
 _FACT = 4.0  # the weight of a name or a number
 _SAME_WORD = 0.75
 _SAME_NAME = 0.8  # June and July are 0.74 alike
+_SAME_SPELLING = 0.5  # as Vienna and Wien are
 _STEM = 6  # letters
 _SURELY_WRITING = 0.3
 _PAUSE = re.compile(r"\**\s*([,.!，。！、،]|$)")
@@ -54,6 +56,10 @@ def runs(terms: Iterable[Term]) -> list[list[Term]]:
         else:
             found.append([term])
     return found
+
+
+def _spelling_likeness(one: Term, other: Term) -> float:
+    return SequenceMatcher(None, one.key, other.key).ratio()
 
 
 def _is_capitalised(word: Word) -> bool:
@@ -128,6 +134,9 @@ class Reader:
         is_name = "name" in (one.kind, other.kind)
         if not is_name and one.key[:_STEM] == other.key[:_STEM]:
             return True
+        # An embedding puts a country beside its capital. In one script, two forms of a name are spelt much alike.
+        if is_name and one.key.isascii() == other.key.isascii() and _spelling_likeness(one, other) < _SAME_SPELLING:
+            return False
         # Words that the model hardly knows can lie close together by chance.
         are_known = min(self.meaning.weight(one.text), self.meaning.weight(other.text)) >= KNOWN
         return are_known and self.meaning.likeness(one.text, other.text) >= (_SAME_NAME if is_name else _SAME_WORD)

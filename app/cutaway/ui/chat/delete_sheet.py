@@ -23,6 +23,8 @@ def _companions(chat: Chat, messages: set[int], files: list[str]) -> list[str]:
         found.append(count(more, "more attachment"))
     if any(titles.is_made_from(chat, chat.nodes[number]) for number in messages):
         found.append("The chat’s title, which was made from it")
+    if any(source.notes for node in chat.nodes.values() if node.parent in messages for source in node.info.sources):
+        found.append("The notes that Read It All made for it")
     if checked := erasing.checked_after(chat, messages):
         found.append(f"{count(len(checked), 'check')} of later answers")
     return found

@@ -38,6 +38,7 @@ class Checks(QObject):
         self._notices = notices
         self.running: Checker | None = None
         self._notice = Notice("")
+        self._busy = Notice("Another answer is being checked.", ("Stop It", self.stop), is_error=False)
         self._has_offered = False  # to download the embedding model
 
     def _keep(self, chat: Chat, reply: Node, info: ReplyInfo) -> None:
@@ -57,8 +58,6 @@ class Checks(QObject):
         self._notices.tell(self._notice)
 
     def _obstacle(self, reply: Node) -> str:
-        if self.running:
-            return "Another answer is being checked. Wait for it, or stop it."
         if self._open.chat.settings.server or reply.info.server:
             return (
                 "A check needs the model that wrote the answer on this machine, and this chat uses another server."
@@ -87,6 +86,9 @@ class Checks(QObject):
         self._start(reply, may_download=False)
 
     def _start(self, reply: Node, *, may_download: bool) -> None:
+        if self.running:
+            self._notices.tell(self._busy)
+            return
         if obstacle := self._obstacle(reply):
             self._notices.warn(obstacle)
             return
@@ -99,7 +101,8 @@ class Checks(QObject):
             self.running = None
             self._notices.withdraw(self._notice)
             self._notices.report(None if isinstance(error, InterruptedError) else error)
-            if checker.result:
+            self._notices.withdraw(self._busy)
+            if checker.result and not checker.is_outdated:
                 self._keep(chat, reply, ReplyInfo(check=checker.result))
                 if checker.result.by_spelling:
                     self._offer_embedder(chat, reply)
@@ -108,6 +111,11 @@ class Checks(QObject):
 
         steps = chain(checker.fetch_embedder() if may_download else (), checker.steps())
         Follower(self, steps, self._show, ended, frame_ms=200)
+
+    def stop_if_outdated(self) -> None:
+        """Its other answers could quote what has been deleted."""
+        if self.running and self.running.is_outdated:
+            self.stop()
 
     def stop(self) -> None:
         if self.running:

@@ -105,9 +105,12 @@ class Replies(QObject):
     ) -> None:
         if not self._open.is_still_there():
             return
+        if reply.parent is None:
+            self._notices.warn("This reply’s question has been deleted. Ask it again in the message box.")
+            return
         if self.turn is None and model:
             self._open.use_model(model)
-        if reply.parent is None or not self._can_start():
+        if not self._can_start():
             return
         chat = self._open.chat
         if reply.id not in chat.nodes:

@@ -78,6 +78,8 @@ class Session(QObject):
             signal.connect(self._remember_open_chat)
         for signal in (self.open_chat.settings_changed, self.replies.started):
             signal.connect(self.notices.expire)
+        for signal in (self.deletions.deleted, self.deletions.erased):
+            signal.connect(self.checks.stop_if_outdated)
         self.open_chat.typed.connect(self.idle.note_activity)
         self.replies.ended.connect(self._titles.name_after)
 

@@ -242,7 +242,7 @@ class MessageLayout:
         if setting.given or node.info.unseen or node.info.whole:
             self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
         if node.info.check:
-            self._add(cards.check_box(node.info.check, setting.width), 6)
+            self._add(cards.check_box(node.info.check, setting.width, setting.given), 6)
         if node.info.unapplied:
             self._add(cards.note(wording.unapplied(node.info.unapplied), "info", setting.width), 8)
         self._add(self._footer(setting), 4)
