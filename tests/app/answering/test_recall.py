@@ -89,18 +89,11 @@ def test_what_only_recall_itself_would_push_out_is_not_recalled(services, store)
     assert not recalled(services, store, chat, "My locker code?")
 
 
-@pytest.mark.parametrize(
-    ("exchange", "question"),
-    [
-        (("thanks", "You are welcome."), "thanks"),
-        (("What makes volcanoes erupt?", "Pressure."), "What is my cat named?"),
-    ],
-)
-def test_small_talk_and_shared_filler_recall_nothing(services, store, with_default_embedder, exchange, question):
+def test_small_talk_does_not_recall_small_talk(services, store, with_default_embedder):
     services.preferences.embedder = DEFAULT_EMBEDDER
-    store.merge([chat := long_chat(*exchange)])
+    store.merge([chat := long_chat("thanks", "You are welcome.")])
     list(services.recaller.catch_up(chat, store))
-    assert not recalled(services, store, chat, question)
+    assert not recalled(services, store, chat, "thanks")
 
 
 def test_a_date_finds_its_messages(services, store):

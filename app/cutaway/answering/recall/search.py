@@ -17,8 +17,6 @@ _MOST_TERMS = 80
 _MOST_EXCHANGES = 40
 _NEIGHBOURS = (0.7, 0.3, 0.15, 0.1)  # what is asked about is often said a little before or after it is named
 _LEAST_SHARE = 0.15  # of the best score
-_NEAR = 0.25  # a cosine, above that with the mean
-_LEAST_HELD = 0.25  # of a question's keywords by weight. In a short chat, even “what” and “how” are rare
 _SAMPLE = 500  # vectors, for their mean
 _COMMON = 0.1  # a word that more of the messages hold names nothing
 _MONTHS = {terms.fold(name): number for number, name in enumerate(calendar.month_name) if name}
@@ -79,8 +77,7 @@ class MessageSearch:
         rare = [posting for posting in self._words if posting.holders <= max(_COMMON * len(self.rows), 4)]
         bearing = ranking.bearing(query, rare, scores)
         is_dated = bearing == Bearing.UNCLEAR and any(date.holders for date in dates)
-        is_by_chance = near is not None and near.max() < _NEAR and scores.held.max() < _LEAST_HELD
-        return scores if (bearing >= Bearing.NAMED and not is_by_chance) or is_dated else None
+        return scores if bearing >= Bearing.NAMED or is_dated else None
 
     def _with_neighbours(self, scores: np.ndarray) -> np.ndarray:
         shared = scores.copy()
