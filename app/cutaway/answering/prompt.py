@@ -115,13 +115,14 @@ class Prompt:
         reply: Node | None = None,
         resume: bool = False,
         first: int = 0,
+        pinned: set[int] | None = None,
     ) -> "Prompt":
         """`reply` is what will answer `path`, for what it brought in. With `resume`, it is continued.
 
-        Before the place `first`, only what is pinned is taken.
+        Before the place `first`, only what is pinned is taken. `pinned` has those places, if they are known.
         """
         path = [*path, reply] if reply and resume else path
-        pinned = pinned_places(path)
+        pinned = pinned_places(path) if pinned is None else pinned
         places = [*sorted(place for place in pinned if place < first), *range(first, len(path))]
         return cls(
             chat, settings, tuple(tools), _parts(path, places, reply, settings.server), pinned, first, resume

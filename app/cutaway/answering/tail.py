@@ -8,7 +8,7 @@ from cutaway_engine import Message, Room
 
 from ..backends.backend import Backend
 from ..chats.reply_info import NO_INFO, CacheRecord, ReplyInfo
-from ..chats.tree import Chat, Node, opens_exchange, remembered_from
+from ..chats.tree import Chat, Node, opens_exchange, pinned_places, remembered_from
 from ..settings import ChatSettings
 from ..tools.tool import Tool
 from .prompt import Prompt
@@ -29,6 +29,7 @@ class Tail:
         self._path = path
         self._settings = settings
         self._tools = tools
+        self._pinned = pinned_places(path)
         self._filling = (settings.window or _USUAL_WINDOW) * _USUAL_TOKEN  # characters that overfill the window
         self._rooms: list[tuple[tuple[Message, ...], Room]] = []
 
@@ -54,7 +55,15 @@ class Tail:
         path = list(self._path)
         path[-1] = replace(path[-1], content=extra + path[-1].content)
         reply = Node("assistant", info=given)
-        return Prompt.of(self._chat, path, self._settings, self._tools, reply=reply, first=self._start(characters))
+        return Prompt.of(
+            self._chat,
+            path,
+            self._settings,
+            self._tools,
+            reply=reply,
+            first=self._start(characters),
+            pinned=self._pinned,
+        )
 
     def within_reach(self) -> Prompt:
         """More than the window holds, by estimate."""

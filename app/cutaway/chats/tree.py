@@ -19,6 +19,7 @@ from .reply_info import NO_INFO, ReplyInfo
 from .trace import Trace
 
 Role = Literal["system", "user", "assistant", "tool"]
+ASKING = ("user", "system")  # an imported chat may have system messages, which a model is given as the user's
 Status = Literal["done", "writing", "length", "stopped", "interrupted", "failed"]
 
 _id_lock = threading.Lock()
@@ -57,8 +58,7 @@ class Node:
 
     @property
     def asks(self) -> bool:
-        """An imported chat may have system messages, which a model is given as the user's."""
-        return self.role in ("user", "system")
+        return self.role in ASKING
 
     def came_with(self, path: str) -> bool:
         """Whether this question was sent with the attachment at `path`."""

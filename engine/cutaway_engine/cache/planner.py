@@ -116,6 +116,12 @@ class Planner:
             self._encoded[text, first] = self._vocabulary.encode(text, first=first)
         return list(self._encoded[text, first])
 
+    def _encode_ahead(self, texts: Sequence[str]) -> None:
+        """In one call, since the tokenizer's cost for a short text is mostly that of calling it."""
+        if new := [text for text in texts if (text, False) not in self._encoded]:
+            ids = self._vocabulary.encode_each(new)
+            self._encoded |= {(text, False): tokens for text, tokens in zip(new, ids, strict=True)}
+
     def _adopt(self, generated: list[int], text: str) -> list[int]:
         """A reply's own ids for as much of `text` as they spell: it may tokenise differently from them."""
         decode = self._vocabulary.decode
@@ -148,6 +154,7 @@ class Planner:
         if self.request.resume and written is None:
             texts[count] = self._template.unfinished_reply(texts[count], self.request.messages[-1])
         known = {span.message: span for span in old.spans}
+        self._encode_ahead([text for index, text in texts.items() if text and index not in known][1:])
         spans: list[Span] = []
         at_start = True
         for index, text in texts.items():

@@ -10,7 +10,7 @@ from contextlib import closing, nullcontext
 import numpy as np
 
 from ...chats.store import Store
-from ...chats.tree import Node
+from ...chats.tree import ASKING, Node
 from ...ranking import Vectors
 from ...storage.sqlite import healing
 
@@ -27,7 +27,7 @@ def as_rows(nodes: Sequence[Node]) -> np.ndarray:
     rows["id"] = [node.id for node in nodes]
     rows["created"] = [node.created for node in nodes]
     rows["length"] = [len(node.content) for node in nodes]
-    rows["asks"] = [node.asks for node in nodes]
+    rows["asks"] = [node.role in ASKING for node in nodes]
     rows["barred"] = [node.info.barred for node in nodes]
     return rows
 

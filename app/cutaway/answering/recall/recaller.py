@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -119,12 +118,11 @@ class Recaller:
 
         *earlier, question = asking.path
         index = self.index_of(asking.store)
-        with ThreadPoolExecutor(1) as pool:  # the engine embeds the question while its words are looked up
-            query = pool.submit(self._query, index, question.content)
-            search = MessageSearch(index, [as_rows(earlier), *others.values()], question.content)
+        query = self._query(index, question.content)
+        search = MessageSearch(index, [as_rows(earlier), *others.values()], question.content)
         chats = ["", *others]
         ranked: dict[tuple[str, ...], Exchange] = {}
-        for places in search.best(query.result(), self._preferences.embedder, kept=held.places[:-1]):
+        for places in search.best(query, self._preferences.embedder, kept=held.places[:-1]):
             chat = chats[search.branch_of[places[0]]]
             references = [Recalled(message=message, chat=chat) for message in search.rows["id"][places].tolist()]
             exchange = tuple(filter(None, (index.store.filled(asking.chat, found) for found in references)))
