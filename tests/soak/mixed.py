@@ -20,13 +20,17 @@ def test_five_thousand_steps_break_no_rule(qtbot, monkeypatch, tmp_path, tiny_mo
 
 def count_passages_that_no_question_holds(monkeypatch):
     """Then a file passes for given once its question has been deleted."""
-    part_of = prompt._part
+    parts_of = prompt._parts
 
-    def part(node, *arguments):
-        found = part_of(node, *arguments)
-        return replace(found, sources=() if node.asks else node.info.sources)
+    def with_orphans(part, path):
+        replies = [path[place] for place in part.places if not (place and path[place - 1].asks)]
+        return replace(
+            part, sources=part.sources + tuple(source for node in replies for source in node.info.sources)
+        )
 
-    monkeypatch.setattr(prompt, "_part", part)
+    monkeypatch.setattr(
+        prompt, "_parts", lambda path, *rest: [with_orphans(part, path) for part in parts_of(path, *rest)]
+    )
 
 
 def save_the_chat_once_its_message_is_erased(monkeypatch):
