@@ -59,7 +59,8 @@ class Eraser:
         with self._lock:
             steps: list[Callable[[], None]] = [store.settle]
             steps += [partial(self._erase_chat, store, chat) for chat in chats if _is_hidden(store, chat)]
-            steps += [partial(self.finish_files, store, deletion.chat) for deletion in store.ledger.pending("file")]
+            with_files = sorted({deletion.chat for deletion in store.ledger.pending("file")})
+            steps += [partial(self.finish_files, store, chat) for chat in with_files]
             steps.append(partial(self._erase_remains, store))
             failures: list[Exception] = []
             for step in steps:

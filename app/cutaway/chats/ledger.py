@@ -72,7 +72,7 @@ class Ledger:
         self._unwritten: set[Deletion] = set()
 
     def _write(self) -> None:
-        if self._folder is None:
+        if self._folder is None or not self._unwritten:
             return
         with suppress(OSError):
             for deletion in sorted(self._unwritten):
@@ -83,8 +83,7 @@ class Ledger:
     def add(self, *deletions: Deletion) -> None:
         with self._lock:
             self._unwritten.update(deletions)
-            if self._unwritten:
-                self._write()
+            self._write()
 
     def remove(self, *deletions: Deletion) -> None:
         with self._lock:
@@ -112,5 +111,6 @@ class Ledger:
     @property
     def is_safe(self) -> bool:
         """Whether quitting would lose none."""
-        self.add()
-        return not self._unwritten
+        with self._lock:
+            self._write()  # there may be room by now
+            return not self._unwritten

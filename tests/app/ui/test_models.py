@@ -26,9 +26,7 @@ def facts(page):
     return {name.text(): value.text() for name, value in page.detail.facts}
 
 
-def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_model):
-    hub.publish("org/Tiny-MLX", tiny_model("gpt_oss"))["README.md"] = b"---\nlicense: apache-2.0\n---\n"
-    window = open_window()
+def search_for_tiny(qtbot, window):
     window.show_library()
     page = window.library
     qtbot.keyClicks(page.search, "tiny-m")
@@ -36,6 +34,13 @@ def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_m
     qtbot.waitUntil(lambda: shown_ids(page) == ["org/Tiny-MLX"])
     page.models.setCurrentRow(1)
     wait_for_button(qtbot, page, "Download")
+    return page
+
+
+def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_model):
+    hub.publish("org/Tiny-MLX", tiny_model("gpt_oss"))["README.md"] = b"---\nlicense: apache-2.0\n---\n"
+    window = open_window()
+    page = search_for_tiny(qtbot, window)
     assert (facts(page)["Licence"], "active" in facts(page)["Parameters"]) == ("apache-2.0", True)
     assert facts(page)["Speed"].endswith("estimated")
     forecasts = [page.detail.forecast.accessibleDescription()]
@@ -80,13 +85,7 @@ def test_the_library_gives_no_size_that_the_server_did_not(qtbot, open_window, h
     hub.publish("org/Tiny-MLX", tiny_model())
     hub.gives_sizes = False
     window = open_window()
-    window.show_library()
-    page = window.library
-    qtbot.keyClicks(page.search, "tiny-m")
-    qtbot.keyClick(page.search, Qt.Key.Key_Return)
-    qtbot.waitUntil(lambda: shown_ids(page) == ["org/Tiny-MLX"])
-    page.models.setCurrentRow(1)
-    wait_for_button(qtbot, page, "Download")
+    page = search_for_tiny(qtbot, window)
     assert (page.detail.main.text(), facts(page)["Download"]) == ("Download", "Not stated")
 
 
