@@ -14,7 +14,7 @@ import anthropic
 import openai
 
 from cutaway.api.host import Host
-from cutaway.api.server import Server
+from cutaway.api.server import ApiServer
 from support import ENCODER
 
 KEY = "test-key"
@@ -86,7 +86,7 @@ def crowd(url, seconds, **options):
 @contextmanager
 def serving(engine, origins=()):
     """An OpenAI client of a server in this process, with Anthropic's as `anthropic`."""
-    with closing(Server(0, origins)) as server:
+    with closing(ApiServer(0, origins)) as server:
         events = []
         server.start(
             Host(engine, lambda: engine.info.model, lambda: ENCODER, watch=lambda _, event: events.append(event))

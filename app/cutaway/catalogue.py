@@ -12,7 +12,7 @@ SMALLEST_THAT_SEES = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CatalogueEntry:
     """A model on offer, and the machine that it suits."""
 
     id: str
@@ -26,11 +26,11 @@ class Entry:
 
 
 @functools.cache
-def entries() -> tuple[Entry, ...]:
-    return tuple(Entry(**entry) for entry in cutaway_resources.read_json("catalogue.json"))
+def entries() -> tuple[CatalogueEntry, ...]:
+    return tuple(CatalogueEntry(**entry) for entry in cutaway_resources.read_json("catalogue.json"))
 
 
-def suitable() -> list[Entry]:
+def suitable() -> list[CatalogueEntry]:
     """Those that this machine runs well, the recommended one first."""
     memory_gb = round(installed_memory() / 2**30)
     fitting = [
@@ -39,7 +39,7 @@ def suitable() -> list[Entry]:
     return fitting or [entries()[-1]]
 
 
-def find(model: str) -> Entry | None:
+def find(model: str) -> CatalogueEntry | None:
     return next((entry for entry in entries() if entry.id == model), None)
 
 
@@ -48,14 +48,14 @@ def display_name(model: str) -> str:
     return entry.name if entry else PurePath(model).name or model
 
 
-def ranked() -> list[Entry]:
+def ranked() -> list[CatalogueEntry]:
     """The recommended model, the others that suit this machine from the largest down, then the rest."""
     first, *others = suitable()
     rest = [entry for entry in entries() if entry not in suitable()]
     return [first, *sorted(others, key=lambda entry: -entry.download_gb), *rest]
 
 
-def standing(entry: Entry) -> str:
+def standing(entry: CatalogueEntry) -> str:
     if entry in suitable():
         return "Recommended" if entry == suitable()[0] else "Suits this machine"
     return "Needs a GPU" if entry.needs_gpu and not expects_gpu() else f"Needs {entry.memory_gb} GB of memory"

@@ -37,7 +37,7 @@ def _as_value_error(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 SELF_CHECKING = WrapValidator(_as_value_error)  # marks a value that raises our own errors as it is made
 
 
-class Record(BaseModel):
+class JsonRecord(BaseModel):
     """An object that another program wrote. Unknown keys are ignored, and null counts as left out."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)

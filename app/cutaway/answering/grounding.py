@@ -7,13 +7,13 @@ from itertools import chain, zip_longest
 
 from ..chats.tree import Node
 from ..documents.citations import Source, as_data
-from ..documents.collections import Found
+from ..documents.collections import SearchResults
 from ..documents.index import File, Index
 from ..queries import Bearing
 from .budget import MOST_EXCERPTS, Budget
 from .prompt import Prompt
 
-Search = Callable[[str, int], Found]
+Search = Callable[[str, int], SearchResults]
 
 _LOOK_BACK = 4  # questions, for the subject of a follow-up
 
@@ -29,7 +29,7 @@ def _alternated(*rankings: Sequence[Source]) -> list[Source]:
     return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*rankings)))))
 
 
-def _in_context(search: Search, alone: Found, questions: Sequence[str]) -> list[Source]:
+def _in_context(search: Search, alone: SearchResults, questions: Sequence[str]) -> list[Source]:
     """A follow-up may name only part of its subject, and a new subject must not drown in the old: so look both ways."""
     *earlier, question = questions[-3:]
     if not earlier:

@@ -31,7 +31,9 @@ def _known_addresses(chat: Chat) -> Known:
 class Services:
     """Owns the documents, the tools and recall, and knows which backend answers a chat."""
 
-    def __init__(self, engine: Engine, preferences: Preferences, tell: Callable[[str], object] = bool) -> None:
+    def __init__(
+        self, engine: Engine, preferences: Preferences, tell: Callable[[str], object] = lambda _: None
+    ) -> None:
         """`tell` hears of each repair of an index, on any thread."""
         self.engine = engine
         self.preferences = preferences

@@ -8,12 +8,12 @@ from cutaway_engine import Embedded, Finished, Loaded, Request, Room, TooLongErr
 
 from ..answering.recall.for_requests import with_recall
 from ..protocols import chat_completions, embeddings, messages
-from ..protocols.wire import Asking, Json, Writer
+from ..protocols.wire import Json, ReplyBody, Writer
 from .errors import ApiError, explained
 from .host import Host, Served
 from .job_bridge import BridgedRequest
 
-Reader = Callable[[Json], Asking]
+Reader = Callable[[Json], ReplyBody]
 _SHOWN_CHARACTERS = 200
 
 
@@ -68,7 +68,7 @@ def answer(host: Host, route: str, read: Reader, data: Json, bridged: BridgedReq
         request = _as_guest(body.request())
         host.note(served := replace(served, question=request.messages[-1].content[:_SHOWN_CHARACTERS]))
         model = _model(host, bridged)
-        if isinstance(body, chat_completions.Body) and body.recall:
+        if isinstance(body, chat_completions.ChatCompletionsBody) and body.recall:
             request = with_recall(host.engine, request)
         writer = body.writer(model.model, 0 if request.rotates else _prompt_tokens(host, request, bridged))
         events = _write(host, request, writer, served, bridged)

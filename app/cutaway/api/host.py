@@ -28,7 +28,7 @@ class Host:
     engine: Engine
     model: Callable[[], str]
     embedder: Callable[[], str]
-    wake: Callable[[], object] = bool  # returns once the model is loaded or loading
+    wake: Callable[[], object] = lambda: None  # returns once the model is loaded or loading
     watch: Callable[[Request, Event | None], object] = lambda request, event: None  # None ends a request
-    note: Callable[[Served], object] = bool
+    note: Callable[[Served], object] = lambda served: None
     rotates: bool = False  # a request that does not give `truncation` has "auto"

@@ -26,7 +26,7 @@ def api_key(*, renew: bool = False) -> str:
     return file.read_text(encoding="utf-8-sig", errors="replace").strip()
 
 
-class Server:
+class ApiServer:
     """Owns the port, and the thread that answers on it."""
 
     def __init__(self, port: int, allowed_origins: Iterable[str] = ()) -> None:

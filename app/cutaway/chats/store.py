@@ -37,7 +37,7 @@ def _refill(salvaged: Rows, file: Path) -> str:
 class Store:
     """Owns the chat database, which it repairs when it meets damage."""
 
-    def __init__(self, file: Path | None, tell: Callable[[str], object] = bool) -> None:
+    def __init__(self, file: Path | None, tell: Callable[[str], object] = lambda _: None) -> None:
         """None gives a store in memory, for private chats. `tell` hears of each repair, on any thread."""
         self.database = Database(file, SCHEMA)
         self.ledger = Ledger(file and file.with_name(f"{file.stem}.deleting"))

@@ -116,7 +116,7 @@ def compare_versions(
             raise AppError(f"{version} names no version. End it in @4, @6, @8 or @full.")
         versions.append(replace(EngineFlags(model=model).options(), bits=None if bits == "full" else int(bits)))
     with Engine(paths.models_dir()) as engine:
-        comparison = compare.Comparison(engine, versions, text)
+        comparison = compare.VersionComparison(engine, versions, text)
         for _ in with_progress(event for event in comparison.events() if wording.progress_of(event)):
             pass
     results = comparison.results

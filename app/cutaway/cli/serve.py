@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from ..api.host import Host
-from ..api.server import Server
+from ..api.server import ApiServer
 from ..preferences import DEFAULT_PORT, Preferences
 from .options import EngineFlags, takes_engine_flags
 
@@ -29,7 +29,7 @@ def serve(
     """Serve OpenAI's and Anthropic's APIs on 127.0.0.1. CUTAWAY_API_KEY sets the key."""
     embedder = Preferences.load().embedder
     ended = threading.Event()
-    with closing(Server(port, allow_origin or ())) as server, flags.engine() as (engine, model):
+    with closing(ApiServer(port, allow_origin or ())) as server, flags.engine() as (engine, model):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
         server.start(Host(engine, lambda: model.model, lambda: embedder, rotates=rotate))

@@ -47,7 +47,7 @@ def damaged_indexes() -> Iterator[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class SearchResults:
     """The best passages for a query, however poor, and what it has to do with each index."""
 
     sources: list[Source]
@@ -61,7 +61,7 @@ class Found:
 class Documents:
     """Owns every index that is in use, and keeps few of them open: each takes three of a Mac's 256 handles."""
 
-    def __init__(self, engine: Engine, tell: Callable[[str], object] = bool) -> None:
+    def __init__(self, engine: Engine, tell: Callable[[str], object] = lambda _: None) -> None:
         """`tell` hears of each repair, on any thread."""
         self._queries = QueryMaker(engine)
         self._tell = tell
@@ -162,7 +162,7 @@ class Documents:
 
     def look_up(
         self, indexes: Sequence[Index], text: str, top: int, *, keywords: bool = True, meaning: bool = True
-    ) -> Found:
+    ) -> SearchResults:
         """An index whose embedder is not on disk is searched by keywords alone."""
         hits = []
         bearings = {}
@@ -174,7 +174,7 @@ class Documents:
             found, bearings[index] = index.look_up(queries[model], top)
             hits += found
         sources = dict.fromkeys(source for _, source in sorted(hits, key=lambda hit: -hit[0]))
-        return Found(list(sources)[:top], bearings)
+        return SearchResults(list(sources)[:top], bearings)
 
     def search(
         self, indexes: Sequence[Index], text: str, top: int, *, keywords: bool = True, meaning: bool = True

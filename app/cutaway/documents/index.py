@@ -139,7 +139,9 @@ def _whole_files(rows: Rows) -> Iterator[tuple[File, list[Passage]]]:
 class Index:
     """Owns one index's database, which it rebuilds when it meets damage. It may be used from several threads."""
 
-    def __init__(self, file: Path | None, about: str = "some files", tell: Callable[[str], object] = bool) -> None:
+    def __init__(
+        self, file: Path | None, about: str = "some files", tell: Callable[[str], object] = lambda _: None
+    ) -> None:
         """None keeps it in memory. `tell` hears of each repair, in a sentence that says what the index is `about`."""
         self.file = file
         self.database = Database(file, replace(SCHEMA, name=f"The index of {about}"))

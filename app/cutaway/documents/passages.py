@@ -13,7 +13,7 @@ _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\uf
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class TextBlock:
     """What a reader finds: a line, a row, a paragraph or a page."""
 
     text: str
@@ -50,7 +50,7 @@ def _split(text: str) -> Iterator[str]:
     yield text[start:]
 
 
-def _join(blocks: list[Block]) -> Passage:
+def _join(blocks: list[TextBlock]) -> Passage:
     filled = [block for block in blocks if block.text.strip()]
     first = filled[0]
     last = filled[-1]
@@ -59,9 +59,9 @@ def _join(blocks: list[Block]) -> Passage:
     return Passage(text, first.unit + span + " (recognised text)" * first.is_scan)
 
 
-def passages(blocks: Iterable[Block]) -> Iterator[Passage]:
+def passages(blocks: Iterable[TextBlock]) -> Iterator[Passage]:
     """All of the text, in order and with no overlap, so that the passages also make up the whole file."""
-    held: list[Block] = []
+    held: list[TextBlock] = []
     size = 0
     for whole in blocks:
         heading = _UNPRINTABLE.sub("", whole.heading)[:LONGEST]

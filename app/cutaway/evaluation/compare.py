@@ -27,7 +27,7 @@ class Result:
     tokens: int
 
 
-class Comparison:
+class VersionComparison:
     """Loads each version in turn, in place of the engine's model."""
 
     def __init__(self, engine: Engine, versions: Sequence[ModelOptions], text: str) -> None:

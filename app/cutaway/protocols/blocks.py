@@ -11,7 +11,7 @@ from .wire import Json, Writer
 
 
 @dataclass(slots=True)
-class Block:
+class ContentBlock:
     """For a call, the text is its arguments."""
 
     index: int
@@ -27,19 +27,19 @@ class BlockWriter(Writer):
     closing = ""
 
     def __init__(self) -> None:
-        self.blocks: list[Block] = []
+        self.blocks: list[ContentBlock] = []
         self.reasoning_tokens = 0
         self.finished = Finished(reason="cancelled", text="", reasoning="", stats=Stats())
         self._blank = ""  # white space alone, as between two calls, makes no block
 
     @abstractmethod
-    def _start(self, block: Block) -> list[Json]: ...
+    def _start(self, block: ContentBlock) -> list[Json]: ...
 
     @abstractmethod
-    def _grow(self, block: Block, text: str) -> list[Json]: ...
+    def _grow(self, block: ContentBlock, text: str) -> list[Json]: ...
 
     @abstractmethod
-    def _stop(self, block: Block) -> list[Json]: ...
+    def _stop(self, block: ContentBlock) -> list[Json]: ...
 
     @abstractmethod
     def _end(self) -> list[Json]: ...
@@ -57,7 +57,7 @@ class BlockWriter(Writer):
             return
         if not is_open:
             yield from self._stop(self.blocks[-1]) if self.blocks else ()
-            self.blocks.append(Block(len(self.blocks), kind, call_id, name))
+            self.blocks.append(ContentBlock(len(self.blocks), kind, call_id, name))
             yield from self._start(self.blocks[-1])
             text = self._blank + text if kind == "text" else text
             self._blank = ""
@@ -78,7 +78,7 @@ class BlockWriter(Writer):
             yield from self._stop(self.blocks[-1]) if self.blocks else ()
             yield from self._end()
 
-    def is_whole(self, block: Block) -> bool:
+    def is_whole(self, block: ContentBlock) -> bool:
         """False for a call that was cut short, or went wrong after it had begun."""
         return block.kind != "call" or any(
             call.id == block.call_id and not call.error for call in self.finished.tool_calls

@@ -12,12 +12,12 @@ from cutaway_engine import Event, Finished, Message, Request, RequestError, Toke
 
 from ..records import Truthy
 from .chat_completions.response import figures
-from .wire import Asking, Json, Limit, Stops, StreamOptions, Writer, read_body
+from .wire import Json, Limit, ReplyBody, Stops, StreamOptions, Writer, read_body
 
 _WAYS_OUT = {"prompt": "prompt must be one string. Token ids, and several prompts at once, are not read."}
 
 
-class Body(Asking):
+class CompletionsBody(ReplyBody):
     """A request as a client sends it."""
 
     prompt: Annotated[
@@ -50,8 +50,8 @@ class Body(Asking):
         return _Text(self, model)
 
 
-def read(body: object) -> Body:
-    return read_body(Body, body, _WAYS_OUT)
+def read(body: object) -> CompletionsBody:
+    return read_body(CompletionsBody, body, _WAYS_OUT)
 
 
 def _logprobs(tokens: Sequence[Token], offset: int) -> Json | None:
@@ -70,7 +70,7 @@ def _logprobs(tokens: Sequence[Token], offset: int) -> Json | None:
 class _Text(Writer):
     """One completion, as it is written."""
 
-    def __init__(self, body: Body, model: str) -> None:
+    def __init__(self, body: CompletionsBody, model: str) -> None:
         self._body = body
         self._head = {
             "id": f"cmpl-{uuid.uuid4().hex}",

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 
 from cutaway_engine import Embedded, RequestError
 
-from ..records import Record
+from ..records import JsonRecord
 from .wire import read_body
 
 MOST_INPUTS = 2048
@@ -22,7 +22,7 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
-class Body(Record):
+class EmbeddingsBody(JsonRecord):
     """A request as a client sends it."""
 
     input: Annotated[list[str], Field(min_length=1, max_length=MOST_INPUTS), BeforeValidator(_as_list)]
@@ -31,11 +31,11 @@ class Body(Record):
     dimensions: PositiveInt | None = None
 
 
-def read(body: object) -> Body:
-    return read_body(Body, body, _WAYS_OUT)
+def read(body: object) -> EmbeddingsBody:
+    return read_body(EmbeddingsBody, body, _WAYS_OUT)
 
 
-def response(body: Body, model: str, embedded: Embedded) -> dict[str, Any]:
+def response(body: EmbeddingsBody, model: str, embedded: Embedded) -> dict[str, Any]:
     data = []
     for place in range(len(body.input)):
         vector = embedded.whole(place).astype("<f4")

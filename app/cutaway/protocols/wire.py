@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, StrictBool, StrictFloat, S
 
 from cutaway_engine import Event, Request, RequestError, Sampling
 
-from ..records import Record, RecordError, Truthy, checked
+from ..records import JsonRecord, RecordError, Truthy, checked
 
 MOST_MESSAGES = 50_000
 NO_LIMIT = 2**31 - 1
@@ -90,13 +90,13 @@ class Writer(ABC):
         return ": ping\n\n"
 
 
-class StreamOptions(Record):
+class StreamOptions(JsonRecord):
     """What one of OpenAI's streams should end with."""
 
     include_usage: Truthy = False
 
 
-class Asking(Record):
+class ReplyBody(JsonRecord):
     """A request for a reply, in any format. The ranges of its numbers are the engine's to check."""
 
     stream: StrictBool = False

@@ -16,7 +16,7 @@ ROTATE_AT_BYTES = 250_000
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LoggedRequest:
     """One request, made or blocked."""
 
     time: Moment
@@ -34,7 +34,7 @@ def start(is_offline: Callable[[], bool]) -> None:
     """Stand at the engine's door to the network."""
 
     def allow(method: str, url: str) -> bool:
-        entry = Entry(time.time(), method, url, blocked=is_offline())
+        entry = LoggedRequest(time.time(), method, url, blocked=is_offline())
         older, newer = _files()
         with suppress(FileNotFoundError):
             if newer.stat().st_size > ROTATE_AT_BYTES:
@@ -47,12 +47,12 @@ def start(is_offline: Callable[[], bool]) -> None:
     use_hub_token(hub_token.read)
 
 
-def entries() -> list[Entry]:
+def entries() -> list[LoggedRequest]:
     """The oldest first."""
     found = []
     for file in _files():
         with suppress(FileNotFoundError):
             for line in file.read_bytes().splitlines():
                 with suppress(ValueError):
-                    found.append(checked(Entry, json.loads(line)))
+                    found.append(checked(LoggedRequest, json.loads(line)))
     return found

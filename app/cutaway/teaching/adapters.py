@@ -10,14 +10,14 @@ from pathlib import Path
 from cutaway_engine import Lesson
 
 from ..errors import AppError
-from ..records import Record, checked
+from ..records import JsonRecord, checked
 from ..storage import paths
 
 STILL_TAUGHT = "Deleting a chat does not untrain an adapter: delete the adapter too."
 _ABOUT = "taught.json"
 
 
-class _About(Record):
+class _About(JsonRecord):
     """What Cutaway notes beside mlx-lm's files."""
 
     model: str

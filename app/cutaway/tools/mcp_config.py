@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ..errors import AppError
-from ..records import Record, RecordError, checked
+from ..records import JsonRecord, RecordError, checked
 from ..settings import check_address
 from ..storage import paths
 from ..text import textfile
@@ -18,7 +18,7 @@ EXAMPLE = '{\n  "mcpServers": {\n    "files": {"command": "npx", "args": ["-y", 
 _Text = Annotated[str, BeforeValidator(str)]  # people write ports and switches without quotes
 
 
-class ServerConfig(Record):
+class ServerConfig(JsonRecord):
     """How to reach one server: a command to start, or an address."""
 
     command: str = ""

@@ -78,7 +78,7 @@ def _text(result: Any) -> str:
     return "\n".join(texts) or json.dumps(result.structured_content or "Done.", ensure_ascii=False)
 
 
-class Server:
+class McpServer:
     """Owns one server's connection, and the thread that it lives on."""
 
     def __init__(self, name: str, config: ServerConfig) -> None:

@@ -20,7 +20,7 @@ from .tool import Arguments, Tool, one_text
 from .web import web_search
 
 if TYPE_CHECKING:
-    from .mcp_servers import Server
+    from .mcp_servers import McpServer
 
 
 def _now(arguments: Arguments, _: Cancel) -> str:
@@ -59,12 +59,12 @@ class Toolbox:
     def __init__(self, preferences: Preferences) -> None:
         self._preferences = preferences
         self._lock = threading.Lock()
-        self.servers: dict[str, Server] = {}
-        self._retired: list[Server] = []
+        self.servers: dict[str, McpServer] = {}
+        self._retired: list[McpServer] = []
 
     def _configure(self) -> str:
         """Follow mcp.json, and return what is wrong with it. Nothing is started."""
-        from .mcp_servers import Server  # it brings in asyncio, which a launch can do without
+        from .mcp_servers import McpServer  # it brings in asyncio, which a launch can do without
 
         try:
             configs = mcp_config.parse(mcp_config.read())
@@ -77,7 +77,7 @@ class Toolbox:
             for name in self.servers.keys() - kept.keys():
                 self.servers[name].end()
                 self._retired.append(self.servers[name])
-            self.servers = {name: kept.get(name) or Server(name, config) for name, config in configs.items()}
+            self.servers = {name: kept.get(name) or McpServer(name, config) for name, config in configs.items()}
         return problem
 
     def start(self, cancel: Cancel = NEVER, *, retry: bool = False) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cutaway.answering.checking.agreement import Comparison
+from cutaway.answering.checking.agreement import OtherAnswers
 from cutaway.answering.checking.meaning import EMBEDDER, Meaning, Spelling
 from cutaway.answering.checking.remarks import headline
 from cutaway.chats.check import AnswerCheck, Sample, Sentence
@@ -23,7 +23,7 @@ def meaning(multilingual):
 
 @pytest.fixture(scope="module")
 def compare(meaning):
-    return lambda question, answer, others, logprob_of=None: Comparison(question, answer, others, meaning).check(
+    return lambda question, answer, others, logprob_of=None: OtherAnswers(question, answer, others, meaning).check(
         logprob_of
     )
 
@@ -206,7 +206,7 @@ def test_a_long_answer_about_writing_is_scored(compare, question):
     [("The rent is 850 euros.", True), ("The rent is 950 euros.", False), ("Pets are allowed.", False)],
 )
 def test_a_passage_clears_only_what_it_states(meaning, answer, is_stated):
-    comparison = Comparison("What does the lease say?", answer, ["I don't know."] * 6, meaning)
+    comparison = OtherAnswers("What does the lease say?", answer, ["I don't know."] * 6, meaning)
     [sentence] = comparison.check().sentences
     assert comparison.is_stated_in(sentence, "Pets are not allowed. The monthly rent is 850 euros.") == is_stated
 
@@ -216,7 +216,7 @@ def test_a_passage_clears_only_what_it_states(meaning, answer, is_stated):
     [("It is safe until 1972.", True), ("It is safe until 1974.", False), ("It is not safe until 1972.", False)],
 )
 def test_spelling_alone_still_tells_numbers_and_a_plain_denial_and_claims_no_more(other, agrees):
-    check = Comparison("Tell me.", "It is safe until 1972.", [other], Spelling()).check()
+    check = OtherAnswers("Tell me.", "It is safe until 1972.", [other], Spelling()).check()
     assert (check.agreeing, check.outcome) == (agrees, "unjudged" if agrees else "marked")
     assert headline(check, []).endswith("compared by spelling")
 
@@ -287,4 +287,4 @@ def test_a_stored_check_shows_one_judgement_whatever_its_groups_are(sentences, g
     ],
 )
 def test_a_related_name_is_not_the_same_name(meaning, question, answer, other, agrees):
-    assert Comparison(question, answer, [other], meaning).check().agreeing == agrees
+    assert OtherAnswers(question, answer, [other], meaning).check().agreeing == agrees

@@ -1,6 +1,6 @@
 import pytest
 
-from cutaway.answering.checking.basis import Passage, with_basis
+from cutaway.answering.checking.basis import GivenPassage, with_basis
 from cutaway.chats.check import Sentence
 
 
@@ -16,6 +16,6 @@ from cutaway.chats.check import Sentence
 def test_a_sentence_rests_on_a_passage_only_if_the_passages_together_make_it_likelier(
     each, without_all, basis, source
 ):
-    passages = [Passage("", source=number) for number in (1, 2, 3)]
+    passages = [GivenPassage("", source=number) for number in (1, 2, 3)]
     sentence = with_basis(Sentence(start=0, end=1, support=1), passages, [*each, without_all])
     assert (sentence.basis, sentence.source) == (basis, source)

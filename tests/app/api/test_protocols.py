@@ -18,7 +18,7 @@ import seeing
 import tiny
 from crowd import KEY, served, serving
 from cutaway.api.fair_queue import FairQueue
-from cutaway.api.server import Server, api_key
+from cutaway.api.server import ApiServer, api_key
 from cutaway.errors import AppError
 from cutaway_engine import Finished, Message, Request, Token
 from support import resident
@@ -390,7 +390,7 @@ def test_an_allowed_origin_still_needs_the_key_and_the_host(client):
         for stranger in ({"Origin": "http://localhost:3001"}, page | {"Host": "example.invalid"}):
             assert http.get("models", headers=stranger | key).status_code == 403
     with pytest.raises(AppError, match="wildcard"):
-        Server(0, ["*"])
+        ApiServer(0, ["*"])
 
 
 def test_settings_has_each_programs_command_and_lists_requests_without_their_text(qtbot, open_window):

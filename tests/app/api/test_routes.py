@@ -14,7 +14,7 @@ import loopback
 import tiny
 from crowd import KEY, crowd, served, serving
 from cutaway.api import routes
-from cutaway.api.server import Server, api_key
+from cutaway.api.server import ApiServer, api_key
 from cutaway.errors import AppError
 from cutaway.protocols import chat_completions
 from cutaway_engine import Finished, RequestError, Token
@@ -182,8 +182,8 @@ def test_refusals_have_openais_shape(client, change, status):
 def test_the_key_is_kept_privately_and_a_busy_port_is_named(home):
     assert api_key() == api_key() != api_key(renew=True)
     assert (home / "api-key").stat().st_mode & 0o077 == 0
-    with closing(Server(0)) as first, pytest.raises(AppError, match=f"Port {first.port} is in use"):
-        Server(first.port)
+    with closing(ApiServer(0)) as first, pytest.raises(AppError, match=f"Port {first.port} is in use"):
+        ApiServer(first.port)
 
 
 def test_the_serve_command_under_a_crowd(tiny_model):

@@ -14,7 +14,7 @@ import pytest
 import loopback
 import tiny
 from cutaway.api.host import Host
-from cutaway.api.server import Server
+from cutaway.api.server import ApiServer
 from cutaway.backends.remote import Remote
 from cutaway.errors import AppError
 from cutaway.settings import RemoteServer
@@ -145,7 +145,7 @@ def test_tools_run_here_for_a_model_elsewhere(qtbot, open_window, start, tiny_mo
         "<think>Hm</think>a\u2028b",
     )
     window = open_window("no/model", wait=False, chosen=False)
-    with closing(Server(0)) as server:
+    with closing(ApiServer(0)) as server:
         server.start(Host(engine, str, str))
         use_server(window, server.url, server.key)
         configure(window, tools=True, max_tokens=200)

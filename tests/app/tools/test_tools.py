@@ -18,7 +18,7 @@ from cutaway.storage import network_log, paths
 from cutaway.text import schemas
 from cutaway.tools import mcp_config, mcp_servers
 from cutaway.tools.calculator import calculate
-from cutaway.tools.mcp_servers import Server
+from cutaway.tools.mcp_servers import McpServer
 from cutaway.tools.shell_path import shell_path
 from cutaway.tools.tool import Tool, resolve
 from cutaway.tools.toolbox import CLOCK, Toolbox
@@ -184,7 +184,7 @@ def test_a_server_starts_from_finder_changes_its_tools_and_shows_its_stderr(monk
         monkeypatch.setenv(name, str(value))
     monkeypatch.delenv("TERM", raising=False)
     shell_path.cache_clear()
-    server = Server("notes", mcp_config.ServerConfig(command="notes-server"))
+    server = McpServer("notes", mcp_config.ServerConfig(command="notes-server"))
     try:
         server.call("learn", {}, NEVER)
         assert "learnt" in [tool.name for tool in server.tools]

@@ -33,7 +33,7 @@ def _likelihood(statement: Statement, logprob_of: LogprobOf) -> float:
     return math.exp(fmean(logprobs, [term.weight for term in terms]))
 
 
-class Comparison:
+class OtherAnswers:
     """A reply, set against other answers to the same message."""
 
     def __init__(self, asked: str, text: str, samples: Sequence[str], meaning: Spelling) -> None:

@@ -9,7 +9,7 @@ _LEAST_LOSS = 2.0  # nats that a sentence must lose without a passage to rest on
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class GivenPassage:
     """A source or a recalled message, as it stands in the prompt."""
 
     text: str
@@ -17,7 +17,7 @@ class Passage:
     recalled: int = 0
 
 
-def with_basis(sentence: Sentence, passages: Sequence[Passage], losses: Sequence[float]) -> Sentence:
+def with_basis(sentence: Sentence, passages: Sequence[GivenPassage], losses: Sequence[float]) -> Sentence:
     """`losses` are what it loses without each passage. The last is what it loses without them all."""
     # An invented sentence is so unlikely that any change to the prompt can cost it a few nats. So ask this first.
     if losses[-1] < _LEAST_LOSS:

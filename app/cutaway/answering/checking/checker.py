@@ -16,8 +16,8 @@ from ...documents.indexing import Progress
 from ...text import wording
 from ...waiting import Cancel
 from ..prompt import Prompt
-from .agreement import Comparison, LogprobOf
-from .basis import Passage, with_basis
+from .agreement import LogprobOf, OtherAnswers
+from .basis import GivenPassage, with_basis
 from .meaning import EMBEDDER, Meaning, Spelling
 
 SAMPLES = 6
@@ -26,7 +26,7 @@ _SAMPLING = Sampling(temperature=1, top_k=50, top_p=0.9)
 _LEAST_TOKENS = 48  # that another answer may take, or else half as much again as the reply
 
 
-def _without(request: Request, passages: Sequence[Passage]) -> Request:
+def _without(request: Request, passages: Sequence[GivenPassage]) -> Request:
     """Their marks stay, so that all before them is still in the cache."""
 
     def emptied(message: Message) -> Message:
@@ -72,9 +72,9 @@ class Checker:
             (node.content for node in reversed(prompt.chat.path(reply.id)) if node.role == "user"), ""
         )
         sources = [source for source in prompt.sources if source.number in reply.info.given]
-        self._passages = [Passage(citations.as_shown(source), source=source.number) for source in sources]
+        self._passages = [GivenPassage(citations.as_shown(source), source=source.number) for source in sources]
         self._passages += [
-            Passage(recalled.as_shown(found), recalled=found.message)
+            GivenPassage(recalled.as_shown(found), recalled=found.message)
             for found in prompt.recalled
             if found in reply.info.recalled
         ]
@@ -127,7 +127,7 @@ class Checker:
         finished: Finished = job.result()
         return [_marked_if_cut(sample) for sample in finished.samples]
 
-    def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[Passage]) -> list[float]:
+    def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[GivenPassage]) -> list[float]:
         """Each sentence's log-probability."""
         reply = Message("assistant", self._reply.content)
         request = _without(
@@ -158,7 +158,7 @@ class Checker:
             for sentence, (whole, *lessened) in zip(sentences, zip(*scores, strict=True), strict=True)
         ]
 
-    def _with_statement(self, sentence: Sentence, comparison: Comparison) -> Sentence:
+    def _with_statement(self, sentence: Sentence, comparison: OtherAnswers) -> Sentence:
         """A sentence can rest on a passage and still get its number wrong, so the passage is judged too.
 
         One that the model would have written anyway, say after quoting it once, still rests on a passage that states it.
@@ -177,7 +177,7 @@ class Checker:
         samples = yield from self._ask_again()
         yield Progress("Comparing the answers", 1)
         meaning = Meaning(self._embed) if self._engine.is_downloaded(EMBEDDER) else Spelling()
-        comparison = Comparison(self._question, self._reply.content, samples, meaning)
+        comparison = OtherAnswers(self._question, self._reply.content, samples, meaning)
         check = comparison.check(_recorded_logprobs(self._reply))
         if self._passages and check.sentences:
             traced = yield from self._trace(check.sentences)

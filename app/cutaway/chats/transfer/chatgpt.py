@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from ...records import Record, Truthy, checked
+from ...records import JsonRecord, Truthy, checked
 from ...settings import ChatSettings
 from ..reply_info import NO_INFO, ReplyInfo
 from ..tree import Chat, Node, Role
@@ -34,19 +34,19 @@ def _readable(text: str) -> str:
     return re.sub("[\ue200-\ue206]", "", _SOURCE_MARK.sub("", _MARKER.sub(_named, text)))
 
 
-class _Part(Record):
+class _Part(JsonRecord):
     """A picture, a file, or speech with its transcript."""
 
     text: str = ""
 
 
-class _Thought(Record):
+class _Thought(JsonRecord):
     """One step of a model's reasoning."""
 
     content: str = ""
 
 
-class _Content(Record):
+class _Content(JsonRecord):
     """What a message holds. Which fields are used depends on its type."""
 
     content_type: str = "text"
@@ -73,20 +73,20 @@ def _if_shown(content: Any) -> Any:
     return {} if is_other else content
 
 
-class _Author(Record):
+class _Author(JsonRecord):
     """Who wrote a message."""
 
     role: Role
 
 
-class _Metadata(Record):
+class _Metadata(JsonRecord):
     """The few of a message's many details that matter here."""
 
     model_slug: str = ""
     is_visually_hidden_from_conversation: Truthy = False
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """One message, shown or hidden."""
 
     author: _Author
@@ -95,7 +95,7 @@ class _Message(Record):
     metadata: _Metadata = _Metadata()
 
 
-class _Entry(Record):
+class _Entry(JsonRecord):
     """A place in the tree, which may hold no message."""
 
     parent: str | None = None
@@ -106,7 +106,7 @@ class _Entry(Record):
         return (self.message and self.message.create_time) or 0
 
 
-class _Conversation(Record):
+class _Conversation(JsonRecord):
     """A tree of entries by key, and the key of the one that was shown last."""
 
     mapping: dict[str, _Entry]

@@ -4,12 +4,12 @@ import json
 import time
 from typing import Any
 
-from ...records import Record, checked
+from ...records import JsonRecord, checked
 from ..tree import Chat, Node
 from .fields import Time, fenced, link, not_imported, paragraphs, stable_id
 
 
-class _Block(Record):
+class _Block(JsonRecord):
     """Text, thinking, or the use of a tool. An artifact is a tool's input."""
 
     type: str = "text"
@@ -26,7 +26,7 @@ class _Block(Record):
         return fenced(f"{self.name} {json.dumps(self.input, ensure_ascii=False)}")
 
 
-class _File(Record):
+class _File(JsonRecord):
     """An attachment, with its text if the export has that."""
 
     file_name: str = ""
@@ -40,7 +40,7 @@ class _File(Record):
         )
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """Older exports have only `text`. In newer ones that also holds the thinking."""
 
     sender: str
@@ -63,7 +63,7 @@ class _Message(Record):
         )
 
 
-class _Conversation(Record):
+class _Conversation(JsonRecord):
     """Its messages in order. They name their parents only in exports that keep branches."""
 
     chat_messages: tuple[_Message, ...]

@@ -14,7 +14,7 @@ from ..store import Store
 from ..tree import Chat, title_from
 from . import chatgpt, claude, jan, lm_studio, open_webui, own_json
 from .fields import NOT_IMPORTED
-from .sources import Source, conversations, open_sources
+from .sources import HistoryFile, conversations, open_sources
 
 _BATCH_SECONDS = 0.05  # a short transaction, so that an open window can save between them
 
@@ -81,7 +81,7 @@ def _save(store: Store, batch: list[Chat], report: Report) -> None:
     batch.clear()
 
 
-def _import_source(store: Store, source: Source, report: Report) -> Iterator[int]:
+def _import_source(store: Store, source: HistoryFile, report: Report) -> Iterator[int]:
     batch: list[Chat] = []
     saved_at = time.monotonic()
     try:

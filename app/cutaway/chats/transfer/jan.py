@@ -3,19 +3,19 @@
 import time
 from typing import Any
 
-from ...records import Record, checked
+from ...records import JsonRecord, checked
 from ...settings import ChatSettings
 from ..tree import Chat, Node, Role
 from .fields import Time, link, not_imported, paragraphs, split_reasoning, stable_id
 
 
-class _Text(Record):
+class _Text(JsonRecord):
     """The wrapper around a part's text."""
 
     value: str = ""
 
 
-class _Part(Record):
+class _Part(JsonRecord):
     """Text, reasoning, a tool's call or a picture."""
 
     type: str = "text"
@@ -28,7 +28,7 @@ class _Part(Record):
         return not_imported() if "image" in self.type else self.text.value * (self.type != "reasoning")
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """A line of messages.jsonl."""
 
     role: Role
@@ -44,13 +44,13 @@ class _Message(Record):
         return Node(self.role, text, reasoning=reasoning, created=self.created_at or chat.created)
 
 
-class _Assistant(Record):
+class _Assistant(JsonRecord):
     """Who answers in a thread."""
 
     instructions: str = ""
 
 
-class _Thread(Record):
+class _Thread(JsonRecord):
     """What thread.json holds."""
 
     thread_messages: tuple[_Message, ...]

@@ -5,26 +5,26 @@ from typing import Any
 
 from pydantic import Field
 
-from ...records import Record, Truthy, checked
+from ...records import JsonRecord, Truthy, checked
 from ...settings import ChatSettings
 from ..tree import Chat, Node, Role
 from .fields import Time, not_imported, paragraphs, stable_id
 
 
-class _Part(Record):
+class _Part(JsonRecord):
     """Text, or an attachment."""
 
     type: str = "text"
     text: str = ""
 
 
-class _Style(Record):
+class _Style(JsonRecord):
     """How a step is shown, which tells reasoning from the answer."""
 
     type: str = ""
 
 
-class _Step(Record):
+class _Step(JsonRecord):
     """Part of a reply. Only a content block holds words that a person saw."""
 
     type: str = ""
@@ -36,7 +36,7 @@ def _text(parts: tuple[_Part, ...]) -> str:
     return "".join(part.text for part in parts if part.type == "text")
 
 
-class _Version(Record):
+class _Version(JsonRecord):
     """One version of a message: a question has content, and a reply has steps."""
 
     role: Role | None = None
@@ -57,27 +57,27 @@ class _Version(Record):
         return Node(self.role or "assistant", paragraphs(*answer), parent, paragraphs(*reasoning), created=created)
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """A message's versions, and which was shown."""
 
     versions: tuple[_Version, ...]
     selected: int = Field(default=0, alias="currentlySelected")
 
 
-class _Setting(Record):
+class _Setting(JsonRecord):
     """One setting, by its dotted key."""
 
     key: str = ""
     value: Any = None
 
 
-class _Settings(Record):
+class _Settings(JsonRecord):
     """The settings that were changed for this chat."""
 
     fields: tuple[_Setting, ...] = ()
 
 
-class _Conversation(Record):
+class _Conversation(JsonRecord):
     """One file: a list of messages, with no branches below a version."""
 
     messages: tuple[_Message, ...]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from ...records import Record, Truthy, checked
+from ...records import JsonRecord, Truthy, checked
 from ...settings import ChatSettings
 from ..reply_info import NO_INFO, ReplyInfo
 from ..tree import Chat, Node, Role
@@ -16,13 +16,13 @@ from .fields import Time, link, not_imported, paragraphs, split_reasoning, stabl
 _DETAILS = re.compile(r'<details type="(\w+)"[^>]*>\s*(?:<summary>(.*?)</summary>)?(.*?)</details>\s*', re.DOTALL)
 
 
-class _File(Record):
+class _File(JsonRecord):
     """An attachment."""
 
     name: str = ""
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """Reasoning and the use of tools are folded into its text, as HTML."""
 
     role: Role
@@ -54,20 +54,20 @@ class _Message(Record):
         )
 
 
-class _History(Record):
+class _History(JsonRecord):
     """Every version of every message, and the one that was shown last."""
 
     messages: dict[str, _Message] = {}  # noqa: RUF012
     shown: str = Field(default="", alias="currentId")
 
 
-class _Parameters(Record):
+class _Parameters(JsonRecord):
     """The chat's own settings."""
 
     system: str = ""
 
 
-class _Chat(Record):
+class _Chat(JsonRecord):
     """Without a history, its list of messages is all there is."""
 
     title: str = ""
@@ -77,7 +77,7 @@ class _Chat(Record):
     timestamp: Time = None
 
 
-class _Entry(Record):
+class _Entry(JsonRecord):
     """A chat, with what the server knows of it."""
 
     chat: _Chat

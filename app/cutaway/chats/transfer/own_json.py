@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt
 from cutaway_engine import Picture, RequestError
 
 from ...protocols.pictures import from_url
-from ...records import Record, Truthy, checked
+from ...records import JsonRecord, Truthy, checked
 from ...settings import ChatSettings
 from ..reply_info import NO_INFO, ReplyInfo
 from ..tree import Chat, Node, Role, Status, relinked
@@ -53,7 +53,7 @@ def _picture(url: str) -> Picture:
         raise ValueError("one of its pictures is damaged") from None
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """An entry of `tree`, or of `messages`."""
 
     role: Role
@@ -81,13 +81,13 @@ class _Message(Record):
         )
 
 
-class _Version(Record):
+class _Version(JsonRecord):
     """Read first, since a newer file may not fit the rest."""
 
     version: float = VERSION
 
 
-class _Conversation(Record):
+class _Conversation(JsonRecord):
     """A chat. Without a `tree`, its `messages` are all there is."""
 
     id: Any = ""

@@ -28,16 +28,16 @@ _BETWEEN = re.compile(r"[\s,\ufeff]*")
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class HistoryFile:
     """A file of conversations, on disk or inside a ZIP."""
 
     name: str
     size: int
     open: Callable[[], IO[bytes]]
-    messages: "Source | None" = None  # Jan keeps a thread's in a file beside it
+    messages: "HistoryFile | None" = None  # Jan keeps a thread's in a file beside it
 
 
-def _is_history(source: Source) -> bool:
+def _is_history(source: HistoryFile) -> bool:
     """One that cannot be opened counts, so that the import names its fault."""
     if re.search(r"(^|[./])conversations?(-\d+)?\.json$", source.name.lower()):
         return True
@@ -49,7 +49,7 @@ def _is_history(source: Source) -> bool:
     return bool(_OF_A_HISTORY.search(start))
 
 
-def _histories(sources: list[Source], where: Path, passed_over: list[str]) -> list[Source]:
+def _histories(sources: list[HistoryFile], where: Path, passed_over: list[str]) -> list[HistoryFile]:
     by_name = {
         PurePath(source.name): source for source in sources if not PurePath(source.name).name.startswith(".")
     }
@@ -66,9 +66,9 @@ def _histories(sources: list[Source], where: Path, passed_over: list[str]) -> li
     return chosen
 
 
-def _from_zip(path: Path, archive: zipfile.ZipFile, passed_over: list[str]) -> list[Source]:
+def _from_zip(path: Path, archive: zipfile.ZipFile, passed_over: list[str]) -> list[HistoryFile]:
     members = [
-        Source(entry.filename, entry.file_size, partial(archive.open, entry)) for entry in archive.infolist()
+        HistoryFile(entry.filename, entry.file_size, partial(archive.open, entry)) for entry in archive.infolist()
     ]
     chosen = _histories(members, path, passed_over)
     # zipfile never gives more than a member's stated size, so these sizes can be trusted.
@@ -81,12 +81,12 @@ def _from_zip(path: Path, archive: zipfile.ZipFile, passed_over: list[str]) -> l
     return chosen
 
 
-def _plain(path: Path) -> Source:
-    return Source(str(path), path.stat().st_size, lambda: path.open("rb"))
+def _plain(path: Path) -> HistoryFile:
+    return HistoryFile(str(path), path.stat().st_size, lambda: path.open("rb"))
 
 
 @contextmanager
-def open_sources(path: Path, passed_over: list[str]) -> Iterator[list[Source]]:
+def open_sources(path: Path, passed_over: list[str]) -> Iterator[list[HistoryFile]]:
     with ExitStack() as stack:
         folder = path.parent if path.name in (_THREAD, _THREAD_MESSAGES) and path.exists() else path
         if folder.is_dir():
@@ -142,7 +142,7 @@ def _values(text: IO[str], name: str) -> Iterator[Any]:
         yield value
 
 
-def conversations(source: Source) -> Iterator[tuple[Any, int]]:
+def conversations(source: HistoryFile) -> Iterator[tuple[Any, int]]:
     """Each conversation, with how many of the file's bytes have been read."""
     if not source.size:
         raise AppError(f"{source.name} is empty. Export it again.")

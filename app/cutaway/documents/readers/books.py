@@ -8,13 +8,13 @@ from typing import Any
 
 from ...errors import AppError
 from ...text import textfile
-from ..passages import Block
+from ..passages import TextBlock
 from . import html
 from .package import Element, Package
 from .shown import Unread
 
 
-def epub(package: Package, unread: Unread) -> Iterator[Block]:
+def epub(package: Package, unread: Unread) -> Iterator[TextBlock]:
     container: Element = package.xml("META-INF/container.xml")
     contents = container.find(".//{*}rootfile").get("full-path")
     book: Element = package.xml(contents)
@@ -53,7 +53,7 @@ def _output(output: dict[str, Any], unread: Unread) -> str:
     return _source(forms.get("text/markdown") or forms.get("text/plain") or forms.get("text"))
 
 
-def notebook(text: str, unread: Unread) -> Iterator[Block]:
+def notebook(text: str, unread: Unread) -> Iterator[TextBlock]:
     book = json.loads(text)
     cells = book["cells"] if "cells" in book else [cell for sheet in book["worksheets"] for cell in sheet["cells"]]
     for number, cell in enumerate(cells, start=1):
@@ -62,4 +62,4 @@ def notebook(text: str, unread: Unread) -> Iterator[Block]:
         )
         unread.add("picture", pictures + len(cell.get("attachments") or ()))
         outputs = "\n".join(filter(None, (_output(output, unread).rstrip() for output in cell.get("outputs", ()))))
-        yield Block(source + f"\nOutput:\n{outputs}" * bool(outputs), "cell", number)
+        yield TextBlock(source + f"\nOutput:\n{outputs}" * bool(outputs), "cell", number)

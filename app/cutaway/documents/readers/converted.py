@@ -9,7 +9,7 @@ from typing import Any, Literal
 import office_oxide
 
 from ...errors import AppError
-from ..passages import Block
+from ..passages import TextBlock
 from . import html
 from .shown import LOCKED, Style, Unread, joined
 
@@ -34,7 +34,7 @@ def _opened(data: bytes, kind: Literal["doc", "ppt", "pptx"]) -> office_oxide.Do
         raise
 
 
-def _paragraphs(blocks: list[Block]) -> Iterator[Block]:
+def _paragraphs(blocks: list[TextBlock]) -> Iterator[TextBlock]:
     return (replace(block, unit="paragraph", number=number) for number, block in enumerate(blocks, start=1))
 
 
@@ -43,7 +43,7 @@ def _is_blank(slide: dict[str, Any]) -> bool:
     return is_bare and not re.search(r'"type": "(text|image|table)"', json.dumps(slide))
 
 
-def slides(data: bytes, kind: Literal["ppt", "pptx"], unread: Unread) -> Iterator[Block]:
+def slides(data: bytes, kind: Literal["ppt", "pptx"], unread: Unread) -> Iterator[TextBlock]:
     deck = _opened(data, kind)
     # Its HTML leaves blank slides out, and they still count.
     numbers = (number for number, slide in enumerate(deck.to_ir()["sections"], start=1) if not _is_blank(slide))
@@ -54,7 +54,7 @@ def slides(data: bytes, kind: Literal["ppt", "pptx"], unread: Unread) -> Iterato
         yield from (replace(block, unit="slide", number=number) for block in blocks)
 
 
-def word_97(data: bytes, unread: Unread) -> Iterator[Block]:
+def word_97(data: bytes, unread: Unread) -> Iterator[TextBlock]:
     return _paragraphs(html.read(_opened(data, "doc").to_html(), unread))
 
 
@@ -94,6 +94,6 @@ def rtf_text(data: bytes) -> str:
     return joined([(first, Style()), *(run for run in runs if run[0])])
 
 
-def rtf(data: bytes, unread: Unread) -> Iterator[Block]:
+def rtf(data: bytes, unread: Unread) -> Iterator[TextBlock]:
     unread.add("picture", len(re.findall(rb"\\pict\b|\\NeXTGraphic", data)) - data.count(b"\\nonshppict"))
-    return _paragraphs([Block(line, "", 0) for line in rtf_text(data).split("\n") if line.strip()])
+    return _paragraphs([TextBlock(line, "", 0) for line in rtf_text(data).split("\n") if line.strip()])

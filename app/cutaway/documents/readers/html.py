@@ -8,7 +8,7 @@ from dataclasses import replace
 import cssselect
 from lxml import etree, html
 
-from ..passages import Block
+from ..passages import TextBlock
 from .equations import from_mathml
 from .numbering import label
 from .package import Element
@@ -89,7 +89,7 @@ class _Reader:
 
     def __init__(self, unread: Unread) -> None:
         self._unread = unread
-        self._blocks: list[Block] = []
+        self._blocks: list[TextBlock] = []
         self._runs: list[tuple[str, Style]] = []
         self._line = 0
         self._marker = ""
@@ -100,7 +100,7 @@ class _Reader:
         text = joined(self._runs)
         if text.strip():
             shown = text.strip("\n") if self._preformatted else " ".join(text.split())
-            self._blocks.append(Block(self._marker + shown, "line", self._line or 1))
+            self._blocks.append(TextBlock(self._marker + shown, "line", self._line or 1))
             self._marker = ""
         self._runs = []
         self._line = 0
@@ -131,7 +131,7 @@ class _Reader:
             self._blocks += _Reader(self._unread).read(caption)
         rows = [(row, " | ".join(cells).rstrip(" |")) for row, cells in self._rows(table)]
         heading = rows.pop(0)[1] if len(rows) > _LONG_TABLE and rows[0][0].find("th") is not None else ""
-        self._blocks += (Block(text, "line", row.sourceline or 1, heading) for row, text in rows)
+        self._blocks += (TextBlock(text, "line", row.sourceline or 1, heading) for row, text in rows)
 
     def _stand_in(self, element: Element) -> str:
         """The text of what holds none of its own."""
@@ -161,7 +161,7 @@ class _Reader:
         if element.tag in ("ol", "ul"):
             self._counts.pop()
 
-    def read(self, root: Element) -> list[Block]:
+    def read(self, root: Element) -> list[TextBlock]:
         styles = [Style()]
         walk = etree.iterwalk(root, events=("start", "end"))
         for event, element in walk:
@@ -186,7 +186,7 @@ class _Reader:
         return self._blocks
 
 
-def read(text: str, unread: Unread, linked_style: str = "") -> list[Block]:
+def read(text: str, unread: Unread, linked_style: str = "") -> list[TextBlock]:
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     # XHTML may close any element in its opening tag, which an HTML parser would leave open.
     text = re.sub(r"<(script|style|title|a|span|iframe)\b([^<>]*)/>", r"<\1\2></\1>", text)

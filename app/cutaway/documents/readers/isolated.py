@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import astuple
 
 from ...errors import AppError
-from ..passages import Block
+from ..passages import TextBlock
 from . import converted, spreadsheet
 from .package import Package
 from .shown import LOCKED, Unread
@@ -19,7 +19,7 @@ from .shown import LOCKED, Unread
 _SCAN_PIXELS = 3300  # along a page's longer side: 300 to the inch
 
 
-def _from_package(data: bytes, unread: Unread) -> Iterable[Block]:
+def _from_package(data: bytes, unread: Unread) -> Iterable[TextBlock]:
     from . import books, open_document, pages, word
 
     package = Package(data)
@@ -37,7 +37,7 @@ def _from_package(data: bytes, unread: Unread) -> Iterable[Block]:
     return (books.epub if "META-INF/container.xml" in package else pages.read)(package, unread)
 
 
-def _from_compound_file(data: bytes, unread: Unread) -> Iterable[Block]:
+def _from_compound_file(data: bytes, unread: Unread) -> Iterable[TextBlock]:
     import olefile
 
     from . import mail
@@ -54,7 +54,7 @@ def _from_compound_file(data: bytes, unread: Unread) -> Iterable[Block]:
     return spreadsheet.read_xls(data, unread)
 
 
-def _read(data: bytes, unread: Unread) -> Iterable[Block]:
+def _read(data: bytes, unread: Unread) -> Iterable[TextBlock]:
     if data.startswith(b"PK"):
         return _from_package(data, unread)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
@@ -68,14 +68,14 @@ def _read(data: bytes, unread: Unread) -> Iterable[Block]:
     return pdf.read(data, unread)
 
 
-def _recognised(data: bytes, page: int) -> Iterable[Block]:
+def _recognised(data: bytes, page: int) -> Iterable[TextBlock]:
     """Page 0 is a picture's own."""
     from cutaway_engine import read_picture
 
     from . import pdf, pictures
 
     image = pdf.draw(data, page, _SCAN_PIXELS) if page else read_picture(data).image()
-    return [Block(pictures.recognise(image), "page", page or 1, is_scan=True)]
+    return [TextBlock(pictures.recognise(image), "page", page or 1, is_scan=True)]
 
 
 def main(task: str = "read", page: str = "0") -> None:

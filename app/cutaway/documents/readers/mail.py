@@ -11,7 +11,7 @@ from email.message import Message
 from typing import cast
 
 from ...text import textfile
-from ..passages import Block
+from ..passages import TextBlock
 from . import converted, html
 from .plain import lines
 from .shown import Unread
@@ -66,7 +66,7 @@ def _texts(part: Message, name: str, unread: Unread) -> Iterator[str]:
         yield (_shown(text, unread) if part.get_content_subtype() == "html" else text.rstrip())
 
 
-def _blocks(fields: list[str], text: str, attached: list[str], unit: str, unread: Unread) -> Iterator[Block]:
+def _blocks(fields: list[str], text: str, attached: list[str], unit: str, unread: Unread) -> Iterator[TextBlock]:
     if attached:
         text += f"\nAttachments, not read: {', '.join(attached)}"
         unread.add("attachment", len(attached))
@@ -82,13 +82,13 @@ def _parsed(data: bytes) -> Message:
     return email.message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip())
 
 
-def message(data: bytes, name: str, unread: Unread, unit: str = "line") -> Iterator[Block]:
+def message(data: bytes, name: str, unread: Unread, unit: str = "line") -> Iterator[TextBlock]:
     mail = _parsed(data)
     attached = [_header(file, name) for part in mail.walk() if (file := part.get_filename())]
     return _blocks(_heading(mail, name), "\n".join(_texts(mail, name, unread)), attached, unit, unread)
 
 
-def apple_mail(data: bytes, name: str, unread: Unread) -> Iterator[Block]:
+def apple_mail(data: bytes, name: str, unread: Unread) -> Iterator[TextBlock]:
     """Its first line is the message's length, and Mail's own flags follow the message."""
     length, _, rest = data.partition(b"\n")
     return message(
@@ -96,7 +96,7 @@ def apple_mail(data: bytes, name: str, unread: Unread) -> Iterator[Block]:
     )
 
 
-def outlook(data: bytes, unread: Unread) -> Iterator[Block]:
+def outlook(data: bytes, unread: Unread) -> Iterator[TextBlock]:
     import compressed_rtf
     from oxmsg import Message as Outlook
 
@@ -121,7 +121,7 @@ def outlook(data: bytes, unread: Unread) -> Iterator[Block]:
     )
 
 
-def saved_page(data: bytes, name: str, unread: Unread) -> Iterator[Block]:
+def saved_page(data: bytes, name: str, unread: Unread) -> Iterator[TextBlock]:
     """Safari's .webarchive, or the other browsers' MHTML."""
     if data.startswith((b"bplist", b"<?xml")):
         page = plistlib.loads(data)["WebMainResource"]
@@ -141,7 +141,7 @@ def saved_page(data: bytes, name: str, unread: Unread) -> Iterator[Block]:
             yield replace(block, unit=f"frame {number}, line") if number else block
 
 
-def mailbox(data: bytes, name: str, unread: Unread) -> Iterator[Block]:
+def mailbox(data: bytes, name: str, unread: Unread) -> Iterator[TextBlock]:
     messages = filter(bytes.strip, _MBOX_SEPARATOR.split(data.removeprefix(b"\xef\xbb\xbf")))
     for number, part in enumerate(messages, start=1):
         yield from message(re.sub(rb"(?m)^>(>*From )", rb"\1", part), name, unread, f"message {number}, line")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...errors import AppError
-from ..passages import Block
+from ..passages import TextBlock
 from . import equations, plain
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of
@@ -182,7 +182,7 @@ class _Reader:
         return attribute(child(style, "table-properties"), "display") == "false"
 
 
-def _text_document(reader: _Reader, body: Element) -> Iterator[Block]:
+def _text_document(reader: _Reader, body: Element) -> Iterator[TextBlock]:
     paragraphs = 0
     tables = 0
     for part in reader.flow(body):
@@ -191,14 +191,14 @@ def _text_document(reader: _Reader, body: Element) -> Iterator[Block]:
             yield from plain.table(reader.rows(part), f"table {tables}, row")
         elif part:
             paragraphs += 1
-            yield Block(part, "paragraph", paragraphs)
-    yield from (Block(text, "note", number) for number, text in enumerate(reader.notes, start=1))
+            yield TextBlock(part, "paragraph", paragraphs)
+    yield from (TextBlock(text, "note", number) for number, text in enumerate(reader.notes, start=1))
     for kind in ("header", "footer"):
         texts = map(reader.text, () if reader.shared is None else reader.shared.iter(f"{{*}}{kind}"))
-        yield from (Block(text, kind, number) for number, text in enumerate(filter(None, texts), start=1))
+        yield from (TextBlock(text, kind, number) for number, text in enumerate(filter(None, texts), start=1))
 
 
-def read(package: Package, unread: Unread) -> Iterator[Block]:
+def read(package: Package, unread: Unread) -> Iterator[TextBlock]:
     if "META-INF/manifest.xml" in package and b"encryption-data" in package.read("META-INF/manifest.xml"):
         raise AppError(LOCKED)
     package.count_unread(unread)
@@ -207,11 +207,11 @@ def read(package: Package, unread: Unread) -> Iterator[Block]:
     if name_of(body) == "text":
         yield from _text_document(reader, body)
     for number, page in enumerate(body.iterfind("{*}page"), start=1):
-        yield Block(reader.text(page), "slide", number)
+        yield TextBlock(reader.text(page), "slide", number)
     for sheet in body.iterfind("{*}table") if name_of(body) == "spreadsheet" else ():
         if reader.is_hidden(sheet):
             unread.add("hidden sheet")
             continue
         yield from plain.table(reader.rows(sheet), f"sheet {attribute(sheet, 'name')}, row")
         if (shapes := child(sheet, "shapes")) is not None:
-            yield Block(reader.text(shapes), f"sheet {attribute(sheet, 'name')}, text box", 1)
+            yield TextBlock(reader.text(shapes), f"sheet {attribute(sheet, 'name')}, text box", 1)

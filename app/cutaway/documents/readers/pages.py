@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import cramjam
 
 from ...errors import AppError
-from ..passages import Block
+from ..passages import TextBlock
 from .package import MAX_EXPANDED_BYTES, TOO_LARGE, Element, Package, attribute, name_of, parse
 from .shown import LOCKED, Unread
 
@@ -123,6 +123,6 @@ def _paragraphs(package: Package, unread: Unread) -> Iterator[str]:
     return _older(parse(data), unread)
 
 
-def read(package: Package, unread: Unread) -> Iterator[Block]:
+def read(package: Package, unread: Unread) -> Iterator[TextBlock]:
     texts = filter(str.strip, _paragraphs(package, unread))
-    return (Block(text, "paragraph", number) for number, text in enumerate(texts, start=1))
+    return (TextBlock(text, "paragraph", number) for number, text in enumerate(texts, start=1))

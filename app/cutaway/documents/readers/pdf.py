@@ -10,7 +10,7 @@ from PIL.Image import Image
 from pypdfium2 import raw
 
 from ...errors import AppError
-from ..passages import Block
+from ..passages import TextBlock
 from .shown import LOCKED, Style, Unread, comment, styled
 
 _MAY_BE_RAISED = re.compile(r"(?<=[\w.,)])\s{0,2}([-−]?\d)")
@@ -98,7 +98,7 @@ def draw(data: bytes, number: int, longest: int = 1400) -> "Image":
     return _picture(document[number - 1], longest)
 
 
-def read(data: bytes, unread: Unread) -> Iterator[Block]:
+def read(data: bytes, unread: Unread) -> Iterator[TextBlock]:
     try:
         document = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
@@ -116,5 +116,5 @@ def read(data: bytes, unread: Unread) -> Iterator[Block]:
         is_scan = len(text.strip()) <= _STAMP * bool(pictures) and raw.FPDFPage_CountObjects(page) > 0
         unread.add("picture", 0 if is_scan else pictures)
         added = dict.fromkeys(filter(None, _annotations(page, layer, document.formenv)))
-        yield Block("\n".join([text, *added]), "page", number, is_scan=is_scan)
+        yield TextBlock("\n".join([text, *added]), "page", number, is_scan=is_scan)
         page.close()

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...text import tables
-from ..passages import Block
+from ..passages import TextBlock
 
 
-def lines(text: str, unit: str = "line", heading: str = "") -> Iterator[Block]:
-    return (Block(line, unit, number, heading) for number, line in enumerate(text.split("\n"), start=1))
+def lines(text: str, unit: str = "line", heading: str = "") -> Iterator[TextBlock]:
+    return (TextBlock(line, unit, number, heading) for number, line in enumerate(text.split("\n"), start=1))
 
 
-def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[Block]:
+def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[TextBlock]:
     used = sorted({place for _, cells in rows for place, cell in enumerate(cells) if cell})
 
     def line(cells: list[str]) -> str:
@@ -23,14 +23,14 @@ def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[Block]:
     headless = bool(rows) and any(re.fullmatch(r"(?![12]\d{3}$)-?\d[\d.,]*", cell) for cell in rows[header][1])
     for place, (number, cells) in enumerate(rows):
         if headless and place >= header:
-            yield Block(line(cells), unit, number)
+            yield TextBlock(line(cells), unit, number)
         elif place > header:
-            yield Block(line(cells), unit, number, line(rows[header][1]))
+            yield TextBlock(line(cells), unit, number, line(rows[header][1]))
         elif place < header or place == len(rows) - 1:
-            yield Block(
+            yield TextBlock(
                 line(cells) if sum(map(bool, cells)) > 1 else " ".join("".join(cells).split()), unit, number
             )
 
 
-def csv(text: str, name: str) -> Iterator[Block]:
+def csv(text: str, name: str) -> Iterator[TextBlock]:
     return table(tables.read_csv(text, name))

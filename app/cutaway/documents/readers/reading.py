@@ -23,7 +23,7 @@ from cutaway_engine import Picture, RequestError, read_picture
 from ...errors import AppError
 from ...text import textfile
 from ...waiting import NEVER, Cancel
-from ..passages import Block, Passage, passages
+from ..passages import Passage, TextBlock, passages
 from . import pictures, plain
 from .shown import Unread
 
@@ -79,7 +79,7 @@ def _is_document(file: Path) -> bool:
     return kind not in pictures.SUFFIXES or file.stat().st_size > _LARGEST_ICON
 
 
-def files_in(root: Path, report: Callable[[OSError], object] = bool) -> Iterator[Path]:
+def files_in(root: Path, report: Callable[[OSError], object] = lambda _: None) -> Iterator[Path]:
     """A file itself, or the documents under a folder. Hidden files and linked folders are left out."""
     if not root.is_dir() or _is_bundle(root):
         yield root
@@ -121,14 +121,14 @@ def _run_reader(name: str, data: bytes, cancel: Cancel, *arguments: str) -> byte
             wait([output])
 
 
-def _binary(name: str, data: bytes, unread: Unread, cancel: Cancel, *task: str) -> Iterable[Block]:
+def _binary(name: str, data: bytes, unread: Unread, cancel: Cancel, *task: str) -> Iterable[TextBlock]:
     *lines, last = _run_reader(name, data, cancel, *task).splitlines() or [b""]
     if not last.startswith(b"{"):
         raise AppError(f"{name} is damaged, or is not the kind of file that its name says. Save it again.")
     if error := json.loads(last).get("error"):
         raise AppError(f"{name} {error}")
     unread.remark(json.loads(last)["note"])
-    return (Block(*json.loads(line)) for line in lines)
+    return (TextBlock(*json.loads(line)) for line in lines)
 
 
 def _pages(numbers: list[int]) -> str:
@@ -137,7 +137,7 @@ def _pages(numbers: list[int]) -> str:
     return f"pages {listed}" if len(numbers) > 1 else f"page {listed}"
 
 
-def _with_scans(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterator[Block]:
+def _with_scans(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterator[TextBlock]:
     """Each scanned page is recognised by itself, so the limits hold for a page and not for the whole."""
     pages = list(_binary(name, data, unread, cancel))
     scans = [page.number for page in pages if page.is_scan]
@@ -155,7 +155,7 @@ def _with_scans(name: str, data: bytes, unread: Unread, cancel: Cancel, report: 
         unread.remark(f"no text found on {_pages(blank)}")
 
 
-def _picture(name: str, data: bytes, unread: Unread, cancel: Cancel) -> Iterable[Block]:
+def _picture(name: str, data: bytes, unread: Unread, cancel: Cancel) -> Iterable[TextBlock]:
     try:
         picture = read_picture(data, name)
     except RequestError as error:
@@ -169,7 +169,7 @@ def text_in(picture: Picture) -> str:
     return "".join(block.text for block in _binary("The picture", picture.data, Unread(), NEVER, "recognise"))
 
 
-def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterable[Block]:
+def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterable[TextBlock]:
     from . import books, html, mail  # they bring in lxml, which a launch can do without
 
     kind = PurePath(name).suffix.lower()
@@ -203,7 +203,9 @@ def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Repo
     return html.read(text, unread) if kind in (".html", ".htm", ".xhtml") else plain.lines(text)
 
 
-def read_data(name: str, data: bytes, cancel: Cancel = NEVER, report: Report = max) -> tuple[list[Passage], str]:
+def read_data(
+    name: str, data: bytes, cancel: Cancel = NEVER, report: Report = lambda *_: None
+) -> tuple[list[Passage], str]:
     """A file's passages, and a note on anything in it that was not read. Raises InterruptedError if it is stopped."""
     found = []
     size = 0
@@ -233,7 +235,7 @@ def _zipped(bundle: Path, parts: list[Path]) -> bytes:
     return data.getvalue()
 
 
-def read(file: Path, cancel: Cancel = NEVER, report: Report = max) -> tuple[list[Passage], str]:
+def read(file: Path, cancel: Cancel = NEVER, report: Report = lambda *_: None) -> tuple[list[Passage], str]:
     """`read_data`, for a file on disk."""
     if file.suffix.lower() in _CONVERT_FIRST:
         raise AppError(f"{file.name} is in a format that Cutaway does not read. Export it as PDF, .xlsx or .pptx.")

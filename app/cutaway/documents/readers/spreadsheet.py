@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, time
 
 from ...errors import AppError
-from ..passages import Block
+from ..passages import TextBlock
 from . import number_formats, plain
 from .package import Element, Package, attribute, child, name_of, value
 from .shown import LOCKED, Style, Unread, comment, joined
@@ -24,7 +24,7 @@ def _put(grid: Grid, row: int, column: int, text: str) -> None:
     cells[column] = f"{cells[column]} {text}".strip()
 
 
-def _sheet(name: str, grid: Grid, merged: Iterable[tuple[int, int, int]] = ()) -> Iterator[Block]:
+def _sheet(name: str, grid: Grid, merged: Iterable[tuple[int, int, int]] = ()) -> Iterator[TextBlock]:
     """Each of `merged` is a first and a last row, and a column: a cell that reaches down belongs to all those rows."""
     for first, last, column in merged:
         for row in range(first + 1, min(last, first + 10_000) + 1):
@@ -110,13 +110,13 @@ class _Workbook:
             if note.get("ref") not in threaded and (text := child(note, "text")) is not None:
                 _put(grid, *_place(note.get("ref", "A1").partition(":")[0]), comment(_rich_text(text)))
 
-    def _text_boxes(self, name: str, part: str) -> Iterator[Block]:
+    def _text_boxes(self, name: str, part: str) -> Iterator[TextBlock]:
         drawing = self._package.xml(self._package.first_related(part, "drawing"))
         for number, box in enumerate(() if drawing is None else drawing.iter("{*}txBody"), start=1):
             lines = ("".join(text.text or "" for text in line.iter("{*}t")) for line in box.iter("{*}p"))
-            yield Block("\n".join(lines), f"sheet {name}, text box", number)
+            yield TextBlock("\n".join(lines), f"sheet {name}, text box", number)
 
-    def _read_sheet(self, name: str, part: str) -> Iterator[Block]:
+    def _read_sheet(self, name: str, part: str) -> Iterator[TextBlock]:
         grid: Grid = {}
         merged = []
         margins = []
@@ -124,7 +124,7 @@ class _Workbook:
         for element in self._package.each(part, "row", "mergeCell", "oddHeader", "oddFooter"):
             if name_of(element).startswith("odd"):
                 if text := " ".join(_PRINT_CODE.sub(" ", element.text or "").split()):
-                    margins.append(Block(text, f"sheet {name}, {name_of(element)[3:].lower()}", 1))
+                    margins.append(TextBlock(text, f"sheet {name}, {name_of(element)[3:].lower()}", 1))
                 continue
             if name_of(element) == "mergeCell":
                 first, _, last = element.get("ref", "").partition(":")
@@ -141,7 +141,7 @@ class _Workbook:
         yield from self._text_boxes(name, part)
         yield from margins
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[TextBlock]:
         parts = self._package.related(self._main, "worksheet")
         for sheet in self._book.iterfind("{*}sheets/{*}sheet"):  # type: ignore[union-attr]
             if sheet.get("state", "visible") != "visible":
@@ -150,12 +150,12 @@ class _Workbook:
                 yield from self._read_sheet(sheet.get("name", ""), part)
 
 
-def read_xlsx(package: Package, main: str, unread: Unread) -> Iterator[Block]:
+def read_xlsx(package: Package, main: str, unread: Unread) -> Iterator[TextBlock]:
     package.count_unread(unread)
     return _Workbook(package, main, unread).blocks()
 
 
-def read_xls(data: bytes, unread: Unread) -> Iterator[Block]:
+def read_xls(data: bytes, unread: Unread) -> Iterator[TextBlock]:
     import xlrd
 
     try:
@@ -206,7 +206,7 @@ def read_xls(data: bytes, unread: Unread) -> Iterator[Block]:
         )
 
 
-def read_xlsb(data: bytes, unread: Unread) -> Iterator[Block]:
+def read_xlsb(data: bytes, unread: Unread) -> Iterator[TextBlock]:
     from python_calamine import CalamineWorkbook
 
     def text_of(cell: object) -> str:

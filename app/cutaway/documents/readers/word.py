@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..passages import Block
+from ..passages import TextBlock
 from . import equations, plain
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of, value
@@ -185,7 +185,7 @@ class _Reader:
         ]
         return "\n".join(filter(None, texts))
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[TextBlock]:
         paragraphs = 0
         tables = 0
         for element in _inside(self._package.xml(self._main), "p", "tbl", "altChunk"):
@@ -196,19 +196,21 @@ class _Reader:
                 self._unread.add("inserted document")
             elif text := self._paragraph(element):
                 paragraphs += 1
-                yield Block(text, "paragraph", paragraphs)
+                yield TextBlock(text, "paragraph", paragraphs)
         for kind, numbers in self._noted.items():
             notes = _by_id(self._part(f"{kind}s"), kind, "id")
             for note, number in list(numbers.items()):
-                yield Block(f"[{kind} {number}] {self._text(notes[note]) if note in notes else ''}", kind, number)
+                yield TextBlock(
+                    f"[{kind} {number}] {self._text(notes[note]) if note in notes else ''}", kind, number
+                )
         for number, left in enumerate(list(self._comments.values()), start=1):
-            yield Block(comment(self._text(left), attribute(left, "author")), "comment", number)
+            yield TextBlock(comment(self._text(left), attribute(left, "author")), "comment", number)
         for kind in ("header", "footer"):
             parts = [self._package.xml(name) for name in self._package.related(self._main, kind).values()]
             texts = dict.fromkeys(self._text(part) for part in parts if part is not None)
-            yield from (Block(text, kind, number) for number, text in enumerate(filter(None, texts), start=1))
+            yield from (TextBlock(text, kind, number) for number, text in enumerate(filter(None, texts), start=1))
 
 
-def read(package: Package, main: str, unread: Unread) -> Iterator[Block]:
+def read(package: Package, main: str, unread: Unread) -> Iterator[TextBlock]:
     package.count_unread(unread)
     return _Reader(package, main, unread).blocks()

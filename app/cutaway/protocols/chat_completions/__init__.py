@@ -1,6 +1,6 @@
 """OpenAI's chat completions."""
 
-from .request import Body, read
+from .request import ChatCompletionsBody, read
 from .response import Chunks, completion
 
-__all__ = ["Body", "Chunks", "completion", "read"]
+__all__ = ["ChatCompletionsBody", "Chunks", "completion", "read"]

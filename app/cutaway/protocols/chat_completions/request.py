@@ -8,9 +8,9 @@ from pydantic import BeforeValidator, Field, StrictInt
 
 from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
-from ...records import Record, Truthy
+from ...records import JsonRecord, Truthy
 from .. import pictures
-from ..wire import Asking, Limit, Stops, StreamOptions, Writer, only_tool, read_body
+from ..wire import Limit, ReplyBody, Stops, StreamOptions, Writer, only_tool, read_body
 from .response import Chunks
 
 _Label = Annotated[str, BeforeValidator(str)]  # clients send numbers for ids too
@@ -30,19 +30,19 @@ _WAYS_OUT = {
 }
 
 
-class _TextPart(Record):
+class _TextPart(JsonRecord):
     """A content part of text."""
 
     text: str
 
 
-class _Address(Record):
+class _Address(JsonRecord):
     """Where a picture is."""
 
     url: str
 
 
-class _PicturePart(Record):
+class _PicturePart(JsonRecord):
     """A content part with a picture."""
 
     image_url: str | _Address
@@ -59,14 +59,14 @@ def _joined(content: str | Sequence[_TextPart | _PicturePart]) -> str:
     )
 
 
-class _Function(Record):
+class _Function(JsonRecord):
     """A function's name, and in a call its arguments."""
 
     name: _Label
     arguments: Any = None  # JSON as text, or the object itself
 
 
-class _Call(Record):
+class _Call(JsonRecord):
     """A call that an earlier reply made."""
 
     id: _Label = ""
@@ -79,7 +79,7 @@ class _Call(Record):
         )
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """One entry of `messages`."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
@@ -105,19 +105,19 @@ class _Message(Record):
         )
 
 
-class _NamedTool(Record):
+class _NamedTool(JsonRecord):
     """A `tool_choice` that names the tool to call."""
 
     function: _Function
 
 
-class _Schema(Record):
+class _Schema(JsonRecord):
     """The wrapper around a reply's JSON Schema."""
 
     value: dict[str, Any] = Field(alias="schema")
 
 
-class _Format(Record):
+class _Format(JsonRecord):
     """What `response_format` holds a reply to."""
 
     type: Literal["text", "json_object", "json_schema"] = "text"
@@ -134,7 +134,7 @@ class _Format(Record):
         return self.json_schema.value
 
 
-class _TemplateVariables(Record):
+class _TemplateVariables(JsonRecord):
     """Those of `chat_template_kwargs` that we know."""
 
     enable_thinking: Truthy | None = None
@@ -145,7 +145,7 @@ def _switch(given: Any) -> bool:
     return given.get("type") != "disabled" if isinstance(given, dict) else bool(given)
 
 
-class Body(Asking):
+class ChatCompletionsBody(ReplyBody):
     """A request as a client sends it."""
 
     messages: tuple[_Message, ...]
@@ -206,7 +206,7 @@ class Body(Asking):
         return Chunks(model, self.n, with_usage=self.stream_options.include_usage)
 
 
-def read(body: object) -> Body:
+def read(body: object) -> ChatCompletionsBody:
     if not isinstance(body, dict) or not isinstance(body.get("messages"), list):
         raise RequestError('A request must be a JSON object with a list of "messages".')
-    return read_body(Body, body, _WAYS_OUT)
+    return read_body(ChatCompletionsBody, body, _WAYS_OUT)

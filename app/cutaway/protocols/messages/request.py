@@ -9,10 +9,10 @@ from pydantic import BeforeValidator, Field
 
 from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
-from ...records import Record, Truthy
+from ...records import JsonRecord, Truthy
 from .. import pictures
 from ..blocks import gathered
-from ..wire import NO_LIMIT, Asking, Json, Limit, Stops, Writer, function_tool, only_tool, read_body
+from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Stops, Writer, function_tool, only_tool, read_body
 from .response import MessageWriter
 
 # Claude Code's, which changes with every request, and would defeat the cache.
@@ -29,7 +29,7 @@ _Content = Annotated[
 ]
 
 
-class _Source(Record):
+class _Source(JsonRecord):
     """Where a picture or a document is."""
 
     type: str = ""
@@ -37,7 +37,7 @@ class _Source(Record):
     content: _Content = ()
 
 
-class _Block(Record):
+class _Block(JsonRecord):
     """A block of any type, with the fields of those that are read."""
 
     type: str
@@ -79,7 +79,7 @@ def _pictures(blocks: Sequence[_Block]) -> tuple[Picture, ...]:
     return tuple(block.picture() for block in blocks if block.type == "image")
 
 
-class _Message(Record):
+class _Message(JsonRecord):
     """One entry of `messages`."""
 
     role: Literal["user", "assistant", "system"]
@@ -102,7 +102,7 @@ class _Message(Record):
             )
 
 
-class _Tool(Record):
+class _Tool(JsonRecord):
     """One without a schema runs on Anthropic's own servers, and is left out."""
 
     name: str = ""
@@ -110,33 +110,33 @@ class _Tool(Record):
     input_schema: Json | None = None
 
 
-class _Choice(Record):
+class _Choice(JsonRecord):
     """Whether a tool must be called, and which."""
 
     type: Literal["auto", "any", "tool", "none"] = "auto"
     name: str = ""
 
 
-class _Thinking(Record):
+class _Thinking(JsonRecord):
     """Its budget is not kept to."""
 
     type: str = "disabled"
 
 
-class _Format(Record):
+class _Format(JsonRecord):
     """What a reply is held to."""
 
     value: Json | None = Field(default=None, alias="schema")
 
 
-class _Output(Record):
+class _Output(JsonRecord):
     """What `output_config` asks of a reply."""
 
     effort: str | None = None
     format: _Format = _Format()
 
 
-class Body(Asking):
+class MessagesBody(ReplyBody):
     """A request as a client sends it."""
 
     messages: tuple[_Message, ...]
@@ -180,5 +180,5 @@ class Body(Asking):
         return MessageWriter(model, prompt_tokens, self.max_tokens)
 
 
-def read(body: object) -> Body:
-    return read_body(Body, body, _WAYS_OUT)
+def read(body: object) -> MessagesBody:
+    return read_body(MessagesBody, body, _WAYS_OUT)

@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from ..blocks import Block, BlockWriter
+from ..blocks import BlockWriter, ContentBlock
 from ..wire import Failure, Json
 
 _ERROR_KINDS = {
@@ -27,7 +27,7 @@ def error_body(failure: Failure) -> Json:
     return {"type": "error", "error": {"type": kind, "message": failure.message}}
 
 
-def _content(block: Block) -> Json:
+def _content(block: ContentBlock) -> Json:
     if block.kind == "call":
         return {
             "type": "tool_use",
@@ -68,16 +68,16 @@ class MessageWriter(BlockWriter):
         }
         return [{"type": "message_start", "message": self._head | empty}]
 
-    def _start(self, block: Block) -> list[Json]:
+    def _start(self, block: ContentBlock) -> list[Json]:
         return [{"type": "content_block_start", "index": block.index, "content_block": _content(block)}]
 
-    def _delta(self, block: Block, kind: str, field: str, text: str) -> Json:
+    def _delta(self, block: ContentBlock, kind: str, field: str, text: str) -> Json:
         return {"type": "content_block_delta", "index": block.index, "delta": {"type": kind, field: text}}
 
-    def _grow(self, block: Block, text: str) -> list[Json]:
+    def _grow(self, block: ContentBlock, text: str) -> list[Json]:
         return [self._delta(block, *_DELTAS[block.kind], text)]
 
-    def _stop(self, block: Block) -> list[Json]:
+    def _stop(self, block: ContentBlock) -> list[Json]:
         signed = (
             [self._delta(block, "signature_delta", "signature", _SIGNATURE)] if block.kind == "reasoning" else []
         )

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, Field
 
 from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
-from ...records import Record, Truthy
+from ...records import JsonRecord, Truthy
 from .. import pictures
 from ..blocks import gathered
-from ..wire import NO_LIMIT, Asking, Json, Limit, Writer, function_tool, only_tool, read_body
+from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Writer, function_tool, only_tool, read_body
 from .response import Callee, ResponseWriter
 
 NOT_STORED = "Cutaway stores no responses. Send the whole conversation in input, with store set to false."
@@ -22,7 +22,7 @@ _WAYS_OUT = {
 }
 
 
-class _Part(Record):
+class _Part(JsonRecord):
     """A part of a message, of reasoning, or of a tool's output."""
 
     type: str = ""
@@ -50,7 +50,7 @@ def _full_name(namespace: str, name: str) -> str:
     return f"{namespace}.{name}" if namespace else name
 
 
-class _Item(Record):
+class _Item(JsonRecord):
     """An entry of `input`, of any type, with the fields of those that are read."""
 
     type: str = "message"
@@ -85,7 +85,7 @@ class _Item(Record):
             yield Message("tool", _text(output), tool_call_id=self.call_id, pictures=_pictures(output))
 
 
-class _Tool(Record):
+class _Tool(JsonRecord):
     """A function, one that takes free text, or a namespace of them. Any other runs on OpenAI's servers."""
 
     type: str
@@ -103,33 +103,33 @@ class _Tool(Record):
             yield from inner.offered(self.name)
 
 
-class _NamedTool(Record):
+class _NamedTool(JsonRecord):
     """A `tool_choice` that names the tool to call."""
 
     type: str = "function"
     name: str
 
 
-class _Format(Record):
+class _Format(JsonRecord):
     """What a reply is held to."""
 
     type: Literal["text", "json_object", "json_schema"] = "text"
     value: Json = Field(default={"type": "object"}, alias="schema")
 
 
-class _TextOptions(Record):
+class _TextOptions(JsonRecord):
     """What `text` asks of a reply."""
 
     format: _Format = _Format()
 
 
-class _Reasoning(Record):
+class _Reasoning(JsonRecord):
     """How hard to think."""
 
     effort: str | None = None
 
 
-class Body(Asking):
+class ResponsesBody(ReplyBody):
     """A request as a client sends it."""
 
     input: Annotated[
@@ -191,5 +191,5 @@ class Body(Asking):
         )
 
 
-def read(body: object) -> Body:
-    return read_body(Body, body, _WAYS_OUT)
+def read(body: object) -> ResponsesBody:
+    return read_body(ResponsesBody, body, _WAYS_OUT)

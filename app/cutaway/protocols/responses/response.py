@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..blocks import Block, BlockWriter
+from ..blocks import BlockWriter, ContentBlock
 from ..wire import Failure, Json
 
 _PREFIXES = {"reasoning": "rs", "text": "msg", "call": "fc"}
@@ -23,7 +23,7 @@ class Callee:
     takes_free_text: bool = False
 
 
-def _part(block: Block) -> Json:
+def _part(block: ContentBlock) -> Json:
     if block.kind == "reasoning":
         return {"type": "reasoning_text", "text": block.text}
     return {"type": "output_text", "text": block.text, "annotations": [], "logprobs": []}
@@ -59,13 +59,13 @@ class ResponseWriter(BlockWriter):
             **settings,
         }
 
-    def _callee(self, block: Block) -> Callee:
+    def _callee(self, block: ContentBlock) -> Callee:
         return self._callees.get(block.name, Callee(block.name))
 
-    def _item_id(self, block: Block) -> str:
+    def _item_id(self, block: ContentBlock) -> str:
         return f"{_PREFIXES[block.kind]}_{self._id}{block.index}"
 
-    def _call(self, block: Block) -> Json:
+    def _call(self, block: ContentBlock) -> Json:
         callee = self._callee(block)
         call: Json = {"call_id": f"call_{block.call_id}", "name": callee.name}
         call |= {"namespace": callee.namespace} if callee.namespace else {}
@@ -73,7 +73,7 @@ class ResponseWriter(BlockWriter):
             return call | {"type": "custom_tool_call", "input": _free_text(block.text)}
         return call | {"type": "function_call", "arguments": block.text}
 
-    def _item(self, block: Block) -> Json:
+    def _item(self, block: ContentBlock) -> Json:
         is_last = block is self.blocks[-1]
         is_cut = is_last and (
             self.finished.reason == "length" or (self.finished.reason != "cancelled" and not self.is_whole(block))
@@ -89,7 +89,7 @@ class ResponseWriter(BlockWriter):
             else {"type": "message", "role": "assistant"}
         )
 
-    def _about(self, block: Block, kind: str, **fields: object) -> Json:
+    def _about(self, block: ContentBlock, kind: str, **fields: object) -> Json:
         place = {} if block.kind == "call" else {"content_index": 0}
         return {
             "type": f"response.{kind}",
@@ -99,17 +99,17 @@ class ResponseWriter(BlockWriter):
             **fields,
         }
 
-    def _whole_item(self, block: Block, kind: str) -> Json:
+    def _whole_item(self, block: ContentBlock, kind: str) -> Json:
         return {"type": f"response.output_item.{kind}", "output_index": block.index, "item": self._item(block)}
 
     def opening(self) -> list[Json]:
         return [{"type": f"response.{kind}", "response": self._head} for kind in ("created", "in_progress")]
 
-    def _start(self, block: Block) -> list[Json]:
+    def _start(self, block: ContentBlock) -> list[Json]:
         parts = [] if block.kind == "call" else [self._about(block, "content_part.added", part=_part(block))]
         return [self._whole_item(block, "added"), *parts]
 
-    def _grow(self, block: Block, text: str) -> list[Json]:
+    def _grow(self, block: ContentBlock, text: str) -> list[Json]:
         if block.kind == "call":
             return (
                 []
@@ -120,7 +120,7 @@ class ResponseWriter(BlockWriter):
             return [self._about(block, "reasoning_text.delta", delta=text)]
         return [self._about(block, "output_text.delta", delta=text, logprobs=[])]
 
-    def _last_words(self, block: Block) -> list[Json]:
+    def _last_words(self, block: ContentBlock) -> list[Json]:
         if block.kind != "call":
             done = self._about(block, f"{_part(block)['type']}.done", text=block.text, logprobs=[])
             return [done, self._about(block, "content_part.done", part=_part(block))]
@@ -136,7 +136,7 @@ class ResponseWriter(BlockWriter):
             self._about(block, "custom_tool_call_input.done", input=text),
         ]
 
-    def _stop(self, block: Block) -> list[Json]:
+    def _stop(self, block: ContentBlock) -> list[Json]:
         return [*self._last_words(block), self._whole_item(block, "done")]
 
     def _end(self) -> list[Json]:

@@ -29,7 +29,7 @@ class CompareDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._session = state.session
         self._reload = False
-        self._running: compare.Comparison | None = None
+        self._running: compare.VersionComparison | None = None
         chosen = replace(state.options, window=None)
         widths = [4] if state.about and state.about.published_quantised else [4, 6, 8, None]
         name = catalogue.display_name(chosen.model)
@@ -98,7 +98,7 @@ class CompareDialog(QDialog):
         self._reload = session.model.takes_requests
         session.model.unload()
         versions = [self._versions[picker.currentText()] for picker in self.pickers]
-        self._running = compare.Comparison(session.engine, versions, self.text.toPlainText())
+        self._running = compare.VersionComparison(session.engine, versions, self.text.toPlainText())
         self.button.setEnabled(False)
         self._bar.show()
         Follower(self, self._running.events(), self._advance, self._end)

@@ -34,7 +34,7 @@ class PrivacyPage(QWidget):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._listed: list[network_log.Entry] = []
+        self._listed: list[network_log.LoggedRequest] = []
         self.heading = label(size=13, weight=500)
         self.requests = QTreeWidget()
         self.requests.setAccessibleName("Requests")

@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from cutaway_engine import Event, Request
 
 from ...api.host import Host, Served
-from ...api.server import Server
+from ...api.server import ApiServer
 from ...errors import AppError, explain
 from .readings import Readings
 from .session import Session
@@ -28,7 +28,7 @@ class Serving(QObject):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
-        self.server: Server | None = None
+        self.server: ApiServer | None = None
         self.problem = ""
         self._events: deque[tuple[float, Event | None]] = deque()
         self._notes: deque[Served] = deque()
@@ -48,7 +48,7 @@ class Serving(QObject):
         self.problem = ""
         if session.preferences.api:
             try:
-                self.server = Server(session.preferences.api_port, session.preferences.api_origins)
+                self.server = ApiServer(session.preferences.api_port, session.preferences.api_origins)
             except (AppError, OSError) as error:
                 self.problem = f"The local API is not running. {explain(error)}"
             else:
