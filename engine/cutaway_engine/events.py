@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from .picture import Picture
-from .request import Sampling, ToolCall
+from .request import Owner, Sampling, ToolCall
 
 if TYPE_CHECKING:
     import numpy as np
@@ -71,6 +71,11 @@ class Loaded:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Waiting:
+    """A request waits for memory, or behind its client's earlier ones. It goes on by itself."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Prefill:
     """How many of a prompt's new tokens have been read."""
 
@@ -92,6 +97,27 @@ class CacheUse:
     full_bytes: int  # the forecast for a full window
     other_bytes: int  # the caches of the other warm chats
     tower_bytes: int = 0  # the vision tower's weights, once a picture has loaded them
+    source: Literal["memory", "disk"] | None = "memory"  # where the cache is; None if nothing of it is kept
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Holder:
+    """One conversation's cache in memory."""
+
+    chat: str | None
+    owner: Owner
+    client: str
+    nbytes: int
+    busy: bool  # a job is using it
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MemoryUse:
+    """Who holds what, beside the model's weights."""
+
+    holders: tuple[Holder, ...]
+    tower_bytes: int  # the vision tower's weights, once a picture has loaded them
+    budget_bytes: int  # what the caches together keep within
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -145,6 +171,7 @@ class Stats:
     prefill_tokens: int = 0
     prefill_tps: float = 0.0
     decode_passes: int = 0
+    shared_passes: int = 0
     decode_tps: float = 0.0
     cache_tokens: int = 0
     cache_bytes: int = 0
@@ -434,8 +461,10 @@ Event = (
     | Prepared
     | Description
     | Found
+    | Waiting
     | Prefill
     | CacheUse
+    | MemoryUse
     | Eviction
     | Token
     | Finished

@@ -137,6 +137,7 @@ class Request:
     private: bool = False
     background: bool = False
     guest: bool = False
+    client: str = ""
     arrived: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:

@@ -25,8 +25,8 @@ import mlx.core as mx  # noqa: E402
 from mlx import nn, optimizers  # noqa: E402
 from mlx.utils import tree_flatten  # noqa: E402
 
-from cutaway_engine.models import mlx_lm_compat  # noqa: E402
 from cutaway_engine.models.head import HeadLayers  # noqa: E402
+from cutaway_engine.models.mlx_lm_compat import patches  # noqa: E402
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ENDLESS = replace(ChatSettings().sampling, logit_bias={2: -100}, seed=1)
@@ -144,7 +144,7 @@ def train_head(resident, texts, folder):
     config = json.loads((resident.model.folder / "config.json").read_text())
     shape = {name: config[name] for name in ("hidden_size", "vocab_size", "intermediate_size")}
     shape |= {"model_type": "qwen3_5_text", "num_attention_heads": 9, "num_key_value_heads": 3, "head_dim": 64}
-    embed, _ = mlx_lm_compat.token_ends(model)
+    embed, _ = patches.token_ends(model)
     tokens = mx.array(texts)
     hidden = mx.concatenate([mx.array(np.array(model.model(batch))) for batch in mx.split(tokens, len(texts) // 8)])
     ids, places = np.unique(texts, return_inverse=True)

@@ -9,7 +9,7 @@ import mlx.core as mx
 
 from ..cache.kv_cache import KVCache
 from ..events import LayerView
-from ..models.mlx_lm_compat import watching_layers
+from ..models.mlx_lm_compat.hooks import watching_layers
 
 
 def _attention(queries: mx.array, keys: mx.array, scale: float, mask: Any, sinks: mx.array | None) -> mx.array:

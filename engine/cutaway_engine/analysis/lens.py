@@ -100,8 +100,8 @@ def inspect(resident: ResidentModel, request: Request, job: Job[Inspected]) -> S
         logits, layers = inspect_pass(entry.kv_cache, last)
     window = entry.window
     resident.inspected = Focus(logits, window.reply.ids, window.header, len(window.reply.ids))
-    sight = resident.model.forward.sight
-    grids = tuple(_picture_grids(sight.family, window.tokens(), planner.pictures)) if sight else ()
+    vision = resident.model.forward.vision
+    grids = tuple(_picture_grids(vision.family, window.tokens(), planner.pictures)) if vision else ()
     yield Inspected(pieces=tuple(_window_pieces(resident.model.vocabulary, window)), layers=layers, pictures=grids)
 
 

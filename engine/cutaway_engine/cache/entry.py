@@ -102,5 +102,5 @@ class CacheEntry:
             cache_bytes=self.kv_cache.nbytes,
             full_bytes=full_bytes,
             other_bytes=self.other_bytes,
-            tower_bytes=sight.loaded_bytes if (sight := self.kv_cache.forward.sight) else 0,
+            tower_bytes=vision.loaded_bytes if (vision := self.kv_cache.forward.vision) else 0,
         )

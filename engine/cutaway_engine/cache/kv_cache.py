@@ -7,7 +7,7 @@ from typing import Any
 import mlx.core as mx
 
 from ..text.picture_tokens import Pictures, is_picture, positions_in
-from ..vision.sight import Seen, Sight
+from ..vision.encoder import MultimodalInput, VisionEncoder
 from .hidden import HiddenStates
 from .layers import MAX_CHECKPOINTS, FullLayer, Layer, SlidingLayer, arrays_in
 from .probe import Forward, Layout
@@ -97,23 +97,23 @@ class KVCache:
         for layer in self.full_layers:
             layer.compact()
 
-    def _forward(self, tokens: mx.array | Seen, rows: int) -> mx.array:
+    def _forward(self, tokens: mx.array | MultimodalInput, rows: int) -> mx.array:
         return self.forward(tokens, [layer.cache for layer in self.layers], rows, self.hidden.add)
 
     def feed(self, tokens: Sequence[int], rows: int = 1) -> mx.array:
         """Run tokens through the model, lazily, for the logits after the last `rows` of them: [rows, vocabulary]."""
         self.tokens += tokens
-        if (sight := self.forward.sight) and any(map(is_picture, tokens)):
-            return self._feed_pictures(sight, tokens, rows)
+        if (vision := self.forward.vision) and any(map(is_picture, tokens)):
+            return self._feed_pictures(vision, tokens, rows)
         return self._forward(mx.array(list(tokens)), rows)
 
-    def _feed_pictures(self, sight: Sight, tokens: Sequence[int], rows: int) -> mx.array:
+    def _feed_pictures(self, vision: VisionEncoder, tokens: Sequence[int], rows: int) -> mx.array:
         both_ways = [
-            layer for layer in self.layers if isinstance(layer, SlidingLayer) and sight.family.looks_both_ways
+            layer for layer in self.layers if isinstance(layer, SlidingLayer) and vision.family.looks_both_ways
         ]
         for layer in both_ways:
             layer.ahead = _later_in_same_picture(tokens)
-        logits = self._forward(sight.see(tokens, self.pictures), rows)
+        logits = self._forward(vision.embed(tokens, self.pictures), rows)
         for layer in both_ways:
             layer.ahead = None
         self._move_on(positions_in(tokens) - len(tokens))

@@ -11,7 +11,7 @@ import mlx.nn as nn
 from mlx_lm.models import cache as native
 
 from ..events import CacheSize
-from ..vision.sight import Seen, Sight
+from ..vision.encoder import MultimodalInput, VisionEncoder
 from .layers import MAX_CHECKPOINTS, AttentionLayer, FullLayer, Layer, NativeLayer, Rope, SlidingLayer
 
 _PROBE = (11, 23, 37, 41)
@@ -25,7 +25,7 @@ class Forward(Protocol):
     module: nn.Module
     seconds_per_token: float
     tile: int
-    sight: Sight | None
+    vision: VisionEncoder | None
 
     @property
     def skips_logits(self) -> bool: ...
@@ -35,7 +35,11 @@ class Forward(Protocol):
     def recording(self, caches: list[Any]) -> AbstractContextManager[Callable[[int], None]]: ...
 
     def __call__(
-        self, tokens: mx.array | Seen, caches: list[Any], rows: int, keep: Callable[[mx.array], object] = ...
+        self,
+        tokens: mx.array | MultimodalInput,
+        caches: list[Any],
+        rows: int,
+        keep: Callable[[mx.array], object] = ...,
     ) -> mx.array: ...
 
     def batch(self, tokens: mx.array, caches: list[Any]) -> mx.array: ...

@@ -77,9 +77,9 @@ def prefill(
             kv_cache.checkpoint(keeping=checkpoints)
         next_break = min(point for point in breaks if point > done)
         count = chunk_size(kv_cache, next_break - done, CHUNK_SECONDS * (_PATIENT_SHARE if patient else 1))
-        if sight := kv_cache.forward.sight:
-            count = sight.chunk_end(tokens, done + count) - done
-            yield from (progress for _ in sight.encode(tokens[done : done + count], kv_cache.pictures))
+        if vision := kv_cache.forward.vision:
+            count = vision.chunk_end(tokens, done + count) - done
+            yield from (progress for _ in vision.encode(tokens[done : done + count], kv_cache.pictures))
         last = done + count == len(tokens)
         logits, seconds = read_chunk(kv_cache, tokens[done : done + count], rows=int(last and answer))
         done += count

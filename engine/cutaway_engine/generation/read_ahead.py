@@ -22,8 +22,8 @@ def read_ahead(resident: ResidentModel, request: Request, job: Job[None]) -> Ste
         window = plan.window
         settled = min(entry.window.start, window.start) if len(entry.kv_cache) else window.start
         end = max(window.position(window.reply.message) - _STILL_BEING_TYPED, window.position(window.question))
-        if sight := resident.model.forward.sight:
-            end = sight.chunk_end(window.tokens(), end)
+        if vision := resident.model.forward.vision:
+            end = vision.chunk_end(window.tokens(), end)
         entry.follow(plan)
         window.start = settled  # a draft that is never sent must not cost the chat its older turns
         full_bytes = resident.model.forecast.cache.at(window.size)

@@ -8,8 +8,8 @@ import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_flatten
 
-from ..vision.sight import Seen, Sight
-from . import mlx_lm_compat
+from ..vision.encoder import MultimodalInput, VisionEncoder
+from .mlx_lm_compat import hooks, patches
 
 TILE = 64  # Metal's quantised products work in tiles of rows, and a pass pays for whole ones
 _TILE_WITH_EXPERTS = 256
@@ -22,14 +22,14 @@ def _is_experts(part: nn.Module) -> bool:
 class ForwardPass:
     """Calls the model, and keeps track of what a token costs."""
 
-    def __init__(self, module: nn.Module, sight: Sight | None = None) -> None:
+    def __init__(self, module: nn.Module, vision: VisionEncoder | None = None) -> None:
         self.module = module
-        self.sight = sight
-        self._last_rows = mlx_lm_compat.install_last_rows(module)
+        self.vision = vision
+        self._last_rows = patches.install_last_rows(module)
         self.seconds_per_token = 0.01  # prefill speed, as last seen
         self.tile = _TILE_WITH_EXPERTS if any(map(_is_experts, module.modules())) else TILE
         self.keeps_hidden = False  # for a prediction head
-        mlx_lm_compat.route_attention()
+        patches.route_attention()
 
     @property
     def skips_logits(self) -> bool:
@@ -37,31 +37,35 @@ class ForwardPass:
         return self._last_rows is not None
 
     def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]:
-        return mlx_lm_compat.watching_rope(listen)
+        return hooks.watching_rope(listen)
 
     def recording(self, caches: list[Any]) -> AbstractContextManager[Callable[[int], None]]:
-        return mlx_lm_compat.recording(self.module.layers, caches)
+        return hooks.recording(self.module.layers, caches)
 
-    def _with_pictures(self, seen: Seen, caches: list[Any]) -> Any:
-        embeddings = mlx_lm_compat.token_ends(self.module)[0](seen.ids)
-        embeddings[seen.rows] = seen.embeddings.astype(embeddings.dtype)
+    def _with_pictures(self, chunk: MultimodalInput, caches: list[Any]) -> Any:
+        embeddings = patches.token_ends(self.module)[0](chunk.ids)
+        embeddings[chunk.rows] = chunk.embeddings.astype(embeddings.dtype)
         with (
-            mlx_lm_compat.rope_in_three_axes(seen.positions, seen.sections)
-            if seen.positions is not None
+            hooks.rope_in_three_axes(chunk.positions, chunk.sections)
+            if chunk.positions is not None
             else nullcontext()
         ):
-            return self.module(seen.ids[None], cache=caches, input_embeddings=embeddings[None])
+            return self.module(chunk.ids[None], cache=caches, input_embeddings=embeddings[None])
 
-    def _run(self, tokens: mx.array | Seen, caches: list[Any]) -> mx.array:
+    def _run(self, tokens: mx.array | MultimodalInput, caches: list[Any]) -> mx.array:
         logits: mx.array = (
             self._with_pictures(tokens, caches)
-            if isinstance(tokens, Seen)
+            if isinstance(tokens, MultimodalInput)
             else self.module(tokens[None], cache=caches)
         )
         return logits
 
     def __call__(
-        self, tokens: mx.array | Seen, caches: list[Any], rows: int, keep: Callable[[mx.array], object] = id
+        self,
+        tokens: mx.array | MultimodalInput,
+        caches: list[Any],
+        rows: int,
+        keep: Callable[[mx.array], object] = id,
     ) -> mx.array:
         """The logits after each of the last `rows` tokens, in f32. Lazy: unused logits cost nothing."""
         # tokens: [count]; the result: [rows, vocabulary]; `keep` may be given the last hidden states: [count, width]

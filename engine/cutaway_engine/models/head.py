@@ -13,10 +13,11 @@ from ..cache.hidden import MOST_KEPT
 from ..cache.layers import SlidingLayer
 from ..errors import ModelError
 from ..request import ModelOptions
-from . import mlx_lm_compat, quantize
+from . import quantize
 from .forward import weight_bytes
 from .installed import HEAD_TYPE, read_config, require_whole
 from .load import Model, reading
+from .mlx_lm_compat import patches
 
 
 class HeadLayers(nn.Module):  # type: ignore[misc]
@@ -45,7 +46,7 @@ class PredictionHead:
 
     def __init__(self, layers: HeadLayers, model: Model) -> None:
         self._layers = layers
-        self._embed, self._output = mlx_lm_compat.token_ends(model.forward.module)
+        self._embed, self._output = patches.token_ends(model.forward.module)
         self.weight_bytes = weight_bytes(layers)
 
     def make_layers(self) -> list[SlidingLayer]:

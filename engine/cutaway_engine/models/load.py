@@ -21,11 +21,12 @@ from ..request import ModelOptions, Request, Sampling
 from ..text.completion import RawTemplate
 from ..text.prompt import Template
 from ..text.vocabulary import Vocabulary
-from ..vision.sight import Sight, find_sight
-from . import mlx_lm_compat, quantize
+from ..vision.encoder import VisionEncoder, find_encoder
+from . import quantize
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
 from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config, require_whole
+from .mlx_lm_compat import loading
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 16384, "cuda": 16384}
 
@@ -75,7 +76,7 @@ def vet(model: str, config: dict[str, Any]) -> None:
     if "model_file" in config:
         raise ModelError(f"{model} needs its own Python code, which Cutaway never runs. Choose another model.")
     try:
-        mlx_lm_compat.architecture_of(config)
+        loading.architecture_of(config)
     except (ValueError, AttributeError, TypeError):
         raise ModelError(
             f"{model} has the architecture “{config['model_type']}”, which mlx-lm does not support. "
@@ -115,16 +116,16 @@ def bits_of(config: dict[str, Any]) -> int | None:
 def open_weights(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
     """The model with no weight read yet."""
     config = read_config(folder)
-    repairs = mlx_lm_compat.config_repairs(config)
+    repairs = loading.config_repairs(config)
     with reading(folder):
         if any(folder.glob(WEIGHTS)):
             opened: tuple[nn.Module, dict[str, Any]] = utils.load_model(
-                folder, lazy=True, model_config=repairs, get_model_classes=mlx_lm_compat.architecture_of
+                folder, lazy=True, model_config=repairs, get_model_classes=loading.architecture_of
             )
             return opened
         # Not downloaded yet: the config alone gives every shape.
         config = utils.load_config(folder) | repairs
-        model_class, args_class = mlx_lm_compat.architecture_of(config)
+        model_class, args_class = loading.architecture_of(config)
         module = model_class(args_class.from_dict(config))
         is_f32 = "float32" in (config.get("torch_dtype"), config.get("dtype"))
         module.set_dtype(mx.float32 if is_f32 else mx.bfloat16)
@@ -138,8 +139,8 @@ def open_weights(folder: Path) -> tuple[nn.Module, dict[str, Any]]:
 def read_vocabulary(folder: Path) -> Vocabulary:
     read_config(folder)
     with reading(folder):
-        tokenizer = mlx_lm_compat.load_tokenizer(folder)
-        return Vocabulary(tokenizer, mlx_lm_compat.end_tokens(folder, tokenizer))
+        tokenizer = loading.load_tokenizer(folder)
+        return Vocabulary(tokenizer, loading.end_tokens(folder, tokenizer))
 
 
 def forecast_of(module: nn.Module, options: ModelOptions) -> Forecast:
@@ -204,10 +205,10 @@ def quantise_beside(
     yield Prepared(folder=str(kept))
 
 
-def _sight(folder: Path, vocabulary: Vocabulary) -> Sight | None:
+def _vision_encoder(folder: Path, vocabulary: Vocabulary) -> VisionEncoder | None:
     config = read_config(folder)
     with reading(folder):
-        return find_sight(folder, sorted(folder.glob(WEIGHTS)), config, vocabulary) if has_tower(config) else None
+        return find_encoder(folder, sorted(folder.glob(WEIGHTS)), config, vocabulary) if has_tower(config) else None
 
 
 def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Loading, None, Model]:
@@ -235,8 +236,8 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         for fraction in quantize.materialise(module):
             yield Loading(stage="loading", fraction=fraction)
     yield Loading(stage="checking", fraction=1.0)
-    sight = _sight(published, vocabulary)
-    forward = ForwardPass(module, sight)
+    vision = _vision_encoder(published, vocabulary)
+    forward = ForwardPass(module, vision)
     layout = inspect_layout(forward, options.kv_bits, trained)
     _time_a_pass(forward, layout)
     mx.clear_cache()
@@ -247,7 +248,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         layout=layout,
         vocabulary=vocabulary,
         template=Template(
-            vocabulary, mlx_lm_compat.chat_template(vocabulary.tokenizer), sight.family if sight else None
+            vocabulary, loading.chat_template(vocabulary.tokenizer), vision.family if vision else None
         ),
         forecast=forecast,
         active_bytes=active_total(module, experts_per_token(config), weight_bytes),

@@ -102,7 +102,7 @@ class ResidentModel:
         self.resident_bytes = weights + sum(part.forecast.cache.at(model.window) for part in models)
         machine = device.detect_device()
         habits = model.template.habits
-        sight = model.forward.sight
+        vision = model.forward.vision
         self._has_seen = False
         self.info = Loaded(
             model=options.model,
@@ -125,7 +125,7 @@ class ResidentModel:
             cache_size=model.forecast.cache,
             active_bytes=model.active_bytes,
             sees=model.template.shows_pictures,
-            tower_bytes=sight.tower.nbytes if sight else 0,
+            tower_bytes=vision.tower.nbytes if vision else 0,
         )
 
     def _make_room_for_tower(self) -> None:

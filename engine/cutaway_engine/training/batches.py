@@ -23,7 +23,7 @@ class Encoded:
     prompt: int  # how many tokens come before its last reply
 
 
-class Encoder:
+class ExampleEncoder:
     """Writes the last reply as the model would generate it, and those before it as the template keeps them."""
 
     def __init__(self, template: Template, vocabulary: Vocabulary) -> None:

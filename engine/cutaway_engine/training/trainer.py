@@ -21,12 +21,13 @@ from .. import device
 from ..errors import EngineError, ModelTooLargeError, TooLongError
 from ..events import Comparison, Trained, TrainingForecast, TrainingStep
 from ..lesson import Lesson
-from ..models import load, mlx_lm_compat, quantize
+from ..models import load, quantize
 from ..models.forward import weight_bytes
+from ..models.mlx_lm_compat import loading, patches
 from ..text.prompt import Template
 from ..text.reader import ReplyReader
 from ..units import format_bytes
-from .batches import Encoded, Encoder, in_batches, size_of
+from .batches import Encoded, ExampleEncoder, in_batches, size_of
 from .checkpoints import BEST, Checkpoints
 
 LAYERS = 16  # the last ones. These and the next are mlx-lm's defaults
@@ -47,13 +48,13 @@ class Trainer:
         self._lesson = lesson
         self._checkpoints = Checkpoints(lesson)
         self._vocabulary = load.read_vocabulary(folder)
-        self._template = Template(self._vocabulary, mlx_lm_compat.chat_template(self._vocabulary.tokenizer))
-        encoder = Encoder(self._template, self._vocabulary)
+        self._template = Template(self._vocabulary, loading.chat_template(self._vocabulary.tokenizer))
+        encoder = ExampleEncoder(self._template, self._vocabulary)
         self._trained, self._held_out = (in_batches(list(map(encoder.encode, part))) for part in lesson.split())
         self._module, config = load.open_weights(folder)
         self._refuse_longer_than(load.trained_length(config), "the model can take")
         self._add_adapter()
-        self._last_rows = mlx_lm_compat.install_last_rows(self._module)
+        self._last_rows = patches.install_last_rows(self._module)
         self._optimiser = Adam(LEARNING_RATE)
         state, self._record = self._checkpoints.latest()
         if state:

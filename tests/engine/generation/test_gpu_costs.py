@@ -16,8 +16,9 @@ from cutaway_engine.cache.kv_cache import KVCache
 from cutaway_engine.cache.probe import Layout
 from cutaway_engine.generation.sampling import Sampler
 from cutaway_engine.generation.speculation import Costs
-from cutaway_engine.models import mlx_lm_compat, quantize
+from cutaway_engine.models import quantize
 from cutaway_engine.models.forward import ForwardPass
+from cutaway_engine.models.mlx_lm_compat import loading
 from device_log import device_log, nodes
 from support import on_engine, request
 
@@ -96,7 +97,7 @@ def test_a_token_adds_exactly_so_many_nodes_to_mlx_lms_pass(start, tiny_model, o
 @pytest.mark.parametrize("name", CONFIGS)
 def test_a_token_takes_no_more_graph_nodes_than_mlx_lms(name):
     """At the real sizes. Nothing is computed, so a token's nodes are those that it adds to the graph."""
-    model_class, args_class = mlx_lm_compat.architecture_of(CONFIGS[name])
+    model_class, args_class = loading.architecture_of(CONFIGS[name])
     module = model_class(args_class.from_dict(CONFIGS[name])).eval()
     module.set_dtype(mx.bfloat16)
     quantize.pack_as_published(module, CONFIGS[name]["quantization"])

@@ -16,7 +16,8 @@ import tiny
 from cutaway.text.wording import progress_of
 from cutaway_engine import Downloading, Engine, ModelError, ModelOptions, ModelTooLargeError, NetworkError, device
 from cutaway_engine.cache.probe import measure_cache
-from cutaway_engine.models import mlx_lm_compat, quantize
+from cutaway_engine.models import quantize
+from cutaway_engine.models.mlx_lm_compat import loading
 from support import request, write_adapter
 
 
@@ -229,7 +230,7 @@ def test_chunked_attention_weighs_the_same_at_any_length():
         "use_qk_norm": True,
     }
     config = {"model_type": "llama4", "text_config": text}
-    model_class, arguments = mlx_lm_compat.architecture_of(config)
+    model_class, arguments = loading.architecture_of(config)
     size = measure_cache(model_class(arguments.from_dict(config)), None)
     layer = 2 * 2 * 64 * 4  # keys and values, heads, width, f32
     assert size.per_token == layer

@@ -10,8 +10,7 @@ import pytest
 from mlx_lm import utils
 
 import tiny
-from cutaway_engine.models import mlx_lm_compat
-from cutaway_engine.models import mlx_lm_compat as compat
+from cutaway_engine.models.mlx_lm_compat import hooks, loading, patches
 from support import on_engine
 
 
@@ -22,7 +21,7 @@ def folder(tiny_model, tmp_path):
 
 def built(architecture):
     config = json.loads(json.dumps(tiny.CATALOGUE[architecture]))
-    model, arguments = compat.architecture_of(config)
+    model, arguments = loading.architecture_of(config)
     return model(arguments.from_dict(config))
 
 
@@ -39,7 +38,7 @@ def test_a_tokenizer_never_asks_to_run_code(folder, monkeypatch, capsys):
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
     monkeypatch.setattr(sys, "stdin", io.StringIO("n\nn\n"))
     with pytest.raises(ValueError, match="custom code"):
-        compat.load_tokenizer(folder)
+        loading.load_tokenizer(folder)
     assert (sys.stdin.tell(), capsys.readouterr().out) == (0, "")
 
 
@@ -47,7 +46,7 @@ def test_both_lists_of_end_tokens_count(folder):
     (folder / "config.json").write_text(json.dumps(tiny.CATALOGUE["llama"] | {"eos_token_id": [258]}))
     (folder / "generation_config.json").write_text('{"eos_token_id": 5}')
     assert 258 not in utils.load(folder)[1].eos_token_ids
-    assert compat.end_tokens(folder, compat.load_tokenizer(folder)) == {5, 257, 258}
+    assert loading.end_tokens(folder, loading.load_tokenizer(folder)) == {5, 257, 258}
 
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)
@@ -55,7 +54,7 @@ def test_only_the_last_rows_reach_the_output_layer(architecture):
     model = built(architecture)
     tokens = mx.array([[1, 2, 3, 4, 5]])
     everything = model(tokens)
-    compat.install_last_rows(model).rows = 2
+    patches.install_last_rows(model).rows = 2
     last = model(tokens)
     assert (everything.shape[1], last.shape[1]) == (5, 2)
     assert mx.allclose(last, everything[:, -2:], atol=1e-4)
@@ -68,7 +67,7 @@ def test_rotation_attention_and_experts_can_be_watched(architecture):
     listeners = {
         name: lambda *_, name=name, **__: heard.append(name) for name in ("rope", "enter", "attend", "route")
     }
-    with compat.watching_rope(listeners.pop("rope")), compat.watching_layers(model.layers, **listeners):
+    with hooks.watching_rope(listeners.pop("rope")), hooks.watching_layers(model.layers, **listeners):
         model(mx.array([[1, 2]]))
     count = len(heard)
     model(mx.array([[1, 2]]))
@@ -78,7 +77,7 @@ def test_rotation_attention_and_experts_can_be_watched(architecture):
 
 
 def test_the_wrapper_still_turns_thinking_on_by_itself(tiny_model):
-    tokenizer = mlx_lm_compat.load_tokenizer(tiny_model(template="thinks when asked"))
+    tokenizer = loading.load_tokenizer(tiny_model(template="thinks when asked"))
     question = [{"role": "user", "content": "a"}]
     assert tokenizer.apply_chat_template(question, tokenize=False).endswith("<think>")
-    assert not mlx_lm_compat.chat_template(tokenizer)(question).endswith("<think>")
+    assert not loading.chat_template(tokenizer)(question).endswith("<think>")

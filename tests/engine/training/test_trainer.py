@@ -21,9 +21,10 @@ from cutaway_engine import (
     TrainingStep,
     device,
 )
-from cutaway_engine.models import load, mlx_lm_compat
+from cutaway_engine.models import load
+from cutaway_engine.models.mlx_lm_compat import loading
 from cutaway_engine.text.prompt import Template
-from cutaway_engine.training.batches import Encoder
+from cutaway_engine.training.batches import ExampleEncoder
 from cutaway_engine.training.trainer import Trainer
 from support import request
 
@@ -50,7 +51,7 @@ def run(lesson, stop_after=None):
 @pytest.mark.parametrize("template", ["chatml", "opens thinking", "no system"])
 def test_only_the_assistants_tokens_are_learnt(tiny_model, template, learns_all, learnt):
     vocabulary = load.read_vocabulary(tiny_model(template=template))
-    encoder = Encoder(Template(vocabulary, mlx_lm_compat.chat_template(vocabulary.tokenizer)), vocabulary)
+    encoder = ExampleEncoder(Template(vocabulary, loading.chat_template(vocabulary.tokenizer)), vocabulary)
     asked = request("one <|close|>", "a", "two", "assistant", system="Be brief.")
     encoded = encoder.encode(Example(request=asked, label="", learns_all=learns_all))
     assert vocabulary.decode([encoded.ids[place] for place in encoded.learnt]) == learnt

@@ -1,4 +1,4 @@
-"""A model's sight: its tower, which loads with the first picture, and what it has made of the latest ones."""
+"""A model's vision encoder: its tower, which loads with the first picture, and what it has made of the latest ones."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ _KEPT_PICTURES = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class MultimodalInput:
     """A chunk of tokens with pictures among them, as the language model takes it."""
 
     ids: mx.array  # [count], with 0 for a picture's
@@ -52,7 +52,7 @@ def _key(token: int) -> int | None:
     return key_in(token) if is_picture(token) else None
 
 
-class Sight:
+class VisionEncoder:
     """Owns a tower and the latest pictures' embeddings."""
 
     def __init__(self, family: Family, tower: Tower) -> None:
@@ -103,11 +103,11 @@ class Sight:
             positions.append((start, start + row, start + column))
         return mx.array(positions).T
 
-    def see(self, tokens: Sequence[int], pictures: Pictures) -> Seen:
+    def embed(self, tokens: Sequence[int], pictures: Pictures) -> MultimodalInput:
         list(self.encode(tokens, pictures))  # which has nothing left to do after prefill's own call
         runs = [(key, list(map(place_in, run))) for key, run in groupby(tokens, _key) if key is not None]
         encoded = self._encoded[pictures.guest]
-        return Seen(
+        return MultimodalInput(
             ids=mx.array([0 if is_picture(token) else token for token in tokens]),
             rows=mx.array([row for row, token in enumerate(tokens) if is_picture(token)]),
             embeddings=mx.concatenate([encoded[key][mx.array(places)] for key, places in runs]),
@@ -116,10 +116,12 @@ class Sight:
         )
 
 
-def find_sight(folder: Path, files: list[Path], config: dict[str, Any], vocabulary: Vocabulary) -> Sight | None:
+def find_encoder(
+    folder: Path, files: list[Path], config: dict[str, Any], vocabulary: Vocabulary
+) -> VisionEncoder | None:
     """None if the tower that the config names was left out of these files. No weight is read."""
     family = FAMILIES[config["model_type"]]
     if not (weights := read_weights(files, family.prefixes)):
         return None
     tower = Tower(weights, config.get("quantization") or {})
-    return Sight(family(config, _processor_settings(folder), vocabulary), tower)
+    return VisionEncoder(family(config, _processor_settings(folder), vocabulary), tower)

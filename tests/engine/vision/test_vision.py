@@ -68,7 +68,7 @@ def test_a_picture_is_read_once_across_questions_second_tries_and_a_restart(fold
     with Engine(tmp_path, cache_dir=tmp_path / "cache") as engine:
         engine.load(options).result()
         first = engine.generate(asking(question, chat="a")).result()
-        monkeypatch.setattr("cutaway_engine.vision.sight.Sight.see", None)
+        monkeypatch.setattr("cutaway_engine.vision.encoder.VisionEncoder.embed", None)
         assert engine.generate(asking(question, chat="a")).result().stats.prefill_tokens < 14
         assert (
             engine.generate(asking(replace(question, content="where"), chat="a")).result().stats.prefill_tokens < 22

@@ -1,0 +1,125 @@
+"""Wrappers that watch or change the calls of one pass, and are then taken off."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+import mlx.core as mx
+import mlx.nn as nn
+from mlx_lm.models.switch_layers import SwitchGLU, SwitchMLP
+
+Listener = Callable[..., None]
+patching = threading.RLock()  # held while a function of MLX or mlx-lm is being replaced
+
+
+@contextmanager
+def _wrapping(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+    """Send this thread's calls of `owner.name` to `wrapper`, with the original before their arguments."""
+    thread = threading.get_ident()
+
+    def wrapped(*arguments: Any, **options: Any) -> Any:
+        if threading.get_ident() == thread:
+            return wrapper(original, *arguments, **options)
+        return original(*arguments, **options)
+
+    with patching:
+        original = getattr(owner, name)
+        setattr(owner, name, wrapped)
+        try:
+            yield
+        finally:
+            setattr(owner, name, original)
+
+
+def _listening(owner: Any, name: str, listen: Listener) -> AbstractContextManager[None]:
+    """Show `listen` the arguments of each call to `owner.name` that this thread makes."""
+
+    def listening(original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        listen(*arguments, **options)
+        return original(*arguments, **options)
+
+    return _wrapping(owner, name, listening)
+
+
+@contextmanager
+def _wrapping_projections(wrapper: Callable[..., Any]) -> Iterator[None]:
+    with _wrapping(nn.Linear, "__call__", wrapper), _wrapping(nn.QuantizedLinear, "__call__", wrapper):
+        yield
+
+
+@contextmanager
+def recording(blocks: Sequence[Any], caches: Sequence[Any]) -> Iterator[Callable[[int], None]]:
+    """Record a pass through the blocks that have these caches, and give a function that replays its first rows.
+
+    A replay takes its projections from the record, and nothing needs its output. So only the recurrence is computed.
+    """
+    calls: list[tuple[Any, mx.array, tuple[Any, ...], dict[str, Any]]] = []
+    projections: dict[int, mx.array] = {}
+    recorded = set(map(id, caches))
+
+    def enter(block: Any, hidden: mx.array, *arguments: Any, **options: Any) -> None:
+        if not recorded.isdisjoint(map(id, (*arguments, *options.values()))):
+            calls.append((block, hidden, arguments, options))
+
+    def record(original: Callable[..., mx.array], layer: Any, inputs: mx.array) -> mx.array:
+        projections[id(layer)] = original(layer, inputs)  # [1, tokens, width]
+        return projections[id(layer)]
+
+    def recall(original: Callable[..., mx.array], layer: Any, inputs: mx.array) -> mx.array:
+        known = projections.get(id(layer))
+        if known is None or inputs.ndim != 3 or known.shape[:-1] != calls[0][1].shape[:-1]:
+            return original(layer, inputs)
+        return known[:, : inputs.shape[1]]
+
+    def replay(count: int) -> None:
+        with _wrapping_projections(recall):
+            for block, hidden, arguments, options in calls:
+                block(hidden[:, :count], *arguments, **options)
+
+    with ExitStack() as stack:
+        stack.enter_context(_wrapping_projections(record))
+        for kind in set(map(type, blocks)):
+            stack.enter_context(_listening(kind, "__call__", enter))
+        yield replay
+
+
+@contextmanager
+def watching_rope(listen: Listener) -> Iterator[None]:
+    """Architectures keep their rotation in many places, and all of them end in this call."""
+    with _listening(mx.fast, "rope", listen):
+        yield
+
+
+def rope_in_three_axes(positions: mx.array, sections: Sequence[int]) -> AbstractContextManager[None]:
+    """mlx-lm's Qwen counts positions along one line. In a picture, frequencies take turns at time, rows and columns."""
+    # positions: [3, tokens], from the cache's offset
+
+    def rope(
+        original: Callable[..., mx.array], values: mx.array, dims: int, *, offset: int, **options: Any
+    ) -> mx.array:
+        # values: [1, heads, tokens, width]
+        each_alone = values.swapaxes(0, 2)
+        in_time, by_row, by_column = (
+            original(each_alone, dims, offset=offset + axis, **options) for axis in positions
+        )
+        frequency = mx.arange(values.shape[-1]) % (dims // 2)
+        rotated = mx.where((frequency % 3 == 1) & (frequency < 3 * sections[1]), by_row, in_time)
+        return mx.where((frequency % 3 == 2) & (frequency < 3 * sections[2]), by_column, rotated).swapaxes(0, 2)
+
+    return _wrapping(mx.fast, "rope", rope)
+
+
+@contextmanager
+def watching_layers(blocks: Sequence[Any], *, enter: Listener, attend: Listener, route: Listener) -> Iterator[None]:
+    """Show the calls to each block, to attention, and to a mixture's experts."""
+    hooks: list[tuple[Any, str, Listener]] = [
+        *((kind, "__call__", enter) for kind in set(map(type, blocks))),
+        (mx.fast, "scaled_dot_product_attention", attend),
+        (SwitchGLU, "__call__", route),
+        (SwitchMLP, "__call__", route),
+    ]
+    with ExitStack() as stack:
+        for hook in hooks:
+            stack.enter_context(_listening(*hook))
+        yield
