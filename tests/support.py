@@ -51,7 +51,7 @@ def resident(engine):
     """The tokens that the most recent conversation's cache holds, and their text."""
 
     def read(loaded):
-        tokens = list(loaded.pool.warm[-1].kv_cache.tokens)
+        tokens = list(loaded.prefix_cache.warm[-1].kv_cache.tokens)
         return tokens, loaded.model.vocabulary.decode(tokens)
 
     return on_engine(engine, read)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
@@ -16,6 +17,7 @@ from .models.manager import ModelManager
 from .request import ModelOptions, Request
 
 if TYPE_CHECKING:
+    from .generation.loop import Loop
     from .models.resident import ResidentModel
     from .text.vocabulary import Vocabulary
 
@@ -34,6 +36,10 @@ def priority_of_embedding(*, query: bool, background: bool, guest: bool) -> Prio
     if guest:
         return Priority.GUEST
     return Priority.QUICK if query else Priority.PERSON  # a query is short, and needs no chat model
+
+
+def _cut_off_by_stop(work: Work[Result], job: Job[Result]) -> Steps:
+    return until_stopped((step for step in work(job)), job)
 
 
 class Dispatcher:
@@ -58,18 +64,24 @@ class Dispatcher:
         self.scheduler.close()
 
     def submit(
-        self, work: Work[Result], priority: Priority, *, model: int | None = None, winds_up: bool = False
+        self,
+        work: Work[Result],
+        priority: Priority,
+        *,
+        model: int | None = None,
+        client: str = "",
+        winds_up: bool = False,
     ) -> Job[Result]:
         """Run work on the engine's thread. Stop cuts it off between steps, unless it `winds_up` by itself."""
         job: Job[Result] = Job()
-        steps = work(job) if winds_up else until_stopped(work(job), job)
-        self.scheduler.submit(Task(job, supervised(steps), priority, model))
+        steps = work(job) if winds_up else _cut_off_by_stop(work, job)
+        self.scheduler.submit(Task(job, supervised(steps), priority, model, client))
         return job
 
     def beside(self, work: Work[Result]) -> Job[Result]:
         """Run work that waits on the network on a thread of its own, so that replies go on."""
         job: Job[Result] = Job()
-        task = Task(job, supervised(until_stopped(work(job), job)), Priority.LIBRARY)
+        task = Task(job, supervised(_cut_off_by_stop(work, job)), Priority.LIBRARY)
         self._beside.add(job)
         threading.Thread(target=task.run_alone, name="cutaway-library", daemon=True).start()
         return job
@@ -93,16 +105,33 @@ class Dispatcher:
         if not job.stopped:
             yield from work(self.models.ready(), job)
 
-    def on_model(self, work: ModelWork[Result], priority: Priority, *, winds_up: bool = False) -> Job[Result]:
+    def on_model(
+        self, work: ModelWork[Result], priority: Priority, *, client: str = "", winds_up: bool = False
+    ) -> Job[Result]:
         """Run work on the model that was last asked for, once that has loaded."""
         with self._ordering:
             switch = self.models.latest_switch
             return self.submit(
-                lambda job: self._with_model(work, switch, job), priority, model=switch, winds_up=winds_up
+                lambda job: self._with_model(work, switch, job),
+                priority,
+                model=switch,
+                client=client,
+                winds_up=winds_up,
             )
 
-    def reply(self, work: ModelWork[Finished], priority: Priority) -> Job[Finished]:
+    @cached_property
+    def _loop(self) -> "Loop":
+        from .generation.loop import Loop
+
+        return Loop()
+
+    def reply(self, request: Request) -> Job[Finished]:
         """Like `on_model`, and ends in `Finished` even if it is stopped before it begins."""
+
+        def work(resident: "ResidentModel", job: Job[Finished]) -> Steps:
+            from .generation.generate import generate
+
+            return generate(resident, self._loop, request, job)
 
         def finishing(job: Job[Finished]) -> Steps:
             last: Step = None
@@ -113,7 +142,7 @@ class Dispatcher:
 
         with self._ordering:
             switch = self.models.latest_switch
-            return self.submit(finishing, priority, model=switch, winds_up=True)
+            return self.submit(finishing, priority_of(request), model=switch, client=request.client, winds_up=True)
 
     def on_vocabulary(self, work: Callable[["Vocabulary"], Steps], model: str | None) -> Job[Any]:
         """Run work on a named model's vocabulary, or else on the loaded model's."""

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from .dispatch import Dispatcher, priority_of, priority_of_embedding
 from .events import (
     Benchmark,
+    CacheUse,
     Candidates,
     Check,
     Description,
@@ -21,6 +22,7 @@ from .events import (
     Found,
     Inspected,
     Loaded,
+    MemoryUse,
     PictureTokens,
     Prepared,
     Room,
@@ -105,14 +107,11 @@ class Engine:
     # Replies
 
     def generate(self, request: Request) -> Job[Finished]:
-        """Answer a conversation. The job ends in `Finished`, even when it is stopped."""
+        """Answer a conversation. The job ends in `Finished`, even when it is stopped.
 
-        def work(resident: "ResidentModel", job: Job[Finished]) -> Steps:
-            from .generation.generate import generate
-
-            return generate(resident, request, job)
-
-        return self._jobs.reply(work, priority_of(request))
+        Jobs that are under way together share their passes.
+        """
+        return self._jobs.reply(request)
 
     def read_ahead(self, request: Request) -> Job[None]:
         """Prefill a conversation whose last message is still a draft. Any other job stops this one."""
@@ -127,6 +126,14 @@ class Engine:
     def measure(self, request: Request) -> Job[Room]:
         """Count what a request needs of the window, without running the model."""
         return self._jobs.on_model(lambda resident, _: resident.measure(request), Priority.QUICK)
+
+    def cache_use(self, request: Request) -> Job[CacheUse]:
+        """How much of a request is cached already, in memory or on disk. Nothing is read or changed."""
+        return self._jobs.on_model(lambda resident, _: resident.cache_use(request), Priority.QUICK)
+
+    def memory(self) -> Job[MemoryUse]:
+        """Whose caches are in memory, and how large each is."""
+        return self._jobs.on_model(lambda resident, _: iter([resident.memory()]), Priority.QUICK)
 
     def count_pictures(self, pictures: Sequence[Picture]) -> Job[PictureTokens]:
         """What each picture would take of the window. None is encoded."""
@@ -161,10 +168,11 @@ class Engine:
         query: bool = False,
         background: bool = False,
         guest: bool = False,
+        client: str = "",
     ) -> Job[Embedded]:
         """Vectors from a BERT model that is on disk. In the `background`, replies go first."""
         priority = priority_of_embedding(query=query, background=background, guest=guest)
-        return self._jobs.submit(lambda _: self._jobs.models.embed(model, texts, query), priority)
+        return self._jobs.submit(lambda _: self._jobs.models.embed(model, texts, query), priority, client=client)
 
     # Training
 
@@ -188,7 +196,7 @@ class Engine:
 
             return weigh(resident, request, choices, job)
 
-        return self._jobs.on_model(work, priority_of(request))
+        return self._jobs.on_model(work, priority_of(request), client=request.client)
 
     def replay(self, request: Request) -> Job[Token]:
         """The tokens of the reply that a request would `resume`, with their probabilities. No cache is changed."""
@@ -198,7 +206,7 @@ class Engine:
 
             return replay(resident, request, job)
 
-        return self._jobs.on_model(work, priority_of(request))
+        return self._jobs.on_model(work, priority_of(request), client=request.client)
 
     def score(self, text: str) -> Job[Scored]:
         """The perplexity of a text, with no template."""
@@ -230,13 +238,15 @@ class Engine:
 
         return self._jobs.on_model(work, Priority.PERSON)
 
-    def candidates(self, sampling: Sampling, *, inspected: bool = False) -> Job[Candidates]:
-        """What these controls make of the token that was last written, or `inspected`. It takes no model pass."""
+    def candidates(
+        self, sampling: Sampling, *, inspected: bool = False, chat: str | None = None
+    ) -> Job[Candidates]:
+        """What these controls make of the token that was last written (in `chat`), or `inspected`. It takes no pass."""
 
         def work(resident: "ResidentModel", _: Job[Candidates]) -> Steps:
             from .analysis.lens import candidates
 
-            yield candidates(resident, sampling, inspected)
+            yield candidates(resident, sampling, inspected, chat)
 
         return self._jobs.on_model(work, Priority.QUICK)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 PieceState = Literal["pinned", "kept", "out"]
-RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation"]
+RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation", "memory"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -57,8 +57,8 @@ def samples():
 def disk_writes():
     def saved(engine, folder, known):
         def save(resident):
-            resident.pool._save(resident.pool.warm[-1])
-            resident.pool.disk.wait()
+            resident.prefix_cache.save(resident.prefix_cache.warm[-1])
+            resident.prefix_cache.disk.wait()
 
         on_model(engine, save)
         files = {(file, file.stat().st_mtime_ns) for file in Path(folder).rglob("*") if file.is_file()}
@@ -78,7 +78,7 @@ def disk_writes():
 
 def quantised_cache():
     def step(resident):
-        cache = resident.pool._make_kv_cache()
+        cache = resident.prefix_cache.make_kv_cache()
         cache.set_window(8192)
         config = json.loads((resident.model.folder / "config.json").read_text())
         shape = (1, config["num_key_value_heads"], 8190, config["hidden_size"] // config["num_attention_heads"])

@@ -17,7 +17,7 @@ _HURRIED = {
     "cutaway.ui.state.chat_list.RETRY_SECONDS": 0.05,
     "cutaway.ui.state.deletions.UNDO_SECONDS": 10_000,  # only an action ends it
     "cutaway_engine.jobs.scheduler.UPKEEP_SECONDS": 0.05,
-    "cutaway_engine.cache.pool.SAVE_AFTER_IDLE_SECONDS": 0,  # so that there are caches on disk to erase
+    "cutaway_engine.cache.prefix_cache.SAVE_AFTER_IDLE_SECONDS": 0,  # so that there are caches on disk to erase
 }
 
 

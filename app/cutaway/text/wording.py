@@ -30,6 +30,7 @@ REREAD_REASONS = {
     "edited": "an earlier message or the system prompt changed",
     "template": "the model's template rewrote earlier text",
     "restored": "earlier messages came back into the window",
+    "memory": "another reply needed its memory for a while",
     "checkpoint": "this model can only go back to a checkpoint",
     "rotation": "this model's cache cannot close a gap",
 }

@@ -12,9 +12,8 @@ from mlx_lm.sample_utils import make_sampler
 
 from .. import device
 from ..events import Benchmark, Finished, Loading, Race, Spread
-from ..generation.generate import generate
+from ..generation.generate import generate_now
 from ..generation.sampling import Sampler
-from ..jobs.job import Job
 from ..models.describe import measured_bandwidth
 from ..models.resident import ResidentModel
 from ..request import Message, Request, Sampling
@@ -45,8 +44,7 @@ def _seconds(work: Callable[[], object], times: int) -> float:
 
 def _ours(resident: ResidentModel, request: Request) -> Speeds:
     """The whole path, from messages to text. The peers get tokens and give tokens."""
-    resident.pool.warm.clear()
-    *_, finished = generate(resident, replace(request, arrived=time.perf_counter()), Job(), speculate=False)
+    *_, finished = generate_now(resident, replace(request, arrived=time.perf_counter()), speculate=False)
     assert isinstance(finished, Finished)
     return Speeds(finished.stats.prefill_tokens / finished.stats.ttft_s, finished.stats.decode_tps)
 
@@ -113,7 +111,7 @@ def bench(
         )
 
     _ours(resident, replace(request_with(_GREEDY, None), max_tokens=1))
-    prompt = resident.pool.warm[-1].window.tokens()[:-1]
+    prompt = resident.prefix_cache.warm[-1].window.tokens()[:-1]
     mlx_lm = partial(peers.mlx_lm, model.forward.module)
     mlx_lm(prompt[:8], 2, _GREEDY)
     runners: dict[Runner, Callable[[], Speeds]] = {}

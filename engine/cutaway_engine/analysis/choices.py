@@ -74,10 +74,10 @@ def _weigh(model: Model, entry: CacheEntry, choices: Sequence[str]) -> Iterator[
 
 def weigh(resident: ResidentModel, request: Request, choices: Sequence[str], job: Job[Weighed]) -> Steps:
     planner = resident.planner(replace(request, thinking=False))
-    yield from resident.pool.prepare(planner)
     longest = max(
         (len(choice.encode(errors="replace")) for choice in choices), default=0
     )  # a token is a byte or more
-    with resident.pool.lease(planner, longest, job) as (entry, plan):
-        entry.follow(plan)
-        yield from _weigh(resident.model, entry, choices)
+    with resident.admission.lease(request, job) as lease:
+        plan = yield from resident.admission.admit(lease, planner, longest)
+        lease.entry.follow(plan)
+        yield from _weigh(resident.model, lease.entry, choices)

@@ -69,7 +69,7 @@ def prompt(resident: ResidentModel, request: Request) -> Iterator[Tokenized | No
     vocabulary = resident.model.vocabulary
     cold = Window(size=0)
     yield from planner.survey(cold)
-    held = {span.message: span for span in planner.plan(resident.pool.peek(planner)).window.spans}
+    held = {span.message: span for span in planner.plan(resident.prefix_cache.peek(planner)).window.spans}
     everything = planner.out_of_reach(cold) | {span.message: span.ids for span in planner.unrotated(cold).spans}
     found: list[Piece] = []
     for message, ids in sorted(everything.items()):
@@ -92,7 +92,9 @@ def tokenize(vocabulary: Vocabulary, text: str) -> Tokenized:
 def inspect(resident: ResidentModel, request: Request, job: Job[Inspected]) -> Steps:
     """Run the pass that chooses the request's next token, on a copy of its cache."""
     planner = resident.planner(replace(request, background=True))
-    with resident.pool.lease(planner, 1, job) as (entry, plan):
+    with resident.admission.lease(planner.request, job) as lease:
+        plan = yield from resident.admission.admit(lease, planner, 1)
+        entry = lease.entry
         entry.follow(plan)
         *earlier, last = entry.unread()
         if earlier:
@@ -108,17 +110,18 @@ def inspect(resident: ResidentModel, request: Request, job: Job[Inspected]) -> S
 def chart(logits: mx.array, sampling: Sampling, written: Sequence[int]) -> list[tuple[int, float, float]]:
     """The likeliest ids before and after the controls, with both probabilities, from the sampler's own function."""
     counts = count_tokens(logits.size, mx.array(list(written), mx.uint32)) if has_penalties(sampling) else None
-    ids, shares = distribution(logits, sampling, counts)
+    ids, weights = distribution(logits, sampling, counts)
     before = mx.softmax(logits)
-    after = mx.zeros_like(logits).at[ids].add(shares)
+    after = mx.zeros_like(logits).at[ids].add(weights / weights.sum())
     # By the larger of the two, so that a token which a bias has raised is shown.
     shown = top_k(mx.maximum(before, after), min(SHOWN, logits.size))
     rows = zip(*(cast(list[Any], column.tolist()) for column in (shown, before[shown], after[shown])), strict=True)
     return sorted(rows, key=lambda row: -row[1])
 
 
-def candidates(resident: ResidentModel, sampling: Sampling, inspected: bool) -> Candidates:
-    if (focus := resident.inspected if inspected else resident.written) is None:
+def candidates(resident: ResidentModel, sampling: Sampling, inspected: bool, chat: str | None) -> Candidates:
+    written = resident.written.get(chat) if chat else next(reversed(resident.written.values()), None)
+    if (focus := resident.inspected if inspected else written) is None:
         raise RequestError("No token has been written or inspected yet.")
     piece = resident.model.vocabulary.piece
     rows = chart(focus.logits, sampling, focus.reply[focus.start : focus.end])

@@ -26,7 +26,7 @@ def _choices(entry: CacheEntry, top: int) -> Iterator[Choice | Prefill]:
     first = len(tokens) - (len(entry.window.reply.ids) - entry.window.header)
     kv_cache.rewind(first - 1)
     if prompt := tokens[len(kv_cache) : first - 1]:
-        yield from prefill(kv_cache, prompt, Tally(), answer=False, patient=True)
+        yield from prefill(kv_cache, prompt, Tally(), answer=False, is_patient=lambda: True)
     while left := len(tokens) - 1 - len(kv_cache):
         start = len(kv_cache)
         count = chunk_size(kv_cache, min(left, _LARGEST_CHUNK))
@@ -39,8 +39,9 @@ def replay(resident: ResidentModel, request: Request, job: Job[Token]) -> Steps:
         raise RequestError("Only a conversation that ends in a reply can be replayed. Set resume.")
     vocabulary = resident.model.vocabulary
     planner = resident.planner(replace(request, background=True))
-    yield from resident.pool.prepare(planner)
-    with resident.pool.lease(planner, 0, job) as (entry, plan):
+    with resident.admission.lease(planner.request, job) as lease:
+        plan = yield from resident.admission.admit(lease, planner, 0)
+        entry = lease.entry
         entry.follow(plan)
         reply = entry.window.reply
         if reply.size < len(reply.ids):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import mlx.core as mx
 
+from ..cache.admission import wait_until
 from ..cache.kv_cache import KVCache
 from ..errors import RequestError
 from ..events import Prefill, Scored
@@ -12,6 +13,7 @@ from ..generation.prefill import Tally, chunk_size, prefill, read_chunk
 from ..jobs.job import Job
 from ..jobs.steps import Steps
 from ..models.resident import ResidentModel
+from ..request import Message, Request
 
 PINNED = 4  # the first tokens serve as attention's sink
 _LARGEST_CHUNK = 256  # every row of logits is needed here, and they are large
@@ -44,5 +46,9 @@ def score(kv_cache: KVCache, tokens: Sequence[int]) -> Iterator[Prefill | Scored
 
 def score_text(resident: ResidentModel, text: str, job: Job[Scored]) -> Steps:
     tokens = resident.model.vocabulary.encode_text(text)
-    with resident.pool.scratch(min(len(tokens), resident.model.window), job) as kv_cache:
-        yield from score(kv_cache, tokens)
+    admission = resident.admission
+    needed = resident.model.forecast.cache.at(min(len(tokens), resident.model.window))
+    with admission.lease(Request(messages=(Message("user", text),)), job) as lease:  # never admitted, so not kept
+        yield from wait_until(lambda: admission.can_reserve(lease, needed))
+        admission.reserve(lease, needed)
+        yield from score(lease.entry.kv_cache, tokens)

@@ -10,8 +10,7 @@ from mlx_lm.generate import generate_step
 from ..cache.kv_cache import KVCache
 from ..errors import EngineError
 from ..events import Check, Finished, Scored, Token
-from ..generation.generate import generate
-from ..jobs.job import Job
+from ..generation.generate import generate_now
 from ..models.resident import ResidentModel
 from ..request import Message, Request, Sampling
 from .score import score
@@ -45,15 +44,14 @@ def _answer(
         max_tokens=max_tokens,
         **options,
     )
-    resident.pool.warm.clear()
-    *events, finished = generate(resident, request, Job())
+    *events, finished = generate_now(resident, request)
     assert isinstance(finished, Finished)
     return [event for event in events if isinstance(event, Token)], finished
 
 
 def _against_mlx_lm(resident: ResidentModel, tokens: list[Token]) -> Verdict:
     """mlx-lm is made to follow our tokens, and each must be its own choice too, or as good as tied with it."""
-    prompt = resident.pool.warm[-1].window.tokens()[: -len(tokens)]
+    prompt = resident.prefix_cache.warm[-1].window.tokens()[: -len(tokens)]
     following = iter([*tokens, tokens[-1]])
     steps = generate_step(
         mx.array(prompt),

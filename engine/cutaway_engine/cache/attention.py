@@ -1,7 +1,8 @@
 """Attention over keys as they are stored, for the layers whose keys the fused kernel cannot take."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import mlx.core as mx
 from mlx_lm.models.base import create_causal_mask
@@ -34,29 +35,33 @@ def cut(parts: Parts, start: int, end: int) -> Parts:
 
 
 @dataclass(frozen=True, slots=True)
-class Packed:
-    """Quantised keys and values. A width that is no multiple of the group was padded to one."""
+class KeyRun:
+    """A run of tokens' keys and values. If they are quantised, their width was padded to a multiple of the group."""
 
     keys: Parts
     values: Parts
     group: int
-    bits: int
+    bits: int | None
     value_width: int
 
+    def __len__(self) -> int:
+        return self.keys[0].shape[2]
+
     def _times(self, left: mx.array, parts: Parts, *, transpose: bool, expand: bool) -> mx.array:
-        weights, scales, biases = parts
-        if not expand:
-            return mx.quantized_matmul(left, weights, scales, biases, transpose, self.group, self.bits)
-        right = mx.dequantize(weights, scales, biases, self.group, self.bits)
+        right = parts[0]
+        if self.bits is not None:
+            if not expand:
+                return mx.quantized_matmul(left, right, parts[1], parts[2], transpose, self.group, self.bits)
+            right = mx.dequantize(right, parts[1], parts[2], self.group, self.bits)
         return left @ (right.swapaxes(2, 3) if transpose else right)
 
-    def _blocks(self, queries: mx.array, mask: mx.array | None) -> Iterator[tuple[mx.array, mx.array]]:
+    def blocks(self, queries: mx.array, mask: mx.array | None) -> Iterator[tuple[mx.array, mx.array]]:
         """For each block of keys, its attention alone and the log of its total weight."""
         batch, heads, rows, width = queries.shape
         _, kv_heads, held, _ = self.keys[0].shape
         # The heads that share keys become more rows, so that those keys are read once.
         grouped = queries.reshape(batch, kv_heads, -1, width)
-        if short := -width % self.group:
+        if self.bits and (short := -width % self.group):
             grouped = mx.pad(grouped, [(0, 0), (0, 0), (0, 0), (0, short)])
         expand = rows > _MOST_PACKED_ROWS
         size = _EXPANDED_TOKENS if expand else held
@@ -74,17 +79,30 @@ class Packed:
             mixed = self._times(weights, cut(self.values, start, start + size), transpose=False, expand=expand)
             yield mixed.reshape(batch, heads, rows, -1), mx.logsumexp(scores, axis=-1, keepdims=True)
 
-    def attend(
-        self, queries: mx.array, *, scale: float, mask: mx.array | str | None = None, sinks: mx.array | None = None
-    ) -> mx.array:
-        # queries and the result: [batch, heads, rows, width]
-        rows = queries.shape[2]
-        seen = create_causal_mask(rows, self.keys[0].shape[2] - rows) if isinstance(mask, str) else mask
-        blocks = self._blocks(queries * scale, seen)
-        mixed, total = next(blocks)
-        for other, other_total in blocks:
-            mixed = other + (mixed - other) * mx.sigmoid(total - other_total)
-            total = mx.logaddexp(total, other_total)
-        if sinks is not None:  # a sink takes its share of the weight, and adds nothing
-            mixed = mixed * mx.sigmoid(total - sinks[:, None, None])
-        return mixed[..., : self.value_width].astype(queries.dtype)
+
+def attend_in_blocks(
+    runs: Sequence[KeyRun],
+    queries: mx.array,
+    *,
+    scale: float,
+    mask: mx.array | str | None = None,
+    sinks: mx.array | None = None,
+) -> mx.array:
+    """Attention over runs that lie end to end. Each block's result is merged in by its share of the weight."""
+    # queries and the result: [batch, heads, rows, width]
+    rows = queries.shape[2]
+    ends = list(accumulate(map(len, runs)))
+    seen = create_causal_mask(rows, ends[-1] - rows) if isinstance(mask, str) else mask
+    scaled = queries * scale
+    blocks = (
+        block
+        for run, end in zip(runs, ends, strict=True)
+        for block in run.blocks(scaled, None if seen is None else seen[..., end - len(run) : end])
+    )
+    mixed, total = next(blocks)
+    for other, other_total in blocks:
+        mixed = other + (mixed - other) * mx.sigmoid(total - other_total)
+        total = mx.logaddexp(total, other_total)
+    if sinks is not None:  # a sink takes its share of the weight, and adds nothing
+        mixed = mixed * mx.sigmoid(total - sinks[:, None, None])
+    return mixed[..., : runs[0].value_width].astype(queries.dtype)

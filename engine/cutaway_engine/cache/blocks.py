@@ -95,6 +95,10 @@ def changes(kv_cache: KVCache, present: set[int]) -> tuple[dict[str, Any], Files
     return index, files
 
 
+def count_tokens(index: dict[str, Any]) -> int:
+    return sum(count for _, count in index["runs"])
+
+
 def numbers_in(index: dict[str, Any]) -> set[int]:
     blocks = {first // BLOCK for first, _ in index["runs"]}
     return {*blocks, *(number for _, number in index["checkpoints"]), index["outline"]}

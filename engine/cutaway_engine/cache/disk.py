@@ -49,6 +49,11 @@ def _read_index(folder: Path) -> Any:
     return json.loads(index)
 
 
+def _window_in(index: Any) -> Window:
+    spans = [Span(**{**span, "hole": tuple(span["hole"])}) for span in index["window"]["spans"]]
+    return Window(**{**index["window"], "spans": spans})
+
+
 class DiskCache:
     """Owns one model's folder of caches, and the thread that makes every change to it."""
 
@@ -148,14 +153,23 @@ class DiskCache:
                     return self._folder / stem, _size(self._folder / stem)
         return None
 
+    def peek(self, folder: Path) -> tuple[Window, int] | None:
+        """A folder's window, and how many tokens its cache holds. No arrays are read."""
+        try:
+            index = _read_index(folder)
+        except (OSError, ValueError):
+            return None
+        return (
+            (_window_in(index), blocks.count_tokens(index)) if index["fingerprint"] == self._fingerprint else None
+        )
+
     def read(self, folder: Path, entry: CacheEntry) -> bool:
         """Fill an empty entry from a folder. One that cannot be trusted is removed."""
         try:
             index = _read_index(folder)
             if index["fingerprint"] != self._fingerprint:
                 raise ValueError("it is another model's")
-            spans = [Span(**{**span, "hole": tuple(span["hole"])}) for span in index["window"]["spans"]]
-            entry.window = Window(**{**index["window"], "spans": spans})
+            entry.window = _window_in(index)
             entry.checksums = dict(index["checksums"])
             blocks.load(folder, index, entry.checksums, entry.kv_cache)
             os.utime(folder)
@@ -169,7 +183,7 @@ class DiskCache:
 
     def wait(self) -> None:
         """Until the writes that were asked for have landed."""
-        self._writer.submit(int).result()
+        self._writer.submit(lambda: None).result()
 
     def close(self) -> None:
         self._writer.shutdown()

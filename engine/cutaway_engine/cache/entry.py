@@ -5,7 +5,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Literal
 
-from ..events import CacheUse, RereadReason
+from ..events import RereadReason
 from ..request import Owner
 from .kv_cache import KVCache
 from .planner import Plan
@@ -13,7 +13,7 @@ from .window import Range, Window
 
 
 class CacheEntry:
-    """One conversation in the pool. `kv_cache` holds a prefix of the window's tokens; the rest are still to be read."""
+    """One conversation. `kv_cache` holds a prefix of the window's tokens; the rest are still to be read."""
 
     def __init__(
         self,
@@ -30,7 +30,9 @@ class CacheEntry:
         self.guest = guest  # apart from `owner`, since a background job may be either a guest's or the person's
         self.draft: KVCache | None = None  # the draft model's, which catches up when it is needed
         self.source: Literal["memory", "disk"] = "memory"
-        self.other_bytes = 0  # what the other warm chats held when this one was taken out
+        self.client = ""  # the program that used it last
+        self.worth = 0  # while it is warm: the least of these is evicted first
+        self.kept_bytes = 0  # while it is warm: `nbytes`, which is slow to count for many entries
         self.private = False
         self.unsaved = False
         self.folder: Path | None = None  # where the disk has it
@@ -51,7 +53,7 @@ class CacheEntry:
             return self.window.reply.ids[-1:] or self.window.tokens()[-1:]
         return self.window.tokens()[len(self.kv_cache) :]
 
-    def _drop(self, ranges: list[Range]) -> None:
+    def drop(self, ranges: list[Range]) -> None:
         for start, end in ranges:
             self.kv_cache.drop(start, end)
             if self.draft is not None:
@@ -68,39 +70,25 @@ class CacheEntry:
             reason = "rotation"
         if self.draft is not None:
             self.draft.rewind(plan.keep)
-        self._drop(plan.drop)
+        self.drop(plan.drop)
         self.window = plan.window
         for kv_cache in (self.kv_cache, self.draft):
             if kv_cache is not None:
                 kv_cache.set_window(plan.window.size)
         return reason
 
-    def rotate(self) -> int:
-        """Make room in a full window, and return how many tokens left it."""
+    def rotate(self) -> list[Range]:
+        """Make room in a full window, and return what left it."""
         ranges = self.window.rotate()
-        self._drop(ranges)
-        return sum(end - start for start, end in ranges)
+        self.drop(ranges)
+        return ranges
 
-    def use(self, full_bytes: int) -> CacheUse:
-        window = self.window
-        unclaimed = len(self.kv_cache)
-        pinned = 0
-        turns: dict[int, int] = {}
-        for span in window.spans:
-            read = min(span.size, unclaimed)
-            unclaimed -= read
-            if span.pinned:
-                pinned += read
-            elif read:
-                turns[span.turn] = turns.get(span.turn, 0) + read
-        return CacheUse(
-            window=window.size,
-            pinned=pinned,
-            turns=tuple(turns.values()),
-            evicted=window.total - window.used,
-            first_kept=window.first_kept,
-            cache_bytes=self.kv_cache.nbytes,
-            full_bytes=full_bytes,
-            other_bytes=self.other_bytes,
-            tower_bytes=vision.loaded_bytes if (vision := self.kv_cache.forward.vision) else 0,
-        )
+    def fork(self) -> "CacheEntry":
+        """An entry that goes on from this one's tokens with no copy of them. This one must not change meanwhile."""
+        return CacheEntry(self.kv_cache.fork(), self.window.copy(), self.name, self.owner, self.guest)
+
+    def clear(self) -> None:
+        """Free the arrays, and keep the window."""
+        self.kv_cache.clear()
+        if self.draft is not None:
+            self.draft.clear()

@@ -9,10 +9,12 @@ import mlx.core as mx
 from ..text.picture_tokens import Pictures, is_picture, positions_in
 from ..vision.encoder import MultimodalInput, VisionEncoder
 from .hidden import HiddenStates
-from .layers import MAX_CHECKPOINTS, FullLayer, Layer, SlidingLayer, arrays_in
+from .layers import GROWTH, MAX_CHECKPOINTS, FullLayer, Layer, NativeLayer, SlidingLayer, TailLayer, arrays_in
 from .probe import Forward, Layout
+from .rows import BatchLayers
 
 UNREAD = -1  # stands for a token that is still on the device
+_WORTH_SHARING = GROWTH  # a shorter prompt is copied into the room that a sample's first buffer has anyway
 
 
 @dataclass(slots=True)
@@ -47,9 +49,9 @@ class KVCache:
         self.layout = layout
         self.window = window
         self.pictures = Pictures()  # those of the request that has it
-        self._clear()
+        self.clear()
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         self.layers = self.layout.make_layers()
         self.tokens: list[int] = []
         self._moved: list[int] = []  # how far each leading key is from where it was computed
@@ -57,6 +59,8 @@ class KVCache:
         self.checkpoints: dict[int, Checkpoint] = {}
         self._verifying: _Verifying | None = None
         self.hidden = HiddenStates()  # empty unless a prediction head reads them
+        self.was_batched = False
+        self.shared = 0  # how many of the leading tokens' keys another cache holds
         self.stored_at: list[int] = []  # where the disk has each of the leading tokens
         self.set_window(self.window)
 
@@ -98,7 +102,9 @@ class KVCache:
             layer.compact()
 
     def _forward(self, tokens: mx.array | MultimodalInput, rows: int) -> mx.array:
-        return self.forward(tokens, [layer.cache for layer in self.layers], rows, self.hidden.add)
+        return self.forward(
+            tokens, [layer.cache for layer in self.layers], rows, lambda hidden: self.hidden.add(hidden[0])
+        )
 
     def feed(self, tokens: Sequence[int], rows: int = 1) -> mx.array:
         """Run tokens through the model, lazily, for the logits after the last `rows` of them: [rows, vocabulary]."""
@@ -125,7 +131,7 @@ class KVCache:
             layer.offset += positions
 
     def feed_unread(self, tokens: mx.array) -> mx.array:
-        """Like `feed`, with every row, for tokens that are still on the device. `name` them once they are read."""
+        """Like `feed`, with every row, for tokens that are still on the device. `fill_in` follows once they are read."""
         self.tokens += [UNREAD] * tokens.size
         return self._forward(tokens, tokens.size)
 
@@ -138,8 +144,8 @@ class KVCache:
             self._verifying = _Verifying(len(self), before, replay)
             return self.feed_unread(tokens)
 
-    def name(self, tokens: Sequence[int]) -> None:
-        """Fill in the first of the tokens that were unread."""
+    def fill_in(self, tokens: Sequence[int]) -> None:
+        """Say which the first of the unread tokens were."""
         start = len(self)
         while start and self.tokens[start - 1] == UNREAD:
             start -= 1
@@ -192,7 +198,7 @@ class KVCache:
             )
             snapshots = self.checkpoints[length].layers if length else snapshots
         if length == 0:
-            self._clear()
+            self.clear()
             return
         for layer, snapshot in zip(self.layers, snapshots, strict=True):
             if snapshot is None:
@@ -217,6 +223,7 @@ class KVCache:
         if not self.layout.shifts or start == 0:
             self.rewind(start)
             return
+        self._unshare()
         count = end - start
         moved = self._moved + [0] * (start - len(self._moved))
         gap = positions_in(self.tokens[start:end])
@@ -254,6 +261,32 @@ class KVCache:
         self._take_outline(other.outline())
         self.checkpoints = {point: Checkpoint(saved.layers) for point, saved in other.checkpoints.items()}
 
+    def fork(self) -> "KVCache":
+        """A cache that reads this one's full layers where they are, and holds only what it adds."""
+        fork = KVCache(self.forward, self.layout, self.window)
+        fork.pictures = self.pictures
+        if self.layout.batches and len(self) >= _WORTH_SHARING:
+            pairs = zip(fork.layers, self.layers, strict=True)
+            fork.layers = [TailLayer(base) if isinstance(base, FullLayer) else own for own, base in pairs]
+            fork._take_outline(self.outline())
+            fork.shared = len(self)
+        else:
+            fork.share(self)
+            fork.checkpoints = {}
+        return fork
+
+    def _unshare(self) -> None:
+        self.layers = [layer.whole() if isinstance(layer, TailLayer) else layer for layer in self.layers]
+        self.shared = 0
+
+    def leave_batch(self) -> None:
+        """A row of a batch's recurrent state would keep all of its rows in memory."""
+        for layer in self.layers if self.was_batched else ():
+            if isinstance(layer, NativeLayer):
+                layer.cache.cache = [mx.contiguous(state) for state in layer.cache.cache]
+                mx.async_eval(layer.arrays())
+        self.was_batched = False
+
     def restore(self, outline: list[Any]) -> None:
         """Finish loading, once the full layers have been given their blocks."""
         self._take_outline(outline)
@@ -262,3 +295,22 @@ class KVCache:
                 raise ValueError("its blocks do not hold its tokens")
             if self._moved:
                 layer.drop(len(self._moved), len(self._moved), mx.array(self._moved))
+
+
+def feed_together(caches: Sequence[KVCache], tokens: Sequence[mx.array]) -> list[mx.array]:
+    """`feed_unread` for several caches in one pass, with one token for each."""
+    # each of the tokens: [1]; each of the results: [1, vocabulary]
+    if len(caches) == 1:
+        return [caches[0].feed_unread(tokens[0])]
+    for cache in caches:
+        cache.tokens.append(UNREAD)
+        cache.was_batched = True
+
+    def keep(hidden: mx.array) -> None:
+        for cache, row in zip(caches, hidden, strict=True):
+            cache.hidden.add(row)
+
+    layers = BatchLayers([cache.layers for cache in caches])
+    logits = caches[0].forward.batch(mx.concatenate(list(tokens)), layers.caches, keep)
+    layers.hand_back()
+    return list(mx.split(logits, len(caches)))

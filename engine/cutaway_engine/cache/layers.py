@@ -6,6 +6,7 @@ architectures lack. Quantised layers hand attention `StoredKeys` instead.
 
 import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import mlx.core as mx
@@ -13,7 +14,7 @@ from mlx.utils import tree_flatten, tree_map
 from mlx_lm.models.base import create_causal_mask
 from mlx_lm.models.cache import KVCache
 
-from .attention import Packed, Parts, cut, stored
+from .attention import KeyRun, Parts, attend_in_blocks, cut, stored
 
 GROWTH = 256
 MAX_CHECKPOINTS = 4
@@ -103,13 +104,15 @@ class AttentionLayer:
             return parts[0]
         return mx.dequantize(parts[0], parts[1], parts[2], self._group, self._kv_bits)[..., :width]
 
-    def read(self, start: int = 0) -> tuple[mx.array, mx.array]:
+    def as_stored(self, start: int = 0) -> KeyRun:
         keys = cut(self._keys, start, self.held)
         values = cut(self._values, start, self.held)
-        plain = self._unpack(keys, self._widths[0]), self._unpack(values, self._widths[1])
-        if self._kv_bits is None:
-            return plain
-        return stored(*plain, Packed(keys, values, self._group, self._kv_bits, self._widths[1]).attend)
+        return KeyRun(keys, values, self._group, self._kv_bits, self._widths[1])
+
+    def read(self, start: int = 0) -> tuple[mx.array, mx.array]:
+        run = self.as_stored(start)
+        plain = self._unpack(run.keys, self._widths[0]), self._unpack(run.values, self._widths[1])
+        return plain if self._kv_bits is None else stored(*plain, partial(attend_in_blocks, [run]))
 
     def _reallocate(self, start: int, needed: int) -> None:
         """Move the tokens from `start` on into a buffer with room for `needed`."""
@@ -220,6 +223,34 @@ class FullLayer(AttentionLayer):
     def restore(self, snapshot: list[Any]) -> None:
         super().restore(snapshot)
         self._untouched = detach(snapshot[5])
+
+
+class TailLayer(FullLayer):
+    """Goes on from a `base` that several samples share and none changes. Its own buffers hold only what it adds."""
+
+    def __init__(self, base: FullLayer) -> None:
+        super().__init__(base._kv_bits, base.rope)
+        self._base = base
+        self.limit = base.limit
+        self.offset = base.offset
+
+    def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[mx.array, mx.array]:
+        self._append(keys, values)
+        # Only a model that batches has such layers, and it never looks at the keys that it is handed.
+        return stored(keys, values, partial(attend_in_blocks, [self._base.as_stored(), self.as_stored()]))
+
+    def make_mask(self, count: int, return_array: bool = False, window_size: int | None = None) -> Any:
+        return _mask(count, self._base.held + self.held, return_array, window_size)
+
+    def whole(self) -> FullLayer:
+        """A layer with its own copy of the base."""
+        layer = FullLayer(self._kv_bits, self.rope)
+        layer.restore(self._base.snapshot())
+        layer.limit = self.limit
+        if self.held:
+            layer.put(self.block(0, self.held))
+        layer.offset = self.offset
+        return layer
 
 
 class SlidingLayer(AttentionLayer):

@@ -42,6 +42,13 @@ class Plan:
     def reusable(self) -> int:
         return self.keep - sum(end - start for start, end in self.drop)
 
+    def found(self, read: int, *, shifts: bool) -> int:
+        """How many tokens stay of a cache that has `read` so many of the old window's."""
+        kept = min(self.keep, read)
+        if self.drop and not shifts:
+            return min(kept, self.drop[-1][0])
+        return kept - sum(max(min(end, kept) - start, 0) for start, end in self.drop)
+
 
 class Planner:
     """Plans one request against any number of cached windows. Only the turns that may stay are rendered."""

@@ -1,4 +1,4 @@
-"""Which layers a model needs, what they weigh, and the checks at load that it can shift keys and replay."""
+"""Which layers a model needs, what they weigh, and the checks at load that it can shift keys, replay and batch."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -13,10 +13,12 @@ from mlx_lm.models import cache as native
 from ..events import CacheSize
 from ..vision.encoder import MultimodalInput, VisionEncoder
 from .layers import MAX_CHECKPOINTS, AttentionLayer, FullLayer, Layer, NativeLayer, Rope, SlidingLayer
+from .rows import AttentionRows, BatchLayers
 
 _PROBE = (11, 23, 37, 41)
 _TOLERANCE = 0.1  # bf16 leaves about 0.02; a wrong rotation leaves 0.5 or more
 _UNSUITABLE = (AttributeError, TypeError, ValueError, IndexError)  # how an architecture rejects our layers
+Keep = Callable[[mx.array], object]  # is given the last hidden states: [sequences, tokens, width]
 
 
 class Forward(Protocol):
@@ -39,10 +41,10 @@ class Forward(Protocol):
         tokens: mx.array | MultimodalInput,
         caches: list[Any],
         rows: int,
-        keep: Callable[[mx.array], object] = ...,
+        keep: Keep | None = None,
     ) -> mx.array: ...
 
-    def batch(self, tokens: mx.array, caches: list[Any]) -> mx.array: ...
+    def batch(self, tokens: mx.array, caches: list[Any], keep: Keep | None = None) -> mx.array: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +56,7 @@ class Layout:
     own: bool  # whether our attention layers can stand in for mlx-lm's
     ropes: tuple[Rope | None, ...] | None = None  # one for each layer, if keys can be shifted
     replays: bool = False  # whether its recurrent layers can take back part of a pass
+    batches: bool = False  # whether several conversations can share a pass
 
     @property
     def shifts(self) -> bool:
@@ -175,8 +178,18 @@ def _replays(forward: Forward, layout: Layout) -> bool:
     return bool(mx.median(mx.stack(errors)) < _TOLERANCE)
 
 
+def _batches(forward: Forward, layout: Layout) -> bool:
+    """Trace a pass over two conversations. A model that does its own arithmetic on the keys would get no row's own."""
+    layers = BatchLayers([_trace(layout, 3), _trace(layout, 4)])
+    forward.batch(mx.array(_PROBE[:2]), layers.caches)
+    layers.hand_back()
+    return all(cache.was_attended for cache in layers.caches if isinstance(cache, AttentionRows))
+
+
 def inspect_layout(forward: Forward, kv_bits: int | None, trained_length: int) -> Layout:
     layout = _with_shifts(forward, kv_bits, trained_length)
+    with suppress(*_UNSUITABLE):
+        layout = replace(layout, batches=layout.shifts and _batches(forward, layout))
     with suppress(*_UNSUITABLE):
         return replace(layout, replays=not layout.rewinds and _replays(forward, layout))
     return layout

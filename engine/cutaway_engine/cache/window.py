@@ -1,7 +1,7 @@
 """What the window holds, and what leaves it next. Plain Python: no arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..text.entries import HEAD
 
@@ -108,6 +108,24 @@ class Window:
     def position(self, message: int) -> int:
         """Where a message's tokens start."""
         return sum(span.size for span in self.spans if span.message < message)
+
+    def shares(self, read: int) -> tuple[int, tuple[int, ...]]:
+        """Of the first `read` tokens, how many are pinned, and how many each unpinned turn has."""
+        pinned = 0
+        turns: dict[int, int] = {}
+        for span in self.spans:
+            count = min(span.size, read)
+            read -= count
+            if span.pinned:
+                pinned += count
+            elif count:
+                turns[span.turn] = turns.get(span.turn, 0) + count
+        return pinned, tuple(turns.values())
+
+    def copy(self) -> "Window":
+        """One whose reply can go another way."""
+        reply = replace(self.reply, ids=list(self.reply.ids))
+        return replace(self, spans=[*self.spans[:-1], reply])
 
     def rotate(self) -> list[Range]:
         """Make room in a window that a reply has filled. The ranges that left come last first."""

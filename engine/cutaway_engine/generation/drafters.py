@@ -1,6 +1,5 @@
 """Where drafts come from: the conversation itself, a smaller model, or a multi-token prediction head."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -78,8 +77,8 @@ class _Guesser(Drafter):
         self._rest = 2  # the first plain passes give the time to compare with
         self._next_rest = 16
 
-    def time_pass(self, drafted: int, accepted: int) -> None:
-        super().time_pass(drafted, accepted)
+    def time_pass(self, drafted: int, accepted: int, *, is_alone: bool) -> None:
+        super().time_pass(drafted, accepted, is_alone=is_alone)
         self._rest = max(self._rest - 1, 0)
         for place in range(min(accepted + 1, drafted)):
             self._hit_rate += 0.1 * ((place < accepted) - self._hit_rate)
@@ -106,11 +105,18 @@ class _Guesser(Drafter):
 class ModelDrafter(_Guesser):
     """Drafts with a smaller model."""
 
-    def __init__(self, costs: Costs, entry: CacheEntry, sampler: Sampler, kv_cache: KVCache, limit: int) -> None:
-        """`limit` is the size of the vocabulary that both models share."""
+    def __init__(
+        self, costs: Costs, entry: CacheEntry, sampler: Sampler, kv_cache: KVCache, limit: int, size: int
+    ) -> None:
+        """Both models have the first `limit` of the `size` ids that the larger one draws from."""
         super().__init__(costs, entry, sampler)
         self._kv_cache = kv_cache
         self._limit = limit
+        self._size = size
+
+    def _as_the_models(self, logits: mx.array) -> mx.array:
+        """The noise in a draw depends on the number of logits."""
+        return mx.pad(logits[:, : self._limit], [(0, 0), (0, self._size - self._limit)], constant_values=-mx.inf)
 
     def propose(self, most: int, written: Sequence[int]) -> Proposal:
         if not (length := self._length(most)):
@@ -120,13 +126,13 @@ class ModelDrafter(_Guesser):
         kv_cache.rewind(min(common_prefix(kv_cache.tokens, tokens), len(tokens) - 1))
         if len(tokens) - len(kv_cache) > 2 * _LONGEST_GUESS:
             yield from prefill(kv_cache, tokens[len(kv_cache) : -1], Tally(), answer=False)
-            self._since = time.perf_counter()
+            self.start_clock()
         logits = kv_cache.feed(tokens[len(kv_cache) :])
         if not kv_cache.layout.rewinds:
             kv_cache.checkpoint()
-        draft = self._extended(mx.array([], mx.uint32), logits[:, : self._limit], written)
+        draft = self._extended(mx.array([], mx.uint32), self._as_the_models(logits), written)
         while draft.size < length:
-            draft = self._extended(draft, kv_cache.feed_unread(draft[-1:])[:, : self._limit], written)
+            draft = self._extended(draft, self._as_the_models(kv_cache.feed_unread(draft[-1:])), written)
         return draft
 
 
@@ -174,4 +180,4 @@ def drafter_for(resident: ResidentModel, entry: CacheEntry, sampler: Sampler) ->
     if entry.draft is None:
         entry.draft = KVCache(draft.forward, draft.layout, entry.window.size)
     limit = min(resident.model.logit_count, draft.logit_count)
-    return ModelDrafter(costs_of(ModelDrafter), entry, sampler, entry.draft, limit)
+    return ModelDrafter(costs_of(ModelDrafter), entry, sampler, entry.draft, limit, resident.model.logit_count)

@@ -1,188 +1,128 @@
-"""The job that writes a reply: admission, prefill, decode, and the figures at the end."""
+"""The job that answers a request: admit it, read its prompt, give its sequences to the loop, and sum up."""
 
 import secrets
-import time
-from collections.abc import Callable, Generator
-from contextlib import closing
+from collections.abc import Generator
 from dataclasses import replace
-from functools import partial
 
 import mlx.core as mx
 
+from ..cache.admission import Lease, wait_until
 from ..cache.entry import CacheEntry
-from ..cache.fork import Fork
 from ..cache.planner import Plan, digest
-from ..events import CacheUse, Event, Eviction, Finished, Stats
+from ..events import Event, Eviction, Finished, Stats
 from ..jobs.job import Job
-from ..jobs.steps import Steps, until_stopped
-from ..models.resident import Focus, ResidentModel
+from ..jobs.scheduler import Priority, Task
+from ..jobs.steps import Step, Steps, until_stopped
+from ..models.resident import ResidentModel
 from ..request import Message, Request
-from .batch import decode_together
-from .decode import Decoder
 from .drafters import drafter_for
-from .prefill import CLOSING_TOKENS, Tally, checkpoints_for, prefill
+from .loop import Loop
+from .prefill import CLOSING_TOKENS, Tally
 from .reply import Reply
-from .sampling import Choice
+from .sequence import Sequence, read_window, while_held
 from .speculation import Costs, Drafter
 
-_GAUGE_SECONDS = 0.03
-Writing = Generator[Event | tuple[Reply, Choice], None, None]
 
-
-def _history_to_reread(entry: CacheEntry) -> int:
+def _follow(entry: CacheEntry, plan: Plan, tally: Tally) -> Stats:
+    """Keep what the plan can use of the entry, and say what that saves."""
+    reason = entry.follow(plan)
     window = entry.window
     has_history = len(window.spans) > 3  # the head, the question and the reply
     missing = window.position(window.question) - len(entry.kv_cache)
-    return missing if has_history and missing > CLOSING_TOKENS else 0
+    if has_history and missing > CLOSING_TOKENS:
+        tally.reread_tokens = missing
+        tally.reread_reason = reason
+    return Stats(
+        prompt_tokens=window.total,
+        reused_tokens=len(entry.kv_cache),
+        reused_from=entry.source if len(entry.kv_cache) else None,
+    )
 
 
-class Generation:
-    """Owns one request's replies, and what they cost together."""
+def _read_prompt(resident: ResidentModel, lease: Lease, tally: Tally) -> Generator[Step, None, mx.array]:
+    """It begins again if it is preempted."""
+    admission = resident.admission
+    needed = admission.bytes_for(lease.entry.window, 1)
+    while True:
+        yield from wait_until(lambda: admission.can_reserve(lease, needed))
+        admission.reserve(lease, needed)
+        if (logits := (yield from while_held(lease, read_window(resident, lease, tally)))) is not None:
+            return logits
 
-    def __init__(self, resident: ResidentModel, request: Request, job: Job[Finished], speculate: bool) -> None:
-        self._speculate = speculate
-        self._resident = resident
-        self._request = request
-        self._job = job
-        self._replies: list[Reply] = []
-        self._tally = Tally()
-        self._stats = Stats()
-        self._matcher = None
-        if request.is_constrained:
-            from .constraints import matcher_for  # llguidance is imported only when it is needed
 
-            self._matcher = matcher_for(resident.model, request)
+def _figures(resident: ResidentModel, lease: Lease, tally: Tally, stats: Stats) -> Stats:
+    entry = lease.entry
+    model = resident.info
+    return replace(
+        stats,
+        prefill_tokens=tally.prefill_tokens,
+        prefill_tps=tally.prefill_tokens / tally.prefill_seconds if tally.prefill_tokens else 0.0,
+        decode_passes=tally.passes,
+        shared_passes=tally.shared_passes,
+        cache_tokens=len(entry.kv_cache),
+        cache_bytes=entry.kv_cache.nbytes,
+        evicted_tokens=entry.window.total - entry.window.used,
+        weight_bytes=model.weight_bytes,
+        drafted_tokens=tally.drafted,
+        accepted_tokens=tally.accepted,
+        reread_tokens=tally.reread_tokens,
+        reread_reason=tally.reread_reason,
+        rotation=model.rotation,
+        speculation=model.speculation,
+    )
 
-    def steps(self) -> Steps:
-        yield from self._admitted(self._request, self._begin)
-        for reply in self._replies:
-            if not reply.is_over:  # its batch ran out of room, and a window rotates for one reply at a time
-                yield from self._admitted(reply.rest(), partial(self._go_on, reply))
-        if self._replies:
-            first, *others = (reply.finished(self._figures()) for reply in self._replies)
-            yield replace(first, others=tuple(others))
 
-    def _admitted(self, request: Request, write: Callable[[CacheEntry, Plan], Writing]) -> Steps:
-        pool = self._resident.pool
-        planner = self._resident.planner(request)
-        yield from until_stopped(pool.prepare(planner), self._job)
-        if self._job.stopped:
+def generate(
+    resident: ResidentModel, loop: Loop, request: Request, job: Job[Finished], *, speculate: bool = True
+) -> Steps:
+    """If it is stopped before it is admitted, it yields no `Finished`."""
+    admission = resident.admission
+    matcher = None
+    if request.is_constrained:
+        from .constraints import matcher_for  # llguidance is imported only when it is needed
+
+        matcher = matcher_for(resident.model, request)
+    planner = resident.planner(request)
+    with admission.lease(request, job, preemptible=True) as lease:
+        plan = yield from until_stopped(admission.admit(lease, planner, request.max_tokens), job)
+        if plan is None:
             return
-        with pool.lease(planner, request.max_tokens, self._job) as (entry, plan):
-            entry.unsaved = True
-            with closing(write(entry, plan)) as writing:
-                yield from self._events(entry, writing)
-            window = entry.window
-            if request.n == 1:
-                before = request.messages[-1].content if request.resume else ""
-                window.digests.append(
-                    digest(
-                        window.digests[-1],
-                        Message("assistant", before + self._replies[0].text, tool_calls=self._replies[0].calls),
-                    )
-                )
-            self._stats = replace(
-                self._stats,
-                cache_tokens=len(entry.kv_cache),
-                cache_bytes=entry.kv_cache.nbytes,
-                evicted_tokens=window.total - window.used,
-            )
-            yield self._use(entry)
-
-    def _use(self, entry: CacheEntry) -> CacheUse:
-        return entry.use(self._resident.model.forecast.cache.at(entry.window.size))
-
-    def _events(self, entry: CacheEntry, writing: Writing) -> Steps:
-        job = self._job
-        shown = 0.0
-        for step in writing:
-            if isinstance(step, tuple):
-                reply, choice = step
-                token = reply.take(choice, self._tally, job.paused_seconds)
-                if self._request.owner == "person" and not token.sample:
-                    self._resident.written = Focus(choice.logits, reply.written, 0, len(reply.written) - 1)
-                yield token
-            else:
-                yield step
-            for reply in self._replies:
-                reply.sampler.sampling = job.sampling or reply.sampler.sampling
-            if (now := time.perf_counter()) - shown > _GAUGE_SECONDS or not isinstance(step, tuple):
-                shown = now
-                yield self._use(entry)
-            if job.stopped:
-                return
-
-    def _prefill(self, entry: CacheEntry, plan: Plan) -> Generator[Event, None, mx.array]:
+        entry = lease.entry
+        entry.unsaved = True
+        tally = Tally()
+        stats = _follow(entry, plan, tally)
+        seed = secrets.randbelow(2**31)
+        replies = [
+            Reply(resident.model, entry.window, request, seed, sample, matcher) for sample in range(request.n)
+        ]
         if dropped := plan.keep - plan.reusable:
             yield Eviction(tokens=dropped)
-        patient = self._request.background
-        return (
-            yield from prefill(entry.kv_cache, entry.unread(), self._tally, checkpoints_for(entry), patient=patient)
-        )
 
-    def _begin(self, entry: CacheEntry, plan: Plan) -> Writing:
-        request = self._request
-        reason = entry.follow(plan)
-        self._tally.reread_tokens = _history_to_reread(entry)
-        self._stats = Stats(
-            prompt_tokens=entry.window.total,
-            reused_tokens=len(entry.kv_cache),
-            reused_from=entry.source if len(entry.kv_cache) else None,
-            reread_reason=reason if self._tally.reread_tokens else None,
-        )
-        seed = secrets.randbelow(2**31)
-        self._replies = [
-            Reply(self._resident.model, entry.window, request, seed, sample) for sample in range(request.n)
-        ]
-        for reply in self._replies:
-            if self._matcher:
-                reply.constrain(self._matcher.deep_copy())
-        logits = yield from self._prefill(entry, plan)
+        logits = yield from until_stopped(_read_prompt(resident, lease, tally), job)
+        if logits is not None:
+            sequences = []
+            for reply in replies:
+                own = lease if request.n == 1 else admission.fork(lease)
+                drafts = speculate and request.n == 1
+                drafter = drafter_for(resident, entry, reply.sampler) if drafts else Drafter(Costs())
+                sequences.append(Sequence(resident, own, reply, drafter, tally))
+                sequences[-1].draw_from(logits[None])
+            yield from loop.run(admission, sequences)
+
         if request.n == 1:
-            yield from self._alone(self._replies[0], entry, logits)
-        elif entry.kv_cache.layout.shifts:  # so its layers are kinds that we know how to fork
-            yield from self._together(entry, logits)
-
-    def _go_on(self, reply: Reply, entry: CacheEntry, plan: Plan) -> Writing:
-        entry.follow(plan)
-        logits = yield from self._prefill(entry, plan)
-        yield from self._alone(reply, entry, logits)
-
-    def _alone(self, reply: Reply, entry: CacheEntry, logits: mx.array) -> Writing:
-        drafter = drafter_for(self._resident, entry, reply.sampler) if self._speculate else Drafter(Costs())
-        with closing(Decoder(entry, reply.sampler, drafter, reply.left, self._tally).decode(logits)) as steps:
-            for step in steps:
-                yield (reply, step) if isinstance(step, Choice) else step
-                if reply.is_over:
-                    return
-
-    def _together(self, entry: CacheEntry, logits: mx.array) -> Writing:
-        count = len(self._replies)
-        each = min(self._request.max_tokens, entry.room)
-        with (
-            self._resident.pool.widened(entry, count, each, self._job) as room,
-            closing(Fork(entry.kv_cache, count, each, room)) as fork,
-        ):
-            yield from decode_together(fork, logits, self._replies, self._tally)
-
-    def _figures(self) -> Stats:
-        tally = self._tally
-        model = self._resident.info
-        return replace(
-            self._stats,
-            prefill_tokens=tally.prefill_tokens,
-            prefill_tps=tally.prefill_tokens / tally.prefill_seconds if tally.prefill_tokens else 0.0,
-            decode_passes=tally.passes,
-            weight_bytes=model.weight_bytes,
-            drafted_tokens=tally.drafted,
-            accepted_tokens=tally.accepted,
-            reread_tokens=tally.reread_tokens,
-            reread_reason=self._stats.reread_reason or ("rotation" if tally.reread_tokens else None),
-            rotation=model.rotation,
-            speculation=model.speculation,
-        )
+            before = request.messages[-1].content if request.resume else ""
+            answer = Message("assistant", before + replies[0].text, tool_calls=replies[0].calls)
+            entry.window.digests.append(digest(entry.window.digests[-1], answer))
+        stats = _figures(resident, lease, tally, stats)
+        use = resident.use_of(entry)
+    job._publish(use)
+    first, *others = (reply.finished(stats) for reply in replies)
+    yield replace(first, others=tuple(others))
 
 
-def generate(resident: ResidentModel, request: Request, job: Job[Finished], *, speculate: bool = True) -> Steps:
-    """If it is stopped before it is admitted, it yields nothing."""
-    yield from Generation(resident, request, job, speculate).steps()
+def generate_now(resident: ResidentModel, request: Request, *, speculate: bool = True) -> list[Event]:
+    """A whole reply's events, from a loop of its own and with nothing warm. It is for measuring the engine."""
+    resident.prefix_cache.warm.clear()
+    job: Job[Finished] = Job()
+    Task(job, generate(resident, Loop(), request, job, speculate=speculate), Priority.PERSON).run_alone()
+    return list(job)

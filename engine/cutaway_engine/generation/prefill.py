@@ -1,7 +1,7 @@
 """Prefill: reading a prompt into the cache, in chunks short enough for Stop to be heard."""
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import mlx.core as mx
@@ -9,7 +9,7 @@ import mlx.core as mx
 from .. import device
 from ..cache.entry import CacheEntry
 from ..cache.kv_cache import KVCache
-from ..events import Prefill
+from ..events import Prefill, RereadReason
 from ..models.forward import TILE
 from ..text.picture_tokens import is_picture
 
@@ -19,14 +19,16 @@ CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache
 _LARGEST_CHUNK = 2048  # bounds prefill's scratch memory
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Tally:
-    """What a reply has cost so far."""
+    """What a request has cost so far."""
 
     prefill_tokens: int = 0
     prefill_seconds: float = 0.0
     reread_tokens: int = 0
+    reread_reason: RereadReason | None = None
     passes: int = 0
+    shared_passes: int = 0
     drafted: int = 0
     accepted: int = 0
 
@@ -61,7 +63,7 @@ def prefill(
     checkpoints: Sequence[int] = (),
     *,
     answer: bool = True,
-    patient: bool = False,
+    is_patient: Callable[[], bool] = lambda: False,
 ) -> Generator[Prefill, None, mx.array]:
     """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy."""
     base = len(kv_cache)
@@ -76,7 +78,7 @@ def prefill(
         if done in stops:
             kv_cache.checkpoint(keeping=checkpoints)
         next_break = min(point for point in breaks if point > done)
-        count = chunk_size(kv_cache, next_break - done, CHUNK_SECONDS * (_PATIENT_SHARE if patient else 1))
+        count = chunk_size(kv_cache, next_break - done, CHUNK_SECONDS * (_PATIENT_SHARE if is_patient() else 1))
         if vision := kv_cache.forward.vision:
             count = vision.chunk_end(tokens, done + count) - done
             yield from (progress for _ in vision.encode(tokens[done : done + count], kv_cache.pictures))

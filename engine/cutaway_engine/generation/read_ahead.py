@@ -15,10 +15,11 @@ def read_ahead(resident: ResidentModel, request: Request, job: Job[None]) -> Ste
     if device.low_power_mode():
         return
     planner = resident.planner(request)
-    yield from until_stopped(resident.pool.prepare(planner), job)
-    if job.stopped:
-        return
-    with resident.pool.lease(planner, 0, job) as (entry, plan):
+    with resident.admission.lease(request, job) as lease:
+        plan = yield from until_stopped(resident.admission.admit(lease, planner, 0), job)
+        if plan is None:
+            return
+        entry = lease.entry
         window = plan.window
         settled = min(entry.window.start, window.start) if len(entry.kv_cache) else window.start
         end = max(window.position(window.reply.message) - _STILL_BEING_TYPED, window.position(window.question))
@@ -26,12 +27,13 @@ def read_ahead(resident: ResidentModel, request: Request, job: Job[None]) -> Ste
             end = vision.chunk_end(window.tokens(), end)
         entry.follow(plan)
         window.start = settled  # a draft that is never sent must not cost the chat its older turns
-        full_bytes = resident.model.forecast.cache.at(window.size)
         if tokens := window.tokens()[len(entry.kv_cache) : end]:
             entry.unsaved |= len(tokens) > _WORTH_SAVING
-            reading = prefill(entry.kv_cache, tokens, Tally(), checkpoints_for(entry), answer=False, patient=True)
+            reading = prefill(
+                entry.kv_cache, tokens, Tally(), checkpoints_for(entry), answer=False, is_patient=lambda: True
+            )
             for step in until_stopped(reading, job):
                 yield step
-                yield entry.use(full_bytes)
-        use = entry.use(full_bytes)
+                yield resident.use_of(entry)
+        use = resident.use_of(entry)
     yield use

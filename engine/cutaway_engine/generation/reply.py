@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..cache.window import Window
 from ..events import Finished, FinishReason, Logprob, Stats, Token
 from ..models.load import Model
-from ..request import Message, Request, ToolCall
+from ..request import Request, ToolCall
 from ..text.reader import ReplyReader
 from .prefill import Tally
 from .sampling import Choice, Sampler
@@ -29,7 +29,9 @@ def _make_reader(model: Model, window: Window, request: Request) -> ReplyReader:
 class Reply:
     """Owns one sample's sampler and text, and knows when it is over."""
 
-    def __init__(self, model: Model, window: Window, request: Request, seed: int, sample: int) -> None:
+    def __init__(
+        self, model: Model, window: Window, request: Request, seed: int, sample: int, matcher: "LLMatcher | None"
+    ) -> None:
         self._model = model
         self._request = request
         self._sample = sample
@@ -46,6 +48,12 @@ class Reply:
         self._first_at = 0.0
         self._last_at = 0.0
         self._reason: FinishReason | None = None
+        if matcher:
+            self._constrain(matcher.deep_copy())
+
+    @property
+    def has_begun(self) -> bool:
+        return self.left < self._most
 
     @property
     def is_over(self) -> bool:
@@ -55,7 +63,7 @@ class Reply:
     def calls(self) -> tuple[ToolCall, ...]:
         return tuple(self._reader.calls()) if self.is_over else ()
 
-    def constrain(self, matcher: "LLMatcher") -> None:
+    def _constrain(self, matcher: "LLMatcher") -> None:
         from .constraints import Constraint
 
         vocabulary = self._model.vocabulary
@@ -68,12 +76,6 @@ class Reply:
         self.sampler.constraint = Constraint(matcher, self._sorter, vocabulary.end_tokens, lead, call)
         if request.resume and (answer := request.messages[-1].content):
             self.sampler.constraint.take_answer(vocabulary.encode(vocabulary.escape(answer)))
-
-    def rest(self) -> Request:
-        """The request that goes on with this sample alone."""
-        request = self._request
-        messages = request.messages if request.resume else (*request.messages, Message("assistant", ""))
-        return replace(request, messages=messages, resume=True, written=tuple(self.written), max_tokens=self.left)
 
     def _logprob(self, token: int, value: float) -> Logprob:
         return Logprob(id=token, piece=self._model.vocabulary.piece(token), logprob=value)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 import mlx.core as mx
@@ -16,6 +17,7 @@ Draft = list[int] | mx.array  # guesses at the next tokens, on the host or still
 
 _BLOCK = 64
 _GREEDY_BELOW = 1e-4  # a smaller temperature would overflow, and is greedy in effect
+_TO_UNIT = (1 - 2**-23) / 2**32  # from 32 bits to a number that stays below 1 in f32
 
 
 def _take(values: mx.array, places: mx.array) -> mx.array:
@@ -31,7 +33,7 @@ def top_k(scores: mx.array, k: int) -> mx.array:
     blocks = mx.pad(scores.reshape(-1, size), [(0, 0), (0, -size % _BLOCK)], constant_values=-mx.inf)
     blocks = blocks.reshape(len(blocks), -1, _BLOCK)  # [rows, vocabulary / block, block]
     best = mx.argpartition(-blocks.max(axis=2), k - 1)[:, :k]
-    candidates = blocks[mx.arange(len(blocks))[:, None], best].flatten(1)
+    candidates = mx.take_along_axis(blocks, best[..., None], axis=1).flatten(1)
     places = mx.argpartition(-candidates, k - 1)[:, :k]
     places = _take(places, mx.argsort(-_take(candidates, places)))
     return mx.minimum(_take(best, places // _BLOCK) * _BLOCK + places % _BLOCK, size - 1).reshape(*rows, k)
@@ -62,7 +64,7 @@ def _adjust(logits: mx.array, sampling: Sampling, counts: mx.array | None) -> mx
 
 
 def distribution(logits: mx.array, sampling: Sampling, counts: mx.array | None = None) -> tuple[mx.array, mx.array]:
-    """Candidate ids and their probabilities, which are 0 for those that were cut.
+    """Candidate ids and their weights: the probabilities before the cuts, and 0 for those that were cut.
 
     logits, and the `counts` that the penalties go by: [..., vocabulary]. Both results are [..., candidates].
     """
@@ -83,22 +85,26 @@ def distribution(logits: mx.array, sampling: Sampling, counts: mx.array | None =
     if sampling.min_p:
         least = sampling.min_p * probabilities.max(axis=-1, keepdims=True)
         probabilities = mx.where(probabilities >= least, probabilities, 0)
-    return ids, probabilities / probabilities.sum(axis=-1, keepdims=True)
+    return ids, probabilities
 
 
-def uniform(seed: int, position: int) -> float:
-    """Keyed by position, so neither speculation nor branching changes a draw."""
-    digest = hashlib.blake2b(f"{seed} {position}".encode(), digest_size=3).digest()
-    return int.from_bytes(digest) / 2**24
+def noise(seed: int, position: int, size: int) -> mx.array:
+    """32 random bits for each token id. They are keyed by position, so no batch, draft or branch changes a draw."""
+    key = int.from_bytes(hashlib.blake2b(f"{seed} {position}".encode(), digest_size=8).digest())
+    # New keys are plain random bits, in one kernel. `uniform` would take six more, over the whole vocabulary.
+    return mx.random.split(mx.random.key(key), -(-size // 2)).reshape(1, -1)
 
 
-def pick(ids: mx.array, probabilities: mx.array, chances: mx.array | float) -> mx.array:
-    # ids, probabilities: [..., candidates]; chances and the result: [..., 1]
-    if ids.shape[-1] == 1:
-        return ids
-    running = mx.cumsum(probabilities, axis=-1)
-    reached = (running >= chances * running[..., -1:]) & (probabilities > 0)
-    return _take(ids, mx.argmax(reached, axis=-1, keepdims=True))
+def gumbel_max(ids: mx.array, weights: mx.array, noises: list[mx.array]) -> mx.array:
+    """The candidate with the highest log(weight) - log(-log(uniform)), which is a fair draw.
+
+    Each token has noise of its own, so two that swap places by rounding seldom change the result.
+    """
+    # ids, weights: [rows, candidates]; each of the noises: [1, vocabulary]; the result: [rows, 1]
+    uniform = _take(mx.concatenate(noises), ids) * _TO_UNIT
+    return _take(
+        ids, mx.argmin(weights / mx.log(uniform), axis=-1, keepdims=True)
+    )  # the same order, with one logarithm
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,14 +117,35 @@ class Choice:
     top: tuple[tuple[int, float], ...] = ()
 
 
+class _Readback:
+    """Draws' tables side by side, on their way to the host."""
+
+    def __init__(self, table: mx.array) -> None:
+        self._table = table
+        mx.async_eval(table)
+
+    @cached_property
+    def rows(self) -> list[list[float]]:
+        """This is where the host waits for the device."""
+        return cast(list[list[float]], self._table.tolist())
+
+
 class Draw:
     """A token for each row of logits, which the device may still be computing."""
 
-    def __init__(self, logits: mx.array, tokens: mx.array, top: int | None, draft: mx.array | None = None) -> None:
+    def __init__(
+        self,
+        logits: mx.array,
+        tokens: mx.array,
+        top: int | None,
+        draft: mx.array | None = None,
+        settings: object = None,
+    ) -> None:
         """With a `draft`, a row stands only if the tokens drawn before it are the draft's."""
         # logits: [rows, vocabulary]; tokens: [rows, 1]; draft: [rows - 1]
         self.logits = logits
         self.tokens = tokens.flatten()
+        self.settings = settings
         self._top = top
         self._is_draft = draft is not None
         columns = [tokens]
@@ -130,7 +157,8 @@ class Draw:
             columns.append(mx.cumprod(agrees)[:, None])
         # Ids are exact in f32, so all of it comes back in one read.
         self.table = mx.concatenate(columns, axis=1)  # [rows, ids + logprobs + stands]
-        mx.async_eval(self.table)
+        self.readback: _Readback | None = None
+        self.start = 0  # its first column in the readback
 
     def _choice(self, row: int, values: list[float]) -> Choice:
         if self._top is None:
@@ -139,18 +167,23 @@ class Draw:
         (token, logprob), *top = zip(map(int, ids), values[len(ids) :], strict=False)
         return Choice(token, self.logits[row], logprob, tuple(top))
 
-    def choices(self, table: list[list[float]]) -> list[Choice]:
+    def read(self) -> list[Choice]:
+        """The rows that stand."""
+        enqueue([self])
+        assert self.readback is not None
+        table = [row[self.start : self.start + self.table.shape[1]] for row in self.readback.rows]
         return [self._choice(row, values) for row, values in enumerate(table) if not self._is_draft or values[-1]]
 
-    def read(self) -> list[Choice]:
-        """The rows that stand. This is where the host waits for the device."""
-        return self.choices(cast(list[list[float]], self.table.tolist()))
 
-
-def read_together(draws: Sequence[Draw]) -> list[Choice]:
-    """One read for several draws of one row each."""
-    tables = cast(list[list[list[float]]], mx.stack([draw.table for draw in draws]).tolist())
-    return [draw.choices(table)[0] for draw, table in zip(draws, tables, strict=True)]
+def enqueue(draws: Sequence[Draw]) -> None:
+    """Set draws going on the device, if they are not yet, so that one read will bring them all back."""
+    if draws := [draw for draw in draws if draw.readback is None]:
+        readback = _Readback(mx.concatenate([draw.table for draw in draws], axis=1))
+        start = 0
+        for draw in draws:
+            draw.readback = readback
+            draw.start = start
+            start += draw.table.shape[1]
 
 
 class Sampler:
@@ -170,8 +203,8 @@ class Sampler:
         return (self._seed if self.sampling.seed is None else self.sampling.seed) + self._sample
 
     @property
-    def terms(self) -> object:
-        """A draw is out of date once this changes: a slider has moved, or a schema has begun to apply."""
+    def settings(self) -> object:
+        """All that a draw depends on and that can change in mid-reply."""
         return self.sampling, self.constraint and self.constraint.phase
 
     def choose(
@@ -191,12 +224,14 @@ class Sampler:
             history = mx.array(list(written), dtype=mx.uint32)
             history = history if unread is None else mx.concatenate([history, unread])
             counts = count_tokens(size, history, None if draft is None else mx.array(draft))
-        chances = mx.array([[uniform(self.seed, position + row)] for row in range(rows)])
-        return pick(*distribution(logits, self.sampling, counts), chances)
+        ids, weights = distribution(logits, self.sampling, counts)
+        if ids.shape[-1] == 1:
+            return ids
+        return gumbel_max(ids, weights, [noise(self.seed, position + row, size) for row in range(rows)])
 
     def draw(
         self, logits: mx.array, written: Sequence[int], unread: mx.array | None = None, draft: Draft | None = None
     ) -> Draw:
-        """`choose`, set going on the device with all that the host will want to read."""
+        """`choose`, with all that the host will want to read."""
         tokens = self.choose(logits, written, unread, draft)
-        return Draw(logits, tokens, self.top, None if draft is None else mx.array(draft))
+        return Draw(logits, tokens, self.top, None if draft is None else mx.array(draft), self.settings)

@@ -1,6 +1,6 @@
-"""What the decode loop asks of a drafter, and how long a draft is worth its cost.
+"""What the loop asks of a drafter, and how long a draft is worth its cost.
 
-The loop draws every token from the real model, keyed by position, and a draft survives only while it
+The loop draws every token from the real model, keyed by seed and position, and a draft survives only while it
 equals those draws. So a draft changes how many passes a reply takes, and never its text.
 """
 
@@ -58,7 +58,7 @@ class Drafter:
 
     def __init__(self, costs: Costs) -> None:
         self._costs = costs
-        self._since: float | None = None
+        self._since = 0.0
 
     def is_promising(self) -> bool:
         """Whether it is worth giving up the pipelined pass to ask for a draft."""
@@ -68,12 +68,13 @@ class Drafter:
         yield from ()
         return []
 
-    def time_pass(self, drafted: int, accepted: int) -> None:
-        """A pass has just been read."""
-        now = time.perf_counter()
-        if self._since is not None:
-            self._costs.record(drafted, now - self._since)
-        self._since = now
+    def start_clock(self) -> None:
+        self._since = time.perf_counter()
+
+    def time_pass(self, drafted: int, accepted: int, *, is_alone: bool) -> None:
+        """A pass has just been read. One that was shared says nothing of what a draft would save."""
+        if is_alone:
+            self._costs.record(drafted, time.perf_counter() - self._since)
 
     def observe(self, token: int) -> None:
         """See each token that is written."""

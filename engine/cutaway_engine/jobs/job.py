@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Generic, TypeVar, cast
 
 from ..events import Event, Token
@@ -23,7 +23,8 @@ class Job(Generic[Result]):
         self._error: Exception | None = None
         self._allowance: int | None = None  # tokens that a paused job may still give
         self._forgotten: set[str] = set()  # chats forgotten since it was submitted, whose caches it must not keep
-        self._wake: Callable[[], object] = bool
+        self._is_ending = False  # another job's step has ended its work
+        self._scheduler_waits: threading.Condition | None = None
 
     def stop(self) -> None:
         """End the job at its next step."""
@@ -66,6 +67,16 @@ class Job(Generic[Result]):
         for _ in self:
             pass
         return cast(Result, self._last)
+
+    @property
+    def _is_resting(self) -> bool:
+        """Paused, with no step left to take."""
+        return self._allowance == 0 and not self.stopped
+
+    def _wake(self) -> None:
+        if self._scheduler_waits:
+            with self._scheduler_waits:
+                self._scheduler_waits.notify()
 
     def _publish(self, event: Event) -> None:
         if isinstance(event, Token) and self._allowance:

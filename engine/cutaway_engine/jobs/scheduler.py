@@ -11,13 +11,12 @@ from .job import Job
 from .steps import POLL_SECONDS, Steps, Until
 
 UPKEEP_SECONDS = 2.0
-PATIENCE_SECONDS = 1.0  # how long guests may keep titles and indexing from their next step
 
 
 class Priority(IntEnum):
-    """Who waits for a job. Lower goes first, and jobs of one priority run in order of arrival."""
+    """Who waits for a job."""
 
-    QUICK = 0  # short steps, which may cut into a reply
+    QUICK = 0  # short steps, which go before all others
     PERSON = 1
     GUEST = 2
     READ_AHEAD = 3
@@ -25,21 +24,36 @@ class Priority(IntEnum):
     LIBRARY = 5
 
 
+# How the engine's time is divided among those that have work.
+SHARES = {
+    Priority.PERSON: 6,
+    Priority.GUEST: 3,
+    Priority.READ_AHEAD: 6,
+    Priority.BACKGROUND: 1,
+    Priority.LIBRARY: 1,
+}
+_IN_SPARE_TIME = (Priority.READ_AHEAD, Priority.LIBRARY)  # these get none while the person has work
+Account = tuple[object, ...]
+
+
 class Task:
     """The scheduler's side of a job: its steps, its owner's priority, and the model that it names."""
 
-    def __init__(self, job: Job[Any], steps: Steps, priority: Priority, model: int | None = None) -> None:
+    def __init__(
+        self, job: Job[Any], steps: Steps, priority: Priority, model: int | None = None, client: str = ""
+    ) -> None:
         """`model` is the number of a switch, as `ModelManager` counts them; None if it needs no chat model."""
         self.job = job
         self.steps = steps
         self.priority = priority
         self.model = model
-        self.stepped_at = time.monotonic()
+        # Time is divided among priorities, then among each one's clients, then among each client's jobs.
+        self.accounts: tuple[Account, ...] = ((priority,), (priority, client), (priority, client, id(self)))
         self.awaited: Until | None = None
         self._paused_since: float | None = None
 
     def can_step(self) -> bool:
-        paused = self.job._allowance == 0 and not self.job.stopped
+        paused = self.job._is_resting
         if self._paused_since is not None:
             self.job.paused_seconds += time.perf_counter() - self._paused_since
         self._paused_since = time.perf_counter() if paused else None
@@ -61,7 +75,6 @@ class Task:
             self.awaited = step
         elif step is not None:
             self.job._publish(step)
-        self.stepped_at = time.monotonic()
         return True
 
     def run_alone(self) -> None:
@@ -80,6 +93,7 @@ class Scheduler:
         self._tasks: list[Task] = []
         self._changed = threading.Condition()
         self._closing = False
+        self._ahead: dict[Account, float] = {}  # by how many seconds each has had more than its share
 
     def submit(self, task: Task) -> None:
         with self._changed:
@@ -89,11 +103,7 @@ class Scheduler:
             if Priority.QUICK < task.priority <= Priority.READ_AHEAD:
                 self.stop(lambda other: other.priority == Priority.READ_AHEAD)
             self._tasks.append(task)
-            task.job._wake = self._notify
-            self._changed.notify()
-
-    def _notify(self) -> None:
-        with self._changed:
+            task.job._scheduler_waits = self._changed
             self._changed.notify()
 
     def stop(self, chosen: Callable[[Task], bool]) -> None:
@@ -119,14 +129,37 @@ class Scheduler:
             self.stop(lambda _: True)
             self._changed.notify()
 
+    def _least_served(self, tasks: list[Task], level: int) -> list[Task]:
+        """The tasks of the account that has had the least. A newcomer starts level with that one."""
+        ahead = {task.accounts[level]: self._ahead.get(task.accounts[level], 0.0) for task in tasks}
+        chosen = min(ahead, key=ahead.__getitem__)
+        self._ahead |= {account: seconds - ahead[chosen] for account, seconds in ahead.items()}
+        return [task for task in tasks if task.accounts[level] == chosen]
+
     def _next(self) -> Task | None:
-        ready = [task for task in self._tasks if task.can_step()]
-        first = min(ready, key=lambda task: (not task.job.stopped, task.priority), default=None)
-        if first is None or first.job.stopped or first.priority != Priority.GUEST:
-            return first
-        # Guests can keep the queue full for hours, so the work behind them gets a step now and then.
-        behind = min((task for task in ready if task.priority > Priority.READ_AHEAD), key=_rank, default=None)
-        return behind if behind and time.monotonic() - behind.stepped_at > PATIENCE_SECONDS else first
+        ready = sorted((task for task in self._tasks if task.can_step()), key=lambda task: task.priority)
+        if ending := [task for task in ready if task.job.stopped or task.job._is_ending]:
+            return ending[0]
+        if not ready or ready[0].priority == Priority.QUICK:
+            return next(iter(ready), None)
+        if ready[0].priority == Priority.PERSON:
+            ready = [task for task in ready if task.priority not in _IN_SPARE_TIME]
+        for level in range(3):
+            ready = self._least_served(ready, level)
+        return ready[0]
+
+    def _step(self, task: Task) -> None:
+        started = time.perf_counter()
+        goes_on = task.step()
+        seconds = time.perf_counter() - started
+        for account in task.accounts if task.priority in SHARES else ():
+            self._ahead[account] = self._ahead.get(account, 0.0) + seconds / SHARES[task.priority]
+        if not goes_on:
+            with self._changed:
+                self._tasks.remove(task)
+                # A priority's account stays, or a stream of short jobs would never pay.
+                in_use = {account for other in self._tasks for account in other.accounts}
+                self._ahead = {key: lead for key, lead in self._ahead.items() if key in in_use or len(key) == 1}
 
     def _keep_up(self) -> None:
         try:
@@ -143,13 +176,8 @@ class Scheduler:
                 if (task := self._next()) is None:
                     polling = any(other.awaited for other in self._tasks)
                     self._changed.wait(POLL_SECONDS if polling else upkeep_at - time.monotonic())
-            if task and not task.step():
-                with self._changed:
-                    self._tasks.remove(task)
+            if task:
+                self._step(task)
             if time.monotonic() >= upkeep_at:
                 self._keep_up()
                 upkeep_at = time.monotonic() + UPKEEP_SECONDS
-
-
-def _rank(task: Task) -> Priority:
-    return task.priority

@@ -77,12 +77,20 @@ def interruptible(items: Iterator[Item], stopped: Callable[[], bool]) -> Iterato
         raise InterruptedError
 
 
-def until_stopped(steps: Iterator[Step], job: Job[Any]) -> Steps:
-    if not job.stopped:
-        for step in steps:
-            yield step
-            if job.stopped:
-                return
+def until(is_over: Callable[[], bool], steps: Generator[Step, None, Item]) -> Generator[Step, None, Item | None]:
+    """The steps and what they return; or None, if `is_over` between two of them."""
+    while not is_over():
+        try:
+            step = next(steps)
+        except StopIteration as end:
+            result: Item = end.value
+            return result
+        yield step
+    return None
+
+
+def until_stopped(steps: Generator[Step, None, Item], job: Job[Any]) -> Generator[Step, None, Item | None]:
+    return until(lambda: job.stopped, steps)
 
 
 def supervised(steps: Iterator[Step]) -> Steps:

@@ -1,13 +1,14 @@
 """One pass through an mlx-lm architecture."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_flatten
 
+from ..cache.probe import Keep
 from ..vision.encoder import MultimodalInput, VisionEncoder
 from .mlx_lm_compat import hooks, patches
 
@@ -60,31 +61,33 @@ class ForwardPass:
         )
         return logits
 
+    @contextmanager
+    def _only_last(self, rows: int, keep: Keep | None) -> Iterator[None]:
+        last_rows = self._last_rows
+        if last_rows is None:
+            yield
+            return
+        last_rows.rows = rows
+        last_rows.keep = keep if self.keeps_hidden else None
+        try:
+            yield
+        finally:
+            last_rows.rows = 0
+            last_rows.keep = None
+
     def __call__(
-        self,
-        tokens: mx.array | MultimodalInput,
-        caches: list[Any],
-        rows: int,
-        keep: Callable[[mx.array], object] = id,
+        self, tokens: mx.array | MultimodalInput, caches: list[Any], rows: int, keep: Keep | None = None
     ) -> mx.array:
         """The logits after each of the last `rows` tokens, in f32. Lazy: unused logits cost nothing."""
-        # tokens: [count]; the result: [rows, vocabulary]; `keep` may be given the last hidden states: [count, width]
-        if self._last_rows is None:
-            logits = self._run(tokens, caches)
-        else:
-            self._last_rows.rows = rows
-            self._last_rows.keep = keep if self.keeps_hidden else None
-            try:
-                logits = self._run(tokens, caches)
-            finally:
-                self._last_rows.rows = 0
-                self._last_rows.keep = None
-        return logits[0, -rows:].astype(mx.float32)
+        # tokens: [count]; the result: [rows, vocabulary]
+        with self._only_last(rows, keep):
+            return self._run(tokens, caches)[0, -rows:].astype(mx.float32)
 
-    def batch(self, tokens: mx.array, caches: list[Any]) -> mx.array:
-        """One token of each of several replies."""
-        # tokens: [replies]; the result: [replies, vocabulary]
-        logits: mx.array = self.module(tokens[:, None], cache=caches)
+    def batch(self, tokens: mx.array, caches: list[Any], keep: Keep | None = None) -> mx.array:
+        """One token of each of several sequences."""
+        # tokens: [sequences]; the result: [sequences, vocabulary]
+        with self._only_last(1, keep):
+            logits: mx.array = self.module(tokens[:, None], cache=caches)
         return logits[:, -1].astype(mx.float32)
 
 

@@ -13,7 +13,7 @@ from ..cache import folder as cache_folder
 from ..errors import ModelError
 from ..events import Loading
 from ..jobs.job import Job
-from ..jobs.scheduler import Scheduler
+from ..jobs.scheduler import Priority, Scheduler, Task
 from ..jobs.steps import Step, Steps, Until, until_stopped
 from ..request import ModelOptions
 from .installed import Library, is_head
@@ -93,10 +93,21 @@ class ModelManager:
         """Load a model in place of the current one; with None, only unload."""
         try:
             yield from until_stopped(self.after(number - 1), job)
+            yield from until_stopped(self._after_the_persons_work(number), job)
             steps = self._load(number, options, fetch) if options else self._evict(number)
             yield from until_stopped(steps, job)
         finally:
             self._unfinished.remove(number)
+
+    def _after_the_persons_work(self, switch: int) -> Steps:
+        """What the person asked of the present model before this switch is finished first, unless it is paused."""
+
+        def is_earlier(task: Task) -> bool:
+            names_present_model = task.model is not None and task.model < switch
+            return names_present_model and task.priority <= Priority.PERSON and not task.job._is_resting
+
+        if self._scheduler.has(is_earlier):
+            yield Until(lambda: not self._scheduler.has(is_earlier))
 
     def _evict(self, switch: int) -> Steps:
         self._scheduler.stop(lambda task: task.model is not None and task.model < switch)
@@ -105,7 +116,7 @@ class ModelManager:
 
     def _unload(self) -> None:
         if self.resident:
-            self.resident.pool.close()
+            self.resident.prefix_cache.close()
             self.resident = None
             self._wired_at = None
             gc.collect()
@@ -154,7 +165,7 @@ class ModelManager:
 
     def forget(self, chat: str) -> Steps:
         if self.resident:
-            self.resident.pool.forget(chat)
+            self.resident.forget(chat)
         if self._cache_dir:
             cache_folder.forget(self._cache_dir, chat)
         yield None
@@ -171,7 +182,7 @@ class ModelManager:
 
     def tend(self) -> None:
         if self.resident:
-            self.resident.pool.tend()
+            self.resident.tend()
             self._unwire_if_idle()
         if self._encoder and time.monotonic() - self._encoder.used_at > _ENCODER_IDLE_SECONDS:
             self._encoder = None

@@ -8,17 +8,22 @@ from pathlib import Path
 import mlx.core as mx
 
 from .. import device
+from ..cache.admission import Admission
 from ..cache.disk import DiskCache
+from ..cache.entry import CacheEntry
 from ..cache.kv_cache import KVCache
 from ..cache.planner import Planner, pinned_tokens
-from ..cache.pool import CachePool
+from ..cache.prefix_cache import PrefixCache
+from ..cache.window import Window
 from ..errors import ModelError, RequestError
-from ..events import CacheSize, Loaded, PictureTokens, Room
+from ..events import CacheSize, CacheUse, Loaded, MemoryUse, PictureTokens, Room
 from ..jobs.steps import Steps
 from ..picture import Picture
 from ..request import ModelOptions, Request
 from .head import PredictionHead
 from .load import Model, recommended_sampling
+
+_MOST_FOCUSED = 16  # chats. Each keeps a row of logits
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +57,7 @@ def _without_earlier_pictures(request: Request) -> Request:
     return replace(request, messages=tuple(messages))
 
 
-def _make_pool(models: list[Model], head_bytes: int, disk: DiskCache | None) -> CachePool:
+def _make_admission(cache: PrefixCache, models: list[Model], head_bytes: int) -> Admission:
     model = models[0]
     size = CacheSize(
         per_token=sum(part.forecast.cache.per_token for part in models),
@@ -64,14 +69,13 @@ def _make_pool(models: list[Model], head_bytes: int, disk: DiskCache | None) -> 
         - sum(part.forecast.total(model.window) for part in models),
         0,
     )
-    # The chats that stay warm get one window's worth, and a quarter of what is left over.
+    # The budget is one window's worth, and a quarter of what is left over.
     budget = size.at(model.window) + spare // 4
-    limit = max(size.at(model.window) + spare, size.at(model.max_window))
-    return CachePool(lambda: KVCache(model.forward, model.layout, model.window), size, budget, limit, disk)
+    return Admission(cache, size, budget, limit_bytes=size.at(model.window) + spare)
 
 
 class ResidentModel:
-    """Owns the loaded model, its draft model, and the pool of their caches."""
+    """Owns the loaded model, its draft model, and their caches."""
 
     def __init__(
         self,
@@ -93,11 +97,11 @@ class ResidentModel:
                 f"{options.draft_model} has another vocabulary than {options.model}, so it cannot draft for it. "
                 "Choose a smaller model of the same family."
             )
-        self.written: Focus | None = None  # the token that the person's reply got last
+        self.written: dict[str | None, Focus] = {}  # the last token of the person's latest chats, the latest last
         self.inspected: Focus | None = None
-        self.pool = _make_pool(
-            models, head_bytes, DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None
-        )
+        disk = DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None
+        self.prefix_cache = PrefixCache(lambda: KVCache(model.forward, model.layout, model.window), disk)
+        self.admission = _make_admission(self.prefix_cache, models, head_bytes)
         weights = head_bytes + sum(part.forecast.weights for part in models)
         self.resident_bytes = weights + sum(part.forecast.cache.at(model.window) for part in models)
         machine = device.detect_device()
@@ -133,8 +137,8 @@ class ResidentModel:
         tower = self.info.tower_bytes
         forecast = replace(self.model.forecast, weights=self.model.forecast.weights + tower)
         forecast.require(f"With its vision tower, {self.info.model}", self.info.memory_bytes, self.model.window)
-        self.pool.limit_bytes = max(self.pool.limit_bytes - tower, forecast.cache.at(self.model.window))
-        self.pool.budget_bytes = min(self.pool.budget_bytes, self.pool.limit_bytes)
+        self.admission.limit_bytes = max(self.admission.limit_bytes - tower, forecast.cache.at(self.model.window))
+        self.admission.budget_bytes = min(self.admission.budget_bytes, self.admission.limit_bytes)
         self.resident_bytes += tower
         self._has_seen = True
 
@@ -154,8 +158,8 @@ class ResidentModel:
 
     def measure(self, request: Request) -> Steps:
         planner = self.planner(replace(request, resume=False))
-        yield from planner.survey(self.pool.peek(planner))
-        old = self.pool.peek(planner)
+        old = self.prefix_cache.peek(planner)
+        yield from planner.survey(old)
         window = planner.unrotated(old)
         rotated = window
         with suppress(RequestError):  # a message that is too long is still measured
@@ -170,6 +174,60 @@ class ResidentModel:
             first_kept=rotated.first_kept,
             kept=rotated.used,
         )
+
+    @property
+    def _tower_bytes(self) -> int:
+        vision = self.model.forward.vision
+        return vision.loaded_bytes if vision else 0
+
+    def _use(self, window: Window, read: int, entry: CacheEntry | None) -> CacheUse:
+        pinned, turns = window.shares(read)
+        return CacheUse(
+            window=window.size,
+            pinned=pinned,
+            turns=turns,
+            evicted=window.total - window.used,
+            first_kept=window.first_kept,
+            cache_bytes=entry.kv_cache.nbytes if entry else 0,
+            full_bytes=self.model.forecast.cache.at(window.size),
+            other_bytes=sum(other.kept_bytes for other in self.prefix_cache.warm if other is not entry),
+            tower_bytes=self._tower_bytes,
+        )
+
+    def use_of(self, entry: CacheEntry) -> CacheUse:
+        return self._use(entry.window, len(entry.kv_cache), entry)
+
+    def cache_use(self, request: Request) -> Steps:
+        planner = self.planner(request)
+        cache = self.prefix_cache
+        yield from planner.survey(cache.peek(planner))
+        entry = cache.in_memory(planner)
+        saved = None if entry else cache.on_disk(planner)
+        old, read = (entry.window, len(entry.kv_cache)) if entry else saved or (Window(size=0), 0)
+        plan = planner.plan(old)
+        found = plan.found(read, shifts=self.model.layout.shifts)
+        use = self._use(plan.window, found, entry)
+        yield replace(use, source=("memory" if entry else "disk") if found else None)
+
+    def memory(self) -> MemoryUse:
+        admission = self.admission
+        return MemoryUse(
+            holders=tuple(admission.holders()), tower_bytes=self._tower_bytes, budget_bytes=admission.budget_bytes
+        )
+
+    def focus_on(self, chat: str | None, focus: Focus) -> None:
+        self.written.pop(chat, None)
+        self.written[chat] = focus
+        if len(self.written) > _MOST_FOCUSED:
+            del self.written[next(iter(self.written))]
+
+    def forget(self, chat: str) -> None:
+        self.written.pop(chat, None)
+        self.prefix_cache.forget(chat)
+
+    def tend(self) -> None:
+        self.prefix_cache.save_resting()
+        self.admission.trim()
 
     def count_pictures(self, pictures: Sequence[Picture]) -> PictureTokens:
         return PictureTokens(each=tuple(map(self.model.template.picture_tokens, pictures)))

@@ -7,7 +7,7 @@ import pytest
 
 from cutaway_engine import EngineError, Sampling
 from cutaway_engine.analysis import bench, peers
-from cutaway_engine.generation.decode import Decoder
+from cutaway_engine.generation import loop
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_all_take_turns_on_the_same_sizes_and_nothing_is_drafted(start, tiny_mod
     engine = start(tiny_model(), draft_model=str(tiny_model(seed=1)))
     for module, name in ((bench, "_ours"), (peers, "mlx_lm"), (peers, "llama_cpp")):
         note(module, name)
-    monkeypatch.setattr(Decoder, "_verify", None)
+    monkeypatch.setattr(loop, "_verify", None)
     result = engine.bench(128, 8, 2, sampling=Sampling(top_k=5), gguf=tmp_path / "q4.gguf").result()
     timed = calls[2:]  # after each has warmed up
     first_round = ["mlx_lm", "_ours", "mlx_lm", "_ours", "llama_cpp"]

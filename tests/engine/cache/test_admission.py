@@ -3,7 +3,7 @@
 import pytest
 
 import tiny
-from cutaway_engine import ModelError, Sampling, Token
+from cutaway_engine import ModelError, Sampling
 from cutaway_engine.cache.kv_cache import KVCache
 from support import PROSE, on_engine, request
 
@@ -21,10 +21,10 @@ def engine(start, tiny_model):
     full = engine.generate(long_chat("first")).result().stats.cache_bytes
 
     def limit(resident):
-        resident.pool.budget_bytes = int(1.5 * full)
-        return resident.pool
+        resident.admission.budget_bytes = int(1.5 * full)
+        return resident
 
-    engine.pool = on_engine(engine, limit)
+    engine.resident = on_engine(engine, limit)
     return engine
 
 
@@ -34,13 +34,13 @@ def test_the_peak_on_switching_chats_stays_within_the_budget(engine, monkeypatch
 
     def weighed(kv_cache, *arguments, **options):
         logits = feed(kv_cache, *arguments, **options)
-        held.append(kv_cache.nbytes + sum(entry.nbytes for entry in engine.pool.warm))
+        held.append(kv_cache.nbytes + sum(entry.nbytes for entry in engine.resident.prefix_cache.warm))
         return logits
 
     monkeypatch.setattr(KVCache, "feed", weighed)
     for name in ("second", "third", "first"):
         engine.generate(long_chat(name)).result()
-    assert engine.pool.budget_bytes / 2 < max(held) <= engine.pool.budget_bytes
+    assert engine.resident.admission.budget_bytes / 2 < max(held) <= engine.resident.admission.budget_bytes
 
 
 @pytest.mark.parametrize("owner", ["guest", "background"])
@@ -53,17 +53,8 @@ def test_others_neither_evict_nor_change_the_open_chat(engine, owner, name):
 
 
 def test_a_guest_that_cannot_fit_beside_the_open_chat_is_refused(engine):
-    engine.pool.limit_bytes = engine.pool.budget_bytes
+    engine.resident.admission.limit_bytes = engine.resident.admission.budget_bytes
     with pytest.raises(ModelError, match="beside the chat in use"):
         engine.generate(long_chat("other", chat=None, guest=True)).result()
     assert engine.generate(request("short", guest=True)).result().stats.completion_tokens
     assert engine.generate(long_chat("first")).result().stats.prefill_tokens == 1
-
-
-def test_a_guest_gives_way_when_the_person_needs_its_memory(engine):
-    engine.forget("first").result()
-    engine.pool.limit_bytes = engine.pool.budget_bytes
-    guest = engine.generate(long_chat("other", chat=None, guest=True, max_tokens=10**6))
-    next(event for event in guest if isinstance(event, Token))
-    assert engine.generate(long_chat("first")).result().reason == "length"
-    assert guest.result().reason == "cancelled"

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import tiny
 from cutaway_engine import Finished, Job, Message, Request, Sampling, TooLongError
 from cutaway_engine.generation.generate import generate
+from cutaway_engine.generation.loop import Loop
 from support import on_engine, resident, tokens_of
 
 WINDOW = 200
@@ -20,13 +21,13 @@ ACTIONS = st.tuples(
 
 
 def cool(engine):
-    on_engine(engine, lambda loaded: loaded.pool.warm.clear())
+    on_engine(engine, lambda loaded: loaded.prefix_cache.warm.clear())
 
 
 def stop_after(engine, request, steps):
     def run(loaded):
         job, finished = Job(), None
-        for count, event in enumerate(generate(loaded, request, job)):
+        for count, event in enumerate(generate(loaded, Loop(), request, job)):
             finished = event if isinstance(event, Finished) else finished
             if count == steps:
                 job.stop()

@@ -8,7 +8,7 @@ import pytest
 
 import tiny
 from cutaway_engine import Engine, ModelOptions, Sampling
-from cutaway_engine.cache import blocks, disk, folder, pool
+from cutaway_engine.cache import blocks, disk, folder, prefix_cache
 from cutaway_engine.jobs import scheduler
 from support import PROSE, on_engine, request
 
@@ -22,7 +22,7 @@ def caches(tmp_path):
 
 def save(engine):
     """Everything warm goes to disk, and only there."""
-    on_engine(engine, lambda loaded: (loaded.pool._shed(0, []), loaded.pool.disk.wait()))
+    on_engine(engine, lambda loaded: (loaded.prefix_cache.evict(0), loaded.prefix_cache.disk.wait()))
 
 
 def saved(start, model, caches):
@@ -50,7 +50,7 @@ def test_one_flipped_bit_in_any_file_discards_the_cache(start, tiny_model, cache
         if file:
             (chat / file.name).write_bytes(flipped(file.read_bytes(), chance.randrange(8 * file.stat().st_size)))
         finished = engine.generate(ASKED).result()
-        on_engine(engine, lambda loaded: loaded.pool.disk.wait())
+        on_engine(engine, lambda loaded: loaded.prefix_cache.disk.wait())
         assert (finished.text, finished.stats.reused_from, chat.exists()) == (
             text,
             None if file else "disk",
@@ -136,7 +136,7 @@ def test_a_cache_that_another_engine_is_writing_is_no_stray(start, tiny_model, c
     engine = start(tiny_model(), caches)
     engine.generate(ASKED).result()
     monkeypatch.setattr(blocks, "write_file", slowly)
-    on_engine(engine, lambda loaded: loaded.pool._shed(0, []))
+    on_engine(engine, lambda loaded: loaded.prefix_cache.evict(0))
     assert writing.wait(60)
     with Engine(tmp_path / "models", cache_dir=caches) as other, monkeypatch.context() as patch:
         patch.setattr(folder.time, "sleep", lambda seconds: (swept.set(), sleep(seconds)))  # it waits for the lock
@@ -148,7 +148,12 @@ def test_a_cache_that_another_engine_is_writing_is_no_stray(start, tiny_model, c
 @pytest.mark.timeout(60)
 @pytest.mark.parametrize(
     ("owner", "name"),
-    [(pool.CachePool, "tend"), (blocks, "changes"), (blocks, "write_file"), (disk.DiskCache, "_tidy")],
+    [
+        (prefix_cache.PrefixCache, "save_resting"),
+        (blocks, "changes"),
+        (blocks, "write_file"),
+        (disk.DiskCache, "_tidy"),
+    ],
 )
 def test_no_error_in_upkeep_or_in_writing_stops_the_engine(start, tiny_model, caches, monkeypatch, owner, name):
     failed = threading.Event()
@@ -158,7 +163,7 @@ def test_no_error_in_upkeep_or_in_writing_stops_the_engine(start, tiny_model, ca
         raise ZeroDivisionError
 
     monkeypatch.setattr(scheduler, "UPKEEP_SECONDS", 0.01)
-    monkeypatch.setattr(pool, "SAVE_AFTER_IDLE_SECONDS", 0)
+    monkeypatch.setattr(prefix_cache, "SAVE_AFTER_IDLE_SECONDS", 0)
     engine = start(tiny_model(), caches)
     monkeypatch.setattr(owner, name, fail)
     text = engine.generate(ASKED).result().text

@@ -7,7 +7,7 @@ import pytest
 
 import tiny
 from cutaway_engine import Engine, EngineError, ModelOptions, Prefill, Sampling, Token
-from cutaway_engine.cache import folder, pool
+from cutaway_engine.cache import folder
 from support import PROSE, on_engine, request
 
 LETTERS = Sampling(temperature=0, logit_bias=tiny.LETTERS)
@@ -54,12 +54,12 @@ def test_guests_share_among_themselves_and_not_with_the_person(start, tiny_model
 
 def test_the_number_of_the_persons_chats_takes_no_guests_place(start, tiny_model):
     engine = start(tiny_model())
-    for number in range(pool.MOST_WARM + 2):
+    for number in range(10):
         engine.generate(request("q", chat=str(number), max_tokens=1)).result()
     reused(engine, guest=True)
     engine.generate(request("another", guest=True)).result()
     assert reused(engine, guest=True) > 200
-    assert on_engine(engine, lambda loaded: len(loaded.pool.warm)) == pool.MOST_WARM + 2
+    assert on_engine(engine, lambda loaded: len(loaded.prefix_cache.warm)) == 10
 
 
 def test_a_private_chats_cache_serves_only_that_chat_and_its_checks(start, tiny_model):
@@ -87,7 +87,7 @@ def test_no_earlier_job_brings_a_forgotten_chat_back(start, tiny_model, tmp_path
     assert reused(engine, chat="gone", background=True) < 10
     job.resume()
     assert job.result().reason == "length"
-    assert "gone" not in on_engine(engine, lambda loaded: [entry.name for entry in loaded.pool.warm])
+    assert "gone" not in on_engine(engine, lambda loaded: [entry.name for entry in loaded.prefix_cache.warm])
     engine.unload().result()
     assert not list(tmp_path.glob("caches/*/*"))
 

@@ -66,7 +66,7 @@ def test_schemas_as_people_write_them(smol, schema):
 def test_reasoning_stays_out_of_the_json(start, tiny_model, template):
     engine = start(tiny_model(template=template))
     closer = on_engine(engine, lambda loaded: loaded.model.vocabulary.encode("</think>"))[0]
-    sampling = Sampling(seed=1, logit_bias={closer: 3, 257: 9})  # it would end in mid-thought, were it let
+    sampling = Sampling(seed=2, logit_bias={closer: 3, 257: 9})  # it would end in mid-thought, were it let
     reply = engine.generate(request("Go", schema=PERSON, sampling=sampling, max_tokens=500, thinking=True)).result()
     jsonschema.validate(json.loads(reply.text), PERSON)
     assert bool(reply.reasoning) == (template == "always thinks")

@@ -11,7 +11,7 @@ from mlx_lm.models.cache import make_prompt_cache
 
 import tiny
 from catalogue_shapes import CONFIGS
-from cutaway_engine import Prefill, Sampling, Token
+from cutaway_engine import Prefill, Sampling
 from cutaway_engine.cache.kv_cache import KVCache
 from cutaway_engine.cache.probe import Layout
 from cutaway_engine.generation.sampling import Sampler
@@ -80,8 +80,8 @@ def nodes_of_mlx_lms_pass(loaded):
     ("options", "added"),
     [
         ({}, 4),
-        ({"sampling": WINDOWS, "top_logprobs": 5}, 51),
-        ({"sampling": PENALISED}, 52),
+        ({"sampling": WINDOWS, "top_logprobs": 5}, 48),
+        ({"sampling": PENALISED}, 49),
     ],
     ids=["greedy", "the window's", "penalised"],
 )
@@ -132,7 +132,7 @@ def test_prefill_goes_in_whole_tiles(start, tiny_model, monkeypatch, architectur
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)
 def test_decode_never_expands_a_quantised_cache(start, tiny_model, architecture):
     engine = start(tiny_model(architecture), kv_bits=8)
-    assert any(isinstance(event, Token) for event in engine.generate(request("word " * 120)))
+    engine.generate(request("word " * 120)).result()
 
     def largest_expansion(loaded):
         sizes = []
@@ -144,7 +144,7 @@ def test_decode_never_expands_a_quantised_cache(start, tiny_model, architecture)
 
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(mx, "dequantize", dequantize)
-            logits = loaded.pool.warm[0].kv_cache.feed([5])
+            logits = loaded.prefix_cache.warm[0].kv_cache.feed([5])
         return len(sizes), nodes(logits, *sizes) - nodes(logits)
 
     expansions, nodes_left_out = on_engine(engine, largest_expansion)

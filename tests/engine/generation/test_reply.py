@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tiny
-from cutaway_engine import Engine, Message, ModelError, Prefill, Request, RequestError, Sampling, Token
+from cutaway_engine import Engine, Job, Message, ModelError, Prefill, Request, RequestError, Sampling, Token
 from cutaway_engine.generation import prefill
 from cutaway_engine.models.forward import ForwardPass
 from support import GREEDY, PROSE, Conversation, ids_of, plain_logprobs, request, resident, tokens_of
@@ -179,20 +179,15 @@ def test_a_seed_repeats_a_reply(start, tiny_model):
 
 def test_new_sampling_values_take_effect_on_the_next_token(start, tiny_model, monkeypatch):
     engine = start(tiny_model(), speculate=False)
-    jobs, submit = [], engine._jobs.scheduler.submit
-    monkeypatch.setattr(engine._jobs.scheduler, "submit", lambda task: submit(steer(task)))
+    tokens, publish = [], Job._publish
 
-    def steer(task):
-        def steps(inner):
-            for event in inner:
-                jobs.extend([event] if isinstance(event, Token) else [])
-                if len(jobs) == 4:
-                    task.job.set_sampling(Sampling(logit_bias={65: 100}))
-                yield event
+    def steer(job, event):
+        tokens.extend([event] if isinstance(event, Token) else [])
+        if len(tokens) == 4:
+            job.set_sampling(Sampling(logit_bias={65: 100}))
+        publish(job, event)
 
-        task.steps = steps(task.steps)
-        return task
-
+    monkeypatch.setattr(Job, "_publish", steer)
     assert ids_of(engine.generate(request("q", sampling=Sampling(logit_bias={64: 100})))) == [64] * 4 + [65] * 4
 
 

@@ -12,7 +12,8 @@ LOGITS = [3.0, 1.9, 1.3, 0.7]
 
 def percentages(logits, written=None, **controls):
     written = None if written is None else count_tokens(len(logits), mx.array(written))
-    ids, shares = distribution(mx.array(logits), Sampling(**controls), written)
+    ids, weights = distribution(mx.array(logits), Sampling(**controls), written)
+    shares = weights / weights.sum()
     return {i: round(100 * share, 1) for i, share in zip(ids.tolist(), shares.tolist(), strict=True) if share}
 
 
@@ -59,6 +60,22 @@ def test_draws_follow_the_distribution():
     counts = np.bincount(draws, minlength=4)
     assert counts[3] == 0
     assert ((counts[:3] - expected) ** 2 / expected).sum() < 13.8  # chi-squared, 2 degrees, p = 0.001
+
+
+def test_draws_at_later_positions_are_fair_and_independent():
+    sampler = Sampler(Sampling(), 3)
+    rows = mx.broadcast_to(mx.array([0.0, 0.0, 0.0]), (2700, 3))
+    draws = np.array(sampler.choose(rows, [], draft=[0] * 2699))[:, 0]
+    pairs = np.bincount(3 * draws[::2] + draws[1::2], minlength=9)
+    assert ((pairs - 150) ** 2 / 150).sum() < 26.1  # chi-squared, 8 degrees, p = 0.001
+
+
+def test_two_tokens_that_swap_places_by_rounding_seldom_change_a_draw():
+    def draws(logits):
+        rows = mx.broadcast_to(mx.array(logits), (300, 4))
+        return np.array(Sampler(Sampling(top_k=3), 0).choose(rows, [], draft=[0] * 299))
+
+    assert (draws([1.0, 1.01, 0.0, -9]) == draws([1.01, 1.0, 0.0, -9])).mean() > 0.97
 
 
 @pytest.mark.parametrize(

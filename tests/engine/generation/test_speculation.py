@@ -110,7 +110,8 @@ def test_a_reply_that_ends_inside_a_draft_leaves_its_own_tokens_in_the_cache(
     script(engine, text)
     engine.generate(request("one two three four five six seven", max_tokens=60, stop=("five",))).result()
     held, wanted = on_engine(
-        engine, lambda loaded: (loaded.pool.warm[0].kv_cache.tokens, loaded.pool.warm[0].window.tokens())
+        engine,
+        lambda loaded: (loaded.prefix_cache.warm[0].kv_cache.tokens, loaded.prefix_cache.warm[0].window.tokens()),
     )
     assert held in (wanted, wanted[:-1])
 

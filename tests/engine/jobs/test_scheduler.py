@@ -1,10 +1,13 @@
 import time
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
 from cutaway_engine import EngineError, Eviction, Job
 from cutaway_engine.jobs.scheduler import Priority, Scheduler, Task
+
+PERSON, GUEST = Priority.PERSON, Priority.GUEST
 
 
 def run(scheduler, specs, log):
@@ -34,12 +37,40 @@ def run(scheduler, specs, log):
     return jobs
 
 
-def test_priority_then_arrival():
-    log = []
-    specs = [("title", Priority.BACKGROUND, [("reply", Priority.PERSON), ("next", Priority.PERSON)])]
-    jobs = run(Scheduler(lambda: None), specs, log)
-    assert log == ["title0", "reply0", "reply1", "next0", "next1", "title1"]
-    assert [event.tokens for event in jobs["reply"]] == [0, 1]
+def shares(monkeypatch, specs, steps=600):
+    """Each job's part of the engine's time, on a clock that only its steps move."""
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(
+        "cutaway_engine.jobs.scheduler.time", SimpleNamespace(perf_counter=lambda: clock.now, monotonic=lambda: 0)
+    )
+    scheduler, taken = Scheduler(lambda: None), []
+
+    def work(number, seconds):
+        while len(taken) < steps:
+            taken.append((number, seconds))
+            clock.now += seconds
+            yield None
+        scheduler.close()
+
+    for number, (priority, client, seconds) in enumerate(specs):
+        scheduler.submit(Task(Job(), work(number, seconds), priority, client=client))
+    scheduler.run()
+    return [sum(cost for who, cost in taken if who == number) / clock.now for number in range(len(specs))]
+
+
+@pytest.mark.parametrize(
+    ("specs", "expected"),
+    [
+        ([(PERSON, "", 1), *[(GUEST, name, 5) for name in "abc"]], [2 / 3, 1 / 9, 1 / 9, 1 / 9]),
+        ([(GUEST, "a", 1), (GUEST, "a", 1), (GUEST, "b", 4)], [1 / 4, 1 / 4, 1 / 2]),
+        ([(PERSON, "", 1), (Priority.BACKGROUND, "", 1), (Priority.LIBRARY, "", 1)], [6 / 7, 1 / 7, 0]),
+        ([(GUEST, "", 1), (Priority.LIBRARY, "", 1)], [3 / 4, 1 / 4]),
+        ([(PERSON, "", 1), (Priority.QUICK, "", 1)], [0, 1]),
+    ],
+    ids=["the person first", "programs take turns", "indexing waits", "guests starve nobody", "quick steps cut in"],
+)
+def test_time_is_divided_by_owner_then_by_client(monkeypatch, specs, expected):
+    assert shares(monkeypatch, specs) == pytest.approx(expected, abs=0.02)
 
 
 def test_reading_ahead_winds_up_before_real_work_starts():
@@ -77,7 +108,6 @@ def test_every_call_of_result_gives_the_same(fails):
 
 def test_a_busy_queue_starves_neither_upkeep_nor_the_work_behind_guests(monkeypatch):
     monkeypatch.setattr("cutaway_engine.jobs.scheduler.UPKEEP_SECONDS", 0.01)
-    monkeypatch.setattr("cutaway_engine.jobs.scheduler.PATIENCE_SECONDS", 0.01)
     done = set()
 
     def guest():  # never idle, until both have had their turn

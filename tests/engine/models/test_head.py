@@ -71,7 +71,7 @@ def test_each_draft_begins_as_an_independent_head_says(start, tiny_model, tmp_pa
     seen = {}
 
     def logits(self, hidden, own=PredictionHead.logits):
-        seen.setdefault(len(engine._jobs.models.resident.pool._leases[0].entry.kv_cache), np.array(hidden[0]))
+        seen.setdefault(len(engine._jobs.models.resident.admission.leases[0].entry.kv_cache), np.array(hidden[0]))
         return own(self, hidden)
 
     monkeypatch.setattr(PredictionHead, "logits", logits)

@@ -45,7 +45,9 @@ def logprobs(engine, request):
 def held(engine):
     return on_engine(
         engine,
-        lambda loaded: [key_in(token) for token in loaded.pool.warm[-1].kv_cache.tokens if is_picture(token)],
+        lambda loaded: [
+            key_in(token) for token in loaded.prefix_cache.warm[-1].kv_cache.tokens if is_picture(token)
+        ],
     )
 
 

@@ -32,7 +32,7 @@ class LastRows(nn.Module):  # type: ignore[misc]
         if self.keep is None:
             return self.norm(hidden[:, -self.rows :] if hidden.ndim == 3 else hidden)
         hidden = self.norm(hidden)
-        self.keep(hidden[0])
+        self.keep(hidden)
         return hidden[:, -self.rows :]
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import tiny
 from cutaway_engine import Engine, Message, ModelOptions, Request, device
-from cutaway_engine.cache import disk, pool
+from cutaway_engine.cache import disk, prefix_cache
 from support import GREEDY, Conversation, on_engine, request, resident, write_adapter
 
 LETTERS = replace(GREEDY, logit_bias=tiny.LETTERS)
@@ -36,9 +36,11 @@ def test_several_chats_stay_warm_and_share_their_opening(start, tiny_model, name
 def test_chats_over_the_budget_go_to_disk(start, tiny_model, tmp_path):
     engine = start(tiny_model(), cache_dir=tmp_path / "caches")
     first = begin(engine, "owls")
-    on_engine(engine, lambda loaded: setattr(loaded.pool, "budget_bytes", loaded.pool.warm[0].nbytes))
+    on_engine(engine, lambda loaded: setattr(loaded.admission, "budget_bytes", loaded.prefix_cache.warm[0].nbytes))
     begin(engine, "rain")
-    assert on_engine(engine, lambda loaded: (loaded.pool.disk.wait(), len(loaded.pool.warm))[1]) == 1
+    assert (
+        on_engine(engine, lambda loaded: (loaded.prefix_cache.disk.wait(), len(loaded.prefix_cache.warm))[1]) == 1
+    )
     stats = first.say("next").stats
     assert (stats.reused_from, stats.prefill_tokens) == ("disk", NEW_MESSAGE)
 
@@ -47,7 +49,7 @@ def test_memory_pressure_leaves_only_the_current_chat(start, tiny_model, monkeyp
     engine = start(tiny_model())
     chats = [begin(engine, topic) for topic in ("owls", "rain", "bread")]
     monkeypatch.setattr(device, "under_memory_pressure", lambda: True)
-    assert on_engine(engine, lambda loaded: (loaded.pool.tend(), len(loaded.pool.warm))[1]) == 1
+    assert on_engine(engine, lambda loaded: (loaded.tend(), len(loaded.prefix_cache.warm))[1]) == 1
     assert chats[2].say("next").stats.reread_tokens == 0
     assert chats[0].say("next").stats.reread_tokens > 0
 
@@ -56,7 +58,7 @@ def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_
     engine = start(tiny_model(), cache_dir=tmp_path / "caches")
 
     def files_after_idling():
-        on_engine(engine, lambda loaded: (loaded.pool.tend(), loaded.pool.disk.wait()))
+        on_engine(engine, lambda loaded: (loaded.tend(), loaded.prefix_cache.disk.wait()))
         return list(tmp_path.glob("caches/*/*"))
 
     begin(engine, "owls", chat="owls")
@@ -64,12 +66,15 @@ def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_
     begin(engine, "rain", chat="rain")
     [folder] = files_after_idling()
     assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
-    monkeypatch.setattr(pool, "SAVE_AFTER_IDLE_SECONDS", 0)
+    monkeypatch.setattr(prefix_cache, "SAVE_AFTER_IDLE_SECONDS", 0)
     begin(engine, "secret", chat="secret", private=True)
     assert len(files_after_idling()) == 2
     engine.forget("owls").result()
     assert not folder.exists()
-    assert on_engine(engine, lambda loaded: [context.name for context in loaded.pool.warm]) == ["rain", "secret"]
+    assert on_engine(engine, lambda loaded: [context.name for context in loaded.prefix_cache.warm]) == [
+        "rain",
+        "secret",
+    ]
 
 
 @pytest.mark.parametrize("architecture", [*tiny.CATALOGUE, "deepseek_v3"])
@@ -106,7 +111,9 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
     if change == "moved":
         shutil.copytree(
             file.parents[1],
-            on_engine(chat.engine, lambda loaded: (loaded.pool.disk.wait(), loaded.pool.disk._folder)[1]),
+            on_engine(
+                chat.engine, lambda loaded: (loaded.prefix_cache.disk.wait(), loaded.prefix_cache.disk._folder)[1]
+            ),
         )
     elif change in ("cut short", "emptied"):
         file.write_bytes(file.read_bytes()[: -9 if change == "cut short" else 0])
@@ -119,7 +126,7 @@ def test_a_cache_that_cannot_be_trusted_is_ignored_and_rebuilt(start, tiny_model
 
 def test_the_disk_cap_removes_the_oldest(start, tiny_model, tmp_path):
     engine = start(tiny_model(), tmp_path / "caches")
-    on_engine(engine, lambda loaded: setattr(loaded.pool.disk, "_cap_bytes", 700_000))
+    on_engine(engine, lambda loaded: setattr(loaded.prefix_cache.disk, "_cap_bytes", 700_000))
     for topic in ("owls", "rain", "snow", "wind"):
         begin(engine, topic, chat=topic)
     quit_engine(engine)
@@ -173,7 +180,7 @@ def test_a_save_that_fails_leaves_the_engine_working(start, tiny_model, tmp_path
     monkeypatch.setattr(disk.DiskCache, "write", fail)
     chat = begin(start(tiny_model(), tmp_path / "caches"), "owls")
     begin(chat.engine, "rain")
-    on_engine(chat.engine, lambda loaded: loaded.pool.tend())
+    on_engine(chat.engine, lambda loaded: loaded.tend())
     assert chat.say("next").stats.prefill_tokens == NEW_MESSAGE
 
 
@@ -200,12 +207,12 @@ def test_caches_on_disk_are_marked_for_backups_to_skip(tiny_model, tmp_path):
 
 @pytest.mark.parametrize("named", ["owls", None])
 def test_a_short_turn_writes_little_even_after_rotation(start, tiny_model, tmp_path, monkeypatch, named):
-    monkeypatch.setattr(pool, "SAVE_AFTER_IDLE_SECONDS", 0)
+    monkeypatch.setattr(prefix_cache, "SAVE_AFTER_IDLE_SECONDS", 0)
     engine = start(tiny_model(), tmp_path / "caches", window=2048)
     known = set()
 
     def written():
-        on_engine(engine, lambda loaded: (loaded.pool.tend(), loaded.pool.disk.wait()))
+        on_engine(engine, lambda loaded: (loaded.tend(), loaded.prefix_cache.disk.wait()))
         files = {
             (path.name, path.stat().st_mtime_ns, path.stat().st_size) for path in tmp_path.glob("caches/*/*/*")
         }
