@@ -1,10 +1,10 @@
 """One request on its way through the engine, in whichever format it came. This runs on the request's own thread."""
 
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from dataclasses import replace
 
-from cutaway_engine import Embedded, Finished, Loaded, Request, Room, TooLongError
+from cutaway_engine import Embedded, Event, Finished, Loaded, Request, Room, TooLongError, Waiting
 
 from ..answering.recall.for_requests import with_recall
 from ..protocols import chat_completions, embeddings, messages
@@ -17,9 +17,9 @@ Reader = Callable[[Json], ReplyBody]
 _SHOWN_CHARACTERS = 200
 
 
-def _as_guest(request: Request) -> Request:
+def _as_guest(request: Request, bridged: BridgedRequest) -> Request:
     # Private: nobody could find these conversations to delete their caches.
-    return replace(request, guest=True, private=True)
+    return replace(request, guest=True, private=True, client=bridged.program)
 
 
 def _model(host: Host, bridged: BridgedRequest) -> Loaded:
@@ -36,49 +36,55 @@ def _room(host: Host, request: Request, bridged: BridgedRequest) -> Room:
 
 
 def _prompt_tokens(host: Host, request: Request, bridged: BridgedRequest) -> int:
-    """Counted before its turn, so that a prompt that is too long is told at once, and with a status."""
+    """Counted before it is submitted, so that a prompt that is too long is told at once, and with a status."""
     room = _room(host, request, bridged)
     if room.left < 0:
         raise TooLongError.of_prompt(room.prompt, room.prompt + room.left)
     return room.prompt
 
 
-def _write(host: Host, request: Request, writer: Writer, served: Served, bridged: BridgedRequest) -> Iterator[Json]:
-    with bridged.turn():
-        host.note(replace(served, state="Answering"))
-        try:
-            for event in bridged.follow(host.engine.generate(request)):
-                host.watch(request, event)
-                if isinstance(event, Finished):
-                    if event.reason == "cancelled":
-                        continue
-                    host.note(replace(served, state="Answered", stats=event.stats))
-                yield from writer.of(event)
-        finally:
-            host.watch(request, None)
+def _events(host: Host, request: Request, served: Served, bridged: BridgedRequest) -> Generator[Event]:
+    """The reply's events, with the host told of each, and of each change of state."""
+    try:
+        for event in bridged.follow(host.engine.generate(request)):
+            host.watch(request, event)
+            if isinstance(event, Finished):
+                if event.reason == "cancelled":
+                    continue
+                host.note(replace(served, state="Answered", stats=event.stats))
+            elif (state := "Waiting" if isinstance(event, Waiting) else "Answering") != served.state:
+                host.note(served := replace(served, state=state))
+            yield event
+    finally:
+        host.watch(request, None)
 
 
-def answer(host: Host, route: str, read: Reader, data: Json, bridged: BridgedRequest) -> Iterator[Writer | Json]:
-    """The writer, and then a stream's events; or else only the whole answer."""
+def answer(
+    host: Host, route: str, read: Reader, data: Json, bridged: BridgedRequest
+) -> Iterator[Writer | list[Json] | Json]:
+    """The writer, and then a stream's events in lists; or else only the whole answer.
+
+    The first list, which may be empty, says that the engine has accepted the request.
+    """
     served = Served(route, bridged.program)
     try:
         if host.rotates and data.get("truncation") is None:
             data = data | {"truncation": "auto"}
         body = read(data)
-        request = _as_guest(body.request())
+        request = _as_guest(body.request(), bridged)
         host.note(served := replace(served, question=request.messages[-1].content[:_SHOWN_CHARACTERS]))
         model = _model(host, bridged)
         if isinstance(body, chat_completions.ChatCompletionsBody) and body.recall:
             request = with_recall(host.engine, request)
         writer = body.writer(model.model, 0 if request.rotates else _prompt_tokens(host, request, bridged))
-        events = _write(host, request, writer, served, bridged)
         if body.stream:
-            first = writer.opening() or [next(events)]  # so that as many refusals as can be still have a status
             yield writer
-            yield from first
-            yield from events
-        else:
-            deque(events, maxlen=0)
+        with closing(_events(host, request, served, bridged)) as events:
+            for number, event in enumerate(events):
+                written = list(writer.of(event))
+                if body.stream and (written or not number):
+                    yield written
+        if not body.stream:
             yield writer.whole()
     except Exception as error:
         refusal = explained(error)
@@ -91,7 +97,7 @@ def answer(host: Host, route: str, read: Reader, data: Json, bridged: BridgedReq
 
 
 def count_tokens(host: Host, data: Json, bridged: BridgedRequest) -> Iterator[Json]:
-    request = _as_guest(messages.read(data).request())
+    request = _as_guest(messages.read(data).request(), bridged)
     _model(host, bridged)
     yield {"input_tokens": _room(host, request, bridged).prompt}
 
@@ -105,7 +111,6 @@ def embed(host: Host, data: Json, bridged: BridgedRequest) -> Iterator[Json]:
             raise ApiError(404, f"{model} is not on this machine. Use {host.embedder()}.", "model_not_found")
     elif not host.engine.is_downloaded(model):
         list(bridged.follow(host.engine.prepare_encoder(model)))
-    with bridged.turn():
-        [embedded] = bridged.follow(host.engine.embed(model, body.input, guest=True))
+    [embedded] = bridged.follow(host.engine.embed(model, body.input, guest=True, client=bridged.program))
     assert isinstance(embedded, Embedded)
     yield embeddings.response(body, model, embedded)

@@ -23,7 +23,10 @@ class Served:
 
 @dataclass(frozen=True, slots=True)
 class Host:
-    """What serves: `cutaway serve`, or the window. The functions are called on the server's threads."""
+    """What serves: `cutaway serve`, or the window.
+
+    The functions are called on the server's threads, for several requests at once. Each one's calls come in order.
+    """
 
     engine: Engine
     model: Callable[[], str]

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from typing import Any
 
 from starlette.requests import Request
@@ -12,17 +12,15 @@ from cutaway_engine import Event, Job
 
 from ..waiting import Cancel
 from .errors import ApiError, explained
-from .fair_queue import FairQueue
 
-MOST_AT_ONCE = 128  # one is answered while the others wait
+MOST_AT_ONCE = 128  # answered or waiting, each on a thread of its own
 SILENCE_SECONDS = 5.0
 
 
 class BridgedRequest:
     """One request's hold on the engine."""
 
-    def __init__(self, queue: FairQueue, program: str) -> None:
-        self._queue = queue
+    def __init__(self, program: str) -> None:
         self.program = program
         self.cancel = Cancel()  # its client has left, or the server is closing
 
@@ -31,15 +29,11 @@ class BridgedRequest:
         if job.stopped:
             raise ApiError(503, "The model was changed or the server is closing. Try again.")
 
-    def turn(self) -> AbstractContextManager[None]:
-        return self._queue.turn(self.program, lambda: self.cancel.stopped)
-
 
 class JobBridge:
     """Owns the requests in progress, and refuses one too many."""
 
     def __init__(self) -> None:
-        self._queue = FairQueue()
         self._bridged: dict[BridgedRequest, asyncio.Task[None]] = {}
 
     def admit(self, client: Request, work: Callable[[BridgedRequest], Iterator[Any]]) -> AsyncIterator[Any]:
@@ -49,7 +43,7 @@ class JobBridge:
         """
         if len(self._bridged) >= MOST_AT_ONCE:
             raise ApiError(429, f"{MOST_AT_ONCE} requests are already waiting. Try again shortly.", "queue_full")
-        bridged = BridgedRequest(self._queue, client.headers.get("origin") or client.headers.get("user-agent", ""))
+        bridged = BridgedRequest(client.headers.get("origin") or client.headers.get("user-agent", ""))
         loop = asyncio.get_running_loop()
         relay: asyncio.Queue[list[Any] | ApiError] = asyncio.Queue()
 
@@ -71,6 +65,7 @@ class JobBridge:
                     loop.call_soon_threadsafe(deliver, explained(error))
                 else:
                     loop.call_soon_threadsafe(deliver, [])
+            bridged.cancel.stop()  # a job must not outlive a request that failed
 
         async def next_item() -> list[Any] | ApiError:
             with suppress(TimeoutError):

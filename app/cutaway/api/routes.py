@@ -50,10 +50,11 @@ def _json(value: object) -> Response:
     return Response(json.dumps(value), media_type="application/json")
 
 
-async def _stream(writer: Writer, events: AsyncIterator[Json | None]) -> AsyncIterator[str]:
+async def _stream(writer: Writer, first: list[Json], rest: AsyncIterator[list[Json] | None]) -> AsyncIterator[str]:
+    yield "".join(map(writer.frame, [*writer.opening(), *first]))
     try:
-        async for event in events:
-            yield writer.ping() if event is None else writer.frame(event)
+        async for events in rest:
+            yield writer.ping() if events is None else "".join(map(writer.frame, events))
     except ApiError as error:
         yield writer.frame(writer.failure(error.failure))
     yield writer.closing
@@ -63,8 +64,10 @@ async def _respond(results: AsyncIterator[Any]) -> Response:
     while (first := await anext(results)) is None:
         pass
     if isinstance(first, Writer):
-        return StreamingResponse(_stream(first, results), media_type="text/event-stream")
-    await anext(results, None)  # its place in the queue is free before the client hears
+        # The headers wait for the engine's first word, or one silence, so that its refusals still have a status.
+        events = await anext(results) or []
+        return StreamingResponse(_stream(first, events, results), media_type="text/event-stream")
+    await anext(results, None)  # its place is free before the client hears
     return _json(first)
 
 

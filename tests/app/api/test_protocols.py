@@ -1,9 +1,7 @@
 """Each protocol, through its official client."""
 
 import json
-import socket
 import threading
-import time
 
 import anthropic
 import httpx2
@@ -17,10 +15,9 @@ import loopback
 import seeing
 import tiny
 from crowd import KEY, served, serving
-from cutaway.api.fair_queue import FairQueue
 from cutaway.api.server import ApiServer, api_key
 from cutaway.errors import AppError
-from cutaway_engine import Finished, Message, Request, Token
+from cutaway_engine import Message, Request
 from support import resident
 
 HELLO = [{"role": "user", "content": "Save a note."}]
@@ -329,50 +326,6 @@ def test_agents_that_take_turns_each_read_only_what_is_new(start, tiny_model):
                     model="any", system="rule " * 100, messages=history, tools=tools, max_tokens=2
                 ).usage
                 assert usage.input_tokens < 110 or (step, number) == (0, 0)
-
-
-@pytest.mark.parametrize("route", ["messages", "responses"])
-def test_a_waiting_stream_is_pinged_and_one_that_hangs_up_makes_way(qtbot, client, monkeypatch, route):
-    monkeypatch.setattr("cutaway.api.job_bridge.SILENCE_SECONDS", 0.05)
-    body = json.dumps({"messages": HELLO, "input": "Go", "stream": True, "max_tokens": -1} | LETTERS)
-
-    def post(route):
-        connection = socket.create_connection(("127.0.0.1", client.server.port), timeout=30)
-        head = f"Host: localhost\r\nx-api-key: {client.api_key}\r\nContent-Length: {len(body)}"
-        connection.sendall(f"POST /v1/{route} HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
-        return connection
-
-    def read_until(lines, word):
-        assert next(line for line in lines if word in line)
-
-    endless = post("chat/completions")
-    qtbot.waitUntil(lambda: any(isinstance(event, Token) for event in client.events), timeout=30_000)
-    with post(route) as waiting, waiting.makefile() as lines:
-        for _ in range(3):
-            read_until(lines, "event: ping" if route == "messages" else "event: response.in_progress")
-        endless.close()
-        read_until(lines, "text_delta" if route == "messages" else "output_text.delta")
-    qtbot.waitUntil(
-        lambda: [event.reason for event in client.events if isinstance(event, Finished)] == ["cancelled"] * 2
-    )
-
-
-def test_programs_take_turns():
-    queue, order, threads = FairQueue(), [], []
-
-    def ask(program):
-        with queue.turn(program, bool):
-            order.append(program)
-
-    with queue.turn("busy", bool):
-        for count, program in enumerate(["busy", "busy", "busy", "other", "other"], start=2):
-            threads.append(threading.Thread(target=ask, args=(program,)))
-            threads[-1].start()
-            while sum(map(len, list(queue._lines.values()))) < count:
-                time.sleep(0.001)
-    for thread in threads:
-        thread.join()
-    assert order == ["other", "busy", "other", "busy", "busy"]
 
 
 def test_an_allowed_origin_still_needs_the_key_and_the_host(client):

@@ -73,7 +73,7 @@ class Chunks(Writer):
         self._model = model
         self._head = _head(model, "chat.completion.chunk")
         self._with_usage = with_usage
-        self._unopened = range(samples)
+        self._samples = samples
         self._call_ids: list[list[str]] = [[] for _ in range(samples)]
         self._weighed: list[Token] = []
         self._whole: Json = {}
@@ -108,9 +108,10 @@ class Chunks(Writer):
         if self._with_usage:
             yield self._head | {"choices": []} | figures(finished)
 
+    def opening(self) -> list[Json]:
+        return [self._chunk(index, {"role": "assistant", "content": ""}) for index in range(self._samples)]
+
     def of(self, event: Event) -> Iterator[Json]:
-        yield from (self._chunk(index, {"role": "assistant", "content": ""}) for index in self._unopened)
-        self._unopened = range(0)
         if isinstance(event, Token):
             yield from self._token(event)
         elif isinstance(event, Finished):
