@@ -1,10 +1,21 @@
-"""The one way to stop work: whoever starts it holds a cancel token, and hands that to all that waits."""
+"""Waiting for work, one piece or several at once.
+
+There is one way to stop it: whoever starts it holds a cancel token, and hands that to all that waits.
+"""
 
 import threading
-from typing import Protocol, TypeVar
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Protocol, TypeVar
 from weakref import WeakSet
 
+if TYPE_CHECKING:
+    from cutaway_engine import Job
+
 POLL_SECONDS = 0.05
+AT_ONCE = 8  # requests that one client keeps in the engine
+_AHEAD = 4  # items that each other worker may do while a slow one holds up their results
 
 
 class _Stoppable(Protocol):
@@ -14,6 +25,8 @@ class _Stoppable(Protocol):
 
 
 Work = TypeVar("Work", bound=_Stoppable)
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Cancel:
@@ -43,6 +56,13 @@ class Cancel:
             work.stop()
         return work
 
+    def result(self, job: "Job[Result]") -> Result:
+        """Wait for a job. Raises InterruptedError if anything stops it, such as the model going."""
+        result = self.watch(job).result()
+        if job.stopped:
+            raise InterruptedError
+        return result
+
     def child(self) -> "Cancel":
         """For a part of the work, which can also be stopped alone."""
         return self.watch(Cancel())
@@ -54,3 +74,26 @@ class Cancel:
 
 
 NEVER = Cancel()  # for work that nobody can stop
+
+
+def in_order(
+    work: Callable[[Item, Cancel], Result], items: Iterable[Item], at_once: int = AT_ONCE, cancel: Cancel = NEVER
+) -> Generator[Result]:
+    """Work on several items at once, each on a thread, so that the engine can batch their requests.
+
+    Results, and errors, come in the items' order. Closing the generator stops the work that is left.
+    """
+    cancel = cancel.child()
+    workers = ThreadPoolExecutor(at_once, "cutaway-client")
+    begun: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            begun.append(workers.submit(work, item, cancel))
+            while begun and (begun[0].done() or len(begun) > (at_once - 1) * _AHEAD):
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
+    finally:
+        workers.shutdown(wait=False, cancel_futures=True)
+        cancel.stop()
+        workers.shutdown()

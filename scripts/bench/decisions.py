@@ -13,6 +13,7 @@ from cutaway.evaluation.calibration import Calibration, interval, quality
 from cutaway.evaluation.decisions import Decision
 from cutaway.storage import paths
 from cutaway.text import schemas
+from cutaway.waiting import in_order
 from cutaway_engine import Engine, Message, ModelOptions, Request, Sampling
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
@@ -52,10 +53,10 @@ def topics(engine, model):
 
 
 def report(engine, model, decision, cases):
-    halves = [
-        ([decision.weigh(engine, model, text)[0] for text, _ in half], [label for _, label in half])
-        for half in cases
-    ]
+    def weigh(case, cancel):
+        return decision.weigh(engine, model, case[0], cancel)[0]
+
+    halves = [(list(in_order(weigh, half)), [label for _, label in half]) for half in cases]
     fitted, (logs, labels) = Calibration.fit(*halves[0]), halves[1]
     after = [fitted.apply(row) for row in logs]
     for name, shares in (("before", [[*map(math.exp, row)] for row in logs]), ("after", after)):

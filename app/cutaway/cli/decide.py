@@ -4,13 +4,14 @@ import json
 import math
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from cutaway_engine import RequestError
+from cutaway_engine import RequestError, Weighed
 
 from ..errors import AppError
 from ..evaluation import records
@@ -18,6 +19,7 @@ from ..evaluation.decisions import Decision
 from ..records import checked
 from ..storage import paths
 from ..text import textfile
+from ..waiting import Cancel, in_order
 from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import printable, progress_bar
 
@@ -45,15 +47,15 @@ def _labelled(file: Path, decision: Decision) -> list[tuple[str, int]]:
     return cases
 
 
-def _fit(cases: Sequence[tuple[str, int]], weigh: Callable[[str], list[float]]) -> "Calibration":
+def _fit(cases: Sequence[tuple[str, int]], weigh: Callable[[str, Cancel], list[float]]) -> "Calibration":
     from ..evaluation.calibration import Calibration, held_out, quality
 
     logs = []
     labels = [label for _, label in cases]
-    with progress_bar() as show:
-        for done, (text, _) in enumerate(cases):
+    with progress_bar() as show, closing(in_order(weigh, (text for text, _ in cases))) as rows:
+        for done, row in enumerate(rows, start=1):
             show(f"Calibrating: {done:,} of {len(cases):,}", done / len(cases))
-            logs.append(weigh(text))
+            logs.append(row)
     before = quality([[*map(math.exp, row)] for row in logs], labels)
     after = quality(held_out(logs, labels), labels)
     print(
@@ -92,6 +94,22 @@ def _saved(file: Path, purpose: Purpose) -> "Calibration":
     return calibration
 
 
+def _decided(
+    decision: Decision, logs: list[float], weighed: Weighed, fitted: "Calibration | None", abstain_below: float
+) -> dict[str, Any]:
+    shares = dict(zip(decision.choices, fitted.apply(logs) if fitted else map(math.exp, logs), strict=True))
+    best = max(shares, key=shares.__getitem__)
+    chosen = best if shares[best] >= abstain_below else None
+    return {"choice": chosen, "probabilities": shares, "prefill_tokens": weighed.prefill_tokens}
+
+
+def _line(result: dict[str, Any]) -> str:
+    if "error" in result:
+        return f"error\t{result['error']['message']}"
+    shown = ", ".join(f"{printable(name)} {share:.1%}" for name, share in result["probabilities"].items())
+    return f"{printable(result['choice'] or '(abstains)')}\t{shown}"
+
+
 @takes_engine_flags
 def decide(
     flags: EngineFlags,
@@ -123,32 +141,28 @@ def decide(
         raise AppError(f"{calibration} is not a calibration, and would be overwritten. Name a new file.")
     refused = 0
     with flags.engine() as (engine, model):
+
+        def weigh(text: str, cancel: Cancel) -> tuple[list[float], Weighed] | RequestError:
+            try:
+                return decision.weigh(engine, model, text, cancel)
+            except RequestError as error:
+                return error
+
         if cases:
-            fitted = _fit(cases, lambda text: decision.weigh(engine, model, text)[0])
+            fitted = _fit(cases, lambda text, cancel: decision.weigh(engine, model, text, cancel)[0])
             if calibration:
                 paths.write_atomically(
                     calibration, [json.dumps({"version": 1} | asdict(purpose) | asdict(fitted), indent=1)]
                 )
-        for origin, each in inputs:
-            try:
-                logs, weighed = decision.weigh(engine, model, each)
-            except RequestError as error:
-                if not file:
-                    raise
-                refused += 1  # it keeps its line, so that results stay beside their inputs
-                print(
-                    json.dumps({"error": {"message": str(error)}} | origin) if as_json else f"error\t{error}",
-                    flush=True,
-                )
-                continue
-            shares = dict(zip(decision.choices, fitted.apply(logs) if fitted else map(math.exp, logs), strict=True))
-            best = max(shares, key=shares.__getitem__)
-            chosen = best if shares[best] >= abstain_below else None
-            result = {"choice": chosen, "probabilities": shares, "prefill_tokens": weighed.prefill_tokens}
-            shown = ", ".join(f"{printable(name)} {share:.1%}" for name, share in shares.items())
-            print(
-                json.dumps(result | origin) if as_json else f"{printable(chosen or '(abstains)')}\t{shown}",
-                flush=True,
-            )
+        with closing(in_order(weigh, (each for _, each in inputs))) as outcomes:
+            for (origin, _), outcome in zip(inputs, outcomes, strict=True):
+                if not isinstance(outcome, RequestError):
+                    result = _decided(decision, *outcome, fitted, abstain_below)
+                elif file:
+                    refused += 1  # it keeps its line, so that results stay beside their inputs
+                    result = {"error": {"message": str(outcome)}}
+                else:
+                    raise outcome
+                print(json.dumps(result | origin) if as_json else _line(result), flush=True)
     if refused:
         raise AppError(f"{refused:,} of the inputs were refused; their lines say why.")

@@ -4,7 +4,9 @@ import json
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -68,10 +70,10 @@ def _table(results: Sequence[dict[str, Any]]) -> Iterator[str]:
         ["Accuracy", *cells("accuracy", "{:.1%}".format)],
         ["95 % interval", *cells("interval", lambda ends: "{:.1%}–{:.1%}".format(*ends))],
         ["Calibration error", *cells("calibration_error", "{:.3f}".format)],
-        ["Time a case", *cells("seconds_per_case", "{:.2f} s".format)],
-        ["First token", *cells("ttft_s", "{:.2f} s".format)],
-        ["Speed", *cells("decode_tps", lambda speed: f"{wording.speed(speed)} tok/s")],
-        ["Weights and cache", *cells("memory_bytes", format_bytes)],
+        ["Whole run, a case", *cells("seconds_per_case", "{:.2f} s".format)],
+        ["First token, alone", *cells("ttft_s", "{:.2f} s".format)],
+        ["Speed, alone", *cells("decode_tps", lambda speed: f"{wording.speed(speed)} tok/s")],
+        ["Weights and one cache", *cells("memory_bytes", format_bytes)],
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -116,13 +118,12 @@ def evaluate(
         loaded = None
         for setup in setups:
             keys = [journal.key(setup, case) for case in listed]
-            if any(key not in journal.outcomes for key in keys) and (loaded is None or loaded[0] != setup.options):
-                loaded = (setup.options, finish(engine.load(setup.options)))
-            with progress_bar() as show:
-                for place, (key, case) in enumerate(zip(keys, listed, strict=True)):
-                    if loaded and key not in journal.outcomes:
-                        show(f"{setup.name}: {place:,} of {len(listed):,}", place / len(listed))
-                        journal.add(key, runs.run_case(engine, loaded[1], setup, case))
+            if left := len(journal.lacking(setup, listed)):
+                if loaded is None or loaded[0] != setup.options:
+                    loaded = (setup.options, finish(engine.load(setup.options)))
+                with progress_bar() as show, closing(runs.run(engine, loaded[1], setup, listed, journal)) as steps:
+                    for done, _ in enumerate(chain([None], steps), start=len(listed) - left):
+                        show(f"{setup.name}: {done:,} of {len(listed):,}", done / len(listed))
             results.append(runs.summarise(setup, listed, [journal.outcomes[key] for key in keys]))
     print(json.dumps(results) if as_json else "\n".join(_table(results)), flush=True)
     journal.erase()

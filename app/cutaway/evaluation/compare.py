@@ -22,7 +22,7 @@ class Result:
     bits: int | None
     disk_bytes: int
     weight_bytes: int
-    decode_tps: float
+    decode_tps: float | None  # None if other requests shared the model while it was timed
     perplexity: float
     tokens: int
 
@@ -59,7 +59,7 @@ class VersionComparison:
             if not self._cancel.stopped:
                 loaded, scored, finished = outcomes
                 size = sum(file.stat().st_size for file in Path(loaded.folder).glob("*.safetensors"))
-                speed = finished.stats.decode_tps
+                speed = None if finished.stats.shared_passes else finished.stats.decode_tps
                 self.results.append(
                     Result(
                         loaded.model,
@@ -73,12 +73,16 @@ class VersionComparison:
                 )
 
 
+def _speed(result: Result) -> str:
+    return "Not timed: the model was busy" if result.decode_tps is None else wording.speed(result.decode_tps)
+
+
 def table(results: Sequence[Result]) -> list[list[str]]:
     """A row of headings, then a row for each measure."""
     return [
         ["", *(f"{catalogue.display_name(result.model)}, {wording.bits(result.bits)}" for result in results)],
         ["On disk", *(format_bytes(result.disk_bytes) for result in results)],
         ["In memory", *(format_bytes(result.weight_bytes) for result in results)],
-        ["Tokens a second", *(wording.speed(result.decode_tps) for result in results)],
+        ["Tokens a second", *(_speed(result) for result in results)],
         ["Perplexity (lower is better)", *(f"{result.perplexity:.2f}" for result in results)],
     ]

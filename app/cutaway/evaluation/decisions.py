@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from cutaway_engine import Engine, Loaded, Message, Request, Weighed
 
 from ..errors import AppError
+from ..waiting import NEVER, Cancel
 
 MOST_CHOICES = 200
 
@@ -45,7 +46,9 @@ class Decision:
             spellings.setdefault(choice[0].upper() + choice[1:], place)
         return spellings
 
-    def weigh(self, engine: Engine, model: Loaded, text: str) -> tuple[list[float], Weighed]:
+    def weigh(
+        self, engine: Engine, model: Loaded, text: str, cancel: Cancel = NEVER
+    ) -> tuple[list[float], Weighed]:
         """Each choice's log-probability among the choices. The question comes first, so that it is read only once."""
         listed = "\n".join(self.choices)
         shared = f"{self.question}\nAnswer with exactly one of these, and nothing else:\n{listed}".strip()
@@ -54,7 +57,8 @@ class Decision:
             Message("user", text if model.has_template else f"{text}\nAnswer:\n"),
         )
         spellings = self._spellings()
-        weighed = engine.weigh(Request(messages=messages, chat="decisions", private=True), list(spellings)).result()
+        request = Request(messages=messages, chat="decisions", private=True)
+        weighed = cancel.result(engine.weigh(request, list(spellings)))
         pairs = list(zip(spellings.values(), weighed.logprobs, strict=True))
         logs = [
             log_total([value for owner, value in pairs if owner == place]) for place in range(len(self.choices))

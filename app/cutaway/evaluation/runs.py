@@ -3,8 +3,9 @@
 import hashlib
 import json
 import math
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from cutaway_engine import Engine, Loaded, Message, ModelOptions, Request, Reque
 
 from ..storage import paths
 from ..text import schemas
+from ..waiting import AT_ONCE, Cancel, in_order
 from .calibration import calibration_error, interval
 from .cases import Case
 
@@ -38,24 +40,21 @@ class Outcome:
 
     answer: str
     fault: str | None
-    seconds: float = 0.0
-    memory_bytes: int = 0
-    decode_tps: float = 0.0
+    seconds: float = 0.0  # of the run's time, that since the case before it ended
+    memory_bytes: int = 0  # the weights, and this case's own cache
+    decode_tps: float = 0.0  # this and the next are 0 unless it ran alone
     ttft_s: float = 0.0
     confidence: float | None = None
 
 
-def run_case(engine: Engine, model: Loaded, setup: Setup, case: Case) -> Outcome:
-    started = time.perf_counter()
+def _answer(engine: Engine, model: Loaded, setup: Setup, case: Case, cancel: Cancel) -> Outcome:
     messages = case.messages
     try:
         if case.decision:
-            logs, weighed = case.decision.weigh(engine, model, messages[-1].content)
+            logs, weighed = case.decision.weigh(engine, model, messages[-1].content, cancel)
             answer = case.decision.choices[logs.index(max(logs))]
             memory = model.weight_bytes + weighed.cache_bytes
-            return Outcome(
-                answer, case.fault(answer), time.perf_counter() - started, memory, confidence=math.exp(max(logs))
-            )
+            return Outcome(answer, case.fault(answer), memory_bytes=memory, confidence=math.exp(max(logs)))
         if setup.system and messages[0].role != "system":
             messages = (Message("system", setup.system), *messages)
         schema = schemas.parse(case.expected) if setup.constrain and case.kind == "schema" else None
@@ -66,7 +65,7 @@ def run_case(engine: Engine, model: Loaded, setup: Setup, case: Case) -> Outcome
             thinking=setup.thinking,
             schema=schema,
         )
-        finished = engine.generate(request).result()
+        finished = cancel.result(engine.generate(request))
     except RequestError as error:
         return Outcome("", str(error))
     stats = finished.stats
@@ -74,7 +73,7 @@ def run_case(engine: Engine, model: Loaded, setup: Setup, case: Case) -> Outcome
     if fault and finished.reason == "length":
         fault += f" (cut off at {setup.max_tokens:,} tokens)"
     memory = stats.weight_bytes + stats.cache_bytes
-    return Outcome(finished.text, fault, time.perf_counter() - started, memory, stats.decode_tps, stats.ttft_s)
+    return Outcome(finished.text, fault, memory_bytes=memory, decode_tps=stats.decode_tps, ttft_s=stats.ttft_s)
 
 
 class Journal:
@@ -95,6 +94,11 @@ class Journal:
         facts = json.dumps([asdict(replace(setup, name="")), case.identity], default=str)
         return hashlib.sha256(facts.encode()).hexdigest()[:24]
 
+    def lacking(self, setup: Setup, cases: Sequence[Case]) -> list[Case]:
+        """The cases that have no outcome yet. One that is listed twice comes once."""
+        keyed = {self.key(setup, case): case for case in cases}
+        return [case for key, case in keyed.items() if key not in self.outcomes]
+
     def add(self, key: str, outcome: Outcome) -> None:
         self.outcomes[key] = outcome
         with paths.prepare(self._file).open("a", encoding="utf-8") as journal:
@@ -103,6 +107,38 @@ class Journal:
     def erase(self) -> None:
         self.outcomes = {}
         self._file.unlink(missing_ok=True)
+
+
+def _timed(cases: Sequence[Case]) -> list[Case]:
+    """The first, middle and last that have a reply written. Every setup is timed on the same ones."""
+    written = [case for case in cases if not case.decision]
+    return [written[0], written[len(written) // 2], written[-1]] if written else []
+
+
+def run(engine: Engine, model: Loaded, setup: Setup, cases: Sequence[Case], journal: Journal) -> Generator[None]:
+    """Run the cases that the journal lacks, and yield as it grows.
+
+    A few run alone first, since a reply's speed among others is not the model's.
+    """
+    recording = threading.Lock()
+    last_ended = time.perf_counter()
+
+    def record(case: Case, outcome: Outcome) -> None:
+        """As soon as it ends, so that an interruption loses nothing that waits behind a slow case."""
+        nonlocal last_ended
+        with recording:
+            now = time.perf_counter()
+            journal.add(journal.key(setup, case), replace(outcome, seconds=now - last_ended))
+            last_ended = now
+
+    def alone(case: Case, cancel: Cancel) -> None:
+        record(case, _answer(engine, model, setup, case, cancel))
+
+    def among_others(case: Case, cancel: Cancel) -> None:
+        record(case, replace(_answer(engine, model, setup, case, cancel), decode_tps=0.0, ttft_s=0.0))
+
+    for work, chosen, at_once in ((alone, _timed(cases), 1), (among_others, cases, AT_ONCE)):
+        yield from in_order(work, journal.lacking(setup, chosen), at_once)
 
 
 def summarise(setup: Setup, cases: Sequence[Case], outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -125,7 +161,7 @@ def summarise(setup: Setup, cases: Sequence[Case], outcomes: Sequence[Outcome]) 
         "accuracy": passed / len(cases),
         "interval": interval(passed, len(cases)),
         "calibration_error": calibration_error(*zip(*decided, strict=True)) if decided else None,
-        "seconds_per_case": middle("seconds"),
+        "seconds_per_case": sum(outcome.seconds for outcome in outcomes) / len(outcomes),
         "ttft_s": middle("ttft_s"),
         "decode_tps": middle("decode_tps"),
         "memory_bytes": max(outcome.memory_bytes for outcome in outcomes),

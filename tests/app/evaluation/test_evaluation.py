@@ -6,11 +6,13 @@ import time
 import numpy as np
 import pytest
 
+import tiny
 from cutaway.errors import AppError
-from cutaway.evaluation import calibration, cases
+from cutaway.evaluation import calibration, cases, compare, runs
 from cutaway.ui.chat.case_sheet import CaseSheet
+from cutaway_engine import ModelOptions, Sampling, Scored
 from driving import answer_sheet, configure, say
-from support import SMOL
+from support import SMOL, request
 
 
 def write(file, *records):
@@ -168,6 +170,54 @@ def test_eval_compares_side_by_side_and_resumes(cutaway, tiny_model, tmp_path, h
     table = cutaway(*command[:4], "--max-tokens", 2)
     assert "95 % interval" in table and "line 1: not JSON" in table
     assert "is not a setting" in cutaway(*command, "--setting", "heat=1", fails=True)
+
+
+def test_cases_run_together_and_only_those_that_ran_alone_are_timed(start, tiny_model, tmp_path, monkeypatch):
+    engine = start(tiny_model(), bits=None)
+    file = write(
+        tmp_path / "cases.jsonl", *({"input": f"Case {number * 37}", "exact": "?"} for number in range(12))
+    )
+    listed = cases.read(file)
+    setup = runs.Setup("tiny", ModelOptions(model="tiny"), Sampling(logit_bias=tiny.LETTERS, seed=0), 30)
+    alone = [
+        engine.generate(request(case.messages[0].content, sampling=setup.sampling, max_tokens=30)).result().text
+        for case in listed
+    ]
+    jobs = {}
+    generate = engine.generate
+    monkeypatch.setattr(engine, "generate", lambda asked: jobs.setdefault(asked.messages, generate(asked)))
+    journal = runs.Journal(file)
+    began = time.perf_counter()
+    list(runs.run(engine, engine.info, setup, listed, journal))
+    took = time.perf_counter() - began
+    outcomes = [runs.Journal(file).outcomes[journal.key(setup, case)] for case in listed]
+    shared = [jobs[case.messages].result().stats.shared_passes for case in listed]
+    timed = [place for place, outcome in enumerate(outcomes) if outcome.decode_tps or outcome.ttft_s]
+    assert [outcome.answer for outcome in outcomes] == alone and len(set(alone)) > 1
+    assert timed == [0, 6, 11] and any(shared) and not any(shared[place] for place in timed)
+    assert 0 < runs.summarise(setup, listed, outcomes)["seconds_per_case"] * 12 <= took
+
+
+def test_a_case_that_is_cut_off_is_not_in_the_journal(start, tiny_model, tmp_path, monkeypatch):
+    engine = start(tiny_model(), bits=None)
+    file = write(tmp_path / "cases.jsonl", {"input": "Go on", "exact": "?"})
+    setup = runs.Setup("tiny", ModelOptions(model="tiny"), Sampling(logit_bias=tiny.LETTERS), 10**6)
+    generate = engine.generate
+    monkeypatch.setattr(engine, "generate", lambda asked: [generate(asked), engine.close()][0])
+    with pytest.raises(InterruptedError):
+        list(runs.run(engine, engine.info, setup, cases.read(file), runs.Journal(file)))
+    assert not runs.Journal(file).outcomes
+
+
+def test_compare_gives_no_speed_that_was_shared_with_another_reply(start, tiny_model):
+    engine = start(tiny_model(), bits=None)
+    versions = [ModelOptions(model=str(tiny_model()), bits=None)] * 2
+    comparison = compare.VersionComparison(engine, versions, "Some text to score.")
+    for event in comparison.events():
+        if isinstance(event, Scored) and comparison.results:
+            engine.generate(request("Go", sampling=Sampling(logit_bias=tiny.LETTERS), max_tokens=10**6, guest=True))
+    assert comparison.results[0].decode_tps > 0
+    assert compare.table(comparison.results)[3][2] == "Not timed: the model was busy"
 
 
 def test_the_window_keeps_to_a_schema_and_saves_a_reply_as_a_case(qtbot, open_window, tmp_path):
