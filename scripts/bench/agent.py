@@ -30,6 +30,7 @@ def in_f32(*arguments, **options):
     mx.eval(model.parameters())
     return model, *rest
 server.load = in_f32
+server.ThreadingHTTPServer.request_queue_size = 64  # with its 5, a burst of connections can lose a second
 server.main()
 """
 
@@ -60,24 +61,32 @@ def step(url, messages):
     )
 
 
-with Engine(paths.models_dir()) as engine:
-    quantised = engine.prepare(ModelOptions(model=SMOL)).result().folder
-with served("--model", SMOL, "--window", 8192) as (ours, _), mlx_lm_server(quantised) as theirs:
-    runs = {url: [] for url in (ours, theirs)}
-    histories = {
-        (url, agent): [{"role": "system", "content": SYSTEM}] for url in runs for agent in ("main", "helper")
-    }
-    for url in runs:
-        step(url, [{"role": "user", "content": "Warm up."}])
-    for number in range(STEPS):
-        for (url, agent), messages in histories.items():
-            if agent == "main" or number % 4 == 2:
-                messages.append(
-                    {"role": "user", "content": f"Result {number} for the {agent}: {PROSE[number * 30 :][:120]}"}
-                )
-                runs[url].append(step(url, messages))
-for name, steps in zip(("Cutaway", "mlx_lm.server"), runs.values(), strict=True):
-    seconds, prompts, read = zip(*steps, strict=True)
-    print(
-        f"{name}: {sum(seconds):.1f} s; {len(steps)} steps from {prompts[0]:,} tokens; then {max(read[1:])} at most"
-    )
+def main():
+    with Engine(paths.models_dir()) as engine:
+        quantised = engine.prepare(ModelOptions(model=SMOL)).result().folder
+    with served("--model", SMOL, "--window", 8192) as (ours, _), mlx_lm_server(quantised) as theirs:
+        runs = {url: [] for url in (ours, theirs)}
+        histories = {
+            (url, agent): [{"role": "system", "content": SYSTEM}] for url in runs for agent in ("main", "helper")
+        }
+        for url in runs:
+            step(url, [{"role": "user", "content": "Warm up."}])
+        for number in range(STEPS):
+            for (url, agent), messages in histories.items():
+                if agent == "main" or number % 4 == 2:
+                    messages.append(
+                        {
+                            "role": "user",
+                            "content": f"Result {number} for the {agent}: {PROSE[number * 30 :][:120]}",
+                        }
+                    )
+                    runs[url].append(step(url, messages))
+    for name, steps in zip(("Cutaway", "mlx_lm.server"), runs.values(), strict=True):
+        seconds, prompts, read = zip(*steps, strict=True)
+        print(
+            f"{name}: {sum(seconds):.1f} s; {len(steps)} steps from {prompts[0]:,} tokens; then {max(read[1:])} at most"
+        )
+
+
+if __name__ == "__main__":
+    main()
