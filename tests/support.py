@@ -1,12 +1,16 @@
 """Helpers that the engine's and the app's tests share."""
 
 import json
+import time
 from dataclasses import dataclass, field
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import mlx.core as mx
 import numpy as np
 
-from cutaway_engine import Message, Request, Sampling, Token
+from cutaway_engine import Job, Message, Request, Sampling, Token
 from cutaway_engine.jobs.scheduler import Priority
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -94,3 +98,52 @@ class Conversation:
         finished = job.result()
         self.messages.append(Message("assistant", finished.text, finished.reasoning))
         return finished
+
+
+def cool(engine):
+    on_engine(engine, lambda loaded: loaded.prefix_cache.warm.clear())
+
+
+def together(engine, requests, joins=None):
+    """Each request's events. One joins once the others have written its count in `joins`, or else at the start."""
+    waiting = sorted(zip(joins or [0] * len(requests), range(len(requests)), strict=True))
+    jobs, written, publish = {}, [], Job._publish
+
+    def submit_due():
+        while waiting and waiting[0][0] <= len(written):
+            place = waiting.pop(0)[1]
+            jobs[place] = engine.generate(requests[place])
+
+    def counting(job, event):
+        written.extend([event] if isinstance(event, Token) else [])
+        submit_due()
+        publish(job, event)
+
+    # Every step seems to take as long as any other, so that jobs meet in the same way on a busy machine.
+    clock = SimpleNamespace(perf_counter=count(time.perf_counter(), 1e-3).__next__, monotonic=time.monotonic)
+    with patch.object(Job, "_publish", counting), patch("cutaway_engine.jobs.scheduler.time", clock):
+        on_engine(engine, lambda _: submit_due())  # on the engine's thread, so that none has a start on another
+        events = {}
+        while len(events) < len(requests):
+            place = next(place for place in list(jobs) if place not in events)
+            try:
+                events[place] = list(jobs[place])
+            except Exception as error:
+                events[place] = error
+    return [events[place] for place in range(len(requests))]
+
+
+def assert_same_tokens(found, expected, tolerance=1e-4):
+    """Of two jobs' events: each sample's ids, and any log-probabilities."""
+    found, expected = (
+        sorted((event for event in events if isinstance(event, Token)), key=lambda token: token.sample)
+        for events in (found, expected)
+    )
+    assert [token.id for token in found] == [token.id for token in expected]
+    logprobs = [[top.logprob for token in tokens for top in token.top_logprobs] for tokens in (found, expected)]
+    np.testing.assert_allclose(*logprobs, atol=tolerance)
+
+
+def alone(engine, asked):
+    cool(engine)
+    return list(engine.generate(asked))

@@ -10,7 +10,7 @@ import tiny
 from cutaway_engine import Finished, Job, Message, Request, Sampling, TooLongError
 from cutaway_engine.generation.generate import generate
 from cutaway_engine.generation.loop import Loop
-from support import on_engine, resident, tokens_of
+from support import cool, on_engine, resident, tokens_of
 
 WINDOW = 200
 ACTIONS = st.tuples(
@@ -18,10 +18,6 @@ ACTIONS = st.tuples(
     st.text("ab ", min_size=1, max_size=20),
     st.integers(0, 1000),
 )
-
-
-def cool(engine):
-    on_engine(engine, lambda loaded: loaded.prefix_cache.warm.clear())
 
 
 def stop_after(engine, request, steps):

@@ -45,6 +45,46 @@ def test_chats_over_the_budget_go_to_disk(start, tiny_model, tmp_path):
     assert (stats.reused_from, stats.prefill_tokens) == ("disk", NEW_MESSAGE)
 
 
+def leave_room_for(engine, tokens):
+    on_engine(engine, lambda loaded: setattr(loaded.admission, "budget_bytes", engine.info.cache_size.at(tokens)))
+
+
+@pytest.mark.parametrize("room", [2100, 20_000], ids=["short of bytes", "with bytes to spare"])
+def test_what_is_cheap_to_read_again_leaves_first(start, tiny_model, room):
+    engine = start(tiny_model())
+    leave_room_for(engine, room)
+    long = request("word " * 200, guest=True)
+    engine.generate(long).result()
+    for number in range(12):
+        engine.generate(request(str(number), guest=True, max_tokens=1)).result()
+    assert engine.generate(long).result().stats.prefill_tokens == 1
+    assert len(engine.memory().result().holders) == (4 if room == 2100 else 13)
+
+
+def test_a_long_conversation_that_never_comes_back_does_leave(start, tiny_model):
+    engine = start(tiny_model())
+    leave_room_for(engine, 800)
+    long = request("word " * 20, guest=True)
+    engine.generate(long).result()
+    for number in range(24):
+        engine.generate(request(str(number), guest=True, max_tokens=1)).result()
+    assert engine.generate(long).result().stats.prefill_tokens > 100
+
+
+@pytest.mark.parametrize("place", ["memory", "disk", None])
+def test_cache_use_is_what_the_next_reply_finds(start, tiny_model, tmp_path, place):
+    engine = start(tiny_model(), tmp_path / "caches", window=256)
+    chat = begin(engine, "owls", turns=9, chat="owls")
+    if place != "memory":
+        quit_engine(engine)
+        chat.engine = engine = start(tiny_model(), tmp_path / "caches" if place else None, window=256)
+    use = engine.cache_use(Request(messages=(*chat.messages, Message("user", "next")), chat="owls")).result()
+    assert (use.source, bool(use.cache_bytes)) == (place, place == "memory")
+    stats = chat.say("next", max_tokens=1).stats
+    assert (use.pinned + sum(use.turns), use.evicted) == (stats.reused_tokens, stats.evicted_tokens)
+    assert use.evicted
+
+
 def test_memory_pressure_leaves_only_the_current_chat(start, tiny_model, monkeypatch):
     engine = start(tiny_model())
     chats = [begin(engine, topic) for topic in ("owls", "rain", "bread")]

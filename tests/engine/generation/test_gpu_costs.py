@@ -20,7 +20,7 @@ from cutaway_engine.models import quantize
 from cutaway_engine.models.forward import ForwardPass
 from cutaway_engine.models.mlx_lm_compat import loading
 from device_log import device_log, nodes
-from support import on_engine, request
+from support import on_engine, request, together
 
 PENALISED = Sampling(seed=1, top_k=40, repetition_penalty=1.1, logit_bias={64: 100.0, 65: 100.0})
 LIST = {"type": "array", "items": {"enum": ["aab", "abb"]}, "minItems": 20}
@@ -54,6 +54,27 @@ def test_the_host_waits_once_a_pass(start, tiny_model, tmp_path, case):
     stats, log = logged(engine, request("abab", sampling=PENALISED, top_logprobs=5, max_tokens=90, **options))
     assert bool(stats.accepted_tokens) == (case not in ("plain", "batch"))
     assert Counter(call.name for call in log if call.name != "async_eval") == {"tolist": 1 + stats.decode_passes}
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3_5", "gemma4_moe"])
+def test_a_batch_is_read_once_a_pass_after_its_next_is_enqueued(start, tiny_model, architecture):
+    engine = start(tiny_model(architecture))
+    samplings = [WINDOWS, PENALISED, WINDOWS, PENALISED]
+    requests = [
+        request("q" * (1 + top), sampling=sampling, top_logprobs=top, max_tokens=60)
+        for top, sampling in enumerate(samplings)
+    ]
+    with device_log() as log:
+        together(engine, requests)
+    width = sum(2 * (1 + top) for top in range(4))  # each draw's ids and log-probabilities, side by side
+    whole = [place for place, call in enumerate(log) if call.arrays and call.arrays[0].shape == (1, width)]
+    steady = log[whole[4] : whole[-4]]
+    assert len(steady) > 40
+    assert {(one.name, other.name) for one, other in pairwise(steady)} == {
+        ("async_eval", "tolist"),
+        ("tolist", "async_eval"),
+    }
+    assert not any(one.arrays[0] is other.arrays[0] for one, other in pairwise(steady))
 
 
 @pytest.mark.parametrize("speculate", [False, True])

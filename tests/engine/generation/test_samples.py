@@ -6,7 +6,8 @@ import pytest
 
 import tiny
 from cutaway_engine import RequestError, Sampling
-from support import request, tokens_of
+from cutaway_engine.generation.sequence import Sequence
+from support import PROSE, alone, assert_same_tokens, request, tokens_of
 
 SAMPLING = Sampling(seed=11, frequency_penalty=0.3, logit_bias=dict.fromkeys(range(64, 72), 100.0))
 
@@ -14,8 +15,8 @@ SAMPLING = Sampling(seed=11, frequency_penalty=0.3, logit_bias=dict.fromkeys(ran
 def assert_as_if_alone(engine, asked):
     together = engine.generate(asked).result().samples
     for sample, found in enumerate(together):
-        alone = engine.generate(replace(asked, n=1, sampling=replace(asked.sampling, seed=11 + sample))).result()
-        assert (found.text, found.reason, found.stats.seed) == (alone.text, alone.reason, 11 + sample)
+        single = engine.generate(replace(asked, n=1, sampling=replace(asked.sampling, seed=11 + sample))).result()
+        assert (found.text, found.reason, found.stats.seed) == (single.text, single.reason, 11 + sample)
     assert len({found.text for found in together}) > 1
     return together
 
@@ -33,10 +34,31 @@ def test_each_sample_has_its_own_seed_and_stop_from_one_reading(start, tiny_mode
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3_5", "gpt2", "deepseek_v3"])
-def test_samples_that_outgrow_their_room_go_on_one_at_a_time(start, tiny_model, architecture):
+def test_each_sample_rotates_its_own_window(start, tiny_model, architecture):
     assert_as_if_alone(
         start(tiny_model(architecture), window=96), request("q", sampling=SAMPLING, max_tokens=120, n=3)
     )
+
+
+@pytest.mark.parametrize(
+    ("architecture", "kv_bits"), [("llama", None), ("qwen3_5", 8), ("gemma4", None), ("gpt_oss", 8)]
+)
+def test_samples_share_a_long_prompt_until_they_rotate(start, tiny_model, monkeypatch, architecture, kv_bits):
+    engine = start(tiny_model(architecture), kv_bits=kv_bits, speculate=False, window=340)
+    asked = request("Hi", "Hello", PROSE[:255], sampling=SAMPLING, max_tokens=40, n=3, top_logprobs=3)
+    held, accept = [], Sequence.accept
+
+    def weighing(sequence, choice):
+        held.append(sequence.kv_cache.full_layers[0].held)
+        accept(sequence, choice)
+
+    monkeypatch.setattr(Sequence, "accept", weighing)
+    events = list(engine.generate(asked))
+    assert max(held[:12]) < 10 < 256 < held[-1]
+    for sample in range(3):
+        own = [event for event in events if getattr(event, "sample", None) == sample]
+        one = replace(asked, n=1, sampling=replace(SAMPLING, seed=11 + sample))
+        assert_same_tokens(own, alone(engine, one), 2e-2 if kv_bits else 1e-4)
 
 
 def test_each_sample_keeps_to_the_schema(start, tiny_model):
