@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import mlx.core as mx
 
@@ -27,6 +27,15 @@ _OWNERS: tuple[Owner, ...] = ("person", "guest", "background")
 _WORTH_WAITING_FOR = 16  # tokens of a prompt that another job is about to read
 
 
+class Rank(NamedTuple):
+    """A place in line. Lower goes first."""
+
+    owner: int
+    is_paused: bool
+    turn: int
+    arrival: int
+
+
 @dataclass(eq=False, kw_only=True)
 class Lease:
     """A job's place in line, the entry that it works on, and the bytes that it may hold."""
@@ -46,9 +55,9 @@ class Lease:
         return self.entry.owner
 
     @property
-    def rank(self) -> tuple[int, bool, int, int]:
+    def rank(self) -> Rank:
         """A lease may take the memory of those that sort after it."""
-        return _OWNERS.index(self.owner), self.job._is_resting, self.turn, self.arrival
+        return Rank(_OWNERS.index(self.owner), self.job._is_resting, self.turn, self.arrival)
 
     @property
     def is_running(self) -> bool:
@@ -203,7 +212,8 @@ class Admission:
     def _others(self, lease: Lease) -> tuple[list[Lease], list[Lease]]:
         """The leases with memory that this one must leave alone, and those that it may preempt, last in line first."""
         rank = lease.rank
-        holders = sorted((other for other in self.leases if other.nbytes and other is not lease), key=_rank)
+        holders = [other for other in self.leases if other.nbytes and other is not lease]
+        holders.sort(key=lambda other: other.rank)
         behind = [other for other in reversed(holders) if other.preemptible and other.rank > rank]
         return [other for other in holders if other not in behind], behind
 
@@ -279,7 +289,3 @@ class Admission:
             if nbytes := lease.entry.nbytes:
                 chat = None if lease.entry.name in lease.job._forgotten else lease.entry.name
                 yield Holder(chat=chat, owner=lease.owner, client=lease.client, nbytes=nbytes, busy=True)
-
-
-def _rank(lease: Lease) -> tuple[int, bool, int, int]:
-    return lease.rank

@@ -108,7 +108,7 @@ def _can_go_on(own: list[Sequence]) -> bool:
 
 
 def _owner_rank(sequence: Sequence) -> int:
-    return sequence.lease.rank[0]
+    return sequence.lease.rank.owner
 
 
 def _run_pass(batch: list[Sequence]) -> None:

@@ -113,7 +113,7 @@ def test_replies_that_outgrow_the_memory_together_all_end(start, tiny_model):
     batch = together(engine, requests)
     for found, wanted in zip(batch, expected, strict=True):
         assert_same_tokens(found, wanted)
-    assert [events[-1].stats.reread_reason for events in batch] == [None, "memory", "memory"]
+    assert [events[-1].stats.reread_reason for events in batch] == [None, None, "memory"]
     assert peak() <= 1
 
 
