@@ -311,20 +311,23 @@ array rope(const array& x, int dims, bool traditional, std::optional<float> base
            Maybe freqs, StreamOrDevice s) {
     using Own = array(const array&, int, bool, std::optional<float>, float, const array&, Maybe, StreamOrDevice);
     static auto* own = behind<Own>(rope);
-    bool is_one_offset = offset.size() == 1 && offset.dtype() == int32;
-    if (!usual({&x}, s) || x.ndim() < 3 || !is_one_offset || !base || freqs || dims > x.shape(-1) || dims % 2)
+    bool has_offsets = x.ndim() >= 3 && offset.dtype() == int32 && (offset.size() == 1 || offset.shape() == Shape{x.shape(0)});
+    if (!usual({&x}, s) || !has_offsets || !base || freqs || dims > x.shape(-1) || dims % 2)
         return own(x, dims, traditional, base, scale, offset, freqs, s);
     return kernel(x.shape(), {x, offset}, s, [=](const Arrays& in, float* out) {
-        int first = *in[1].data<int>();
         long size = in[0].shape(-1), length = in[0].shape(-2), half = dims / 2;
+        long rows = in[0].size() / size, rows_per_offset = rows / in[1].size();
         std::vector<float> sines(length * half), cosines(length * half);
-        for (long pair = 0; pair < half; pair++) {
-            float frequency = std::exp(-pair * (std::log(*base) / half));
-            for (long place = 0; place < length; place++)
-                sincosf((first + place) * scale * frequency, &sines[place * half + pair], &cosines[place * half + pair]);
-        }
+        auto tabulate = [&](int first) {
+            for (long pair = 0; pair < half; pair++) {
+                float frequency = std::exp(-pair * (std::log(*base) / half));
+                for (long place = 0; place < length; place++)
+                    sincosf((first + place) * scale * frequency, &sines[place * half + pair], &cosines[place * half + pair]);
+            }
+        };
         long step = traditional ? 2 : 1, gap = traditional ? 1 : half;
-        for (size_t row = 0; row < in[0].size() / size; row++, out += size) {
+        for (long row = 0; row < rows; row++, out += size) {
+            if (row % rows_per_offset == 0) tabulate(in[1].data<int>()[start_of(in[1], row / rows_per_offset, 0)]);
             memcpy(out, Matrix(in[0], row).data, size * sizeof(float));
             const float *sine = &sines[row % length * half], *cosine = &cosines[row % length * half];
             EACH(pair, half) {

@@ -104,6 +104,7 @@ FUNCTIONS = {
     "layer norm": lambda x: mx.fast.layer_norm(x, GAIN, GAIN * 2, 1e-5),
     "rope": lambda x: mx.fast.rope(x, 48, traditional=False, base=1e4, scale=1.0, offset=90),
     "partial rope": lambda x: mx.fast.rope(x, 16, traditional=True, base=1e6, scale=0.5, offset=3),
+    "rope by row": lambda x: mx.fast.rope(x, 48, traditional=False, base=1e4, scale=1.0, offset=mx.array([90, 4])),
 }
 
 
