@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tiny
 from cutaway_engine import Message, Request, Sampling, Token
 from cutaway_engine.analysis.lens import chart
-from cutaway_engine.generation.sampling import count_tokens, distribution, pick
+from cutaway_engine.generation.sampling import count_tokens, distribution, gumbel_max, noise
 from support import GREEDY, Conversation, ids_of, on_engine, request, resident
 
 LETTERS = replace(GREEDY, logit_bias=tiny.LETTERS)
@@ -69,6 +69,9 @@ def test_attention_after_rotation(start, tiny_model, architecture):
     assert sum(found.layers[1].attention) == pytest.approx(1, abs=1e-4)
 
 
+DRAWS = 5000
+
+
 @given(
     st.lists(st.floats(-4, 4, width=32), min_size=2, max_size=10, unique=True),
     st.builds(
@@ -83,13 +86,14 @@ def test_attention_after_rotation(start, tiny_model, architecture):
 def test_the_charts_survivors_are_the_samplers(logits, sampling):
     shares = {token: after for token, _, after in chart(mx.array(logits), sampling, [0]) if after}
     ids, probabilities = distribution(mx.array(logits), sampling, count_tokens(len(logits), mx.array([0])))
-    drawn = [pick(ids, probabilities, (step + 0.5) / 50).item() for step in range(50)]
+    rows = [mx.broadcast_to(values, (DRAWS, values.size)) for values in (ids, probabilities)]
+    drawn = gumbel_max(*rows, [noise(1, 0, DRAWS * 10).reshape(DRAWS, 10)]).flatten().tolist()
     assert (
         set(drawn)
         <= shares.keys()
         == {token for token, p in zip(ids.tolist(), probabilities.tolist(), strict=True) if p}
     )
-    assert all(abs(drawn.count(token) / 50 - share) < 0.03 for token, share in shares.items())
+    assert all(abs(drawn.count(token) / DRAWS - share) < 0.03 for token, share in shares.items())
 
 
 def test_a_branch_reads_one_token_and_goes_on_from_the_chosen_one(start, tiny_model):
