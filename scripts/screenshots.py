@@ -15,7 +15,7 @@ from window import wait_until
 from cutaway.storage import paths
 from cutaway.ui.app import make_application
 from cutaway.ui.widgets.theme import theme
-from cutaway.ui.window import Window
+from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -44,7 +44,7 @@ os.environ["CUTAWAY_MODELS"] = str(paths.models_dir())
 with tempfile.TemporaryDirectory() as home:
     os.environ["CUTAWAY_HOME"], frames = home, []
     app = make_application()
-    window = Window(ModelOptions(model="HuggingFaceTB/SmolLM2-360M-Instruct"), chosen=True)
+    window = MainWindow(ModelOptions(model="HuggingFaceTB/SmolLM2-360M-Instruct"), chosen=True)
     session = window.session
     window.show()
     wait_until(lambda: window.session.model.phase == "ready")
@@ -56,7 +56,7 @@ with tempfile.TemporaryDirectory() as home:
         reply = say(question)
     wait_until(lambda: len(reply.content) > 230 or session.turn is None)
     window.grab().save(str(DOCS / "window.png"))
-    session.replies.stop()
+    session.turns.stop()
     wait_until(lambda: session.turn is None)
 
     theme.apply("dark")
@@ -69,14 +69,16 @@ with tempfile.TemporaryDirectory() as home:
     frame(1.6)
     steps = reply.trace.steps
     wordy = [index for index in range(5, len(steps) // 2) if len(reply.trace.pieces[steps[index].id]) > 4]
-    window.lens.select((reply, min(wordy, key=lambda index: steps[index].logprob)))
+    window.session.lens.select((reply, min(wordy, key=lambda index: steps[index].logprob)))
     frame(1.8)
     for temperature in (0.5, 0.3, 0.2, 0.5, 0.9, 1.3, 1.6, 1.2, 0.7):
         window.panel.controls.rows["temperature"].number.setValue(temperature)
         frame(0.3)
     popover = window.tints.popover
     popover.current = next(
-        place for place, entry in enumerate(popover.entries) if entry.id != steps[window.lens.selected[1]].id
+        place
+        for place, entry in enumerate(popover.entries)
+        if entry.id != steps[window.session.lens.selected[1]].id
     )
     frame(1.2)
     popover.pick()

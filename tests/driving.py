@@ -26,13 +26,22 @@ def type_and_send(qtbot, window, text):
 
 
 def wait_for_reply(qtbot, window):
-    qtbot.waitUntil(lambda: window.session.turn is None and not window.session.outbox.queue, timeout=120_000)
+    """For every chat's. Returns the shown chat's last message."""
+    qtbot.waitUntil(lambda: not (window.session.turns.all or window.session.outbox.queue), timeout=120_000)
     return (window.session.chat.path() or [None])[-1]
 
 
 def say(qtbot, window, text):
     type_and_send(qtbot, window, text)
     return wait_for_reply(qtbot, window)
+
+
+def sidebar_states(window):
+    """What a screen reader is told of each chat that is not at rest, by title."""
+    rows = window.sidebar.rows
+    indexes = map(rows.index, range(rows.rowCount()))
+    states = {index.data(): index.data(Qt.ItemDataRole.AccessibleDescriptionRole) for index in indexes}
+    return {title: state for title, state in states.items() if state}
 
 
 def chat_of(*texts, **fields):

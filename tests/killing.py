@@ -45,7 +45,7 @@ def be_the_app(model, question):
     from cutaway.ui import app
     from cutaway_engine import ModelOptions, Sampling
 
-    class Driven(app.Window):
+    class Driven(app.MainWindow):
         def showEvent(self, event):
             session = self.session
             letters = Sampling(logit_bias=dict.fromkeys(range(64, 90), 100.0))
@@ -54,11 +54,11 @@ def be_the_app(model, question):
             )
             session.open_chat.set_draft(question)
             QTimer.singleShot(0, session.outbox.send)
-            session.replies.streamed.connect(
+            session.turns.streamed.connect(
                 lambda: print(json.dumps([time.time(), session.turn.reply.content]), flush=True)
             )
 
-    app.Window = Driven
+    app.MainWindow = Driven
     sys.exit(app.run_window(ModelOptions(model=model), chosen=True))
 
 

@@ -21,7 +21,7 @@ from cutaway.chats.store import Store
 from cutaway.chats.tree import Chat, Node
 from cutaway.storage import paths
 from cutaway.ui.app import make_application
-from cutaway.ui.window import Window
+from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions
 
 articles = json.loads(Path(sys.argv[1]).read_bytes())["data"]
@@ -54,7 +54,7 @@ def new_home(chats=()):
 
 @contextmanager
 def open_window():
-    window = Window(ModelOptions(model="no/model"))
+    window = MainWindow(ModelOptions(model="no/model"))
     window.show()
     for _ in range(20):
         app.processEvents()
@@ -111,7 +111,7 @@ def streaming(tokens):
             reply.status = "writing"
             for end in range(0, size, TOKENS_A_FRAME * CHARACTERS_A_TOKEN):
                 reply.content = text[:end]
-                frames.append(milliseconds(window.session.replies.streamed.emit))
+                frames.append(milliseconds(window.session.turns.streamed.emit))
                 time.sleep(0.004)
             tenth = len(frames) // 10
             print(

@@ -23,7 +23,7 @@ from cutaway.chats.tree import Node
 from cutaway.storage import paths
 from cutaway.ui.app import make_application
 from cutaway.ui.chat.transcript.formulas import typeset
-from cutaway.ui.window import Window
+from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions, Sampling
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -64,7 +64,7 @@ def send(window, text, max_tokens):
 
 def stop_seconds(window):
     started = time.perf_counter()
-    window.session.replies.stop()
+    window.session.turns.stop()
     wait_until(lambda: window.session.turn is None)
     return round(time.perf_counter() - started, 2)
 
@@ -87,7 +87,7 @@ def heavy_content(window):
 
     def grow(text):
         reply.content += text
-        window.session.replies.streamed.emit()
+        window.session.turns.streamed.emit()
 
     reply = show(Node("assistant", "| Name | Count | Note |\n|---|--:|---|\n", status="writing"))
     pieces = [piece for row in range(500) for piece in (f"| Item {row} ", f"| {row * 7} | a few words |\n")]
@@ -155,7 +155,7 @@ def decode_against_run(window):
             reply = send(window, question, 60)
             wait_until(lambda: window.session.turn is None, poll_ms=200)
             ratios.append(reply.info.stats.decode_tps / headless)
-    name = "with Confidence" if window.lens.enabled else "in the window"
+    name = "with Confidence" if window.session.lens.enabled else "in the window"
     print(f"decode {name} against run: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
 
 
@@ -164,7 +164,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as os.environ["CUTAWAY_HOME"]:
         print(f"window painted after {median(launch_seconds() for _ in range(5)):.2f} s")
         app = make_application()
-        window = Window(ModelOptions(model=MODEL, speculate=False), chosen=True)
+        window = MainWindow(ModelOptions(model=MODEL, speculate=False), chosen=True)
         window.session.preferences.auto_titles = False
         window.show()
         responsiveness(window)

@@ -5,7 +5,7 @@ import sys
 import pytest
 from PySide6.QtCore import QCoreApplication, QEvent
 
-from cutaway.ui.window import Window
+from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions
 
 
@@ -14,7 +14,7 @@ def open_window(qtbot, tiny_model):
     windows = []
 
     def open_window(model=None, *, wait=True, chosen=True, **options):
-        window = Window(ModelOptions(model=str(model or tiny_model()), **options), chosen=chosen)
+        window = MainWindow(ModelOptions(model=str(model or tiny_model()), **options), chosen=chosen)
         windows.append(window)
         window.session.preferences.auto_titles = False
         window.show()

@@ -8,6 +8,7 @@ from unittest import mock
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from PySide6.QtCore import Qt
 
 from cutaway.answering.erase import Eraser
 from cutaway.chats.transfer import exporting
@@ -77,16 +78,28 @@ class Person(RuleBasedStateMachine):
 
     @contextmanager
     def answering(self):
+        self._stop_here()
         self.world.prepare_to_answer()
         before = set(self.world.chat.nodes)
         yield
         self.world.rest()
-        if self.world.chat.draft:  # there was no room beside the pins, so it was never sent
+        if self.world.chat.draft:
+            self._drop_refused_draft()
+        elif self.world.chat.leaf not in {*before, None} and self.world.chat.path()[-1].role == "assistant":
+            rules.a_new_reply_says_all_it_had(self.world)
+
+    def _drop_refused_draft(self):
+        """There was no room beside the pins, so it was never sent."""
+        if self.world.chat.draft:
             self.session.open_chat.set_draft("")
             self.session.open_chat.save()
             self.world.knows.marks.pop()
-        elif self.world.chat.leaf not in {*before, None} and self.world.chat.path()[-1].role == "assistant":
-            rules.a_new_reply_says_all_it_had(self.world)
+
+    def _stop_here(self):
+        if reply := self.world.answering.pop(self.world.chat.id, None):
+            self.world.window.escape()
+            self.world.rest()
+            assert reply.status == "stopped", "Esc did not stop the shown chat's reply"
 
     def say(self, text):
         with self.answering():
@@ -128,7 +141,9 @@ class Person(RuleBasedStateMachine):
         reply = self.shown(choice, "assistant")
         need(reply.parent)
         with self.answering():
-            self.session.replies.regenerate(reply, whole=whole and len(self.world.window.documents.attached()) < 3)
+            self.session.replies.regenerate(
+                reply, whole=whole and len(self.world.window.session.documents.attached()) < 3
+            )
 
     @action(choice=CHOICE, step=st.sampled_from([-1, 1]))
     def show_another_version(self, choice, step):
@@ -154,7 +169,7 @@ class Person(RuleBasedStateMachine):
     @action(and_ask=st.booleans())
     def attach(self, and_ask):
         need(not self.world.is_full)
-        documents = self.world.window.documents
+        documents = self.world.window.session.documents
         mark = self.world.mark()
         name = f"note{len(self.world.knows.marks)}.txt"
         (file := self.world.folder / name).write_text(f"It is {mark}.")
@@ -163,6 +178,45 @@ class Person(RuleBasedStateMachine):
         self.world.rest()
         if and_ask:
             self.say(f"{self.world.mark()}!")
+
+    # Several at once. A paused reply stays in the engine, as a slow one would, and makes the steps repeatable.
+
+    @action(then=st.sampled_from(["send in another", "stay", "leave"]))
+    def leave_answering(self, then):
+        world = self.world
+        self._stop_here()
+        world.prepare_to_answer(max_tokens=60)
+        self.session.open_chat.set_draft(f"{world.mark()}!")
+        self.session.turns.started.connect(
+            lambda turn: turn.set_paused(True), Qt.ConnectionType.SingleShotConnection
+        )
+        self.session.outbox.send()
+        turn = self.session.turn
+        world.wait_until(lambda: self.session.turn is None or turn.reply.content or self.session.turns.step())
+        world.wait_until(lambda: self.session.turn is None or self.session.gauges.readings.phase == "writing")
+        if self.session.turn:
+            world.answering[world.chat.id] = turn.reply
+        self._drop_refused_draft()
+        if then != "stay":
+            self.session.open_chat.new()
+        if then == "send in another":
+            self.say(f"{world.mark()}!")
+
+    @action(choice=CHOICE, then=st.sampled_from(["stop", "resume", "look"]))
+    def return_to_a_reply(self, choice, then):
+        self.session.open_chat.open(pick(list(self.world.answering), choice))
+        if then == "stop":
+            self._stop_here()
+        elif then == "resume":
+            reply = self.world.answering.pop(self.world.chat.id)
+            self.session.turns.toggle_pause()
+            self.world.rest()
+            assert reply.status == "length", "a reply did not go on after other chats had answered"
+
+    @action()
+    def press_escape(self):
+        need(self.world.answering and self.world.chat.id not in self.world.answering)
+        self.world.window.escape()
 
     # Chats
 
@@ -214,6 +268,7 @@ class Person(RuleBasedStateMachine):
     def _delete_chat(self):
         chat = self.world.chat
         self.session.deletions.delete(chat.id)
+        self.world.answering.pop(chat.id, None)
         self.world.knows.deleted_chats.add(chat.id)
         self.world.knows.undoable.append([chat])
 
@@ -223,11 +278,14 @@ class Person(RuleBasedStateMachine):
         going = [node]
         for other in chat.nodes.values():
             going += [other] * (whole_version and other.parent in [gone.id for gone in going])
-        sheet = DeleteSheet(world.window, self.session, node, whole_version=whole_version)
+        sheet = DeleteSheet(
+            world.window, self.session.messages, self.session.chat, node, whole_version=whole_version
+        )
         keeps_files = keeps_files and sheet.keep is not None
         marks = [mark for mark in world.knows.marks for gone in going if mark in gone.content]
         marks += [mark for name, mark in world.knows.files.items() if name in sheet.text.text() and not keeps_files]
         world.knows.deleted_from |= {(chat.id, mark) for mark in marks}
+        world.answering.pop(chat.id, None)  # a deletion stops its chat's reply
         sheet.keep.click() if keeps_files else sheet.accept()
 
     @action(

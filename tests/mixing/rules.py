@@ -1,12 +1,14 @@
 """What must hold after every step."""
 
 import json
+import time
 from contextlib import closing, nullcontext, suppress
 
 from cutaway.chats.store import Store
 from cutaway.documents import citations
 from cutaway.errors import StorageError
 from cutaway.storage import paths
+from cutaway_engine import RequestError
 
 
 def _marks_in(world, text):
@@ -80,7 +82,9 @@ def _as_stored(chat):
 def shown_is_stored(world):
     chat = world.chat
     assert world.window.transcript.rows.nodes == chat.path()
-    if world.is_full or chat.private or not chat.nodes:
+    if (
+        world.is_full or chat.private or not chat.nodes or chat.id in world.answering
+    ):  # a reply is saved now and then
         return
     with closing(Store(paths.database_file())) as store:
         assert _as_stored(store.load(chat.id)) == _as_stored(chat)
@@ -117,4 +121,57 @@ def erased_text_is_in_no_file(world):
         assert not found, f"{found} was erased, and is in {file}"
 
 
-AFTER_EVERY_STEP = (claims_are_in_the_prompt, shown_is_stored, deleted_stays_deleted, erased_text_is_in_no_file)
+def each_chat_has_its_own_reply(world):
+    window = world.window
+    assert {turn.chat.id: turn.reply for turn in world.session.turns.all} == world.answering, (
+        "another chat's reply was stopped"
+    )
+    assert window.sidebar.rows.states == dict.fromkeys(world.answering, "Paused"), "the sidebar marks other chats"
+    is_answering = world.chat.id in world.answering
+    assert (window.composer.button.accessibleName() == "Stop") == is_answering, "Stop is that of another chat"
+    assert ("Paused" in window.panel.state.text()) == is_answering, "the status is that of another chat"
+
+
+def _untrue_gauge(world):
+    """By the engine's own account."""
+    session = world.session
+    panel = world.window.panel
+    holders = session.engine.memory().result().holders
+    own = sum(holder.nbytes for holder in holders if (holder.owner, holder.chat) == ("person", world.chat.id))
+    others = sum(holder.nbytes for holder in holders if holder.owner == "person") - own
+    if (session.memory.shares["This chat"], session.memory.shares["Other chats"]) != (own, others):
+        return "Memory"
+    path = world.chat.path()
+    if reply := world.answering.get(world.chat.id):
+        return (
+            "" if panel.speed.figures[0] == f"{reply.trace.steps[0].at_s:.2f}" and panel.cache.amount else "Speed"
+        )
+    stats = next((node.info.stats for node in reversed(path) if node.info.stats), None)
+    if panel.speed.figures[0] != (f"{stats.ttft_s:.2f}" if stats and stats.ttft_s else "–"):
+        return "Speed"
+    prompt = session.open_chat.prompt([*path, session.open_chat.draft()])
+    with suppress(RequestError):  # the pins leave no room for a question
+        use = session.engine.cache_use(prompt.request).result()
+        if panel.cache.amount != f"{use.pinned + sum(use.turns):,}":
+            return "Cache"
+        if world.window.transcript.rows.remembered_from != prompt.in_window(use.first_kept).first:
+            return "transcript's"
+    return ""
+
+
+def gauges_are_the_shown_chats(world):
+    """They ask the engine in the background, so they get a while to settle."""
+    deadline = time.monotonic() + 20
+    while gauge := _untrue_gauge(world):
+        assert time.monotonic() < deadline, f"the {gauge} gauge is not that of the shown chat"
+        world.qtbot.wait(15)
+
+
+AFTER_EVERY_STEP = (
+    claims_are_in_the_prompt,
+    shown_is_stored,
+    deleted_stays_deleted,
+    erased_text_is_in_no_file,
+    each_chat_has_its_own_reply,
+    gauges_are_the_shown_chats,
+)

@@ -13,7 +13,7 @@ from .actions import Person
 from .world import World
 
 _HURRIED = {
-    "cutaway.ui.state.replies.CPU_FRAME_MS": 10,
+    "cutaway.ui.state.turns.CPU_FRAME_MS": 10,
     "cutaway.ui.state.chat_list.RETRY_SECONDS": 0.05,
     "cutaway.ui.state.deletions.UNDO_SECONDS": 10_000,  # only an action ends it
     "cutaway_engine.jobs.scheduler.UPKEEP_SECONDS": 0.05,

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from PySide6.QtCore import QCoreApplication, QEvent
 
 import tiny
-from cutaway.ui.state.worker import Follower
-from cutaway.ui.window import Window
+from cutaway.ui.state.worker import Follower, Query
+from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions, Sampling
 from damaging import files_no_larger_than
 from driving import configure
@@ -34,6 +34,10 @@ class Knowledge:
     exports: list = field(default_factory=list)
 
 
+def _is_polling(follower):
+    return isinstance(follower.parent(), Query)
+
+
 class World:
     def __init__(self, qtbot, model, folder, windows):
         """`windows` has the tokens that each chat's cache was last planned to hold."""
@@ -41,6 +45,7 @@ class World:
         self.folder = folder
         self.knows = Knowledge()
         self.is_full = False
+        self.answering = {}  # the replies that were left paused in mid-text, by chat
         self._model = model
         self._windows = windows
         self._limits = ExitStack()
@@ -55,10 +60,10 @@ class World:
         return self.session.chat
 
     def launch(self):
-        self.window = Window(ModelOptions(model=str(self._model), window=WINDOW), chosen=True)
+        self.window = MainWindow(ModelOptions(model=str(self._model), window=WINDOW), chosen=True)
         self.window.show()
         self.session.preferences.embedder = ""
-        self.session.replies.ended.connect(self._note_prompt)
+        self.session.turns.ended.connect(self._note_prompt)
         self.wait_until(lambda: self.session.model.phase == "ready")
 
     def quit(self):
@@ -67,6 +72,7 @@ class World:
         QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         gc.collect()
         self.knows.undoable.clear()
+        self.answering.clear()
         self.set_disk_full(False)
 
     def set_disk_full(self, is_full):
@@ -83,9 +89,13 @@ class World:
         session = self.session
 
         def is_quiet():
-            is_working = session.turn or session.outbox.queue or session.deletions.is_erasing
+            paused = [turn for turn in session.turns.all if turn.paused and not turn.cancel.stopped]
+            # A paused reply has a follower, and what is queued behind it waits.
+            followers = [found for found in self.window.findChildren(Follower) if not _is_polling(found)]
+            queue = [chat for chat in session.outbox.queue if session.turns.of(chat) not in paused]
+            is_working = len(followers) > len(paused) or session.turns.all != paused or queue
             is_behind = session.chats.unsaved or session.chats.problem or session.deletions.problem
-            return not (is_working or self.window.findChildren(Follower) or (is_behind and not self.is_full))
+            return not (is_working or session.deletions.is_erasing or (is_behind and not self.is_full))
 
         self.qtbot.wait(1)
         while not is_quiet():
@@ -100,8 +110,8 @@ class World:
             self.knows.private.add(word)
         return word
 
-    def prepare_to_answer(self):
-        configure(self.window, sampling=Sampling(logit_bias=tiny.LETTERS), max_tokens=6, tools=False)
+    def prepare_to_answer(self, max_tokens=6):
+        configure(self.window, sampling=Sampling(logit_bias=tiny.LETTERS), max_tokens=max_tokens, tools=False)
 
     def _note_prompt(self, turn):
         if turn.reply.content and (tokens := self._windows.get(turn.chat.id)):

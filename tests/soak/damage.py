@@ -8,13 +8,13 @@ from PySide6.QtCore import QCoreApplication, QEvent
 
 from cutaway.chats.listing import Summary
 from cutaway.storage import paths, sqlite
-from cutaway.ui.window import Window
+from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions
 from damaging import filled, flip_a_bit, is_damaged, junk_a_sector, still_readable, texts
 
 
 def shown_by_a_launch():
-    window = Window(ModelOptions(model="not/downloaded"))
+    window = MainWindow(ModelOptions(model="not/downloaded"))
     window.show()
     window.sidebar._limit = 1000
     window.sidebar.refresh()

@@ -8,7 +8,9 @@ from PySide6.QtCore import QTimer
 
 from cutaway.answering import prompt
 from cutaway.errors import StorageError
+from cutaway.ui.state.activity import Activity
 from cutaway.ui.state.deletions import Deletions
+from cutaway.ui.state.gauges import Gauges
 from mixing.running import mix
 
 
@@ -50,11 +52,23 @@ def save_the_chat_once_its_message_is_erased(monkeypatch):
     monkeypatch.setattr(Deletions, "delete_from", deleting)
 
 
+def show_whichever_reply_is_running(monkeypatch):
+    monkeypatch.setattr(
+        Gauges, "readings", property(lambda gauges: next(iter(gauges._live.values()), gauges._resting))
+    )
+
+
+def stop_every_chat(monkeypatch):
+    monkeypatch.setattr(Activity, "stop", lambda activity: [turn.cancel.stop() for turn in activity._turns.all])
+
+
 @pytest.mark.parametrize(
     ("fault", "finding"),
     [
         (count_passages_that_no_question_holds, "claims a file|lacks it"),
         (save_the_chat_once_its_message_is_erased, "a deleted chat came back"),
+        (show_whichever_reply_is_running, "gauge is not that of the shown chat"),
+        (stop_every_chat, "another chat's reply was stopped"),
     ],
 )
 def test_it_finds_a_fault_that_is_put_in(qtbot, monkeypatch, tmp_path, tiny_model, fault, finding):

@@ -16,7 +16,7 @@ from ..errors import AppError, explain
 from .instance import Instance
 from .state.notices import Notice
 from .widgets import icon
-from .window import Window
+from .window import MainWindow
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
@@ -52,7 +52,7 @@ def run_window(options: ModelOptions, *, chosen: bool) -> int:
     if not instance.claim():
         print("Cutaway is already open, and has been brought forward.", file=sys.stderr)
         return 0
-    window = Window(options, chosen=chosen)
+    window = MainWindow(options, chosen=chosen)
     instance.summoned.connect(window.come_forward)
     window.closing.connect(instance.stop_answering)
     window.closed.connect(app.exit)

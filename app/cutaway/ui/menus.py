@@ -38,7 +38,7 @@ def _add(menu: QMenu, text: str, action: Callable[[], object], *keys: str, role:
     return entry
 
 
-def _on_focused(method: str, otherwise: Callable[[], object] = bool) -> Callable[[], object]:
+def _on_focused(method: str, otherwise: Callable[[], object] = lambda: None) -> Callable[[], object]:
     return lambda: getattr(QApplication.focusWidget(), method, otherwise)()
 
 
@@ -101,9 +101,9 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(menu, "Search All Chats…", window.search_chats, "Ctrl+Shift+F", "Ctrl+K")
 
     menu = bar.addMenu("Chat")
-    _add(menu, "Stop", session.replies.stop, "Ctrl+.")
-    _add(menu, "Pause or Resume", session.replies.toggle_pause, "Ctrl+P")
-    _add(menu, "Write One Token", session.replies.step, "Ctrl+]")
+    _add(menu, "Stop", session.activity.stop, "Ctrl+.")
+    _add(menu, "Pause or Resume", session.turns.toggle_pause, "Ctrl+P")
+    _add(menu, "Write One Token", session.turns.step, "Ctrl+]")
     _add(menu, "Regenerate", on_last("assistant", session.replies.regenerate), "Ctrl+R")
     _add(menu, "Continue", on_last("assistant", session.replies.resume), "Ctrl+Shift+R")
     _add(menu, "Check This Answer", on_last("assistant", session.checks.check), "Ctrl+Shift+K")
@@ -122,7 +122,9 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
         chat = session.chat
         this_chat.clear()
         this_chat.setEnabled(session.chats.is_listed(chat))
-        window.sidebar.fill_menu(this_chat, [Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated)])
+        window.sidebar.menus.fill_menu(
+            this_chat, [Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated)]
+        )
 
     menu.aboutToShow.connect(describe_chat)
 

@@ -24,7 +24,7 @@ def _follow_look(preferences: Preferences) -> None:
     theme.apply(preferences.appearance)
 
 
-class Window(Workspace):
+class MainWindow(Workspace):
     """Owns the session, from launch to quit."""
 
     closing = Signal()
@@ -49,9 +49,9 @@ class Window(Workspace):
         self._remembering.start()
 
         session.start()
-        self.serving.apply()
-        if self.serving.problem:
-            session.notices.tell(Notice(self.serving.problem, ("Settings", lambda: self.show_settings("API"))))
+        session.serving.apply()
+        if session.serving.problem:
+            session.notices.tell(Notice(session.serving.problem, ("Settings", lambda: self.show_settings("API"))))
         session.notices.end_launch()
         self.composer.setFocus()
         if chosen or session.model.is_downloaded(options.model):
@@ -112,7 +112,6 @@ class Window(Workspace):
         self.hide()
         self.closing.emit()
         self.transfer.cancel()
-        self.serving.close()
         self.session.close()
         for follower in self.findChildren(Follower):  # those that widgets started
             follower.wait()

@@ -15,28 +15,31 @@ from .chat.composer import Composer
 from .chat.editor import files_in, picture_in
 from .chat.header import Header
 from .chat.queue import Queue
+from .chat.tool_chip import ToolChip
 from .chat.transcript.actions import TranscriptActions
+from .chat.transcript.feed import TranscriptFeed
 from .chat.transcript.find import FindBar
 from .chat.transcript.view import COLUMN, Transcript
 from .chat.welcome import Welcome, model_notice
 from .documents.page import DocumentsPage
 from .documents.sources import Sources
 from .engine_panel import panel
+from .engine_panel.controls import Controls
 from .inspector.bars import CandidateCard
 from .inspector.inspector import Inspector
 from .inspector.tints import Legend, Tints
+from .models.compare import CompareDialog
 from .models.page import LibraryPage
 from .settings.dialog import SettingsDialog
 from .settings.models import TokenSheet
 from .sidebar import sidebar
+from .sidebar.menus import ChatMenus
 from .sidebar.transfer import Transfer
 from .sidebar.unsaved import storage_notice
-from .state.documents import DocumentsState
-from .state.lens import Lens
+from .state.model_library import LibraryState
 from .state.notices import Notice
-from .state.read_ahead import ReadAhead
-from .state.serving import Serving
 from .state.session import Session
+from .state.teaching import Teaching
 from .teaching.page import TeachingPage
 from .widgets import dock
 from .widgets.banner import Banner
@@ -53,44 +56,97 @@ class Workspace(QMainWindow):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
-        self.documents = DocumentsState(session)
-        self.serving = Serving(session)
-        self.read_ahead = ReadAhead(session)
-        self.transfer = Transfer(self, session)
+        self.transfer = Transfer(self, session.chats, session.deletions, session.notices)
         self._asked_for: QWidget | None = None  # the side that wins when both do not fit
-        self._build()
+        self._build_sidebar()
+        self._build_chat()
+        self._build_panels()
+        self._lay_out()
         self._connect()
         self._show_state()
         self.setAcceptDrops(True)
         self.setMinimumSize(NARROWEST, 420)
 
-    def _build(self) -> None:
+    def _build_sidebar(self) -> None:
         session = self.session
-        self.sidebar = sidebar.Sidebar(session, self.toggle_sidebar)
-        self.header = Header(session, self.toggle_sidebar, self.toggle_panel)
-        self.transcript = Transcript()
-        self.transcript_actions = TranscriptActions(self.transcript, session)
-        self.lens = Lens(session)
-        self.tints = Tints(self.transcript, self.lens)
-        self.legend = Legend()
-        self.candidates = CandidateCard(self.lens)
-        self.inspector: Inspector | None = None
-        self.find_bar = FindBar(self.transcript)
-        self.welcome = Welcome(session, self.show_library)
-        self.model_banner = Banner()
-        self.storage_banner = Banner(closable=False)
-        self.queue = Queue(session)
-        self.dock = dock.Dock()
-        self.sources: Sources | None = None
-        self.check_view: CheckView | None = None
-        self.banner = Banner()
-        self.composer = Composer(session, self.documents, lambda: self.show_settings("Tools"))
-        self.approval = ApprovalBar(session)
-        self.panel = panel.Panel(session, self.candidates, self.toggle_panel)
+        preferences = session.preferences
+        chats = session.chats
+        menus = ChatMenus(
+            self, preferences, chats, session.filing, session.deletions, session.messages, session.recall
+        )
+        menus.export_asked.connect(self.transfer.choose_export)
+        self.sidebar = sidebar.Sidebar(
+            preferences,
+            chats,
+            session.open_chat,
+            session.filing,
+            session.deletions,
+            session.activity,
+            menus,
+            self.toggle_sidebar,
+        )
         self.sidebar.footer.addWidget(Button("  Models", self.show_library, "row", "cube"))
         self.sidebar.footer.addWidget(Button("  Documents", self.show_documents, "row", "folder-simple"))
         self.sidebar.footer.addWidget(Button("  Teach", self.show_teaching, "row", "graduation-cap"))
         self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
+
+    def _build_chat(self) -> None:
+        session = self.session
+        open_chat = session.open_chat
+        model = session.model
+        preferences = session.preferences
+        turns = session.turns
+        self.header = Header(
+            open_chat, model, turns, session.chats, preferences, self.toggle_sidebar, self.toggle_panel
+        )
+        self.transcript = Transcript()
+        self._feed = TranscriptFeed(self.transcript, open_chat, model, turns, session.gauges, session.activity)
+        self.transcript_actions = TranscriptActions(
+            self.transcript,
+            open_chat,
+            model,
+            session.replies,
+            session.messages,
+            session.pins,
+            session.checks,
+            session.recall,
+            session.notices,
+        )
+        self.tints = Tints(self.transcript, session.lens)
+        self.legend = Legend()
+        self.find_bar = FindBar(self.transcript)
+        self.welcome = Welcome(open_chat, model, preferences, self.show_library)
+        self.model_banner = Banner()
+        self.storage_banner = Banner(closable=False)
+        self.queue = Queue(open_chat, session.outbox)
+        self.banner = Banner()
+        self.approval = ApprovalBar(open_chat, turns, preferences)
+        tools = ToolChip(
+            session.engine, preferences, model, open_chat, session.notices, lambda: self.show_settings("Tools")
+        )
+        self.composer = Composer(
+            open_chat, model, preferences, turns, session.outbox, session.pictures, session.documents, tools
+        )
+
+    def _build_panels(self) -> None:
+        session = self.session
+        self.dock = dock.Dock()
+        self.inspector: Inspector | None = None
+        self.sources: Sources | None = None
+        self.check_view: CheckView | None = None
+        self.candidates = CandidateCard(session.lens)
+        controls = Controls(session.open_chat, session.model, self.candidates)
+        self.panel = panel.Panel(
+            session.open_chat,
+            session.model,
+            session.gauges,
+            session.memory,
+            session.activity,
+            controls,
+            self.toggle_panel,
+        )
+
+    def _lay_out(self) -> None:
         self.pages = QStackedWidget()
         self.pages.addWidget(self.welcome)
         self.pages.addWidget(self.transcript)
@@ -126,7 +182,6 @@ class Workspace(QMainWindow):
         for signal in (
             session.open_chat.opened,
             session.open_chat.branch_changed,
-            session.status_changed,
             session.open_chat.settings_changed,
             session.model.changed,
             session.chats.changed,
@@ -139,17 +194,15 @@ class Workspace(QMainWindow):
         session.open_chat.opened.connect(self._opened)
         session.deletions.erased.connect(self._put_quotations_away)
         session.open_chat.branch_changed.connect(self.find_bar.refresh)
-        self.header.confidence.setChecked(self.lens.enabled)
-        self.header.confidence.toggled.connect(self.lens.set_enabled)
-        self.header.confidence.toggled.connect(lambda: session.status_changed.emit())
+        self.header.confidence.setChecked(session.lens.enabled)
+        self.header.confidence.toggled.connect(session.lens.set_enabled)
+        session.preferences.watch("confidence", self._show_state)
         self.transcript_actions.inspector_asked.connect(self.show_inspector)
         self.header.library_asked.connect(self.show_library)
         self.composer.attachments.page_asked.connect(self.show_documents)
         self.header.servers_asked.connect(lambda: self.show_settings("Servers"))
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
-        self.sidebar.export_asked.connect(self.transfer.choose_export)
-        self.composer.editor.textChanged.connect(self.read_ahead.schedule)
-        self.read_ahead.measured.connect(self.composer.show_room)
+        session.read_ahead.measured.connect(self.composer.show_room)
         self.transcript_actions.sources_asked.connect(self.show_sources)
         self.transcript_actions.check_asked.connect(self.show_check)
         self.dock.changed.connect(self._dock_changed)
@@ -171,15 +224,29 @@ class Workspace(QMainWindow):
         page.enter()
 
     def show_library(self) -> None:
-        self.library = self.library or LibraryPage(self.session, self.show_chat)
+        session = self.session
+        if self.library is None:
+            state = LibraryState(session, session.engine, session.preferences, session.model, session.notices)
+            self.library = LibraryPage(state, session.model, session.preferences, self.show_chat)
+            self.library.detail.compare_asked.connect(
+                lambda: CompareDialog(self, state, session.engine, session.model, session.turns).open()
+            )
         self._go_to(self.library)
 
     def show_documents(self) -> None:
-        self.documents_page = self.documents_page or DocumentsPage(self.documents, self.show_chat)
+        session = self.session
+        self.documents_page = self.documents_page or DocumentsPage(
+            session.documents, session.open_chat, session.preferences, session.notices, self.show_chat
+        )
         self._go_to(self.documents_page)
 
     def show_teaching(self) -> None:
-        self.teaching = self.teaching or TeachingPage(self.session, self.show_chat)
+        session = self.session
+        if self.teaching is None:
+            state = Teaching(
+                session, session.engine, session.model, session.chats, session.open_chat, session.turns
+            )
+            self.teaching = TeachingPage(state, session.model, session.chats, session.notices, self.show_chat)
         self._go_to(self.teaching)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -189,14 +256,15 @@ class Workspace(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         if files := files_in(event.mimeData()):
-            self.documents.attach(files)
+            self.session.documents.attach(files)
         elif picture := picture_in(event.mimeData()):
             self.session.pictures.add_pasted(picture)
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
 
     def show_inspector(self, tab: str, reply: Node | None = None) -> Inspector:
-        self.inspector = self.inspector or Inspector(self.lens)
+        session = self.session
+        self.inspector = self.inspector or Inspector(session.lens, session.engine, session.model, session.open_chat)
         self.show_chat()
         self.dock.present("Inspector", self.inspector)
         self.inspector.present(tab, reply)
@@ -237,7 +305,7 @@ class Workspace(QMainWindow):
         session = self.session
         self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
         local = bool(session.chat.nodes) and not session.chat.settings.server
-        self.legend.setVisible(self.lens.enabled and local)
+        self.legend.setVisible(session.lens.enabled and local)
         self.model_banner.tell(model_notice(session.model) if local else None)
         self.storage_banner.tell(storage_notice(session.chats, session.deletions))
 
@@ -303,8 +371,8 @@ class Workspace(QMainWindow):
             self._asked_for = None
         self._arrange()
 
-    def _offer_larger_window(self, text: str) -> None:
-        self.session.notices.tell(Notice(text, ("Change Window", self._focus_window_size)))
+    def _offer_larger_window(self, text: str, chat: str) -> None:
+        self.session.notices.tell(Notice(text, ("Change Window", self._focus_window_size), chat=chat))
 
     def _focus_window_size(self) -> None:
         if self.panel.isHidden():
@@ -318,19 +386,21 @@ class Workspace(QMainWindow):
         self.sidebar.search.setFocus()
 
     def escape(self) -> None:
+        lens = self.session.lens
+        activity = self.session.activity
         if self._places.currentIndex():
             self.show_chat()
-        elif self.lens.selected:
-            self.lens.select(None)
+        elif lens.selected:
+            lens.select(None)
             return
-        elif self.find_bar.field.hasFocus() or not (self.session.turn or self.find_bar.isHidden()):
+        elif self.find_bar.field.hasFocus() or not (activity.can_stop or self.find_bar.isHidden()):
             self.find_bar.finish()
         elif self.sidebar.search.hasFocus() and self.sidebar.search.text():
             self.sidebar.search.clear()
-        elif self.dock.page and not self.session.turn:
+        elif self.dock.page and not activity.can_stop:
             self.dock.put_away()
         else:
-            self.session.replies.stop()
+            activity.stop()
         self.composer.setFocus()
 
     def come_forward(self) -> None:
@@ -344,8 +414,10 @@ class Workspace(QMainWindow):
             self.session.preferences.zoom = zoom
 
     def show_settings(self, page: str = "General") -> SettingsDialog:
-        dialog = SettingsDialog(self, self.session, self.serving, page)
-        dialog.finished.connect(self.header.refresh)
-        dialog.finished.connect(lambda: self.session.open_chat.settings_changed.emit())
+        session = self.session
+        dialog = SettingsDialog(
+            self, session.services, session.model, session.open_chat.presets, session.serving, page
+        )
+        dialog.finished.connect(session.open_chat.review_settings)
         dialog.open()
         return dialog

@@ -34,7 +34,7 @@ def ask(qtbot, window, text):
 
 @pytest.fixture
 def asked(qtbot, window, tmp_path):
-    window.documents.attach([samples.write(tmp_path / "notes", lease="Rent is due on the 5th.")])
+    window.session.documents.attach([samples.write(tmp_path / "notes", lease="Rent is due on the 5th.")])
     return say(qtbot, window, "When is rent due?")
 
 
@@ -82,8 +82,8 @@ def test_a_recalled_message_is_given_again_once_its_question_is_deleted(qtbot, w
 
 def test_read_it_all_reads_every_file_of_a_collection(qtbot, window, tmp_path):
     folder = samples.write(tmp_path / "notes", short="Its name is Quimby.", long=PROSE * 3)
-    window.documents.add("Notes", [folder])
-    qtbot.waitUntil(lambda: not window.documents._running, timeout=60_000)
+    window.session.documents.add("Notes", [folder])
+    qtbot.waitUntil(lambda: not window.session.documents._running, timeout=60_000)
     configure(window, collections=("Notes",))
     window.session.replies.read_it_all(say(qtbot, window, "Who tends the lighthouse?"))
     reply = wait_for_reply(qtbot, window)
@@ -94,12 +94,12 @@ def test_read_it_all_reads_every_file_of_a_collection(qtbot, window, tmp_path):
 
 
 def test_a_reply_that_never_began_claims_nothing(qtbot, window, tmp_path):
-    window.documents.attach([samples.write(tmp_path / "notes", lease="Rent is due on the 5th.")])
-    window.session.replies.started.connect(lambda turn: turn.set_paused(True))
+    window.session.documents.attach([samples.write(tmp_path / "notes", lease="Rent is due on the 5th.")])
+    window.session.turns.started.connect(lambda turn: turn.set_paused(True))
     window.session.open_chat.set_draft("When?")
     window.session.outbox.send()
     qtbot.waitUntil(lambda: bool(window.session.turn.reply.info.sources))
-    window.session.replies.stop()
+    window.session.turns.stop()
     assert line_under(window, wait_for_reply(qtbot, window)) == ""
 
 

@@ -28,7 +28,7 @@ def drop(qtbot, window, *files):
             QPointF(), Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
         )
     )
-    qtbot.waitUntil(lambda: not window.documents._running, timeout=30_000)
+    qtbot.waitUntil(lambda: not window.session.documents._running, timeout=30_000)
 
 
 def seen(window, reply):
@@ -113,11 +113,11 @@ def test_passages_that_a_tools_round_pushes_out_cannot_be_cited(qtbot, window, s
 
 def test_attaching_goes_on_after_quitting(qtbot, open_window, tmp_path):
     first = open_window()
-    first.documents.attach([samples.pdf(tmp_path / f"{name}.pdf", [name]) for name in "abcd"])
-    qtbot.waitUntil(lambda: first.documents.attaching() is not None)
+    first.session.documents.attach([samples.pdf(tmp_path / f"{name}.pdf", [name]) for name in "abcd"])
+    qtbot.waitUntil(lambda: first.session.documents.attaching() is not None)
     first.close()
     second = open_window()
-    qtbot.waitUntil(lambda: len(second.documents.attached()) == 4, timeout=60_000)
+    qtbot.waitUntil(lambda: len(second.session.documents.attached()) == 4, timeout=60_000)
 
 
 def test_excerpts_never_pass_for_the_whole(qtbot, window, tmp_path):
@@ -147,7 +147,7 @@ def test_the_best_passages_go_at_the_ends_and_a_tiny_window_gets_a_part(qtbot, w
     folder = samples.write(tmp_path / "notes", **texts, long=PROSE)
     window.session.preferences.embedder = ""  # the order is by keywords, whichever models are on disk
     window.show_documents()
-    window.documents.add("Colours", [folder])
+    window.session.documents.add("Colours", [folder])
     qtbot.waitUntil(lambda: window.documents_page.summary.text() == "6 files, 6 passages.")
     window.show_chat()
     configure(window, collections=("Colours",))
@@ -236,7 +236,7 @@ def test_no_mcp_tool_runs_without_approval(qtbot, window, script, tmp_path):
     assert window.approval.allow.isHidden()  # its arguments are not on screen
     window.approval.visit.click()
     assert window.approval.allow.isVisible()
-    window.session.replies.stop()
+    window.session.turns.stop()
     assert wait_for_reply(qtbot, window).status == "stopped" and not deleted.exists()
     asked("Once more")
     window.approval.always.click()

@@ -351,7 +351,7 @@ def test_settings_has_each_programs_command_and_lists_requests_without_their_tex
     window.session.preferences.api_port = loopback.free_port()
     window.session.preferences.api = True
     page = window.show_settings("API").api
-    url = window.serving.server.url
+    url = window.session.serving.server.url
     for name, button in page.program.buttons.items():
         button.click()
         page.copy.click()

@@ -195,15 +195,15 @@ def test_the_serve_command_under_a_crowd(tiny_model):
 
 def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, home):
     window = open_window()
-    assert window.serving.server is None
+    assert window.session.serving.server is None
     configure(window)
     say(qtbot, window, "Warm this chat")
     window.session.preferences.api_port = loopback.free_port()
     dialog = window.show_settings("API")
     dialog.api.findChild(QCheckBox).click()
-    assert window.serving.server.url in dialog.api.status.text()
+    assert window.session.serving.server.url in dialog.api.status.text()
     dialog.accept()
-    client, ended = openai.OpenAI(base_url=window.serving.server.url, api_key=api_key(), max_retries=0), []
+    client, ended = openai.OpenAI(base_url=window.session.serving.server.url, api_key=api_key(), max_retries=0), []
 
     def use_api():
         for number in range(10):
@@ -217,7 +217,7 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
 
     threading.Thread(target=use_api, daemon=True).start()
     qtbot.waitUntil(
-        lambda: "Serving the API" in window.panel.state.text() and bool(window.session.gauges.readings.speed),
+        lambda: "Serving the API" in window.panel.state.text() and "tok/s" in window.panel.elsewhere.text(),
         timeout=60_000,
     )
     reply = say(qtbot, window, "Me first")
@@ -228,7 +228,7 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
         [],
     )
     window.session.model.unload()
-    qtbot.waitUntil(lambda: ended == [503] and window.session.gauges.serving is None)
+    qtbot.waitUntil(lambda: ended == [503] and not window.session.serving.live)
     threading.Thread(
         target=lambda: ended.append(client.chat.completions.create(model="any", messages=HELLO, max_tokens=1)),
         daemon=True,

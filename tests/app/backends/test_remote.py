@@ -93,7 +93,7 @@ def test_a_chat_with_mlx_lms_server(qtbot, open_window, tiny_model, start, ranks
         configure(window, sampling=sampling, max_tokens=100_000)
         type_and_send(qtbot, window, "Go on")
         qtbot.waitUntil(lambda: bool(window.session.turn.reply.content), timeout=30_000)
-        window.session.replies.stop()
+        window.session.turns.stop()
         assert wait_for_reply(qtbot, window).status == "stopped"
         window.session.preferences.offline = True
         assert "offline" in say(qtbot, window, "Secret").info.error

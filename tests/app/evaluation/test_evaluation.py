@@ -234,7 +234,7 @@ def test_the_window_keeps_to_a_schema_and_saves_a_reply_as_a_case(qtbot, open_wi
     assert json.loads(reply.content) in ("left", "right")
     (tmp_path / "other.txt").write_text("Not cases")
     for kind in ("exact", "schema"):
-        sheet = CaseSheet(window, window.session, reply)
+        sheet = CaseSheet(window, window.session.open_chat, window.session.notices, reply)
         sheet.kind.buttons[kind].click()
         sheet.save(tmp_path / "other.txt")
         assert "not a JSON Lines file" in sheet.problem.text()

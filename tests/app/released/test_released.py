@@ -92,13 +92,13 @@ def test_the_window_shows_all_of_it(release, released, open_window):
     expected = RELEASES[release]
     window = open_window(wait=False, chosen=False)
     assert (window.session.chat.title, window.composer.editor.text()) == (expected["open"], "half a thought")
-    window.lens.set_enabled(True)
+    window.session.lens.set_enabled(True)
     attached = []
     checks = 0
     for exported in read(release, "export.json"):
         window.session.open_chat.open(exported["id"])
         window.grab()
-        attached += [file.name for file in window.documents.attached()]
+        attached += [file.name for file in window.session.documents.attached()]
         shown = [message["content"] for message in exported["messages"] if message["role"] != "system"]
         assert contents(window) == shown
         for node, entry in zip(window.session.chat.nodes.values(), exported["tree"], strict=True):

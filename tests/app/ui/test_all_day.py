@@ -174,17 +174,17 @@ def test_a_fork_has_the_branch_so_far_and_its_files(qtbot, window, tmp_path):
     session = window.session
     first = session.chat
     configure(window)
-    window.documents.attach([samples.pdf(tmp_path / "lease.pdf", ["Terms", "Rent is due"])])
+    window.session.documents.attach([samples.pdf(tmp_path / "lease.pdf", ["Terms", "Rent is due"])])
     say(qtbot, window, "When?")
     assert first.path()[-2].info.attachments == (str(tmp_path / "lease.pdf"),)
     click(qtbot, window.transcript, 5, "source")
     qtbot.waitUntil(lambda: not window.sources.page.image.isNull())
     assert window.transcript.isVisible() and window.dock.isVisible()
     session.messages.fork(first.path()[1])
-    assert contents(window) == ["Tea", "Green."] and not window.documents.attached()
+    assert contents(window) == ["Tea", "Green."] and not window.session.documents.attached()
     session.open_chat.open(first.id)
     session.messages.fork(first.path()[4])
-    assert window.documents.attached()[0].name == "lease.pdf"
+    assert window.session.documents.attached()[0].name == "lease.pdf"
     session.messages.duplicate(first.id)
     assert len(contents(window)) == len(first.path()) == 6 and session.chat.nodes.keys().isdisjoint(first.nodes)
 
@@ -283,15 +283,17 @@ def test_a_collection_lists_its_files_and_is_renamed_with_its_chats(qtbot, windo
     (papers / "bad.pdf").write_text("Not one")
     click_row(qtbot, window, "Tea")
     configure(window, collections=("Flat",))
-    window.documents.add("Flat", [papers])
+    window.session.documents.add("Flat", [papers])
     window.show_documents()
     page = window.documents_page
     qtbot.waitUntil(lambda: page.files.topLevelItemCount() == 2)
     assert [page.files.topLevelItem(place).text(1)[:8] for place in range(2)] == ["Not read", "Read, in"]
     page.search.setText("friday")
     qtbot.waitUntil(lambda: page.files.topLevelItemCount() == 1)
-    window.documents.rename("Flat", "Home")
-    assert window.documents.library.names() == ["Home"] and window.session.chat.settings.collections == ("Home",)
+    window.session.documents.rename("Flat", "Home")
+    assert window.session.documents.library.names() == ["Home"] and window.session.chat.settings.collections == (
+        "Home",
+    )
 
 
 def test_models_can_be_kept_elsewhere(window, monkeypatch, tmp_path):

@@ -75,7 +75,7 @@ def test_a_title_goes_with_its_message_unless_the_person_wrote_it(qtbot, window,
     session = window.session
     first = session.chat
     if how == "renamed":
-        window.sidebar.rename(first.id, first.title)
+        window.sidebar.menus.rename(first.id, first.title)
         answer_sheet(window, "Zanzibar, mine")
     elif how == "duplicate":
         session.messages.duplicate(first.id)
@@ -168,19 +168,21 @@ def test_a_deletion_is_finished_after_a_kill_at_any_step(cutaway, home, place):
 def test_what_came_with_a_message_is_named_and_goes_too(qtbot, window, home, tmp_path, kind):
     session = window.session
     if kind == "paste":
-        window.documents.attach_text("The code is quagga.")
+        window.session.documents.attach_text("The code is quagga.")
     else:
-        window.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
+        window.session.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
     reply = say(qtbot, window, "The code?")
     later = say(qtbot, window, "Again?")
     assert session.chat.given(reply) == session.chat.given(later) != []
     if kind == "taken off":
-        window.documents.detach(window.documents.attached()[0].path)
-        qtbot.waitUntil(lambda: not window.documents._running, timeout=60_000)
-    sheet = DeleteSheet(window, session, session.chat.nodes[reply.parent], whole_version=False)
+        window.session.documents.detach(window.session.documents.attached()[0].path)
+        qtbot.waitUntil(lambda: not window.session.documents._running, timeout=60_000)
+    sheet = DeleteSheet(
+        window, session.messages, session.chat, session.chat.nodes[reply.parent], whole_version=False
+    )
     assert ("“Pasted text 1”" if kind == "paste" else "“lease.txt”") in sheet.text.text()
     sheet.accept()
-    assert not window.documents.attached() and not window.composer.attachments.chips
+    assert not window.session.documents.attached() and not window.composer.attachments.chips
     last = say(qtbot, window, "And now?")
     assert not any(session.chat.given(node) or node.info.unseen for node in (reply, later, last))
     erased(qtbot, window)
@@ -190,26 +192,26 @@ def test_what_came_with_a_message_is_named_and_goes_too(qtbot, window, home, tmp
 
 def test_a_file_stays_while_another_version_came_with_it(qtbot, window, tmp_path):
     session = window.session
-    window.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
+    window.session.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
     say(qtbot, window, "The code?")
     session.replies.edit(session.chat.path()[-2], "Which code?")
     wait_for_reply(qtbot, window)
     session.messages.delete(session.chat.path()[-2], whole_version=True)
-    assert contents(window)[-2] == "The code?" and window.documents.attached()
+    assert contents(window)[-2] == "The code?" and window.session.documents.attached()
     assert session.chat.given(session.chat.path()[-1])
 
 
 def test_a_deleted_file_is_not_given_while_the_disk_is_full(qtbot, window, tmp_path):
-    window.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
+    window.session.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
     say(qtbot, window, "The code?")
     with files_no_larger_than(0):
         delete(window, -2)
         reply = say(qtbot, window, "What is the code, quagga?")
-        assert reply.content and not reply.info.given and not window.documents.attached()
+        assert reply.content and not reply.info.given and not window.session.documents.attached()
 
 
 def test_a_copy_is_not_made_without_its_files(qtbot, window, tmp_path):
-    window.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
+    window.session.documents.attach([samples.write(tmp_path / "notes", lease="The code is quagga.")])
     say(qtbot, window, "The code?")
     with files_no_larger_than(0):
         window.session.messages.duplicate(window.session.chat.id)

@@ -88,7 +88,7 @@ def test_tints_hover_branch_and_the_stored_chart(qtbot, open_window):
     for key in (Qt.Key.Key_Up, Qt.Key.Key_Right, Qt.Key.Key_Right):
         qtbot.keyClick(view, key)
     card = window.candidates
-    assert (window.lens.selected[1], card.quality.text().startswith("Approximate")) == (1, True)
+    assert (window.session.lens.selected[1], card.quality.text().startswith("Approximate")) == (1, True)
     assert sum(bool(row[2]) for row in card.chart.rows) == 1
     window.panel.controls.rows["temperature"].number.setValue(1)
     qtbot.waitUntil(lambda: all(row[2] for row in card.chart.rows))
@@ -109,10 +109,10 @@ def test_stepping_with_an_exact_chart_then_branching_from_the_keyboard(qtbot, op
     qtbot.wait(200)
     count = len(reply.content)
     window.composer.step.click()
-    qtbot.waitUntil(lambda: window.lens.exact and window.lens.focus == (reply, count))
+    qtbot.waitUntil(lambda: window.session.lens.exact and window.session.lens.focus == (reply, count))
     assert (len(reply.content), window.panel.state.text().endswith("Paused")) == (count + 1, True)
     window.panel.controls.rows["top_k"].number.setValue(2)
-    qtbot.waitUntil(lambda: sum(bool(entry.sampled) for entry in window.lens.candidates) == 2)
+    qtbot.waitUntil(lambda: sum(bool(entry.sampled) for entry in window.session.lens.candidates) == 2)
     assert len(reply.content) == count + 1
 
     configure(window)
@@ -141,7 +141,7 @@ def test_the_inspector(qtbot, open_window, tiny_model):
 
     window.header.confidence.click()
     window.show_inspector("Attention")
-    window.lens.select((reply, 3))
+    window.session.lens.select((reply, 3))
     qtbot.waitUntil(lambda: "hello" in inspector.attention.text.toPlainText())
     inspector.layer.setCurrentIndex(1)
     inspector.layer.activated.emit(1)

@@ -144,7 +144,7 @@ def test_the_open_chat_with_a_broken_record_still_shows(qtbot, open_window):
     window.close()
     run_sql(paths.database_file(), "UPDATE messages SET info = '{\"stats\": [1]}', trace = 'junk'")
     window = open_window()
-    window.lens.set_enabled(True)
+    window.session.lens.set_enabled(True)
     window.grab()
     assert (contents(window), "damaged" in window.banner.text.text()) == (["question", reply.content], True)
 
@@ -167,8 +167,8 @@ def test_a_command_moves_no_file_under_the_window(qtbot, open_window, cutaway):
 def test_a_chat_whose_attachment_index_is_damaged_answers(qtbot, open_window, tmp_path, marker):
     (tmp_path / "memo.txt").write_text("The door code is 7431.")
     window = open_window()
-    window.documents.attach([tmp_path / "memo.txt"])
-    qtbot.waitUntil(lambda: bool(window.documents.attached()))
+    window.session.documents.attach([tmp_path / "memo.txt"])
+    qtbot.waitUntil(lambda: bool(window.session.documents.attached()))
     window.close()
     junk_the_page_of(next(paths.documents_dir().glob("*.sqlite3")), marker)
     window = open_window()
@@ -189,8 +189,8 @@ def test_a_hundred_chats_with_attachments_fit_in_a_macs_open_files(qtbot, open_w
     try:
         for _ in range(100):
             window.session.open_chat.new()
-            window.documents.attach([tmp_path / "memo.txt"])
-            qtbot.waitUntil(lambda: bool(window.documents.attached()))
+            window.session.documents.attach([tmp_path / "memo.txt"])
+            qtbot.waitUntil(lambda: bool(window.session.documents.attached()))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert window.banner.isHidden()

@@ -107,7 +107,8 @@ def test_an_adapter_changes_the_reply_and_compare_gives_the_model_back(qtbot, op
     window.show_library()
     page = window.library
     wait_for_button(qtbot, page, "Use")
-    dialog = CompareDialog(page, page.state)
+    page.detail.compare.click()
+    dialog = window.findChild(CompareDialog)
     dialog.open()
     dialog.text.setPlainText(PROSE)
     dialog.button.click()

@@ -51,7 +51,7 @@ def test_a_long_paste_is_attached_read_whole_on_a_click_and_turned_back(qtbot, o
     click(qtbot, window.transcript, 1, "whole")
     reading = wait_for_reply(qtbot, window).info.whole
     assert reading.read == reading.passages > 1
-    window.documents.turn_back("Pasted text 1")
+    window.session.documents.turn_back("Pasted text 1")
     qtbot.waitUntil(lambda: not window.composer.attachments.chips)
     assert window.composer.editor.text() == text
     assert not files_holding(home / "documents", "Entry 39")

@@ -68,7 +68,7 @@ def test_reading_other_chats_and_queueing_while_a_reply_streams(qtbot, open_wind
     qtbot.keyClicks(window.composer.editor, "its own draft")
     qtbot.waitUntil(lambda: len(busy.path()[1].content) > 30)
     assert contents(window) == ["other", "chat"]
-    window.session.replies.stop()
+    window.session.turns.stop_in(busy.id)
     wait_for_reply(qtbot, window)
     window.session.open_chat.open(busy.id)
     assert (contents(window)[2], len(contents(window)[3]), window.composer.editor.text()) == ("second", 16, "")
@@ -95,7 +95,7 @@ def test_groups_rename_and_delete_with_undo(qtbot, open_window):
     window = open_window(wait=False)
     window.session.chats.change(chats["kept"].id, pinned=True)
     window.session.chats.change(chats["filed"].id, folder="Work")
-    window.sidebar.rename(chats["new"].id, "new")
+    window.sidebar.menus.rename(chats["new"].id, "new")
     answer_sheet(window, "renamed")
     everything = ["Pinned", "kept", "Work", "filed", "Today", "renamed", "Previous 7 days", "old"]
     assert listed(window) == everything

@@ -4,18 +4,24 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame
 
 from ...answering.approvals import Approval
-from ..state.session import Session
+from ...answering.turn import Turn
+from ...preferences import Preferences
+from ..state.open_chat import OpenChat
+from ..state.turns import Turns, awaited
 from ..widgets.parts import Button, column, label, row
 
 
 class ApprovalBar(QFrame):
-    """Shows the call that waits, and takes the answer."""
+    """Shows the call that waits in this chat, and takes the answer. It points to one that waits in another."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, open_chat: OpenChat, turns: Turns, preferences: Preferences) -> None:
         super().__init__()
         self.setObjectName("banner")
-        self._session = session
+        self._open = open_chat
+        self._turns = turns
+        self._preferences = preferences
         self._asked: Approval | None = None
+        self._asking_chat = ""
         self.text = label(wrap=True)
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.deny = Button("Don’t Allow", lambda: self._answer(False))
@@ -24,7 +30,7 @@ class ApprovalBar(QFrame):
         self.visit = Button("Show It", self._visit)
         buttons = row(None, self.deny, self.always, self.allow, self.visit)
         self.setLayout(column(self.text, buttons, margins=(14, 10, 10, 10)))
-        for signal in (session.status_changed, session.open_chat.opened, session.open_chat.branch_changed):
+        for signal in (turns.changed, open_chat.opened, open_chat.branch_changed):
             signal.connect(self._show)
         self.hide()
 
@@ -34,24 +40,27 @@ class ApprovalBar(QFrame):
         self._show()
 
     def _visit(self) -> None:
-        if self._session.turn and self._asked:
-            self._session.open_chat.open(self._session.turn.chat.id, self._asked.call.id)
+        if self._asked:
+            self._open.open(self._asking_chat, self._asked.call.id)
 
     def _allow_for_good(self) -> None:
         if self._asked:
-            self._session.preferences.allowed_tools += (self._asked.permission,)
+            self._preferences.allowed_tools += (self._asked.permission,)
         self._answer(True)
 
+    def _asking(self) -> Turn | None:
+        """The shown chat's comes first."""
+        turns = filter(None, [self._turns.shown, *self._turns.all])
+        return next((turn for turn in turns if awaited(turn)), None)
+
     def _show(self) -> None:
-        turn = self._session.turn
-        asked = turn.approvals.waiting if turn else None
-        self._asked = asked = None if asked is None or asked.answered.is_set() else asked
+        turn = self._asking()
+        self._asked = asked = awaited(turn) if turn else None
         self.setVisible(asked is not None)
         if turn and asked:
-            here = asked.call in self._session.chat.path()  # where its arguments can be seen
-            self.text.setText(
-                asked.question if here else f"“{turn.chat.title}” is waiting for you to allow a tool."
-            )
+            self._asking_chat = turn.chat.id
+            here = asked.call in self._open.chat.path()  # where its arguments can be seen
+            self.text.setText(asked.question if here else f"“{turn.chat.title}” is waiting for your permission.")
             self.setAccessibleName(self.text.text())
             for button, shown in (
                 (self.deny, here),

@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QFileDialog, QPlainTextEdit, QWidget
 
 from ...chats.tree import Node
 from ...errors import AppError, explain
-from ..state.notices import Notice
-from ..state.session import Session
+from ..state.notices import Notice, Notices
+from ..state.open_chat import OpenChat
 from ..widgets import dialogs
 from ..widgets.parts import Chips, label
 
@@ -15,7 +15,7 @@ from ..widgets.parts import Chips, label
 class CaseSheet(dialogs.Sheet):
     """Asks what a good answer must have, and which file takes the case."""
 
-    def __init__(self, parent: QWidget, session: Session, reply: Node) -> None:
+    def __init__(self, parent: QWidget, open_chat: OpenChat, notices: Notices, reply: Node) -> None:
         schema = reply.info.settings.schema if reply.info.settings else ""
         kinds = {"contains": "Contain", "exact": "Be", "pattern": "Match"} | ({"schema": "Fit"} if schema else {})
         self.kind = Chips(
@@ -37,12 +37,12 @@ class CaseSheet(dialogs.Sheet):
             self.problem,
             accept="Add to File…",
         )
-        path = session.chat.path(reply.id)
+        path = open_chat.chat.path(reply.id)
         asked = max(place for place, node in enumerate(path) if node.role == "user")
-        self._session = session
+        self._notices = notices
         # An evaluation has no tools, so their rounds are left out.
         earlier = [node for node in path[: asked + 1] if not (node.call or node.info.calls_tools)]
-        self._messages = session.open_chat.prompt(earlier, path[asked + 1]).request.messages
+        self._messages = open_chat.prompt(earlier, path[asked + 1]).request.messages
 
     def accept(self) -> None:
         picker = dialogs.pick(
@@ -61,5 +61,5 @@ class CaseSheet(dialogs.Sheet):
         except (AppError, OSError) as error:
             self.problem.setText(explain(error))
             return
-        self._session.notices.tell(Notice(f"Added the case to {file.name}.", is_error=False, seconds=6))
+        self._notices.tell(Notice(f"Added the case to {file.name}.", is_error=False, seconds=6))
         super().accept()

@@ -1,16 +1,19 @@
 """Where a message is written."""
 
-from collections.abc import Callable
-
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeyEvent, QResizeEvent, QTextCursor
 from PySide6.QtWidgets import QFrame
 
 from cutaway_engine import Room
 
+from ...preferences import Preferences
 from ..documents.chips import Attachments
 from ..state.documents import DocumentsState
-from ..state.session import Session
+from ..state.model import ModelState
+from ..state.open_chat import OpenChat
+from ..state.outbox import Outbox
+from ..state.pictures import DraftPictures
+from ..state.turns import Turns
 from ..widgets.parts import Button, ElidedLabel, IconButton, column, restyle, row
 from ..widgets.theme import font, theme
 from .editor import Editor
@@ -26,21 +29,33 @@ class Composer(QFrame):
     """The message box with its chips, its count and its buttons."""
 
     def __init__(
-        self, session: Session, documents: DocumentsState, show_tool_settings: Callable[[], object]
+        self,
+        open_chat: OpenChat,
+        model: ModelState,
+        preferences: Preferences,
+        turns: Turns,
+        outbox: Outbox,
+        pictures: DraftPictures,
+        documents: DocumentsState,
+        tools: ToolChip,
     ) -> None:
         super().__init__()
         self.setObjectName("composer")
-        self._session = session
+        self._open = open_chat
+        self._model = model
+        self._preferences = preferences
+        self._turns = turns
+        self._outbox = outbox
         self._room: Room | None = None
         self.editor = Editor(documents.is_too_long)
-        self.attachments = Attachments(documents)
-        self.pictures = PictureTray(session)
-        self.tools = ToolChip(session, show_tool_settings)
+        self.attachments = Attachments(documents, open_chat)
+        self.pictures = PictureTray(open_chat, model, pictures)
+        self.tools = tools
         self.system = Button("System prompt", self.edit_system_prompt, "chip", "note-pencil")
         self.system.setCheckable(True)
         self.system.setFont(font(12, 500))
         self.system.setIconSize(QSize(14, 14))
-        self.think = ThinkChip(session)
+        self.think = ThinkChip(open_chat, model)
         self.think.hide()
         self.count = ElidedLabel()
         self.count.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
@@ -48,9 +63,9 @@ class Composer(QFrame):
         self.button.show_as("arrow-up-bold", "Send", "on_accent")
         self.button.setObjectName("send")
         self.button.setFixedSize(30, 30)
-        self.pause = IconButton("pause", "Pause", session.replies.toggle_pause, size=16)
-        self.step = IconButton("skip-forward", "Write one token", session.replies.step, size=16)
-        tools = row(
+        self.pause = IconButton("pause", "Pause", turns.toggle_pause, size=16)
+        self.step = IconButton("skip-forward", "Write one token", turns.step, size=16)
+        controls = row(
             self.attachments.button,
             self.system,
             self.tools,
@@ -61,51 +76,55 @@ class Composer(QFrame):
             self.button,
             spacing=6,
         )
-        tools.setStretchFactor(self.count, 1)
+        controls.setStretchFactor(self.count, 1)
         self.setLayout(
-            column(self.pictures, self.attachments, row(4, self.editor), tools, spacing=8, margins=(12, 14, 10, 10))
+            column(
+                self.pictures, self.attachments, row(4, self.editor), controls, spacing=8, margins=(12, 14, 10, 10)
+            )
         )
         self.setFocusProxy(self.editor)
 
-        self.editor.submitted.connect(session.outbox.send)
+        self.editor.submitted.connect(outbox.send)
         self.editor.files_given.connect(documents.attach)
-        self.editor.picture_given.connect(session.pictures.add_pasted)
+        self.editor.picture_given.connect(pictures.add_pasted)
         self.editor.long_text_given.connect(documents.attach_text)
         self.editor.textChanged.connect(self._typed)
         self.editor.focus_changed.connect(lambda focused: restyle(self, "focused", focused))
-        for signal in (session.open_chat.opened, session.open_chat.draft_replaced):
+        for signal in (open_chat.opened, open_chat.draft_replaced):
             signal.connect(self._show_draft)
         for signal in (
-            session.pictures.changed,
-            session.status_changed,
-            session.open_chat.settings_changed,
-            session.model.changed,
+            pictures.changed,
+            turns.changed,
+            open_chat.opened,
+            open_chat.settings_changed,
+            model.changed,
         ):
             signal.connect(self._show)
+        preferences.watch("confidence", self._show)
         self._show()
 
     def _typed(self) -> None:
-        self._session.open_chat.set_draft(self.editor.text())
+        self._open.set_draft(self.editor.text())
         self._show()
 
     def _show_draft(self) -> None:
-        if self.editor.text() != self._session.chat.draft:
-            self.editor.set_text(self._session.chat.draft)
+        if self.editor.text() != self._open.chat.draft:
+            self.editor.set_text(self._open.chat.draft)
             self.editor.moveCursor(QTextCursor.MoveOperation.End)
 
     @property
     def _stops(self) -> bool:
-        return self._session.turn is not None and not self._session.chat.has_draft
+        return self._turns.shown is not None and not self._open.chat.has_draft
 
     def _press(self) -> None:
         if self._stops:
-            self._session.replies.stop()
+            self._turns.stop()
         else:
-            self._session.outbox.send()
+            self._outbox.send()
 
     def edit_system_prompt(self) -> None:
         self._show()
-        PromptSheet(self, self._session).open()
+        PromptSheet(self, self._open, self._preferences).open()
 
     def take_key(self, event: QKeyEvent) -> None:
         """One that was typed elsewhere in the window."""
@@ -121,31 +140,29 @@ class Composer(QFrame):
         self._show()
 
     def _show(self) -> None:
-        session = self._session
         room = self._room
-        chat = session.chat
-        model = None if chat.settings.server else session.model.info
+        chat = self._open.chat
+        model = None if chat.settings.server else self._model.info
         verb = "Text to complete with" if model and not model.has_template else "Message"
-        if self.editor.placeholderText() != (hint := f"{verb} {session.open_chat.answerer}"):
+        if self.editor.placeholderText() != (hint := f"{verb} {self._open.answerer}"):
             self.editor.setPlaceholderText(hint)
         self.system.setChecked(bool(chat.settings.system_prompt.strip()))
-        paused = session.turn is not None and session.turn.paused
+        turn = self._turns.shown
+        paused = turn is not None and turn.paused
         self.pause.setVisible(
-            session.turn is not None
-            and not session.gauges.are_remote
-            and (paused or session.preferences.confidence)
+            turn is not None and not turn.settings.server and (paused or self._preferences.confidence)
         )
         self.step.setVisible(paused)
         if self.pause.accessibleName() != ("Resume" if paused else "Pause"):
             self.pause.show_as(*(("play", "Resume") if paused else ("pause", "Pause")))
-        name = "Stop" if self._stops else "Queue" if session.turn else "Send"
+        name = "Stop" if self._stops else "Queue" if turn else "Send"
         if name != self.button.accessibleName():
             self.button.show_as("stop-fill" if self._stops else "arrow-up-bold", name, "on_accent")
         self.button.setEnabled(self._stops or chat.has_draft)
         too_long = bool(room and chat.draft and room.question + room.pinned >= room.window)
         restyle(self.count, "tone", "error" if too_long else "dim")
         if not (room and chat.draft):
-            self.count.setText("Esc to stop" if session.turn else "")
+            self.count.setText("Esc to stop" if turn else "")
             return
         left = f"{room.left:,} left" if room.left >= 0 else "too long" if too_long else "older turns will leave"
         self.count.setText(f"{room.question:,} {'token' if room.question == 1 else 'tokens'} · {left}")

@@ -8,8 +8,7 @@ from ...chats import erasing, titles
 from ...chats.tree import Chat, Node
 from ...text.wording import count
 from ..state.deletions import lasting_lesson
-from ..state.messages import deletion_of
-from ..state.session import Session
+from ..state.messages import Messages, deletion_of
 from ..widgets import dialogs
 from ..widgets.parts import Button, label
 
@@ -33,12 +32,11 @@ def _companions(chat: Chat, messages: set[int], files: list[str]) -> list[str]:
 class DeleteSheet(dialogs.Sheet):
     """The files that came with it go too, unless the person keeps them."""
 
-    def __init__(self, parent: QWidget, session: Session, node: Node, *, whole_version: bool) -> None:
-        chat = session.chat
-        messages = erasing.messages_of(chat, deletion_of(chat, node, whole_version=whole_version))
-        files = session.messages.files_of(chat, messages)
+    def __init__(self, parent: QWidget, messages: Messages, chat: Chat, node: Node, *, whole_version: bool) -> None:
+        going = erasing.messages_of(chat, deletion_of(chat, node, whole_version=whole_version))
+        files = messages.files_of(chat, going)
         text = f"It is erased from Cutaway, and cannot be brought back.{lasting_lesson([chat.id])}"
-        if companions := _companions(chat, messages, files):
+        if companions := _companions(chat, going, files):
             text += "\n\nErased with it:\n" + "\n".join(f"•  {companion}" for companion in companions)
         if files:
             text += "\n\nYour own files stay where they are."
@@ -50,7 +48,7 @@ class DeleteSheet(dialogs.Sheet):
         title = "Delete this version?" if whole_version else "Delete this message?"
         super().__init__(parent, title, self.text, accept="Delete", extra=self.keep or 0)
         self.accepted.connect(
-            lambda: session.messages.delete(node, whole_version=whole_version, keeps_files=self._keeps_files)
+            lambda: messages.delete(node, whole_version=whole_version, keeps_files=self._keeps_files)
         )
 
     def _keep_files(self) -> None:

@@ -11,8 +11,12 @@ from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 from cutaway_engine import format_bytes
 
 from ... import catalogue
+from ...preferences import Preferences
 from ...teaching import adapters
-from ..state.session import Session
+from ..state.chat_list import ChatList
+from ..state.model import ModelState
+from ..state.open_chat import OpenChat
+from ..state.turns import Turns
 from ..widgets.parts import (
     Button,
     ElidedLabel,
@@ -37,11 +41,23 @@ class Header(QFrame):
     library_asked = Signal()
     servers_asked = Signal()
 
-    def __init__(self, session: Session, show_sidebar: Callable[[], None], show_panel: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        open_chat: OpenChat,
+        model: ModelState,
+        turns: Turns,
+        chats: ChatList,
+        preferences: Preferences,
+        show_sidebar: Callable[[], None],
+        show_panel: Callable[[], None],
+    ) -> None:
         super().__init__()
         self.setObjectName("header")
         self.setFixedHeight(53)
-        self._session = session
+        self._open = open_chat
+        self._model = model
+        self._turns = turns
+        self._preferences = preferences
         self.sidebar_button = IconButton("msc.layout-sidebar-left-off", "Show the sidebar", show_sidebar)
         self.panel_button = IconButton("msc.layout-sidebar-right-off", "Show the engine panel", show_panel)
         self.model: Button = Button("Choose a model", lambda: self.choose_model(self.model), "flat", "caret-down")
@@ -76,30 +92,29 @@ class Header(QFrame):
         self.setLayout(line)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         for signal in (
-            session.model.changed,
-            session.open_chat.opened,
-            session.open_chat.branch_changed,
-            session.open_chat.settings_changed,
-            session.chats.changed,
+            model.changed,
+            open_chat.opened,
+            open_chat.branch_changed,
+            open_chat.settings_changed,
+            chats.changed,
             theme.changed,
         ):
             signal.connect(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
-        session = self._session
-        turn = self._session.turn
-        remote = session.chat.settings.server or (turn and turn.chat is session.chat and turn.settings.server)
-        info = None if remote else session.model.info
+        turn = self._turns.shown
+        remote = self._open.chat.settings.server or (turn and turn.settings.server)
+        info = None if remote else self._model.info
         is_narrow = self.width() < theme.scaled(_NARROW)
-        self.title.setText(session.chat.title)
+        self.title.setText(self._open.chat.title)
         name = self.model.fontMetrics().elidedText(
-            session.open_chat.answerer, Qt.TextElideMode.ElideMiddle, theme.scaled(120 if is_narrow else 200)
+            self._open.answerer, Qt.TextElideMode.ElideMiddle, theme.scaled(120 if is_narrow else 200)
         )
         self.model.setText(f"\u202a{mnemonic_safe(name)} \u202c")
         self.badge.setVisible(info is not None and not is_narrow)
         if info:
-            adapter = session.model.adapter_for(session.chat.settings)
+            adapter = self._model.adapter_for(self._open.chat.settings)
             self.badge.setText(
                 (f"{info.bits}-bit" if info.bits else "Full")
                 + ("" if info.has_template else " · Base model")
@@ -109,18 +124,17 @@ class Header(QFrame):
         glyph, tone = ("arrow-square-out-bold", "error") if remote else ("lock-simple-fill", "ok")
         self._lock.setPixmap(icon(glyph, tone).pixmap(QSize(13, 13), self.devicePixelRatio()))
         restyle(self.place, "tone", tone)
-        local = "Private" if session.chat.private else "Offline" if session.preferences.offline else "On device"
+        local = "Private" if self._open.chat.private else "Offline" if self._preferences.offline else "On device"
         self.place.setText("Leaves this machine" if remote else local)
-        self.place.setToolTip(tooltip(destination(session)))
+        self.place.setToolTip(tooltip(destination(self._open.chat.settings.server, self._model, self._preferences)))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.refresh()
 
     def choose_model(self, anchor: QWidget) -> None:
-        session = self._session
         menu = Menu(self)
-        model = session.model
-        settings = session.chat.settings
+        model = self._model
+        settings = self._open.chat.settings
         for choice in model.choices():
             text = catalogue.display_name(choice)
             if not model.is_downloaded(choice):
@@ -128,7 +142,7 @@ class Header(QFrame):
                 text += f"  (download {format_bytes(entry.download_gb * 1e9)})" if entry else "  (download)"
             menu.add(
                 text,
-                partial(session.open_chat.use_model, choice),
+                partial(self._open.use_model, choice),
                 checked=choice == model.options.model and not settings.server,
             )
         menu.addSeparator()
@@ -136,12 +150,12 @@ class Header(QFrame):
             chosen = replace(settings, server="", adapter="" if name == settings.adapter else name)
             menu.add(
                 f"With the Adapter “{name}”",
-                partial(session.open_chat.set_settings, chosen),
+                partial(self._open.set_settings, chosen),
                 checked=name == settings.adapter,
             )
         menu.addSeparator()
-        for name in sorted(session.preferences.servers):
-            use = partial(session.open_chat.set_settings, replace(settings, server=name))
+        for name in sorted(self._preferences.servers):
+            use = partial(self._open.set_settings, replace(settings, server=name))
             menu.add(f"{name}  (leaves this machine)", use, checked=name == settings.server)
         menu.addSeparator()
         menu.add("Model Library…", self.library_asked.emit)

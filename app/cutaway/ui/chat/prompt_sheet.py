@@ -6,8 +6,9 @@ from functools import partial
 from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
+from ...preferences import Preferences
 from ...settings import DATE_PLACEHOLDER
-from ..state.session import Session
+from ..state.open_chat import OpenChat
 from ..widgets import dialogs
 from ..widgets.parts import Button, Menu, label
 from ..widgets.theme import BODY, font
@@ -18,8 +19,8 @@ _HINT = f"Instructions for this chat, which never rotate out. Write {DATE_PLACEH
 class PromptSheet(dialogs.Sheet):
     """Edits the prompt of the chat that it was opened for."""
 
-    def __init__(self, parent: QWidget, session: Session) -> None:
-        self.editor = QPlainTextEdit(session.chat.settings.system_prompt, tabChangesFocus=True)
+    def __init__(self, parent: QWidget, open_chat: OpenChat, preferences: Preferences) -> None:
+        self.editor = QPlainTextEdit(open_chat.chat.settings.system_prompt, tabChangesFocus=True)
         self.editor.setAccessibleName("System prompt")
         self.editor.setFont(font(BODY))
         self.editor.setMinimumSize(440, 220)
@@ -27,7 +28,8 @@ class PromptSheet(dialogs.Sheet):
         self._library = Button("Library  ▾", self._show_library)
         hint = label(_HINT, 12, tone="secondary", wrap=True)
         super().__init__(parent, "System prompt", hint, self.editor, accept="Save", extra=self._library)
-        self._session = session
+        self._open = open_chat
+        self._preferences = preferences
         self.editor.setFocus()
 
     def _take(self, text: str) -> None:
@@ -37,9 +39,9 @@ class PromptSheet(dialogs.Sheet):
 
     def _show_library(self) -> None:
         text = self.editor.toPlainText()
-        save = self._session.open_chat.presets.save_prompt
+        save = self._open.presets.save_prompt
         menu = Menu(self)
-        for name, prompt in sorted(self._session.preferences.prompts.items()):
+        for name, prompt in sorted(self._preferences.prompts.items()):
             menu.add(name, partial(self._take, prompt), checked=prompt == text)
         menu.addSeparator()
         menu.add(
@@ -50,7 +52,5 @@ class PromptSheet(dialogs.Sheet):
         menu.show_at(self._library)
 
     def accept(self) -> None:
-        self._session.open_chat.set_settings(
-            replace(self._session.chat.settings, system_prompt=self.editor.toPlainText())
-        )
+        self._open.set_settings(replace(self._open.chat.settings, system_prompt=self.editor.toPlainText()))
         super().accept()

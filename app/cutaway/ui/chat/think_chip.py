@@ -6,7 +6,8 @@ from typing import Any
 
 from PySide6.QtCore import QSize
 
-from ..state.session import Session
+from ..state.model import ModelState
+from ..state.open_chat import OpenChat
 from ..widgets.parts import Button, Menu
 from ..widgets.theme import font
 
@@ -21,26 +22,27 @@ def _name(effort: str) -> str:
 class ThinkChip(Button):
     """A switch where that is all the model has, and else a menu. Until it is set, it shows the model's default."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, open_chat: OpenChat, model: ModelState) -> None:
         super().__init__("Think", self._press, "chip", "lightbulb")
-        self._session = session
+        self._open = open_chat
+        self._model = model
         self._has_switch = False
         self._efforts: tuple[str, ...] = ()
         self.setCheckable(True)
         self.setFont(font(12, 500))
         self.setIconSize(QSize(14, 14))
-        for signal in (session.open_chat.opened, session.open_chat.settings_changed, session.model.changed):
+        for signal in (open_chat.opened, open_chat.settings_changed, model.changed):
             signal.connect(self._show)
 
     def _set(self, **changes: Any) -> None:
-        self._session.open_chat.set_settings(replace(self._session.chat.settings, **changes))
+        self._open.set_settings(replace(self._open.chat.settings, **changes))
 
     def _press(self) -> None:
         if not self._efforts:
             self._set(thinking=self.isChecked())
             return
         self._show()
-        settings = self._session.chat.settings
+        settings = self._open.chat.settings
         choices: dict[str, tuple[bool | None, str | None]] = {"The Model’s Default": (None, None)}
         choices |= {"Off": (False, None)} if self._has_switch else {}
         choices |= {_name(effort): (True, effort) for effort in self._efforts if effort != "none"}
@@ -51,8 +53,8 @@ class ThinkChip(Button):
         menu.show_at(self)
 
     def _show(self) -> None:
-        settings = self._session.chat.settings
-        model = None if settings.server else self._session.model.info
+        settings = self._open.chat.settings
+        model = None if settings.server else self._model.info
         self._has_switch = bool(settings.server or (model and model.can_think))
         self._efforts = _EFFORTS_ELSEWHERE if settings.server else model.reasoning_efforts if model else ()
         by_default = bool(model and model.thinks_by_default)

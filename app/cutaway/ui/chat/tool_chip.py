@@ -6,10 +6,14 @@ from functools import partial
 
 from PySide6.QtCore import QSize
 
+from cutaway_engine import Engine
+
 from ...errors import AppError
+from ...preferences import Preferences
 from ...text import schemas
-from ..state.notices import Notice
-from ..state.session import Session
+from ..state.model import ModelState
+from ..state.notices import Notice, Notices
+from ..state.open_chat import OpenChat
 from ..state.worker import Follower
 from ..widgets import dialogs
 from ..widgets.parts import Button, Menu
@@ -21,48 +25,58 @@ _NAMES = {"calculate": "Calculator", "date_and_time": "Date and Time", "search_d
 class ToolChip(Button):
     """Opens the menu of tools, and the schema's editor."""
 
-    def __init__(self, session: Session, show_settings: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        preferences: Preferences,
+        model: ModelState,
+        open_chat: OpenChat,
+        notices: Notices,
+        show_settings: Callable[[], object],
+    ) -> None:
         super().__init__("Tools", self._show_menu, "chip", "wrench")
-        self._session = session
+        self._engine = engine
+        self._preferences = preferences
+        self._open = open_chat
+        self._notices = notices
         self._show_settings = show_settings
         self.setCheckable(True)
         self.setFont(font(12, 500))
         self.setIconSize(QSize(14, 14))
-        for signal in (session.open_chat.opened, session.open_chat.settings_changed, session.model.changed):
+        for signal in (open_chat.opened, open_chat.settings_changed, model.changed):
             signal.connect(self._show)
         self._show()
 
     def _show(self) -> None:
-        settings = self._session.chat.settings
-        self.setChecked(bool(settings.schema or self._session.open_chat.tools(settings)))
+        settings = self._open.chat.settings
+        self.setChecked(bool(settings.schema or self._open.tools(settings)))
         self.setText("JSON" if settings.schema else "Tools and web" if settings.web else "Tools")
 
     def _show_menu(self) -> None:
         self._show()
-        session = self._session
-        settings = self._session.chat.settings
+        settings = self._open.chat.settings
         menu = Menu(self)
-        on = settings.uses_tools(session.open_chat.has_tools)
+        on = settings.uses_tools(self._open.has_tools)
         free = not settings.schema
         menu.add(
             "Use Tools",
-            lambda: session.open_chat.set_settings(replace(settings, tools=not on)),
+            lambda: self._open.set_settings(replace(settings, tools=not on)),
             checked=on,
             enabled=free,
         )
-        for tool in session.open_chat.tools(replace(settings, tools=True, tools_off=(), web=False, schema="")):
+        for tool in self._open.tools(replace(settings, tools=True, tools_off=(), web=False, schema="")):
             toggled = replace(settings, tools_off=tuple(sorted({*settings.tools_off} ^ {tool.name})))
             name = _NAMES.get(tool.name) or tool.permission.replace("/", ": ")
             is_used = tool.name not in settings.tools_off
-            menu.add(f"    {name}", partial(session.open_chat.set_settings, toggled), checked=is_used, enabled=on)
+            menu.add(f"    {name}", partial(self._open.set_settings, toggled), checked=is_used, enabled=on)
         menu.addSeparator()
         menu.add(
-            "Web Search and Pages" if session.preferences.searxng else "Web Pages That You Name",
-            lambda: session.open_chat.set_settings(replace(settings, web=not settings.web)),
+            "Web Search and Pages" if self._preferences.searxng else "Web Pages That You Name",
+            lambda: self._open.set_settings(replace(settings, web=not settings.web)),
             checked=settings.web and free,
             enabled=free,
         )
-        if not session.preferences.searxng:
+        if not self._preferences.searxng:
             menu.add("Set Up Web Search…", self._show_settings)
         menu.add("Tool Settings…", self._show_settings)
         menu.addSeparator()
@@ -74,20 +88,19 @@ class ToolChip(Button):
         dialogs.ask_text(self, "Answer in JSON", hint, text, "Save", self._set_schema)
 
     def _set_schema(self, text: str) -> None:
-        session = self._session
-        chat = self._session.chat
+        chat = self._open.chat
 
         def checked(error: Exception | None) -> None:
             if error:
-                session.notices.tell(Notice(str(error), ("Edit", lambda: self.edit_schema(text))))
-            elif chat is session.chat:
-                session.notices.clear()
-                session.open_chat.set_settings(replace(chat.settings, schema=text.strip()))
+                self._notices.tell(Notice(str(error), ("Edit", lambda: self.edit_schema(text))))
+            elif chat is self._open.chat:
+                self._notices.clear()
+                self._open.set_settings(replace(chat.settings, schema=text.strip()))
 
         if not text.strip():
             checked(None)
             return
         try:
-            Follower(self, session.engine.check_schema(schemas.parse(text)), on_end=checked)
+            Follower(self, self._engine.check_schema(schemas.parse(text)), on_end=checked)
         except AppError as error:
             checked(error)

@@ -9,17 +9,19 @@ from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
 from cutaway_engine import format_bytes
 
 from ... import catalogue
+from ...preferences import Preferences
 from ..state.model import ModelState
 from ..state.notices import Notice
-from ..state.session import Session
+from ..state.open_chat import OpenChat
 from ..widgets import icon
 from ..widgets.parts import Button, centred, column, label, restyle, row
 
 
-def destination(session: Session) -> str:
-    if not (name := session.chat.settings.server):
-        return f"{session.model.name} runs on this machine. Nothing you type leaves it."
-    server = session.preferences.servers.get(name)
+def destination(name: str, model: ModelState, preferences: Preferences) -> str:
+    """Where a chat goes that names this server, or none."""
+    if not name:
+        return f"{model.name} runs on this machine. Nothing you type leaves it."
+    server = preferences.servers.get(name)
     return f"All of this chat, with the passages of its files, is sent to {server.host if server else name}."
 
 
@@ -29,7 +31,7 @@ def model_notice(model: ModelState) -> Notice | None:
         return None
     if model.phase == "failed":
         return Notice(
-            model.status, ("Enter Token…", model.token_asked.emit) if model.is_gated else ("Try Again", model.load)
+            model.status, ("Enter Token…", model.ask_for_token) if model.is_gated else ("Try Again", model.load)
         )
     if model.phase != "absent":
         return Notice(model.status, ("Cancel", model.cancel), is_error=False, progress=model.fraction)
@@ -49,9 +51,13 @@ def model_notice(model: ModelState) -> Notice | None:
 class Welcome(QWidget):
     """A title, a sentence and a button, which follow the model's state."""
 
-    def __init__(self, session: Session, choose_model: Callable[[], None]) -> None:
+    def __init__(
+        self, open_chat: OpenChat, model: ModelState, preferences: Preferences, choose_model: Callable[[], None]
+    ) -> None:
         super().__init__()
-        self._session = session
+        self._open = open_chat
+        self._model = model
+        self._preferences = preferences
         picture = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
         pixmap = QPixmap.fromImage(icon.image(160))
         pixmap.setDevicePixelRatio(2)
@@ -70,35 +76,35 @@ class Welcome(QWidget):
             column(None, picture, self.title, self.text, centred(self._bar, 280), 4, buttons, None, spacing=10)
         )
         self.setLayout(centred(card, 420, (24, 0, 24, 24)))
-        session.model.changed.connect(self._show)
-        session.open_chat.opened.connect(self._show)
-        session.open_chat.settings_changed.connect(self._show)
+        model.changed.connect(self._show)
+        open_chat.opened.connect(self._show)
+        open_chat.settings_changed.connect(self._show)
         self._show()
 
     def _act(self) -> None:
-        if (notice := model_notice(self._session.model)) and notice.action:
+        if (notice := model_notice(self._model)) and notice.action:
             notice.action[1]()
 
     def _show(self) -> None:
-        model = self._session.model
-        remote = self._session.chat.settings.server
+        model = self._model
+        remote = self._open.chat.settings.server
         notice, phase = (None, "ready") if remote else (model_notice(model), model.phase)
         titles = {
             "absent": "Welcome to Cutaway",
             "downloading": f"Downloading {model.name}",
             "loading": f"Loading {model.name}",
             "failed": f"{model.name} did not load",
-            "ready": "Private chat" if self._session.chat.private else "What’s on your mind?",
+            "ready": "Private chat" if self._open.chat.private else "What’s on your mind?",
         }
         self.title.setText("This chat leaves this machine" if remote else titles[phase])
         if notice:
             self.text.setText(notice.text)
-        elif self._session.chat.private and not remote:
+        elif self._open.chat.private and not remote:
             self.text.setText("Nothing in it is written to disk. It ends when you quit.")
         elif model.info and not (model.info.has_template or remote):
             self.text.setText(f"{model.name} is a base model: it completes your text, and does not answer it.")
         else:
-            self.text.setText(destination(self._session))
+            self.text.setText(destination(remote, model, self._preferences))
         self._bar.setVisible(phase in ("downloading", "loading"))
         self._bar.setMaximum(1000 if model.fraction else 0)  # 0 pulses, for a size that is not known
         self._bar.setValue(round(model.fraction * 1000))

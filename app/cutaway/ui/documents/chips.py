@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ...documents.indexing import PASTED
 from ..state.documents import DocumentsState
+from ..state.open_chat import OpenChat
 from ..widgets import dialogs
 from ..widgets.parts import Button, ElidedLabel, IconButton, Menu, row, tooltip
 from ..widgets.theme import font
@@ -22,10 +23,10 @@ class Attachments(QWidget):
 
     page_asked = Signal()
 
-    def __init__(self, state: DocumentsState) -> None:
+    def __init__(self, state: DocumentsState, open_chat: OpenChat) -> None:
         super().__init__()
         self._state = state
-        self._session = state.session
+        self._open = open_chat
         self.button = IconButton("paperclip", "Attach files or a collection", self._show_menu, size=16)
         self.chips: list[Button] = []
         self._shown: object = None
@@ -35,7 +36,7 @@ class Attachments(QWidget):
         self._row.setStretch(0, 1)
         self.setLayout(self._row)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-        for signal in (state.changed, self._session.open_chat.opened, self._session.open_chat.settings_changed):
+        for signal in (state.changed, open_chat.opened, open_chat.settings_changed):
             signal.connect(self._show)
         state.progressed.connect(self._show_progress)
         self.hide()
@@ -44,10 +45,8 @@ class Attachments(QWidget):
         dialogs.pick(self.button, "Attach files", self._state.attach, "All files (*)")
 
     def toggle_collection(self, name: str) -> None:
-        settings = self._session.chat.settings
-        self._session.open_chat.set_settings(
-            replace(settings, collections=tuple(sorted({*settings.collections} ^ {name})))
-        )
+        settings = self._open.chat.settings
+        self._open.set_settings(replace(settings, collections=tuple(sorted({*settings.collections} ^ {name}))))
 
     def _show_menu(self) -> None:
         menu = Menu(self.button)
@@ -55,7 +54,7 @@ class Attachments(QWidget):
         menu.addSeparator()
         for name in self._state.library.names():
             menu.add(
-                name, partial(self.toggle_collection, name), checked=name in self._session.chat.settings.collections
+                name, partial(self.toggle_collection, name), checked=name in self._open.chat.settings.collections
             )
         menu.add("Collections…", self.page_asked.emit)
         menu.show_at(self.button)
@@ -85,7 +84,7 @@ class Attachments(QWidget):
 
     def _show(self) -> None:
         files = self._state.attached()
-        names = self._session.chat.settings.collections
+        names = self._open.chat.settings.collections
         room = max(self.width() // _CHIP_WIDTH, 2)
         if (files, names, room) != self._shown:
             self._shown = (files, names, room)
@@ -115,7 +114,7 @@ class Attachments(QWidget):
     def _show_progress(self) -> None:
         progress = self._state.attaching()
         self.status.setText(f"{progress.text}…" if progress else "")
-        self.stop.setVisible(bool(self._state.library.reading.get(self._session.chat.id)))
+        self.stop.setVisible(bool(self._state.library.reading.get(self._open.chat.id)))
         self.setVisible(bool(self.chips or progress))
 
     def resizeEvent(self, event: QResizeEvent) -> None:

@@ -11,10 +11,11 @@ from cutaway_engine import model_id
 
 from ...documents.index import File, Index
 from ...errors import AppError
-from ...preferences import DEFAULT_EMBEDDER
+from ...preferences import DEFAULT_EMBEDDER, Preferences
 from ...text import terms, wording
 from ..state.documents import DOWNLOAD, DocumentsState
-from ..state.notices import Notice
+from ..state.notices import Notice, Notices
+from ..state.open_chat import OpenChat
 from ..widgets import dialogs
 from ..widgets.banner import Banner
 from ..widgets.parts import (
@@ -38,9 +39,19 @@ _MOST_LISTED = 2000
 class DocumentsPage(QWidget):
     """The list of collections, beside the selected one."""
 
-    def __init__(self, state: DocumentsState, leave: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        state: DocumentsState,
+        open_chat: OpenChat,
+        preferences: Preferences,
+        notices: Notices,
+        leave: Callable[[], None],
+    ) -> None:
         super().__init__()
         self._state = state
+        self._open = open_chat
+        self._preferences = preferences
+        self._notices = notices
         self._leave = leave
         self.names = plain_list("Collections")
         self.roots = plain_list("Folders")
@@ -138,14 +149,13 @@ class DocumentsPage(QWidget):
         dialogs.pick(self, "Choose a folder of documents", chosen)
 
     def _chat(self) -> None:
-        session = self._state.session
         name = self._chosen
-        session.open_chat.new()
-        session.open_chat.set_settings(replace(session.chat.settings, collections=(name,)))
+        self._open.new()
+        self._open.set_settings(replace(self._open.chat.settings, collections=(name,)))
         self._leave()
 
     def _remove_root(self) -> None:
-        with self._state.session.notices.guard():
+        with self._notices.guard():
             self._state.library.remove_root(self._chosen, Path(self.roots.currentItem().text()))
         self._state.refresh(self._chosen)
         self._show()
@@ -164,7 +174,7 @@ class DocumentsPage(QWidget):
         dialogs.ask_line(
             self,
             title,
-            self._state.session.preferences.embedder,
+            self._preferences.embedder,
             lambda text: self._state.use_embedder(model_id(text)),
         )
 
@@ -226,7 +236,7 @@ class DocumentsPage(QWidget):
         self._bar.setVisible(progress is not None)
         self._stop.setVisible(("collection", self._chosen) in state.progress)
         self._bar.setValue(round(1000 * progress.fraction) if progress else 0)
-        model = state.session.preferences.embedder
+        model = self._preferences.embedder
         download = (
             "Download · 480 MB" if model == DEFAULT_EMBEDDER else "Download",
             lambda: state.use_embedder(model),

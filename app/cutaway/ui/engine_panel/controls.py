@@ -12,7 +12,8 @@ from cutaway_engine import RequestError
 
 from ...settings import ChatSettings, parse_bias, parse_stops, written_stops
 from ...text import wording
-from ..state.session import Session
+from ..state.model import ModelState
+from ..state.open_chat import OpenChat
 from ..widgets import dialogs
 from ..widgets.parts import Button, Menu, column, label, mnemonic_safe, restyle, row
 from ..widgets.slider import Control, SliderRow
@@ -36,9 +37,10 @@ MORE = (
 class Controls(QWidget):
     """The sliders and presets, which show and change the open chat's settings."""
 
-    def __init__(self, session: Session, chart: QWidget) -> None:
+    def __init__(self, open_chat: OpenChat, model: ModelState, chart: QWidget) -> None:
         super().__init__()
-        self._session = session
+        self._open = open_chat
+        self._model = model
         self.preset = Button("Preset", self._show_presets)
         self.preset.setFont(font(12))
         self.rows = {control.field: SliderRow(control) for control in MAIN + MORE}
@@ -82,21 +84,21 @@ class Controls(QWidget):
                 spacing=8,
             )
         )
-        for signal in (session.open_chat.opened, session.open_chat.settings_changed, session.model.changed):
+        for signal in (open_chat.opened, open_chat.settings_changed, model.changed):
             signal.connect(self._show)
         self._show()
 
     def _set(self, field: str, value: Any) -> None:
-        settings = self._session.chat.settings
+        settings = self._open.chat.settings
         if not hasattr(settings, field):
             field, value = "sampling", replace(settings.sampling, **{field: value})
-        self._session.open_chat.set_settings(replace(settings, **{field: value}))
+        self._open.set_settings(replace(settings, **{field: value}))
 
     def _move(self, control: Control, value: float) -> None:
         self._set(control.field, round(value) if control.step >= 1 else round(value, 2))
 
     def _reset(self, field: str) -> None:
-        self._set(field, _value(self._session.open_chat.presets.for_new_chat(), field))
+        self._set(field, _value(self._open.presets.for_new_chat(), field))
 
     def _set_bias(self) -> None:
         problem = ""
@@ -108,8 +110,8 @@ class Controls(QWidget):
         restyle(self.bias, "invalid", bool(problem))
 
     def _show(self) -> None:
-        settings = self._session.chat.settings
-        model = self._session.model.info
+        settings = self._open.chat.settings
+        model = self._model.info
         self.rows["window"].setEnabled(model is not None)
         self.rows["window"].setVisible(not settings.server)
         if model:
@@ -127,18 +129,15 @@ class Controls(QWidget):
             self.bias.setText(
                 ", ".join(f"{token}:{bias:g}" for token, bias in settings.sampling.logit_bias.items())
             )
-        self.preset.setText(
-            mnemonic_safe(self._session.open_chat.presets.name_of(settings) or "Custom")[:18] + "  ▾"
-        )
+        self.preset.setText(mnemonic_safe(self._open.presets.name_of(settings) or "Custom")[:18] + "  ▾")
 
     def _show_presets(self) -> None:
-        session = self._session
-        presets = self._session.open_chat.presets
+        presets = self._open.presets
         menu = Menu(self)
-        current = presets.name_of(session.chat.settings)
-        for name, settings in presets.applied_to(session.chat.settings).items():
+        current = presets.name_of(self._open.chat.settings)
+        for name, settings in presets.applied_to(self._open.chat.settings).items():
             text = f"{name} (for new chats)" if name == presets.default else name
-            menu.add(text, partial(session.open_chat.set_settings, settings), checked=name == current)
+            menu.add(text, partial(self._open.set_settings, settings), checked=name == current)
         menu.addSeparator()
         menu.add("Save as Preset…", lambda: dialogs.ask_line(self, "Name this preset", "", self.save_preset))
         if current:
@@ -152,12 +151,12 @@ class Controls(QWidget):
         menu.show_at(self.preset)
 
     def save_preset(self, name: str) -> None:
-        self._session.open_chat.presets.save(name, self._session.chat.settings)
-        self._session.open_chat.settings_changed.emit()
+        self._open.presets.save(name, self._open.chat.settings)
+        self._show()
 
     def _delete_preset(self, name: str) -> None:
-        self._session.open_chat.presets.delete(name)
-        self._session.open_chat.settings_changed.emit()
+        self._open.presets.delete(name)
+        self._show()
 
 
 def _value(settings: ChatSettings, field: str) -> Any:

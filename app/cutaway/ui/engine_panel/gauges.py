@@ -1,6 +1,6 @@
 """The painted gauges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, QVariantAnimation
 from PySide6.QtGui import (
@@ -15,9 +15,10 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from cutaway_engine import Loaded, format_bytes
+from cutaway_engine import CacheUse, format_bytes
 
 from ...text import wording
+from ..state.memory import Share
 from ..state.readings import Readings
 from ..widgets.parts import tooltip
 from ..widgets.theme import colour, font, theme
@@ -26,7 +27,17 @@ Segment = tuple[str, float]  # a colour's name, and a share of the bar
 
 
 _CACHE_HINT = "What the model remembers of this chat: when it is full, the oldest unpinned turns leave."
+_MEMORY_HINT = "The model’s weights and everyone’s caches, against what this machine can give them."
 _LEGEND_ROW = 18
+_ROOM_FOR_FIGURES = 4  # entries of the memory's legend
+_MOST_HOLDERS = 12
+_SHARE_TONES: dict[Share, str] = {
+    "Weights": "weights",
+    "This chat": "cache",
+    "Other chats": "other_chats",
+    "Programs": "programs",
+    "Background": "background",
+}
 
 
 def write(painter: QPainter, x: float, baseline: float, text: str, face: QFont, tone: str) -> float:
@@ -53,6 +64,14 @@ def _bar(painter: QPainter, rect: QRectF, segments: Sequence[Segment], slide: tu
             part.addRect(x, rect.top(), width - 1 if width > 4 else max(width + 0.5, 1.5), rect.height())
             painter.fillPath(outline.intersected(part), colour(tone))
             x += width
+
+
+def _key(painter: QPainter, x: float, baseline: float, tone: str, text: str) -> float:
+    """One entry of a legend. Returns where it ends."""
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(colour(tone))
+    painter.drawRoundedRect(QRectF(x, baseline - 8, 8, 8), 2.5, 2.5)
+    return write(painter, x + 12, baseline, text, font(11, tabular=True), "secondary")
 
 
 class Gauge(QWidget):
@@ -202,15 +221,21 @@ class BarGauge(ZoomedGauge):
             "secondary",
         )
         _bar(painter, QRectF(0, 22, self.span, 10), self._segments, (1, self._slide.currentValue() or 0.0))
+        self._draw_legend(painter)
+
+    def _draw_legend(self, painter: QPainter) -> None:
         x = 0.0
         for tone, text in self._legend:
             if not tone:  # a line of its own
                 write(painter, 0, 51 + _LEGEND_ROW, text, font(11, tabular=True), "secondary")
                 continue
-            painter.setPen(Qt.PenStyle.NoPen)
-            painter.setBrush(colour(tone))
-            painter.drawRoundedRect(QRectF(x, 43, 8, 8), 2.5, 2.5)
-            x = write(painter, x + 12, 51, text, font(11), "secondary") + 10
+            x = _key(painter, x, 51, tone, text) + 10
+
+
+def _whereabouts(use: CacheUse) -> str:
+    if use.source is None:
+        return "not read yet"
+    return "on disk" if use.source == "disk" else f"{format_bytes(use.cache_bytes)} in memory"
 
 
 class CacheGauge(BarGauge):
@@ -218,53 +243,67 @@ class CacheGauge(BarGauge):
 
     def __init__(self) -> None:
         super().__init__("Cache", _CACHE_HINT, legend_rows=2)
+        self._chat = ""
         self._evicted: int | None = None
 
-    def show_readings(self, readings: Readings, window: int | None, recalled: int = 0) -> None:
-        use = readings.cache
-        forgotten = f"Forgotten {use.evicted:,}" if use and use.evicted else "Nothing forgotten"
-        legend = [
-            ("pinned", "Pinned"),
-            ("accent", "Kept"),
-            ("recalled", "Recalled"),
-            ("track", "Free"),
-            ("", forgotten),
-        ]
+    def show_use(self, use: CacheUse | None, chat: str, recalled: int) -> None:
+        """With no `use` nothing is known, and nothing is claimed."""
+        legend = [("pinned", "Pinned"), ("accent", "Kept"), ("recalled", "Recalled"), ("track", "Free")]
+        evicted_before = self._evicted if chat == self._chat else None
+        self._chat = chat
+        self._evicted = use.evicted if use else None
         if use is None:
-            self._evicted = None
-            self._show(*(("0", f" of {window:,} tokens") if window else ("", "")), [], legend)
+            self._show("", "", [], legend)
             return
-        if self._evicted is not None and use.evicted > self._evicted:  # the kept turns slide into the gap
+        if evicted_before is not None and use.evicted > evicted_before:  # the kept turns slide into the gap
             self._slide.stop()
-            self._slide.setStartValue(min((use.evicted - self._evicted) / use.window, 0.5))
+            self._slide.setStartValue(min((use.evicted - evicted_before) / use.window, 0.5))
             self._slide.start()
-        self._evicted = use.evicted
         unpinned = sum(use.turns)
         recalled = min(recalled, unpinned)
         kept = [("accent", turn * (1 - recalled / unpinned) / use.window) for turn in use.turns]
         segments = [("pinned", use.pinned / use.window), *kept, ("recalled", recalled / use.window)]
-        legend[-1] = ("", f"{forgotten} · {format_bytes(use.cache_bytes)} in memory")
+        forgotten = f"Forgotten {use.evicted:,}" if use.evicted else "Nothing forgotten"
+        legend.append(("", f"{forgotten} · {_whereabouts(use)}"))
         self._show(f"{use.pinned + unpinned:,}", f" of {use.window:,} tokens", segments, legend)
 
 
 class MemoryGauge(BarGauge):
-    """What fills the memory, in bytes."""
+    """Who holds the memory, in bytes. Hovering names each chat and program."""
 
-    def __init__(self) -> None:
-        super().__init__(
-            "Memory", "The model’s weights and its chats’ caches, against what this machine can give them."
-        )
+    def __init__(self, holders: Callable[[], list[tuple[str, int]]]) -> None:
+        super().__init__("Memory", _MEMORY_HINT, legend_rows=2)
+        self._holders = holders
 
-    def show_readings(self, readings: Readings, model: Loaded | None) -> None:
-        if model is None:
-            self._show("", "", [], [("weights", "Weights"), ("cache", "Cache"), ("track", "Free")])
+    def show_shares(self, shares: Mapping[Share, int], total: int) -> None:
+        if not shares:
+            self._show("", "", [], [(_SHARE_TONES[name], name) for name in ("Weights", "This chat")])
             return
-        total = model.memory_bytes
-        weights = model.weight_bytes + (readings.cache.tower_bytes if readings.cache else 0)
-        cache = readings.cache.cache_bytes + readings.cache.other_bytes if readings.cache else 0
-        legend = [
-            ("weights", f"Weights {weights / 1e9:.1f}"),
-            ("cache", f"Cache {cache / 1e9:.{2 if 0 < cache < 1e8 else 1}f}"),
-            ("track", f"Free {(total - weights - cache) / 1e9:.1f}"),
-        ]
-        self._show_bytes(weights + cache, total, [("weights", weights / total), ("cache", cache / total)], legend)
+        used = sum(shares.values())
+        held = {name: size for name, size in shares.items() if size or name == "This chat"}
+        named: list[tuple[str, str, int]] = [(_SHARE_TONES[name], name, size) for name, size in held.items()]
+        if len(named) < _ROOM_FOR_FIGURES:
+            named.append(("track", "Free", max(total - used, 0)))
+        # More entries take the figures' room, and not another line, which would move the sliders below.
+        has_room = len(named) <= _ROOM_FOR_FIGURES
+        legend = [(tone, f"{name} {format_bytes(size)}" if has_room else name) for tone, name, size in named]
+        self._show_bytes(used, total, [(_SHARE_TONES[name], size / total) for name, size in held.items()], legend)
+
+    def _draw_legend(self, painter: QPainter) -> None:
+        columns = 2 if len(self._legend) <= _ROOM_FOR_FIGURES else 3
+        for place, (tone, text) in enumerate(self._legend):
+            line, column = divmod(place, columns)
+            _key(painter, column * self.span / columns, 51 + line * _LEGEND_ROW, tone, text)
+
+    def detail(self) -> str:
+        holders = self._holders()
+        lines = [f"{name}: {format_bytes(size)}" for name, size in holders[:_MOST_HOLDERS]]
+        if rest := holders[_MOST_HOLDERS:]:
+            lines.append(f"{len(rest):,} more: {format_bytes(sum(size for _, size in rest))}")
+        return "\n".join([_MEMORY_HINT, *lines])
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent):
+            QToolTip.showText(event.globalPos(), tooltip(self.detail()), self)
+            return True
+        return super().event(event)

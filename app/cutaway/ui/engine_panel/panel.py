@@ -6,8 +6,12 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from ...text import wording
-from ..state.session import Session
-from ..widgets.parts import Button, ElidedLabel, IconButton, Tone, column, frame, label, restyle, row, tooltip
+from ..state.activity import Activity
+from ..state.gauges import Gauges
+from ..state.memory import Memory
+from ..state.model import ModelState
+from ..state.open_chat import OpenChat
+from ..widgets.parts import Button, ElidedLabel, IconButton, column, frame, label, restyle, row, tooltip
 from ..widgets.theme import font
 from .controls import Controls
 from .gauges import CacheGauge, MemoryGauge, SpeedGauge
@@ -15,40 +19,42 @@ from .gauges import CacheGauge, MemoryGauge, SpeedGauge
 WIDTH = 312
 
 
-def activity(session: Session) -> tuple[str, Tone]:
-    phase = session.model.phase
-    if session.turn and session.turn.activity:
-        return session.turn.activity, "busy"
-    if phase in ("downloading", "loading") and not session.gauges.are_remote:
-        return phase.capitalize(), "busy"
-    if session.turn:
-        return "Paused" if session.turn.paused else session.gauges.readings.phase.capitalize(), "busy"
-    if session.gauges.serving:
-        return "Serving the API", "busy"
-    if session.gauges.are_remote:
-        return "Another server", "idle"
-    return ("Ready", "ready") if phase == "ready" else ("No model", "idle")
-
-
 class Panel(QFrame):
     """Arranges the gauges and the controls, and keeps them up to date."""
 
-    def __init__(self, session: Session, chart: QWidget, fold: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        open_chat: OpenChat,
+        model: ModelState,
+        gauges: Gauges,
+        memory: Memory,
+        activity: Activity,
+        controls: Controls,
+        fold: Callable[[], None],
+    ) -> None:
         super().__init__()
         self.setObjectName("panel")
         self.setProperty("zooms itself", True)
-        self._session = session
+        self._open = open_chat
+        self._model = model
+        self._gauges = gauges
+        self._memory = memory
+        self._activity = activity
         self.state = label(size=12, weight=500)
         self.state.setFixedHeight(21)
         self.speed = SpeedGauge()
         self.cache = CacheGauge()
-        self.memory = MemoryGauge()
+        self.memory = MemoryGauge(memory.holders)
         self.notes = label(size=11, tone="dim", wrap=True)
+        self.elsewhere = label(size=11, tone="secondary", wrap=True)
+        self.elsewhere.setToolTip(
+            tooltip("They share the model with this chat, so each is slower than it is alone.")
+        )
         self.drafts = label(size=11, tone="secondary")
         self.drafts.setToolTip(
             tooltip("The engine guesses ahead and checks several tokens in one pass; the text is the same.")
         )
-        self.controls = Controls(session, chart)
+        self.controls = controls
         self.strip = ElidedLabel(12, "secondary")
         self.strip.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.strip.setAccessibleName("Engine figures")
@@ -62,7 +68,7 @@ class Panel(QFrame):
         content = QWidget()
         content.setLayout(
             column(
-                frame("card", column(self.speed, self.drafts, spacing=2, margins=(13, 12, 13, 10))),
+                frame("card", column(self.speed, self.drafts, self.elsewhere, spacing=2, margins=(13, 12, 13, 10))),
                 self.local,
                 4,
                 self.controls,
@@ -83,9 +89,8 @@ class Panel(QFrame):
 
         self._clock = QTimer(self, interval=50)
         self._clock.timeout.connect(self._show)
-        session.status_changed.connect(self._show)
-        session.open_chat.settings_changed.connect(self._show)
-        session.model.changed.connect(self._show)
+        for signal in (activity.changed, memory.changed, open_chat.settings_changed):
+            signal.connect(self._show)
         self._show()
 
     def focus_control(self, field: str) -> None:
@@ -101,26 +106,23 @@ class Panel(QFrame):
         QTimer.singleShot(30, self, lambda: self._scroll.ensureWidgetVisible(more))
 
     def _show(self) -> None:
-        session = self._session
-        readings = session.gauges.readings
-        model = session.model.info
-        if session.turn and readings.ttft_s is None:
+        readings = self._gauges.readings
+        model = self._model.info
+        if readings.phase != "idle" and readings.ttft_s is None:
             self._clock.start()
         else:
             self._clock.stop()
-        state, tone = activity(session)
+        state, tone = self._activity.status
         self.state.setText(f"•  {state}")
         restyle(self.state, "tone", tone)
         self.speed.show_readings(readings)
-        self.cache.show_readings(
-            readings,
-            min(session.chat.settings.window or model.window, model.max_window) if model else None,
-            session.gauges.recalled_tokens,
-        )
-        self.memory.show_readings(readings, model)
+        self.cache.show_use(readings.cache, self._open.chat.id, self._gauges.recalled_tokens)
+        self.memory.show_shares(self._memory.shares, model.memory_bytes if model else 0)
+        self.elsewhere.setText(elsewhere := "" if self._gauges.are_remote else self._activity.elsewhere)
+        self.elsewhere.setVisible(bool(elsewhere))
 
-        self.local.setVisible(not session.gauges.are_remote)
-        if session.gauges.are_remote:
+        self.local.setVisible(not self._gauges.are_remote)
+        if self._gauges.are_remote:
             self.drafts.setText("Measured from here, network included")
         elif readings.drafted:
             self.drafts.setText(
@@ -147,6 +149,8 @@ class Panel(QFrame):
             parts.append(f"First token {self.speed.figures[0]} s")
         if readings.speed:
             parts.append(f"{wording.speed(readings.speed)} tok/s")
-        if self.cache.total and not session.gauges.are_remote:
+        if self.cache.total and not self._gauges.are_remote:
             parts.append(f"Cache {self.cache.amount}{self.cache.total}")
+        if elsewhere:
+            parts.append(elsewhere)
         self.strip.setText("  ·  ".join(parts))

@@ -9,19 +9,21 @@ from PySide6.QtCore import QTimer
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QComboBox, QPlainTextEdit, QTabWidget, QWidget
 
-from cutaway_engine import Inspected, Job, Piece, Tokenized
+from cutaway_engine import Engine, Inspected, Job, Piece, Tokenized
 
 from ...chats.tree import Node
 from ...errors import explain
 from ...text import wording
 from ..state.lens import Focus, Lens
+from ..state.model import ModelState
+from ..state.open_chat import OpenChat
 from ..state.worker import Follower
 from ..widgets.parts import Item, column, label, row
 from ..widgets.picture import PictureView
 from ..widgets.theme import colour
 from .bars import visible
 from .pieces import PieceView
-from .timeline import Timeline
+from .timeline import TimelineChart
 
 TABS = ("Prompt", "Attention", "Timeline", "Tokenizer")
 
@@ -44,10 +46,12 @@ def _page(*items: Item) -> QWidget:
 class Inspector(QWidget):
     """Tabs about one reply."""
 
-    def __init__(self, lens: Lens) -> None:
+    def __init__(self, lens: Lens, engine: Engine, model: ModelState, open_chat: OpenChat) -> None:
         super().__init__()
         self._lens = lens
-        self._session = lens.session
+        self._engine = engine
+        self._model = model
+        self._open = open_chat
         self._reply: Node | None = None
         self._asked: dict[PieceView, Job[Tokenized]] = {}
         self._wanted: Focus | None = None
@@ -56,7 +60,7 @@ class Inspector(QWidget):
         self.tokens = PieceView("The text’s tokens")
         self.attention = PieceView("Attention", ids=False)
         self.picture = PictureView("Where in the picture the model looked")
-        self.timeline = Timeline()
+        self.timeline = TimelineChart()
         self.layer = QComboBox()
         self.heading = label(wrap=True)
         self.account = label(size=12, tone="secondary", wrap=True)
@@ -83,12 +87,12 @@ class Inspector(QWidget):
         for signal in (
             self.tabs.currentChanged,
             self.sample.textChanged,
-            self._session.open_chat.branch_changed,
-            self._session.open_chat.opened,
+            open_chat.branch_changed,
+            open_chat.opened,
         ):
             signal.connect(lambda: self._soon.start())
-        self.sample.textChanged.connect(self._session.model.wake)
-        self._session.model.changed.connect(self._soon.start)
+        self.sample.textChanged.connect(model.wake)
+        model.changed.connect(self._soon.start)
         lens.changed.connect(self._show_attention)
         self.layer.activated.connect(lambda: self._show_attention())
 
@@ -96,15 +100,14 @@ class Inspector(QWidget):
         self._reply = reply
         self._wanted = None
         self.tabs.setCurrentIndex(TABS.index(tab))
-        self._session.model.wake()
+        self._model.wake()
         self._refresh()
 
     def _refresh(self) -> None:
         if not self.isVisible():
             return
-        session = self._session
         tab = TABS[self.tabs.currentIndex()]
-        path = self._session.chat.path()
+        path = self._open.chat.path()
         reply = (
             self._reply
             if self._reply in path
@@ -116,21 +119,18 @@ class Inspector(QWidget):
         elif tab == "Attention":
             self._show_attention()
         elif tab == "Tokenizer":
-            self._fill(
-                self.tokens, session.engine.tokenize(self.sample.toPlainText()[:200_000]), wording.token_count
-            )
+            self._fill(self.tokens, self._engine.tokenize(self.sample.toPlainText()[:200_000]), wording.token_count)
         elif reply and reply.parent and reply is self._reply:
             self._show_prompt_of(reply)
         else:
-            prompt = session.open_chat.prompt([*path, session.open_chat.draft()])
-            self._fill(self.prompt, session.engine.prompt(prompt.request), _states)
+            prompt = self._open.prompt([*path, self._open.draft()])
+            self._fill(self.prompt, self._engine.prompt(prompt.request), _states)
 
     def _show_prompt_of(self, reply: Node) -> None:
         """Only what its window held then, which the chat's cache no longer tells."""
-        session = self._session
-        path = session.chat.path(reply.parent)
+        path = self._open.chat.path(reply.parent)
         record = reply.info.prompt
-        prompt = session.open_chat.prompt(path, reply).since(min(record.first, len(path) - 1) if record else 0)
+        prompt = self._open.prompt(path, reply).since(min(record.first, len(path) - 1) if record else 0)
         if record is None:
             heading = "This reply’s prompt was not recorded. This is what it would be given now."
         elif prompt.record() != record:
@@ -142,7 +142,7 @@ class Inspector(QWidget):
         else:
             heading = "This is what the model was given."
         window = getattr(reply.info.cache, "window", None) or prompt.settings.window
-        job = session.engine.prompt(replace(prompt.request, chat=None, window=window, background=True))
+        job = self._engine.prompt(replace(prompt.request, chat=None, window=window, background=True))
         self._fill(self.prompt, job, lambda pieces: f"{heading} {_states(pieces)}")
 
     def _fill(self, view: PieceView, job: Job[Tokenized], summarise: Callable[[tuple[Piece, ...]], str]) -> None:

@@ -38,7 +38,7 @@ def pass_speeds(times: list[float]) -> list[tuple[float, float]]:
     return [(end, count / (end - start)) for (start, _), (end, count) in pairwise(passes)]
 
 
-class Timeline(Gauge):
+class TimelineChart(Gauge):
     """A reply's phases as a bar, and the speed of each pass as a line."""
 
     def __init__(self) -> None:

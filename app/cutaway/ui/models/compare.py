@@ -6,13 +6,15 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QComboBox, QDialog, QGridLayout, QPlainTextEdit, QProgressBar, QWidget
 
-from cutaway_engine import Event
+from cutaway_engine import Engine, Event
 
 from ... import catalogue
 from ...errors import AppError, explain
 from ...evaluation import compare
 from ...text import textfile, wording
+from ..state.model import ModelState
 from ..state.model_library import LibraryState
+from ..state.turns import Turns
 from ..state.worker import Follower
 from ..widgets import dialogs
 from ..widgets.parts import Button, column, label, row
@@ -23,11 +25,15 @@ _MOST_CHARACTERS = 200_000
 class CompareDialog(QDialog):
     """Chooses two versions of a model, and shows how they compare."""
 
-    def __init__(self, parent: QWidget, state: LibraryState) -> None:
+    def __init__(
+        self, parent: QWidget, state: LibraryState, engine: Engine, model: ModelState, turns: Turns
+    ) -> None:
         super().__init__(parent.window())
         self.setWindowTitle("Compare")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._session = state.session
+        self._engine = engine
+        self._model = model
+        self._turns = turns
         self._reload = False
         self._running: compare.VersionComparison | None = None
         chosen = replace(state.options, window=None)
@@ -89,16 +95,15 @@ class CompareDialog(QDialog):
             self.status.setText(f"The first {_MOST_CHARACTERS:,} characters are used.")
 
     def _start(self) -> None:
-        session = self._session
-        if session.turn or not self.text.toPlainText().strip():
+        if self._turns.local or not self.text.toPlainText().strip():
             self.status.setText(
-                "Wait for the reply to end first." if session.turn else "Paste or open a text first."
+                "Wait for the replies to end first." if self._turns.local else "Paste or open a text first."
             )
             return
-        self._reload = session.model.takes_requests
-        session.model.unload()
+        self._reload = self._model.takes_requests
+        self._model.unload()
         versions = [self._versions[picker.currentText()] for picker in self.pickers]
-        self._running = compare.VersionComparison(session.engine, versions, self.text.toPlainText())
+        self._running = compare.VersionComparison(self._engine, versions, self.text.toPlainText())
         self.button.setEnabled(False)
         self._bar.show()
         Follower(self, self._running.events(), self._advance, self._end)
@@ -127,6 +132,6 @@ class CompareDialog(QDialog):
             self._running.stop()
             self._running = None
             if self._reload:
-                self._session.model.load()
+                self._model.load()
             else:
-                self._session.model.unload()
+                self._model.unload()

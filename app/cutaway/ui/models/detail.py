@@ -9,14 +9,15 @@ from PySide6.QtWidgets import QCheckBox, QGridLayout, QProgressBar, QWidget
 from cutaway_engine import Description, format_bytes
 
 from ... import catalogue
+from ...preferences import Preferences
 from ...text import wording
 from ..engine_panel.gauges import BarGauge
 from ..settings.models import TokenSheet
+from ..state.model import ModelState
 from ..state.model_library import LibraryState
 from ..widgets import dialogs
 from ..widgets.parts import Button, Chips, ElidedLabel, column, frame, label, restyle, row, tooltip
 from ..widgets.slider import Control, SliderRow
-from .compare import CompareDialog
 
 _FACTS = 6
 BITS = {4: "4-bit", 6: "6-bit", 8: "8-bit", None: "Full"}
@@ -48,11 +49,14 @@ class Detail(QWidget):
     """The selected model's side of the library."""
 
     used = Signal()
+    compare_asked = Signal()
     search_asked = Signal(str)
 
-    def __init__(self, state: LibraryState) -> None:
+    def __init__(self, state: LibraryState, model: ModelState, preferences: Preferences) -> None:
         super().__init__()
         self._state = state
+        self._model = model
+        self._preferences = preferences
         self._window = 0
         self.title = label(size=20, weight=600, wrap=True)
         self._id = ElidedLabel()
@@ -74,7 +78,7 @@ class Detail(QWidget):
         self.window_size.moved.connect(lambda size: self._set_window(round(size)))
         self.window_size.reset.connect(lambda: self._set_window(0))
         self.cache_bits = Chips("Cache", {0: "Full", 8: "8-bit", 4: "4-bit"}, lambda _: self._show())
-        self.cache_bits.choose(state.session.preferences.kv_bits)
+        self.cache_bits.choose(preferences.kv_bits)
         self.bits = Chips("Weights", BITS, lambda bits: state.describe(replace(state.options, bits=bits)))
         self.head = QCheckBox("Draft with its prediction head")
         self.head.setAccessibleName(self.head.text())
@@ -87,9 +91,9 @@ class Detail(QWidget):
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
         self.main = Button("Use", self._act, "primary")
-        self.unload = Button("Unload", state.session.model.unload)
+        self.unload = Button("Unload", model.unload)
         self.adapter = Button("Adapter…", self._choose_adapter)
-        self.compare = Button("Compare…", lambda: CompareDialog(self, state).open())
+        self.compare = Button("Compare…", self.compare_asked.emit)
         self.delete = Button("Delete…", self._confirm_delete)
         buttons = column(row(self.main, self.unload, None), row(self.compare, self.adapter, self.delete, None))
         self.good_for = label(tone="secondary", wrap=True)
@@ -101,7 +105,7 @@ class Detail(QWidget):
             column(heading, self._facts, self._forecast, self.message, self._bar, buttons, None, spacing=12)
         )
         state.changed.connect(self._show)
-        state.session.model.changed.connect(self._show)
+        model.changed.connect(self._show)
 
     def _set_window(self, size: int) -> None:
         self._window = size
@@ -125,7 +129,6 @@ class Detail(QWidget):
 
     def _act(self) -> None:
         state = self._state
-        session = self._state.session
         if state.is_gguf:
             self.search_asked.emit(state.mlx_query)
         elif state.options.model in state.fetches:
@@ -137,10 +140,10 @@ class Detail(QWidget):
         elif not state.is_ready:
             state.fetch()
         else:
-            session.preferences.kv_bits = self.cache_bits.value
+            self._preferences.kv_bits = self.cache_bits.value
             window = min(self._window, state.about.context_length) or None
-            session.model.options = replace(state.options, window=window, kv_bits=None)
-            session.model.load()
+            self._model.options = replace(state.options, window=window, kv_bits=None)
+            self._model.load()
             self.used.emit()
 
     def _choose_adapter(self) -> None:
@@ -163,7 +166,7 @@ class Detail(QWidget):
 
     def _show_about(self, about: Description) -> bool:
         """Returns whether it fits."""
-        measured = self._state.session.preferences.speeds.get(catalogue.version_key(about.model, about.bits))
+        measured = self._preferences.speeds.get(catalogue.version_key(about.model, about.bits))
         for (name, value), fact in zip(
             self.facts,
             wording.model_facts(replace(about, disk_bytes=self._state.size_of(about.model)), measured),
@@ -189,7 +192,7 @@ class Detail(QWidget):
     def _show(self) -> None:
         state = self._state
         about = self._state.about
-        model = self._state.session.model
+        model = self._model
         fetch = state.fetches.get(state.options.model)
         adapter = state.options.adapter
         self.title.setText(catalogue.display_name(state.options.model))

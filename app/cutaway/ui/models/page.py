@@ -6,8 +6,9 @@ from PySide6.QtCore import QSignalBlocker, QSize, Qt
 from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from ... import catalogue
+from ...preferences import Preferences
+from ..state.model import ModelState
 from ..state.model_library import LibraryState, Listing
-from ..state.session import Session
 from ..widgets import dialogs
 from ..widgets.parts import Button, ElidedLabel, Split, centred, column, frame, label, row
 from ..widgets.theme import theme
@@ -28,16 +29,19 @@ def _entry(model: Listing) -> QWidget:
 class LibraryPage(QWidget):
     """Owns the search field and the list."""
 
-    def __init__(self, session: Session, leave: Callable[[], None]) -> None:
+    def __init__(
+        self, state: LibraryState, model: ModelState, preferences: Preferences, leave: Callable[[], None]
+    ) -> None:
         super().__init__()
-        self.state = LibraryState(session)
+        self.state = state
+        self._model = model
         self.search = QLineEdit(placeholderText="Search the Hub, or paste an id")
         self.search.setAccessibleName("Search the Hub, or paste an id or address")
         self.models = QListWidget()
         self.models.setObjectName("models")
         self.models.setAccessibleName("Models")
         self.models.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.detail = Detail(self.state)
+        self.detail = Detail(state, model, preferences)
         holder = QWidget()
         holder.setLayout(centred(self.detail, 640, (24, 20, 24, 20)))
         folder = Button(
@@ -58,7 +62,7 @@ class LibraryPage(QWidget):
 
     def enter(self) -> None:
         self.state.refresh()
-        self.state.select(self.state.session.model.options.model)
+        self.state.select(self._model.options.model)
         self._list()
         self.search.setFocus()
 

@@ -17,9 +17,10 @@ from ...api.host import Served
 from ...api.recipes import recipes
 from ...api.server import api_key
 from ...errors import AppError
+from ...preferences import Preferences
 from ...settings import check_origin
+from ..state.model import ModelState
 from ..state.serving import Serving
-from ..state.session import Session
 from ..widgets.parts import Button, Chips, column, label, restyle, row
 from ..widgets.theme import font
 from .controls import control, number
@@ -42,11 +43,11 @@ def _cells(served: Served) -> list[str]:
 class ApiPage(QWidget):
     """Draws `Serving`."""
 
-    def __init__(self, session: Session, serving: Serving) -> None:
+    def __init__(self, preferences: Preferences, model: ModelState, serving: Serving) -> None:
         super().__init__()
-        self._session = session
+        self._preferences = preferences
+        self._model = model
         self._serving = serving
-        preferences = session.preferences
         self.port = number("Port", preferences.api_port, 1024, 65535)
         self.origins = QLineEdit(
             ", ".join(preferences.api_origins), placeholderText="None, or http://localhost:3000"
@@ -95,21 +96,19 @@ class ApiPage(QWidget):
         self._list()
 
     def _recipes(self, key: str) -> dict[str, str]:
-        model = self._session.model
+        model = self._model
         server = self._serving.server
-        url = server.url if server else f"http://127.0.0.1:{self._session.preferences.api_port}/v1"
+        url = server.url if server else f"http://127.0.0.1:{self._preferences.api_port}/v1"
         return recipes(
             url, key, model.options.model, model.info.window if model.info else model.options.window or 4096
         )
 
     def _set_port(self) -> None:
-        self._session.preferences.api_port = self.port.value()
+        self._preferences.api_port = self.port.value()
 
     def _set_origins(self) -> None:
         try:
-            self._session.preferences.api_origins = tuple(
-                map(check_origin, self.origins.text().replace(",", " ").split())
-            )
+            self._preferences.api_origins = tuple(map(check_origin, self.origins.text().replace(",", " ").split()))
         except AppError as error:
             self._show(str(error))
         else:

@@ -3,8 +3,10 @@
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
+from ...answering.services import Services
+from ..state.model import ModelState
+from ..state.presets import Presets
 from ..state.serving import Serving
-from ..state.session import Session
 from ..widgets.parts import Button, column, row
 from ..widgets.theme import theme
 from ..widgets.zoom import follow_zoom
@@ -22,21 +24,24 @@ _GENERAL = ("appearance", "read_ahead", "auto_titles", "recall", "recall_all_cha
 class SettingsDialog(QDialog):
     """The pages, as tabs."""
 
-    def __init__(self, parent: QWidget, session: Session, serving: Serving, page: str) -> None:
+    def __init__(
+        self, parent: QWidget, services: Services, model: ModelState, presets: Presets, serving: Serving, page: str
+    ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Settings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        preferences = services.preferences
         general = QWidget()
-        controls = [control(session.preferences, name) for name in _GENERAL]
+        controls = [control(preferences, name) for name in _GENERAL]
         general.setLayout(column(*controls, None, spacing=14, margins=(4, 24, 4, 0)))
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
-        self.models = ModelsPage(session)
-        self.prompts = PromptsPage(session)
-        self.tools = ToolsPage(session)
-        self.servers = ServersPage(session)
-        self.api = ApiPage(session, serving)
-        self.privacy = PrivacyPage(session)
+        self.models = ModelsPage(preferences)
+        self.prompts = PromptsPage(preferences, presets)
+        self.tools = ToolsPage(services)
+        self.servers = ServersPage(preferences)
+        self.api = ApiPage(preferences, model, serving)
+        self.privacy = PrivacyPage(preferences)
         pages = {
             "General": general,
             "Models": self.models,

@@ -6,8 +6,8 @@ from pathlib import Path
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from ...errors import AppError, explain
+from ...preferences import Preferences
 from ...storage import hub_token, paths
-from ..state.session import Session
 from ..widgets import dialogs
 from ..widgets.parts import Button, column, label, row
 from .controls import control
@@ -21,7 +21,7 @@ _TOKEN_HINT = (
 class TokenSheet(dialogs.Sheet):
     """Asks for the Hub's access token."""
 
-    def __init__(self, parent: QWidget, then: Callable[[], object] = bool) -> None:
+    def __init__(self, parent: QWidget, then: Callable[[], object] = lambda: None) -> None:
         self.field = QLineEdit(hub_token.read(), placeholderText="hf_…", echoMode=QLineEdit.EchoMode.Password)
         self.field.setAccessibleName("Access token")
         self.problem = label(size=12, tone="error", wrap=True)
@@ -43,7 +43,7 @@ class TokenSheet(dialogs.Sheet):
 class ModelsPage(QWidget):
     """How models use the memory, and the token for fetching them."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, preferences: Preferences) -> None:
         super().__init__()
         token = row(label("Access token", 13, 500), None, Button("Enter Token…", lambda: TokenSheet(self).open()))
         self._in_use = paths.models_dir()
@@ -57,7 +57,7 @@ class ModelsPage(QWidget):
         self.folder.setText(str(self._in_use))
         self.setLayout(
             column(
-                *(control(session.preferences, name) for name in ("kv_bits", "unload_minutes")),
+                *(control(preferences, name) for name in ("kv_bits", "unload_minutes")),
                 column(place, self.folder, spacing=6),
                 column(token, label(_TOKEN_HINT, 12, tone="dim", wrap=True), spacing=6),
                 None,

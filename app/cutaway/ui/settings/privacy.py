@@ -8,8 +8,8 @@ from PySide6.QtCore import Qt, QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
+from ...preferences import Preferences
 from ...storage import network_log, paths, sqlite
-from ..state.session import Session
 from ..widgets.parts import Button, ElidedLabel, column, label, row, tooltip
 from ..widgets.theme import font
 from .controls import control
@@ -32,7 +32,7 @@ def _place(name: str, path: Path, *buttons: Button) -> QBoxLayout:
 class PrivacyPage(QWidget):
     """Shows the network log as it grows."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, preferences: Preferences) -> None:
         super().__init__()
         self._listed: list[network_log.LoggedRequest] = []
         self.heading = label(size=13, weight=500)
@@ -51,7 +51,7 @@ class PrivacyPage(QWidget):
             remove.clicked.connect(partial(self._remove, damaged, remove))
             self.remove_buttons.append(remove)
             places.append(_place("Damaged", damaged, remove))
-        offline = control(session.preferences, "offline")
+        offline = control(preferences, "offline")
         where = column(label("Where your data lives", 13, 500), *places, spacing=2)
         self.setLayout(column(offline, 4, self.heading, self.requests, 4, where, margins=(4, 24, 4, 0)))
         self._timer = QTimer(self, interval=1000)

@@ -3,7 +3,8 @@
 from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
 
-from ..state.session import Session
+from ...preferences import Preferences
+from ..state.presets import Presets
 from ..widgets import dialogs
 from ..widgets.parts import Button, column, frame, plain_list, row
 
@@ -11,10 +12,10 @@ from ..widgets.parts import Button, column, frame, plain_list, row
 class PromptsPage(QWidget):
     """The list of names, beside the selected prompt, which is saved as it is typed."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, preferences: Preferences, presets: Presets) -> None:
         super().__init__()
-        self._preferences = session.preferences
-        self._presets = session.open_chat.presets
+        self._preferences = preferences
+        self._presets = presets
         self.names = plain_list("System prompts")
         self.names.setFixedWidth(160)
         self.text = QPlainTextEdit(
@@ -28,8 +29,8 @@ class PromptsPage(QWidget):
         body = row(frame("card", column(self.names, margins=(4, 4, 4, 4))), self.text)
         self.setLayout(column(body, row(add, self._remove, None, self.is_default), margins=(4, 24, 4, 0)))
         self.names.currentRowChanged.connect(self._show)
-        self.text.textChanged.connect(lambda: self._presets.save_prompt(self._chosen, self.text.toPlainText()))
-        self.is_default.clicked.connect(lambda on: setattr(self._preferences, "default_prompt", self._chosen * on))
+        self.text.textChanged.connect(lambda: presets.save_prompt(self._chosen, self.text.toPlainText()))
+        self.is_default.clicked.connect(lambda on: setattr(preferences, "default_prompt", self._chosen * on))
         self._list()
 
     @property

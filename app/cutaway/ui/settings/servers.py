@@ -5,8 +5,8 @@ from collections.abc import Callable
 from PySide6.QtWidgets import QFormLayout, QLineEdit, QWidget
 
 from ...errors import AppError
+from ...preferences import Preferences
 from ...settings import RemoteServer, check_address
-from ..state.session import Session
 from ..widgets import dialogs
 from ..widgets.parts import Button, column, frame, label, plain_list, row
 from .controls import number
@@ -56,9 +56,9 @@ class ServerSheet(dialogs.Sheet):
 class ServersPage(QWidget):
     """Lists them, and opens a sheet for each."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, preferences: Preferences) -> None:
         super().__init__()
-        self._session = session
+        self._preferences = preferences
         self.names = plain_list("Other servers")
         self._edit = Button("Edit…", lambda: self.edit(self.names.currentItem().text()))
         self._remove = Button("Remove", self._forget)
@@ -76,24 +76,24 @@ class ServersPage(QWidget):
         self._list()
 
     def _without(self, name: str) -> dict[str, RemoteServer]:
-        return {other: server for other, server in self._session.preferences.servers.items() if other != name}
+        return {other: server for other, server in self._preferences.servers.items() if other != name}
 
     def edit(self, name: str) -> ServerSheet:
         def save(new_name: str, server: RemoteServer) -> None:
-            self._session.preferences.servers = self._without(name) | {new_name: server}
+            self._preferences.servers = self._without(name) | {new_name: server}
             self._list()
 
-        sheet = ServerSheet(self, name, self._session.preferences.servers.get(name) or RemoteServer(""), save)
+        sheet = ServerSheet(self, name, self._preferences.servers.get(name) or RemoteServer(""), save)
         sheet.open()
         return sheet
 
     def _forget(self) -> None:
-        self._session.preferences.servers = self._without(self.names.currentItem().text())
+        self._preferences.servers = self._without(self.names.currentItem().text())
         self._list()
 
     def _list(self) -> None:
         self.names.clear()
-        self.names.addItems(sorted(self._session.preferences.servers))
+        self.names.addItems(sorted(self._preferences.servers))
         self._show()
 
     def _show(self) -> None:

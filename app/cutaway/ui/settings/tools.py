@@ -5,12 +5,12 @@ from functools import partial
 
 from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 
+from ...answering.services import Services
 from ...errors import AppError, explain
 from ...settings import check_address
 from ...storage import paths
 from ...text import wording
 from ...tools import mcp_config
-from ..state.session import Session
 from ..state.worker import Follower
 from ..widgets.parts import Button, Menu, column, label, restyle, row
 from ..widgets.theme import font
@@ -19,11 +19,12 @@ from ..widgets.theme import font
 class ToolsPage(QWidget):
     """Edits the search address and mcp.json, and shows whether each server connects."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, services: Services) -> None:
         super().__init__()
-        self._session = session
-        self._toolbox = session.services.toolbox
-        self.address = QLineEdit(session.preferences.searxng, placeholderText="http://localhost:8080")
+        self._preferences = services.preferences
+        self._closing = services.closing
+        self._toolbox = services.toolbox
+        self.address = QLineEdit(self._preferences.searxng, placeholderText="http://localhost:8080")
         self.address.setAccessibleName("SearXNG address")
         self.address.editingFinished.connect(self._set_address)
         self._address_note = label(size=12, tone="dim", wrap=True)
@@ -60,9 +61,7 @@ class ToolsPage(QWidget):
         note = "Your SearXNG’s address. Turn search on for a chat under Tools; you approve each query."
         tone = "dim"
         try:
-            self._session.preferences.searxng = (
-                check_address(self.address.text()) if self.address.text().strip() else ""
-            )
+            self._preferences.searxng = check_address(self.address.text()) if self.address.text().strip() else ""
         except AppError as error:
             note = str(error)
             tone = "error"
@@ -81,7 +80,6 @@ class ToolsPage(QWidget):
         self._tell("\n".join(lines), failed=any(server.problem for server in servers))
 
     def _save(self) -> None:
-        session = self._session
         try:
             configs = mcp_config.parse(self.config.toPlainText())
             paths.write_atomically(mcp_config.file(), [self.config.toPlainText()])
@@ -89,25 +87,25 @@ class ToolsPage(QWidget):
             self._tell(explain(error), failed=True)
             return
         # Or another program that took a removed server's name would inherit its permissions.
-        session.preferences.allowed_tools = tuple(
-            name for name in session.preferences.allowed_tools if name.rpartition("/")[0] in configs
+        self._preferences.allowed_tools = tuple(
+            name for name in self._preferences.allowed_tools if name.rpartition("/")[0] in configs
         )
 
         def connect() -> Iterator[str]:
-            yield from self._toolbox.start(session.services.closing, retry=True)
+            yield from self._toolbox.start(self._closing, retry=True)
 
         self._tell("Connecting…")
         Follower(self, connect(), on_end=lambda _: self._show_servers())
 
     def _ask_again(self, tool: str) -> None:
-        preferences = self._session.preferences
+        preferences = self._preferences
         preferences.allowed_tools = tuple(name for name in preferences.allowed_tools if name != tool)
 
     def _show_allowed(self) -> None:
-        allowed = self._session.preferences.allowed_tools
+        allowed = self._preferences.allowed_tools
         menu = Menu(self)
         for name in allowed:
             menu.add(f"Ask Again Before {name}", partial(self._ask_again, name))
         if not allowed:
-            menu.add("Every call is asked about", bool, enabled=False)
+            menu.add("Every call is asked about", lambda: None, enabled=False)
         menu.show_at(self._allowed)

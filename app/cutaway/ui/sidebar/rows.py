@@ -12,6 +12,7 @@ from PySide6.QtGui import QFont, QFontMetrics, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from ...chats.listing import Summary
+from ..state.activity import ChatState
 from ..widgets.parts import tooltip
 from ..widgets.theme import colour, font, icon, theme
 
@@ -61,8 +62,18 @@ def grouped(private: Sequence[Summary], saved: Sequence[Summary], folders: Seque
     return [*rows, *_under_headings(filed.get("", ()))]
 
 
-def _mark(chat: Summary) -> tuple[str, str] | None:
+_STATE_MARKS: dict[ChatState, tuple[str, str]] = {
+    "Waiting for you": ("hand-fill", "pinned"),
+    "Paused": ("pause-fill", "accent"),
+    "Checking": ("magnifying-glass-bold", "accent"),
+    "Queued": ("clock", "dim"),
+}
+
+
+def _mark(chat: Summary, state: ChatState | None) -> tuple[str, str] | None:
     """The glyph at the end of a row, and its colour."""
+    if state in _STATE_MARKS:
+        return _STATE_MARKS[state]
     if chat.unsaved:
         return "warning-circle", "error"
     return ("push-pin", "dim") if chat.pinned else None
@@ -76,7 +87,7 @@ class ChatRows(QAbstractListModel):
         self.rows: list[Row] = []
         self.are_results = False
         self.drop_target: Row | None = None
-        self.busy: str | None = None  # the chat whose reply is being written
+        self.states: dict[str, ChatState] = {}  # of the chats that are not at rest
 
     def replace(self, rows: list[Row]) -> None:
         self.beginResetModel()
@@ -109,8 +120,11 @@ class ChatRows(QAbstractListModel):
             if isinstance(entry, Folder)
             else entry.title or "New chat"
         )
-        if role == Qt.ItemDataRole.ToolTipRole and len(text) > 24:
-            return tooltip(text)
+        state = self.states.get(entry.id) if isinstance(entry, Summary) else None
+        if role == Qt.ItemDataRole.ToolTipRole and (state or len(text) > 24):
+            return tooltip(f"{text}\n{state}" if state else text)
+        if role == Qt.ItemDataRole.AccessibleDescriptionRole:
+            return state
         return text if role == Qt.ItemDataRole.DisplayRole else None
 
 
@@ -138,8 +152,9 @@ class RowPainter(QStyledItemDelegate):
             below = " · ".join(filter(None, [f"{day.day} {day:%b %Y}", chat.snippet]))
             self._write(painter, rect.adjusted(10, 22, -8, -4), below, font(11), "secondary")
             rect = rect.adjusted(0, 0, 0, -18)
-        mark = _mark(chat)
-        busy = chat.id == self._rows.busy
+        state = self._rows.states.get(chat.id)
+        mark = _mark(chat, state)
+        busy = state == "Answering"
         if busy:
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(colour("accent"))

@@ -14,8 +14,9 @@ from ...chats.transfer.importing import Report, import_paths
 from ...errors import StorageError, explain
 from ...storage import paths
 from ...waiting import Cancel
-from ..state.notices import Notice
-from ..state.session import Session
+from ..state.chat_list import ChatList
+from ..state.deletions import Deletions
+from ..state.notices import Notice, Notices
 from ..state.worker import Follower
 from ..widgets import dialogs
 
@@ -25,12 +26,12 @@ FORMATS: dict[str, exporting.Format] = {"Markdown": "md", "HTML": "html", "JSON"
 class Transfer(QObject):
     """Asks for the files, and reports progress as notices."""
 
-    def __init__(self, window: QWidget, session: Session) -> None:
-        super().__init__(session)
+    def __init__(self, window: QWidget, chats: ChatList, deletions: Deletions, notices: Notices) -> None:
+        super().__init__(window)
         self._window = window
-        self._chats = session.chats
-        self._notices = session.notices
-        self._deletions = session.deletions
+        self._chats = chats
+        self._deletions = deletions
+        self._notices = notices
         self._cancel = Cancel()
 
     def cancel(self) -> None:
@@ -64,7 +65,6 @@ class Transfer(QObject):
 
         def ended(error: Exception | None) -> None:
             self._chats.look_for_outside_changes()
-            self._chats.changed.emit()
             text = explain(error) if error else report.problems[0] if report.failed else report.summary()
             details = ("Details", lambda: dialogs.show_text(self._window, "Skipped", "\n\n".join(report.problems)))
             has_more = len(report.problems) > report.failed

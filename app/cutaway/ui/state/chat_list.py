@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from weakref import WeakValueDictionary
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, QSignalBlocker, QTimer, Signal
 
 from ...chats import erasing
 from ...chats.ledger import Deletion
@@ -72,6 +72,14 @@ class ChatList(QObject):
                 self._follow_repair()
                 self._remember(chat)
         return chat
+
+    def title_of(self, chat_id: str) -> str | None:
+        """None for a chat that has been deleted, or never saved."""
+        with suppress(StorageError):
+            is_there = chat_id in self._in_use or self.private.has(chat_id) or self.saved.has(chat_id)
+            if is_there and (chat := self.get(chat_id)):
+                return chat.title
+        return None
 
     def summaries(
         self, query: str, limit: int, collapsed: Collection[str] = ()
@@ -162,6 +170,11 @@ class ChatList(QObject):
         self.changed.emit()
         return before
 
+    def folders(self) -> list[str]:
+        with suppress(StorageError):  # reading the list tells of it
+            return self.saved.folders()
+        return []
+
     def in_folder(self, folder: str) -> list[str]:
         with self._notices.guard():
             return [summary.id for summary in self.saved.summaries() if summary.folder == folder]
@@ -210,11 +223,14 @@ class ChatList(QObject):
                 store.settle()
         self.changed.emit()
 
-    def bring_back(self, chat: Chat) -> None:
-        chat.deleted = False
-        self.brought_back.add(chat.id)
-        self.store_of(chat).ledger.remove(Deletion("chat", chat.id))
-        self.save(chat, list(chat.nodes.values()))
+    def bring_back(self, chats: Collection[Chat]) -> None:
+        with QSignalBlocker(self):  # the list is read again once, and not for each
+            for chat in chats:
+                chat.deleted = False
+                self.brought_back.add(chat.id)
+                self.store_of(chat).ledger.remove(Deletion("chat", chat.id))
+                self.save(chat, list(chat.nodes.values()))
+        self.changed.emit()
 
     def withdraw(self, messages: Collection[int]) -> None:
         """Out of the other chats in memory that recalled them, which could otherwise put them in a cache again."""

@@ -1,8 +1,9 @@
 """Checking a reply in the background, and marking one as a good example."""
 
+from dataclasses import replace
 from itertools import chain
 
-from PySide6.QtCore import QObject
+from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import Engine
 
@@ -11,51 +12,52 @@ from ...answering.checking.checker import Checker
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node
 from ...documents.indexing import Progress
-from .chat_list import ChatList
 from .model import ModelState
 from .notices import Notice, Notices
 from .open_chat import OpenChat
+from .turns import Turns
 from .worker import Follower
 
 
 class Checks(QObject):
-    """Owns the check that is running. There is one at a time."""
+    """Owns the checks that are running: at most one in each chat."""
+
+    changed = Signal()  # one has started or ended
 
     def __init__(
         self,
         parent: QObject,
         engine: Engine,
         model: ModelState,
-        chats: ChatList,
         open_chat: OpenChat,
+        turns: Turns,
         notices: Notices,
     ) -> None:
         super().__init__(parent)
         self._engine = engine
         self._model = model
-        self._chats = chats
         self._open = open_chat
         self._notices = notices
-        self.running: Checker | None = None
-        self._notice = Notice("")
-        self._busy = Notice("Another answer is being checked.", ("Stop It", self.stop), is_error=False)
+        self._turns = turns
+        self._running: dict[str, Checker] = {}  # by chat
         self._has_offered = False  # to download the embedding model
+
+    @property
+    def running(self) -> Checker | None:
+        """In the shown chat."""
+        return self._running.get(self._open.chat.id)
+
+    @property
+    def chats(self) -> list[str]:
+        return list(self._running)
 
     def _keep(self, chat: Chat, reply: Node, info: ReplyInfo) -> None:
         if reply.id in chat.nodes and not chat.deleted:
             reply.info |= info
-            self._chats.save(chat, [reply])
-            self._open.branch_changed.emit()
+            self._open.keep(chat, reply)
 
     def toggle_good(self, reply: Node) -> None:
         self._keep(self._open.chat, reply, ReplyInfo(good=not reply.info.good))
-
-    def _show(self, steps: list[Progress]) -> None:
-        text = f"Checking the answer. {steps[-1].text}…"
-        self._notice = Notice(
-            text, ("Stop", self.stop), is_error=False, progress=steps[-1].fraction, is_lasting=True
-        )
-        self._notices.tell(self._notice)
 
     def _obstacle(self, reply: Node) -> str:
         if self._open.chat.settings.server or reply.info.server:
@@ -68,6 +70,8 @@ class Checks(QObject):
             and self._model.is_downloaded(reply.info.model)
         ):
             return f"{catalogue.display_name(reply.info.model)} wrote this answer. Choose that model to check it."
+        if self._turns.would_be_ended_by(reply.info.settings or self._open.chat.settings):
+            return "This check needs another adapter. Wait for the replies that are being written, or stop them."
         return ""
 
     def _offer_embedder(self, chat: Chat, reply: Node) -> None:
@@ -86,8 +90,7 @@ class Checks(QObject):
         self._start(reply, may_download=False)
 
     def _start(self, reply: Node, *, may_download: bool) -> None:
-        if self.running:
-            self._notices.tell(self._busy)
+        if self.running:  # its progress is in sight already
             return
         if obstacle := self._obstacle(reply):
             self._notices.warn(obstacle)
@@ -95,27 +98,36 @@ class Checks(QObject):
         chat = self._open.chat
         self._model.make_ready_for(reply.info.settings or chat.settings)
         self._model.wake()
-        self.running = checker = Checker(self._engine, reply, self._open.prompt(chat.path(reply.id)[:-1], reply))
+        checker = Checker(self._engine, reply, self._open.prompt(chat.path(reply.id)[:-1], reply))
+        self._running[chat.id] = checker
+        notice = Notice("", ("Stop", checker.stop), is_error=False, is_lasting=True, chat=chat.id)
+
+        def advanced(steps: list[Progress]) -> None:
+            nonlocal notice
+            notice = replace(notice, text=f"Checking the answer. {steps[-1].text}…", progress=steps[-1].fraction)
+            self._notices.tell(notice)
 
         def ended(error: Exception | None) -> None:
-            self.running = None
-            self._notices.withdraw(self._notice)
-            self._notices.report(None if isinstance(error, InterruptedError) else error)
-            self._notices.withdraw(self._busy)
+            del self._running[chat.id]
+            self._notices.withdraw(notice)
+            self._notices.report(None if isinstance(error, InterruptedError) else error, chat.id)
             if checker.result and not checker.is_outdated:
                 self._keep(chat, reply, ReplyInfo(check=checker.result))
                 if checker.result.by_spelling:
                     self._offer_embedder(chat, reply)
             elif may_download:  # it failed or was stopped, so it can be offered again
                 self._has_offered = False
+            self.changed.emit()
 
         steps = chain(checker.fetch_embedder() if may_download else (), checker.steps())
-        Follower(self, steps, self._show, ended, frame_ms=200)
+        Follower(self, steps, advanced, ended, frame_ms=200)
+        self.changed.emit()
 
     def stop_if_outdated(self) -> None:
         """Its other answers could quote what has been deleted."""
-        if self.running and self.running.is_outdated:
-            self.stop()
+        for checker in self._running.values():
+            if checker.is_outdated:
+                checker.stop()
 
     def stop(self) -> None:
         if self.running:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, suppress
 
-from PySide6.QtCore import QObject, QSignalBlocker, QTimer, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from cutaway_engine import EngineError
 
@@ -77,11 +77,7 @@ class Deletions(QObject):
     def undo(self) -> None:
         if self._undoable:
             self._notices.clear()
-            with QSignalBlocker(self._chats):
-                for chat in self._undoable.pop():
-                    if not self._is_imported_again(chat):
-                        self._chats.bring_back(chat)
-            self._chats.changed.emit()
+            self._chats.bring_back([chat for chat in self._undoable.pop() if not self._is_imported_again(chat)])
 
     def _is_imported_again(self, chat: Chat) -> bool:
         with suppress(StorageError):

@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from cutaway_engine import Job, Prepared
 
+from ...answering.services import Services
 from ...chats.tree import Chat, title_from
 from ...documents import indexing
 from ...documents.index import File, Index, text_fact
@@ -17,8 +18,12 @@ from ...documents.readers import pictures, reading
 from ...errors import explain
 from ...text import wording
 from ...waiting import Cancel
-from .notices import Notice
-from .session import Session
+from .chat_list import ChatList
+from .deletions import Deletions
+from .model import ModelState
+from .notices import Notices
+from .open_chat import OpenChat
+from .pictures import DraftPictures
 from .worker import Follower
 
 LOOK_EVERY_SECONDS = 60
@@ -32,30 +37,47 @@ class DocumentsState(QObject):
     changed = Signal()  # files came or went
     progressed = Signal()
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.session = session
-        self.library = session.services.documents
+    def __init__(
+        self,
+        parent: QObject,
+        services: Services,
+        model: ModelState,
+        chats: ChatList,
+        deletions: Deletions,
+        open_chat: OpenChat,
+        pictures: DraftPictures,
+        notices: Notices,
+    ) -> None:
+        super().__init__(parent)
+        self._services = services
+        self._model = model
+        self._chats = chats
+        self._open = open_chat
+        self._pictures = pictures
+        self._notices = notices
+        self.library = services.documents
         self.progress: dict[object, Progress] = {}
         self.problems: dict[object, str] = {}
         self._running: set[object] = set()
         self._cancels: dict[object, Cancel] = {}  # for the reading that can be stopped alone
         self._again: dict[object, Callable[[], None]] = {}
-        self._closing = session.services.closing
+        self._closing = services.closing
         self._download: Job[Prepared] | None = None
         self._look = QTimer(self, interval=LOOK_EVERY_SECONDS * 1000)
         self._look.timeout.connect(self.refresh_all)
         self._look.start()
         QTimer.singleShot(3000, self, self.refresh_all)
-        session.open_chat.opened.connect(self._catch_up)
-        session.deletions.erased.connect(self.changed)
-        session.deletions.deleted.connect(self._stop_attaching_to)
+        open_chat.opened.connect(self._catch_up)
+        deletions.erased.connect(self.changed)
+        deletions.deleted.connect(self._stop_attaching_to)
 
     @property
     def has_embedder(self) -> bool:
-        return self.session.engine.is_downloaded(self.session.preferences.embedder)
+        return self._services.engine.is_downloaded(self._services.preferences.embedder)
 
-    def _run(self, key: object, steps: Callable[[], Iterable[Progress]], then: Callable[[], object] = bool) -> None:
+    def _run(
+        self, key: object, steps: Callable[[], Iterable[Progress]], then: Callable[[], object] = lambda: None
+    ) -> None:
         """One run at a time for each key. Asked again meanwhile, it runs once more."""
         if self._closing.stopped:
             return
@@ -74,25 +96,26 @@ class DocumentsState(QObject):
             self.problems[key] = explain(error) if error and not isinstance(error, InterruptedError) else ""
             then()
             self.changed.emit()
-            self._again.pop(key, bool)()
+            if again := self._again.pop(key, None):
+                again()
 
         Follower(self, steps(), advanced, ended, frame_ms=100)
 
     def _embed(self, index: Index) -> Iterator[Progress]:
-        model = index.fact("chosen embedder") or self.session.preferences.embedder
-        if self.session.engine.is_downloaded(model):
-            yield from indexing.embed(index, self.session.engine, model, self._closing)
+        model = index.fact("chosen embedder") or self._services.preferences.embedder
+        if self._services.engine.is_downloaded(model):
+            yield from indexing.embed(index, self._services.engine, model, self._closing)
 
     def _embed_attachments(self, chat: Chat) -> None:
-        with self.session.notices.guard():
-            if index := self.session.services.attachments(chat):
+        with self._notices.guard():
+            if index := self._services.attachments(chat):
                 self._run(("chat", chat.id), partial(self._embed, index))
 
     def _catch_up(self) -> None:
         """Go on with what quitting cut short."""
-        chat = self.session.chat
-        with self.session.notices.guard():
-            index = self.session.services.attachments(chat)
+        chat = self._open.chat
+        with self._notices.guard():
+            index = self._services.attachments(chat)
             if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
                 self.attach([Path(root) for root in roots])
             elif index and (files := indexing.outdated(index)):
@@ -102,15 +125,15 @@ class DocumentsState(QObject):
                 self._embed_attachments(chat)
 
     def attached(self) -> list[File]:
-        with self.session.notices.guard():
-            if index := self.session.services.attachments(self.session.chat):
+        with self._notices.guard():
+            if index := self._services.attachments(self._open.chat):
                 return index.files()
         return []
 
     def attach(self, given: Sequence[Path]) -> None:
         """A picture is shown to the model. All else is read as documents."""
         shown = [path for path in given if path.suffix.lower() in pictures.SUFFIXES and not path.is_dir()]
-        self.session.pictures.add_files(shown)
+        self._pictures.add_files(shown)
         if roots := [path for path in given if path not in shown]:
             self._attach_documents(roots)
 
@@ -119,7 +142,7 @@ class DocumentsState(QObject):
 
     def stop_attaching(self) -> None:
         """The files that were read to their end stay."""
-        self._stop_attaching_to(self.session.chat.id)
+        self._stop_attaching_to(self._open.chat.id)
 
     def _stop_attaching_to(self, chat_id: str) -> None:
         for key in self.library.reading.get(chat_id, set()).copy():
@@ -130,17 +153,16 @@ class DocumentsState(QObject):
         self._cancel_of(("collection", name)).stop()
 
     def _index_to_add_to(self, chat: Chat) -> Index:
-        self.session.services.eraser.finish_files(self.session.chats.store_of(chat), chat.id)
+        self._services.eraser.finish_files(self._chats.store_of(chat), chat.id)
         index = self.library.attachments(chat.id, private=chat.private, create=True)
         assert index
         return index
 
     def _attach_documents(self, roots: Sequence[Path]) -> None:
-        session = self.session
-        chat = self.session.chat
+        chat = self._open.chat
         key = object()
         chat.title = chat.title or roots[0].name.encode(errors="replace").decode()
-        session.chats.save(chat)  # so that its attachments never outlive it unseen
+        self._chats.save(chat)  # so that its attachments never outlive it unseen
         problems: list[str] = []
 
         def read() -> Iterator[Progress]:
@@ -166,7 +188,7 @@ class DocumentsState(QObject):
         def done() -> None:
             if failed := list(filter(None, [self.problems.pop(key), *problems])):
                 more = f" And {len(failed) - 3:,} more could not be read." if len(failed) > 3 else ""
-                session.notices.tell(Notice(" ".join(failed[:3]) + more))
+                self._notices.warn(" ".join(failed[:3]) + more, chat.id)
             self._embed_attachments(chat)
 
         self.library.reading.setdefault(chat.id, set()).add(key)
@@ -174,19 +196,19 @@ class DocumentsState(QObject):
 
     def is_too_long(self, text: str) -> bool:
         """Whether pasted text would overfill the window, reckoned at once from its bytes."""
-        settings = self.session.chat.settings
-        model = self.session.model.info
-        server = self.session.preferences.servers.get(settings.server)
+        settings = self._open.chat.settings
+        model = self._model.info
+        server = self._services.preferences.servers.get(settings.server)
         window = server.window if server else settings.window or (model.window if model else 4096)
         return len(text.encode(errors="replace")) > window * _BYTES_A_TOKEN
 
     def attach_text(self, text: str) -> None:
         """It is kept as it was pasted too, so that it can be turned back."""
-        chat = self.session.chat
+        chat = self._open.chat
         key = object()
         sent = {name for node in chat.nodes.values() for name in node.info.attachments}
         chat.title = chat.title or title_from(text)
-        self.session.chats.save(chat)
+        self._chats.save(chat)
 
         def read() -> Iterator[Progress]:
             try:
@@ -197,39 +219,39 @@ class DocumentsState(QObject):
 
         def done() -> None:
             if problem := self.problems.pop(key):
-                self.session.open_chat.restore_draft(chat, text)
-                self.session.notices.warn(problem)
+                self._open.restore_draft(chat, text)
+                self._notices.warn(problem, chat.id)
             self._embed_attachments(chat)
 
         self.library.reading.setdefault(chat.id, set()).add(key)
         self._run(key, read, done)
 
     def turn_back(self, path: str) -> None:
-        with self.session.notices.guard():
-            if index := self.session.services.attachments(self.session.chat):
-                self.session.open_chat.restore_draft(self.session.chat, index.fact(text_fact(path), ""))
+        with self._notices.guard():
+            if index := self._services.attachments(self._open.chat):
+                self._open.restore_draft(self._open.chat, index.fact(text_fact(path), ""))
                 self.detach(path)
 
     def attaching(self) -> Progress | None:
-        chat = self.session.chat.id
+        chat = self._open.chat.id
         keys = [*self.library.reading.get(chat, set()).copy(), ("chat", chat)]
         return next((self.progress[key] for key in keys if key in self.progress), None)
 
     def detach(self, path: str) -> None:
         """It is no longer searched. The passages that replies were given stay with them."""
-        chat = self.session.chat
+        chat = self._open.chat
 
         def remove() -> Iterator[Progress]:
-            if index := self.session.services.attachments(chat):
+            if index := self._services.attachments(chat):
                 index.erase([path])
             yield from ()
 
         if not (chat.nodes or chat.named):  # its title is a file's name, or a paste's first words
-            self.session.chats.change(chat.id, title="")
+            self._chats.change(chat.id, title="")
         key = ("detach", chat.id, path)
-        self._run(key, remove, lambda: self.session.notices.warn(self.problems.pop(key)))
+        self._run(key, remove, lambda: self._notices.warn(self.problems.pop(key), chat.id))
 
-    def refresh(self, name: str, then: Callable[[], object] = bool) -> None:
+    def refresh(self, name: str, then: Callable[[], object] = lambda: None) -> None:
         def read() -> Iterator[Progress]:
             yield from indexing.refresh(self.library.collection(name), self._cancel_of(("collection", name)))
 
@@ -255,29 +277,29 @@ class DocumentsState(QObject):
         return progress, next(filter(None, map(self.problems.get, keys)), "")
 
     def add(self, name: str, roots: Sequence[Path]) -> None:
-        with self.session.notices.guard():
+        with self._notices.guard():
             self.library.add_roots(name, roots)
             self.refresh(name)
         self.changed.emit()
 
     def rename(self, name: str, new_name: str) -> None:
         """The chats that answer from it follow."""
-        chats = self.session.chats
-        with self.session.notices.guard():
+        chats = self._chats
+        with self._notices.guard():
             self.library.rename_collection(name, new_name)
             using = filter(None, map(chats.get, chats.saved.using_collection(name)))
-            for chat in {self.session.chat, *using, *chats.in_use()}:
+            for chat in {self._open.chat, *using, *chats.in_use()}:
                 if name in (names := chat.settings.collections):
                     chat.settings = replace(chat.settings, collections=tuple(sorted({*names, new_name} - {name})))
-                    self.session.open_chat.save(chat=chat)
-            self.session.open_chat.settings_changed.emit()
+                    self._open.save(chat=chat)
+            self._open.review_settings()
             self.refresh(new_name)
 
     def use_embedder(self, model: str) -> None:
         """Download it if need be. It becomes the one in use only once it has proved to be an embedder."""
         if self._download:
             self._download.stop()
-        self._download = job = self.session.engine.prepare_encoder(model)
+        self._download = job = self._services.engine.prepare_encoder(model)
 
         def steps() -> Iterator[Progress]:
             for event in job:
@@ -286,9 +308,9 @@ class DocumentsState(QObject):
 
         def done() -> None:
             if not (job.stopped or self.problems[DOWNLOAD]):
-                self.session.preferences.embedder = model
+                self._services.preferences.embedder = model
             self.refresh_all()
-            self._embed_attachments(self.session.chat)
+            self._embed_attachments(self._open.chat)
 
         self._run(DOWNLOAD, steps, done)
 

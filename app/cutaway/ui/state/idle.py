@@ -3,26 +3,21 @@
 from PySide6.QtCore import QObject, QTimer
 
 from ...preferences import Preferences
-from .gauges import Gauges
+from .activity import Activity
 from .model import ModelState
-from .replies import Replies
 
 
 class IdleUnloading(QObject):
     """Owns the timer, which any activity starts afresh."""
 
-    def __init__(
-        self, parent: QObject, preferences: Preferences, model: ModelState, replies: Replies, gauges: Gauges
-    ) -> None:
+    def __init__(self, parent: QObject, preferences: Preferences, model: ModelState, activity: Activity) -> None:
         super().__init__(parent)
         self._preferences = preferences
         self._model = model
-        self._replies = replies
-        self._gauges = gauges
+        self._activity = activity
         self.timer = QTimer(self, singleShot=True)
         self.timer.timeout.connect(self._unload)
-        model.changed.connect(self.note_activity)
-        gauges.changed.connect(self.note_activity)
+        activity.changed.connect(self.note_activity)
         preferences.watch("unload_minutes", self.note_activity)
 
     def note_activity(self) -> None:
@@ -32,5 +27,5 @@ class IdleUnloading(QObject):
             self.timer.stop()
 
     def _unload(self) -> None:
-        if self._replies.turn is None and self._gauges.serving is None and self._model.phase == "ready":
+        if self._model.phase == "ready" and not self._activity.uses_model:
             self._model.unload()

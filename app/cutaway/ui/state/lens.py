@@ -4,15 +4,19 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Candidate, Candidates, Inspected, Job, Request
+from cutaway_engine import Candidate, Candidates, Engine, Inspected, Job, Request
 
 from ... import catalogue
 from ...chats.editing import reply_before
 from ...chats.estimate import estimate
 from ...chats.tree import Node
-from .lost_traces import LostTraces
-from .notices import Notice
-from .session import Session
+from ...preferences import Preferences
+from .gauges import Gauges
+from .model import ModelState
+from .notices import Notice, Notices
+from .open_chat import OpenChat
+from .replies import Replies
+from .turns import Turns
 from .worker import Follower
 
 Focus = tuple[Node, int]  # a reply, and the place of a token in its trace
@@ -28,9 +32,26 @@ class Lens(QObject):
 
     changed = Signal()
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.session = session
+    def __init__(
+        self,
+        parent: QObject,
+        engine: Engine,
+        preferences: Preferences,
+        model: ModelState,
+        open_chat: OpenChat,
+        turns: Turns,
+        replies: Replies,
+        gauges: Gauges,
+        notices: Notices,
+    ) -> None:
+        super().__init__(parent)
+        self._engine = engine
+        self._preferences = preferences
+        self._model = model
+        self._open = open_chat
+        self._turns = turns
+        self._replies = replies
+        self._notices = notices
         self.selected: Focus | None = None
         self.focus: Focus | None = None  # the selected token, or else the latest
         self.candidates: tuple[Candidate, ...] = ()
@@ -40,24 +61,23 @@ class Lens(QObject):
         self._in_engine: Focus | None = None  # whose logits the engine holds, outside a reply
         self._asking: Job[Candidates] | None = None
         self._again = False
-        self._lost_traces = LostTraces(session)
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self.refresh)
-        for signal in (session.status_changed, session.open_chat.settings_changed):
+        for signal in (gauges.changed, turns.changed, open_chat.settings_changed):
             signal.connect(self._soon.start)
-        for signal in (session.open_chat.opened, session.open_chat.branch_changed, session.model.changed):
+        for signal in (open_chat.opened, open_chat.branch_changed, model.changed):
             signal.connect(self._reset)
 
     @property
     def enabled(self) -> bool:
-        return self.session.preferences.confidence
+        return self._preferences.confidence
 
     def set_enabled(self, enabled: bool) -> None:
-        self.session.preferences.confidence = enabled
+        self._preferences.confidence = enabled
         self.select(None)
 
     def _reset(self) -> None:
-        if not (holds(self.selected) and self.selected and self.selected[0] in self.session.chat.path()):
+        if not (holds(self.selected) and self.selected and self.selected[0] in self._open.chat.path()):
             self.selected = None
         self._in_engine = None
         self.refresh()
@@ -67,22 +87,17 @@ class Lens(QObject):
         self.refresh()
 
     def _latest(self) -> Focus | None:
-        node = self.session.chat.nodes.get(self.session.chat.leaf or 0)
+        node = self._open.chat.nodes.get(self._open.chat.leaf or 0)
         return (node, len(node.trace.steps) - 1) if node and node.trace and node.trace.steps else None
 
     def estimate(self, focus: Focus) -> tuple[Candidate, ...]:
         trace = focus[0].trace
-        return estimate(trace.steps[focus[1]], trace.pieces, self.session.chat.settings.sampling) if trace else ()
+        return estimate(trace.steps[focus[1]], trace.pieces, self._open.chat.settings.sampling) if trace else ()
 
     def refresh(self) -> None:
-        session = self.session
         focus = (self.selected or self._latest()) if self.enabled else None
-        live = (
-            focus is not None
-            and session.turn is not None
-            and focus == self._latest()
-            and focus[0] is session.turn.reply
-        )
+        turn = self._turns.shown
+        live = focus is not None and turn is not None and focus == self._latest() and focus[0] is turn.reply
         if focus and (live or focus == self._in_engine):
             self._ask(focus, inspected=not live)
             if (
@@ -102,9 +117,8 @@ class Lens(QObject):
         self._again = self._asking is not None
         if self._again:
             return
-        self._asking = job = self.session.engine.candidates(
-            self.session.chat.settings.sampling, inspected=inspected
-        )
+        chat = self._open.chat
+        self._asking = job = self._engine.candidates(chat.settings.sampling, inspected=inspected, chat=chat.id)
 
         def answered(error: Exception | None) -> None:
             self._asking = None
@@ -112,7 +126,7 @@ class Lens(QObject):
             trace = node.trace
             if not error and self.enabled and trace and job.result().position < len(trace.steps):
                 found = (node, job.result().position)
-                if self.selected in (None, found) and node in self.session.chat.path():
+                if self.selected in (None, found) and node in self._open.chat.path():
                     self.focus = found
                     self.candidates = job.result().top
                     self.exact = True
@@ -124,34 +138,31 @@ class Lens(QObject):
 
     def can_replay(self, node: Node) -> bool:
         """A token's id means something only to the model that wrote it, and only after all those before it."""
-        session = self.session
         author = node.info.model
         if not node.trace or node.trace.start != (0, 0) or node.parent is None:
-            session.notices.tell(
+            self._notices.tell(
                 Notice("This reply’s opening was not recorded, so it cannot be replayed. Regenerate it.")
             )
-        elif author != session.model.options.model:
+        elif author != self._model.options.model:
             text = f"This reply was written by {catalogue.display_name(author)}, which is not the model in use."
-            session.notices.tell(
-                Notice(text, ("Use That Model", lambda: session.model.choose(author)), is_error=False)
-            )
+            self._notices.tell(Notice(text, ("Use That Model", lambda: self._model.choose(author)), is_error=False))
         else:
-            session.model.wake()
+            self._model.wake()
             return True
         return False
 
     def request_at(self, focus: Focus) -> Request:
         """The request whose next token is this one."""
-        chat = self.session.chat
+        chat = self._open.chat
         partial = reply_before(*focus)
         partial.info = focus[0].info
-        request = self.session.open_chat.prompt(chat.path(partial.parent), partial, resume=True).request
+        request = self._open.prompt(chat.path(partial.parent), partial, resume=True).request
         return replace(request, written=tuple(step.id for step in partial.trace.steps) if partial.trace else ())
 
     def branch(self, focus: Focus, token: int) -> None:
         if self.can_replay(focus[0]):
             self.selected = None
-            self.session.replies.branch(*focus, token)
+            self._replies.branch(*focus, token)
 
     def inspect(self) -> None:
         """Run the token's pass again, for its exact candidates and its attention."""
@@ -160,12 +171,12 @@ class Lens(QObject):
         if self.inspecting:
             self.inspecting.stop()
         self._in_engine = None
-        self.inspecting = job = self.session.engine.inspect(self.request_at(focus))
+        self.inspecting = job = self._engine.inspect(self.request_at(focus))
 
         def ended(error: Exception | None) -> None:
             if job is self.inspecting:
                 self.inspecting = None
-                self.session.notices.report(error)
+                self._notices.report(error)
                 if not error and not job.stopped:
                     self.inspected = (focus, job.result())
                     self._in_engine = focus

@@ -12,7 +12,7 @@ from .chat_list import ChatList
 from .deletions import Deletions
 from .notices import Notices
 from .open_chat import OpenChat
-from .replies import Replies
+from .turns import Turns
 
 
 def deletion_of(chat: Chat, node: Node, *, whole_version: bool) -> Deletion:
@@ -28,14 +28,14 @@ class Messages:
         chats: ChatList,
         deletions: Deletions,
         open_chat: OpenChat,
-        replies: Replies,
+        turns: Turns,
         notices: Notices,
     ) -> None:
         self._services = services
         self._chats = chats
         self._deletions = deletions
         self._open = open_chat
-        self._replies = replies
+        self._turns = turns
         self._notices = notices
 
     def files_of(self, chat: Chat, messages: Collection[int]) -> list[str]:
@@ -55,7 +55,7 @@ class Messages:
         chat = self._open.chat
         if self._open.is_still_there() and node.id in chat.nodes:
             deletion = deletion_of(chat, node, whole_version=whole_version)
-            self._replies.after_stopping(chat, partial(self._delete, chat, deletion, keeps_files))
+            self._turns.after_stopping(chat, partial(self._delete, chat, deletion, keeps_files))
 
     def _open_copy(self, chat: Chat, nodes: Sequence[Node], mark: str) -> None:
         made = editing.copy(chat, nodes, mark)

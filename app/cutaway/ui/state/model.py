@@ -99,10 +99,13 @@ class ModelState(QObject):
         adapter = adapters.for_model(self.options.model).get(settings.adapter) if settings.adapter else None
         return adapter.folder if adapter else None
 
+    def is_ready_for(self, settings: ChatSettings) -> bool:
+        """False if this chat wants another adapter than the last did."""
+        return bool(settings.server) or self.adapter_for(settings) == self.taught
+
     def make_ready_for(self, settings: ChatSettings) -> None:
-        """Load the model again if this chat wants another adapter than the last did."""
-        if not settings.server and (wanted := self.adapter_for(settings)) != self.taught:
-            self.taught = wanted
+        if not self.is_ready_for(settings):
+            self.taught = self.adapter_for(settings)
             self.load()
 
     def load(self) -> None:
@@ -117,6 +120,9 @@ class ModelState(QObject):
         self._job = job = self._engine.load(options)
         Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
         self.changed.emit()
+
+    def ask_for_token(self) -> None:
+        self.token_asked.emit()
 
     def _reload(self) -> None:
         if self.takes_requests:
@@ -139,8 +145,11 @@ class ModelState(QObject):
             self.load()
 
     def record_speed(self, stats: Stats) -> None:
-        """Passes a second, so that a reply which speculation sped up does not flatter the model."""
-        if self.info and stats.decode_passes >= _PASSES_TO_MEASURE:
+        """Passes a second, so that a reply which speculation sped up does not flatter the model.
+
+        A reply that shared its passes was slowed by the others, and says nothing of the model's own speed.
+        """
+        if self.info and stats.decode_passes >= _PASSES_TO_MEASURE and not stats.shared_passes:
             speed = stats.decode_tps * stats.decode_passes / (stats.completion_tokens - 1)
             version = catalogue.version_key(self.info.model, self.info.bits)
             self._preferences.speeds = {**self._preferences.speeds, version: round(speed, 1)}

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import (
     Description,
+    Engine,
     EngineError,
     Event,
     GatedModelError,
@@ -21,8 +22,10 @@ from cutaway_engine import (
 
 from ... import catalogue
 from ...errors import explain
+from ...preferences import Preferences
 from ...text import wording
-from .session import Session
+from .model import ModelState
+from .notices import Notices
 from .worker import Follower
 
 
@@ -49,14 +52,18 @@ class LibraryState(QObject):
     listed = Signal()
     changed = Signal()
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.session = session
-        self._engine = session.engine
+    def __init__(
+        self, parent: QObject, engine: Engine, preferences: Preferences, model: ModelState, notices: Notices
+    ) -> None:
+        super().__init__(parent)
+        self._engine = engine
+        self._preferences = preferences
+        self._model = model
+        self._notices = notices
         self.installed: dict[str, Installed] = {}
         self.found: list[str] | None = None  # the Hub's answer to a search
         self.fetches: dict[str, Fetch] = {}
-        self.options = replace(session.model.options)  # of the selected model
+        self.options = replace(model.options)  # of the selected model
         self.about: Description | None = None
         self.problem = ""
         self.is_gated = False  # that is the problem
@@ -82,7 +89,7 @@ class LibraryState(QObject):
         """The catalogue's, or for another model what its template showed when it was loaded."""
         if entry := catalogue.find(self.options.model):
             return set(entry.badges)
-        info = self.session.model.info
+        info = self._model.info
         traits = (
             {"thinks": info.can_think, "tools": info.has_tools} if info and info.model == self.options.model else {}
         )
@@ -101,7 +108,7 @@ class LibraryState(QObject):
 
     def rows(self, query: str) -> list[str | Listing]:
         """Headings and models."""
-        recent = filter(self._engine.is_downloaded, self.session.preferences.recent_models)
+        recent = filter(self._engine.is_downloaded, self._preferences.recent_models)
         here = list(dict.fromkeys([*self.installed, *recent, *self.fetches]))
         offered = [entry.id for entry in catalogue.ranked() if entry.id not in here]
         groups = {"On this machine": here, "Catalogue": offered}
@@ -135,7 +142,7 @@ class LibraryState(QObject):
             Follower(self, job, on_end=ended)
 
     def select(self, model: str) -> None:
-        current = self.session.model.options
+        current = self._model.options
         self.describe(current if model == current.model else ModelOptions(model=model, packed=current.packed))
 
     def describe(self, options: ModelOptions) -> None:
@@ -204,7 +211,7 @@ class LibraryState(QObject):
             del self.fetches[model]
             self.refresh()
             if model != self.options.model:
-                self.session.notices.report(error)
+                self._notices.report(error)
             elif error:
                 self._note_problem(error)
                 self.changed.emit()
@@ -219,8 +226,8 @@ class LibraryState(QObject):
         self.fetches[self.options.model].job.stop()
 
     def remove(self) -> None:
-        if self.options.model == self.session.model.options.model:
-            self.session.model.unload()
+        if self.options.model == self._model.options.model:
+            self._model.unload()
         try:
             self._engine.library.remove(self.options.model)
         except (EngineError, OSError) as error:

@@ -20,7 +20,8 @@ class Notice:
     is_error: bool = True
     seconds: int = 0  # 0 stays until it is dismissed
     progress: float | None = None
-    is_lasting: bool = False  # it is about no one chat, so it stays when another is opened
+    is_lasting: bool = False  # it stays when the settings change, a reply starts or another chat is opened
+    chat: str = ""  # it is shown only in this chat, and waits until that is opened
 
 
 class Notices(QObject):
@@ -32,31 +33,50 @@ class Notices(QObject):
         super().__init__(parent)
         self._at_launch: list[Notice] | None = []
         self._shown: Notice | None = None
+        self._chat = ""  # the one that is shown
+        self._kept: dict[str, Notice] = {}  # the latest for each of the others
 
     def tell(self, notice: Notice) -> None:
-        if self._at_launch is None:
+        if notice.chat not in ("", self._chat):
+            self._kept[notice.chat] = notice
+        elif self._at_launch is None:
             self._shown = notice
             self.told.emit(notice)
         else:
             self._at_launch.append(notice)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, chat: str = "") -> None:
         if text:
-            self.tell(Notice(text))
+            self.tell(Notice(text, chat=chat))
 
     def announce(self, text: str) -> None:
         self.tell(Notice(text, is_lasting=True))
 
-    def report(self, error: Exception | None) -> None:
+    def report(self, error: Exception | None, chat: str = "") -> None:
         if error:
-            self.warn(explain(error))
+            self.warn(explain(error), chat)
 
     def withdraw(self, notice: Notice) -> None:
         if self._shown is notice:
             self.clear()
+        elif self._kept.get(notice.chat) is notice:
+            self.forget(notice.chat)
+
+    def turn_to(self, chat: str) -> None:
+        """Another chat is shown. A lasting notice of the one that is left waits for its return."""
+        self._chat = chat
+        self.expire()
+        if self._shown and self._shown.chat:
+            self._kept[self._shown.chat] = self._shown
+            self.clear()
+        if kept := self._kept.pop(chat, None):
+            self.tell(kept)
+
+    def forget(self, chat: str) -> None:
+        self._kept.pop(chat, None)
 
     def expire(self) -> None:
-        """Another chat is shown, or what the notice was about has changed."""
+        """What the notice was about has changed."""
         if self._shown and not self._shown.is_lasting:
             self.clear()
 

@@ -47,6 +47,7 @@ class OpenChat(QObject):
         self._notices = notices
         self.presets = Presets(services.preferences, model)
         self.chat = Chat(settings=self.presets.for_new_chat())
+        notices.turn_to(self.chat.id)
         self._edited = QTimer(self, singleShot=True, interval=500)
         self._edited.timeout.connect(self.save)
         deletions.deleted.connect(self._leave)
@@ -77,7 +78,7 @@ class OpenChat(QObject):
             self._deletions.delete(left.id, quietly=True)
         self.chat = chat
         if left is not chat:
-            self._notices.expire()
+            self._notices.turn_to(chat.id)
             self._notices.warn(chat.damage)
         self.opened.emit()
 
@@ -118,6 +119,16 @@ class OpenChat(QObject):
         if self._has_writing(chat) or self._chats.is_listed(chat):
             self._chats.save(chat, nodes)
 
+    def follow_messages(self, chat: Chat) -> None:
+        """A chat's messages came, went or changed. That is news only if it is the one shown."""
+        if chat is self.chat:
+            self.branch_changed.emit()
+
+    def keep(self, chat: Chat, node: Node) -> None:
+        """Save a message that is new or has changed, and show it."""
+        self.save(node, chat=chat)
+        self.follow_messages(chat)
+
     def set_draft(self, text: str) -> None:
         if text != self.chat.draft:
             self.chat.draft = text
@@ -127,13 +138,28 @@ class OpenChat(QObject):
     def restore_draft(self, chat: Chat, text: str, pictures: Sequence[Picture] = ()) -> None:
         """Put back text that could not be sent, ahead of whatever was typed since."""
         chat.draft = "\n\n".join(filter(None, [text, chat.draft]))
-        chat.draft_pictures = (*pictures, *chat.draft_pictures)
+        self.set_draft_pictures(chat, (*pictures, *chat.draft_pictures))
+
+    def set_draft_pictures(self, chat: Chat, pictures: Sequence[Picture]) -> None:
+        chat.draft_pictures = tuple(pictures)
         self.save(chat=chat)
+        self.draft_replaced.emit()
+
+    def queue_draft(self) -> None:
+        self.chat.queue_draft()
+        self.draft_replaced.emit()
+
+    def unqueue(self, chat: Chat) -> None:
+        chat.unqueue()
         self.draft_replaced.emit()
 
     def set_settings(self, settings: ChatSettings) -> None:
         self.chat.settings = settings
         self._edited.start()
+        self.settings_changed.emit()
+
+    def review_settings(self) -> None:
+        """What they name has changed: a server, a tool or a collection."""
         self.settings_changed.emit()
 
     def use_model(self, model: str) -> None:
@@ -180,7 +206,8 @@ class OpenChat(QObject):
         settings = self.settings_for(reply) if reply else self.chat.settings
         return Prompt.of(self.chat, path, settings, self.tools(settings), reply=reply, resume=resume)
 
-    def held(self) -> Prompt:
-        """What the window held of the shown branch when its latest reply ended."""
+    def held(self, first: int | None) -> Prompt:
+        """The shown branch from a place on. For None, what the window held when its latest reply ended."""
         path = self.chat.path()
-        return Prompt.of(self.chat, path, self.chat.settings, first=min(remembered_from(path), len(path)))
+        first = remembered_from(path) if first is None else first
+        return Prompt.of(self.chat, path, self.chat.settings, first=min(first, len(path)))

@@ -1,4 +1,4 @@
-"""Messages that were sent, and wait for a reply to end or a model to load."""
+"""Messages that were sent, and wait for their chat's reply to end or for a model."""
 
 from PySide6.QtCore import QObject, Signal
 
@@ -7,23 +7,31 @@ from .model import ModelState
 from .notices import Notices
 from .open_chat import OpenChat
 from .replies import Replies
+from .turns import Turns
 
 
 class Outbox(QObject):
     """Owns the order of the queue. The texts stay with their chats, which save them."""
 
-    changed = Signal()
+    changed = Signal()  # the queue, or what it waits for
 
     def __init__(
-        self, parent: QObject, model: ModelState, open_chat: OpenChat, replies: Replies, notices: Notices
+        self,
+        parent: QObject,
+        model: ModelState,
+        open_chat: OpenChat,
+        turns: Turns,
+        replies: Replies,
+        notices: Notices,
     ) -> None:
         super().__init__(parent)
         self._model = model
         self._open = open_chat
+        self._turns = turns
         self._replies = replies
         self._notices = notices
         self.queue: list[Chat] = []  # once for each of its queued messages
-        for signal in (model.changed, open_chat.settings_changed, replies.idle):
+        for signal in (model.changed, open_chat.settings_changed, turns.freed):
             signal.connect(self._send_next)
 
     def send(self) -> None:
@@ -36,28 +44,33 @@ class Outbox(QObject):
             return
         self._notices.clear()
         self.queue.append(chat)
-        chat.queue_draft()
-        self._open.draft_replaced.emit()
+        self._open.queue_draft()
         if not chat.settings.server:
             self._model.wake()
         self._send_next()
         self._open.save()
-        self.changed.emit()
+
+    def obstacle(self, chat: Chat) -> str:
+        """Why a chat's next message cannot be sent yet. Empty if it can."""
+        if self._turns.of(chat):
+            return "Queued"
+        if not (chat.settings.server or self._model.takes_requests):
+            return "Waits for a model"
+        return "Waits for its adapter" if self._turns.would_be_ended_by(chat.settings) else ""
 
     def _send_next(self) -> None:
-        ready = (chat for chat in self.queue if chat.settings.server or self._model.takes_requests)
-        if self._replies.turn is None and (chat := next(ready, None)):
+        while chat := next((chat for chat in self.queue if not self.obstacle(chat)), None):
             self.queue.remove(chat)
             text, pictures = chat.take_queued(0)
             self._replies.ask(chat, text, chat.leaf, pictures)
+        self.changed.emit()
 
     def take_back(self, chat_id: str) -> None:
         """Put a chat's queued messages back in its draft."""
         for chat in self.queue:
             if chat.id == chat_id:
-                chat.unqueue()
+                self._open.unqueue(chat)
         self.queue = [chat for chat in self.queue if chat.id != chat_id]
-        self._open.draft_replaced.emit()
         self.changed.emit()
 
     def withdraw(self, place: int, *, to_edit: bool) -> None:

@@ -65,9 +65,7 @@ class DraftPictures(QObject):
         return ended
 
     def _set(self, chat: Chat, pictures: Sequence[Picture]) -> None:
-        chat.draft_pictures = tuple(dict.fromkeys(pictures))
-        self._open.save(chat=chat)
-        self._open.draft_replaced.emit()
+        self._open.set_draft_pictures(chat, list(dict.fromkeys(pictures)))
 
     def _add(self, readers: Sequence[Callable[[], Picture]]) -> None:
         chat = self._open.chat
@@ -81,7 +79,7 @@ class DraftPictures(QObject):
 
         def arrived(found: list[Picture | str]) -> None:
             self._set(chat, [*chat.draft_pictures, *(entry for entry in found if isinstance(entry, Picture))])
-            self._notices.warn(" ".join(entry for entry in found if isinstance(entry, str)))
+            self._notices.warn(" ".join(entry for entry in found if isinstance(entry, str)), chat.id)
 
         if len(chat.draft_pictures) + len(readers) > MOST_PICTURES:
             self._notices.warn(f"A message can hold {MOST_PICTURES} pictures. Send the others with the next.")
@@ -112,7 +110,9 @@ class DraftPictures(QObject):
                     chat.draft = "\n\n".join(filter(None, [chat.draft, f"Text recognised in a picture:\n{text}"]))
                     self._set(chat, [other for other in chat.draft_pictures if other != picture])
                 else:
-                    self._notices.warn("No text was found in a picture. Remove it, or choose a model that sees.")
+                    self._notices.warn(
+                        "No text was found in a picture. Remove it, or choose a model that sees.", chat.id
+                    )
 
         Follower(
             self, ((picture, reading.text_in(picture)) for picture in chat.draft_pictures), arrived, self._begin()

@@ -16,7 +16,7 @@ MOST_PINNED = 0.75  # of the window, so that a question and its answer still fit
 class Pins(QObject):
     """Takes a pin back if the window has no room for it."""
 
-    refused = Signal(str)
+    refused = Signal(str, str)  # why, and in which chat
 
     def __init__(
         self, parent: QObject, engine: Engine, model: ModelState, open_chat: OpenChat, notices: Notices
@@ -29,8 +29,7 @@ class Pins(QObject):
 
     def _set(self, chat: Chat, node: Node, pinned: bool) -> None:
         node.pinned = pinned
-        self._open.save(node, chat=chat)
-        self._open.branch_changed.emit()
+        self._open.keep(chat, node)
 
     def toggle(self, node: Node) -> None:
         chat = self._open.chat
@@ -41,12 +40,13 @@ class Pins(QObject):
 
         def check(error: Exception | None) -> None:
             if error:
-                self._notices.report(error)
+                self._notices.report(error, chat.id)
             elif (room := job.result()).pinned > room.window * MOST_PINNED:
                 self._set(chat, node, False)
                 self.refused.emit(
                     f"That pin would bring the pins to {room.pinned:,} tokens, and a window of {room.window:,} has "
-                    f"room for {int(room.window * MOST_PINNED):,}. Unpin a message, or choose a larger window."
+                    f"room for {int(room.window * MOST_PINNED):,}. Unpin a message, or choose a larger window.",
+                    chat.id,
                 )
 
         Follower(self, job, on_end=check)

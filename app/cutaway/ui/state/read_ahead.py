@@ -2,9 +2,12 @@
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import CacheUse, Event, Job, Room
+from cutaway_engine import Engine, Job, Room
 
-from .session import Session
+from ...preferences import Preferences
+from .model import ModelState
+from .open_chat import OpenChat
+from .turns import Turns
 from .worker import Follower
 
 PAUSE_MS = 250
@@ -14,25 +17,43 @@ class ReadAhead(QObject):
     """Owns the pause after typing, and the jobs that follow it."""
 
     measured = Signal(object)  # a Room, or None
+    advanced = Signal()  # the cache holds more
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._session = session
+    def __init__(
+        self,
+        parent: QObject,
+        engine: Engine,
+        preferences: Preferences,
+        model: ModelState,
+        open_chat: OpenChat,
+        turns: Turns,
+    ) -> None:
+        super().__init__(parent)
+        self._engine = engine
+        self._preferences = preferences
+        self._model = model
+        self._open = open_chat
+        self._turns = turns
         self._reading: Job[None] | None = None
         self._latest: Job[Room] | None = None
         self._timer = QTimer(self, singleShot=True, interval=PAUSE_MS)
         self._timer.timeout.connect(self._start)
         for signal in (
-            session.open_chat.opened,
-            session.open_chat.branch_changed,
-            session.open_chat.draft_replaced,
-            session.open_chat.settings_changed,
-            session.model.changed,
+            open_chat.opened,
+            open_chat.branch_changed,
+            open_chat.draft_replaced,
+            open_chat.settings_changed,
+            model.changed,
+            turns.freed,
+            open_chat.typed,
         ):
-            signal.connect(self.schedule)
+            signal.connect(self._timer.start)
+        open_chat.opened.connect(self._forget_room)
 
-    def schedule(self) -> None:
-        self._timer.start()
+    def _forget_room(self) -> None:
+        """It is that of the chat which was left."""
+        self._latest = None
+        self.measured.emit(None)
 
     def stop(self) -> None:
         self._timer.stop()
@@ -40,30 +61,23 @@ class ReadAhead(QObject):
             self._reading.stop()
 
     def _start(self) -> None:
-        session = self._session
-        chat = self._session.chat
+        chat = self._open.chat
         self.stop()
-        if session.model.phase != "ready" or chat.settings.server:
+        if self._model.phase != "ready" or chat.settings.server:
             self.measured.emit(None)
             return
-        request = session.open_chat.prompt([*chat.path(), session.open_chat.draft()]).request
-        self._latest = job = session.engine.measure(request)
+        request = self._open.prompt([*chat.path(), self._open.draft()]).request
+        self._latest = job = self._engine.measure(request)
 
         def measured(error: Exception | None) -> None:
             if job is self._latest:
                 self.measured.emit(None if error else job.result())
 
-        def advanced(events: list[Event]) -> None:
-            uses = [event for event in events if isinstance(event, CacheUse)]
-            if uses and session.chat is chat and session.turn is None:
-                session.gauges.readings.cache = uses[-1]
-                session.status_changed.emit()
-
         Follower(self, job, on_end=measured)
         # Continue needs a cut reply as it was written, and reading ahead may rewrite it.
         awaits_question = chat.leaf is not None and chat.nodes[chat.leaf].status == "done"
-        is_idle = session.turn is None and session.model.taught == session.model.adapter_for(chat.settings)
-        if session.preferences.read_ahead and is_idle and (chat.has_draft or awaits_question):
+        is_idle = not self._turns.local and self._model.is_ready_for(chat.settings)
+        if self._preferences.read_ahead and is_idle and (chat.has_draft or awaits_question):
             # A draft that cannot be read is not an error yet: Send reports it.
-            self._reading = session.engine.read_ahead(request)
-            Follower(self, self._reading, advanced)
+            self._reading = self._engine.read_ahead(request)
+            Follower(self, self._reading, lambda _: self.advanced.emit(), lambda _: self.advanced.emit())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from cutaway_engine import CacheUse, Event, Finished, Prefill, Stats, Token
+from cutaway_engine import CacheUse, Event, Finished, Prefill, Stats, Token, Waiting
 
 from ...chats.tree import Node
 
@@ -18,7 +18,7 @@ _SAMPLE_SECONDS = 0.15
 class Readings:
     """One reply's figures, as far as it has come."""
 
-    phase: Literal["idle", "waiting", "reading", "writing"] = "idle"
+    phase: Literal["idle", "waiting", "waiting for memory", "reading", "writing"] = "idle"
     sent_at: float = 0.0
     ttft_s: float | None = None
     speed: float | None = None
@@ -51,7 +51,11 @@ class Readings:
         return time.perf_counter() - self.sent_at if self.ttft_s is None and self.phase != "idle" else self.ttft_s
 
     def take(self, event: Event) -> None:
-        if isinstance(event, Prefill):
+        if isinstance(event, Waiting):
+            self.phase = "waiting for memory"
+            self.speed = None
+            self._times.clear()  # or the wait would pass for slow writing
+        elif isinstance(event, Prefill):
             self.phase = "reading"
             self.prefill = event
         elif isinstance(event, CacheUse) and self.counts_tokens:

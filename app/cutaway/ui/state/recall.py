@@ -13,6 +13,7 @@ from .chat_list import ChatList
 from .deletions import Deletions
 from .open_chat import OpenChat
 from .replies import Replies
+from .turns import Turns
 from .worker import Follower
 
 _PAUSE_MS = 1500
@@ -28,6 +29,7 @@ class RecallState(QObject):
         chats: ChatList,
         deletions: Deletions,
         open_chat: OpenChat,
+        turns: Turns,
         replies: Replies,
     ) -> None:
         super().__init__(parent)
@@ -40,12 +42,12 @@ class RecallState(QObject):
         open_chat.opened.connect(lambda: self._cancel.stop())
         self._soon = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._soon.timeout.connect(self.catch_up)
-        for signal in (open_chat.opened, replies.idle):
+        for signal in (open_chat.opened, turns.freed):
             signal.connect(self._soon.start)
         for name in ("recall", "recall_all_chats", "recall_folders", "embedder"):
             services.preferences.watch(name, self._soon.start)
         replies.edited.connect(lambda node: deletions.withdraw({node.id}))
-        for signal in (chats.changed_outside, replies.idle):
+        for signal in (chats.changed_outside, turns.freed):
             signal.connect(self._drop_what_was_erased)
 
     def catch_up(self) -> None:
@@ -72,9 +74,8 @@ class RecallState(QObject):
     def toggle_bar(self, chat: Chat, node: Node) -> None:
         """Replies that were given it keep it."""
         node.info |= ReplyInfo(barred=not node.info.barred)
-        self._open.save(node, chat=chat)
+        self._open.keep(chat, node)
         self._services.recaller.index_of(self._chats.saved).forget_branches()
-        self._open.branch_changed.emit()
 
     def _drop_what_was_erased(self) -> None:
         """A command cannot reach the chats that this window holds, and a turn may have recalled it a moment before."""

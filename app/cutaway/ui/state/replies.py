@@ -1,4 +1,4 @@
-"""The reply that is being written, and every way to start one."""
+"""Every way to start a reply."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,9 +7,8 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Event, Picture, TooLongError
+from cutaway_engine import Picture, TooLongError
 
-from ...answering.changes import Changed
 from ...answering.services import Services
 from ...answering.turn import Turn
 from ...chats import titles
@@ -23,22 +22,16 @@ from .chat_list import ChatList
 from .model import ModelState
 from .notices import Notice, Notices
 from .open_chat import OpenChat
-from .worker import CPU_FRAME_MS, FRAME_MS, Follower
+from .turns import Turns
 
 MORE_ANSWERS = 3
 
 
 class Replies(QObject):
-    """Owns the running turn. There is one at a time, in whichever chat."""
+    """Puts the messages in place, and hands their turn to `Turns`."""
 
-    started = Signal(object)  # the turn
-    advanced = Signal(object)  # its latest events
-    streamed = Signal()  # the open chat's reply grew
-    paused_or_resumed = Signal()
-    ended = Signal(object)  # the turn
-    idle = Signal()  # the next may start
     edited = Signal(object)  # the message that a new version has replaced
-    window_too_small = Signal(str)
+    window_too_small = Signal(str, str)  # why, and in which chat
 
     def __init__(
         self,
@@ -47,6 +40,7 @@ class Replies(QObject):
         model: ModelState,
         chats: ChatList,
         open_chat: OpenChat,
+        turns: Turns,
         notices: Notices,
     ) -> None:
         super().__init__(parent)
@@ -55,21 +49,29 @@ class Replies(QObject):
         self._chats = chats
         self._open = open_chat
         self._notices = notices
-        self.turn: Turn | None = None
-        self._busy = Notice("A reply is still being written.", ("Stop It", self.stop), is_error=False, seconds=6)
-        self._afterwards: list[Callable[[], object]] = []  # what waits for the running reply to stop
-        model.changed.connect(self._note_loading)
-        open_chat.settings_changed.connect(self._steer)
-        self._sampling = open_chat.chat.settings.sampling  # the running chat's, when it was last looked at
+        self._turns = turns
+        self._busy = Notice("")
 
-    # Starting
+    def _refuse(self, text: str, action: tuple[str, Callable[[], object]] | None = None) -> bool:
+        self._busy = Notice(text, action, is_error=False, seconds=6, chat=self._open.chat.id)
+        self._notices.tell(self._busy)
+        return False
 
-    def _can_start(self) -> bool:
-        if self.turn:
-            self._notices.tell(self._busy)
-        elif not (self._model.takes_requests or self._open.chat.settings.server):
+    def _can_start(self, settings: ChatSettings | None = None, model: str | None = None) -> bool:
+        """In the shown chat, with its own settings or these. If so, the model is made to load."""
+        chat = self._open.chat
+        if self._turns.shown:
+            return self._refuse("A reply is still being written.", ("Stop It", self._turns.stop))
+        is_switch = model not in (None, self._model.options.model)
+        if (is_switch and self._turns.local) or self._turns.would_be_ended_by(settings or chat.settings):
+            return self._refuse(
+                "This needs another model or adapter. Wait for the other chats’ replies, or stop them."
+            )
+        if model:
+            self._open.use_model(model)
+        if not (self._model.takes_requests or chat.settings.server):
             self._model.load()
-        return self.turn is None
+        return self._turns.shown is None  # a message that waited for a model may just have been sent
 
     def _discard(self, chat: Chat, leaf: Node) -> None:
         chat.remove_leaf(leaf)
@@ -108,9 +110,7 @@ class Replies(QObject):
         if reply.parent is None:
             self._notices.warn("This reply’s question has been deleted. Ask it again in the message box.")
             return
-        if self.turn is None and model:
-            self._open.use_model(model)
-        if not self._can_start():
+        if not self._can_start(settings, model):
             return
         chat = self._open.chat
         if reply.id not in chat.nodes:
@@ -144,10 +144,10 @@ class Replies(QObject):
         chat = self._open.chat
         if reply.id not in chat.nodes:
             return
-        if self.turn and self.turn.reply is reply:
-            self.after_stopping(chat, partial(self.branch, reply, index, token))
-        elif self._open.is_still_there() and self._can_start():
-            settings = replace(self._open.settings_for(reply), server="")
+        settings = replace(self._open.settings_for(reply), server="")
+        if (turn := self._turns.shown) and turn.reply is reply:
+            self._turns.after_stopping(chat, partial(self.branch, reply, index, token))
+        elif self._open.is_still_there() and self._can_start(settings):
             self._start(chat, chat.add(reply_before(reply, index)), settings, next_token=token)
 
     def edit(self, node: Node, text: str) -> None:
@@ -160,16 +160,13 @@ class Replies(QObject):
             self._notices.warn("That message’s chat has been deleted. Your edit is in the message box.")
         elif node.role != "user":
             info = node.info.grounds | ReplyInfo(edited=True)
-            self._open.save(chat.add(Node(node.role, text, node.parent, node.reasoning, info=info)))
-            self._open.branch_changed.emit()
+            self._open.keep(chat, chat.add(Node(node.role, text, node.parent, node.reasoning, info=info)))
             self.edited.emit(node)
         elif self._can_start():
             self.ask(chat, text, node.parent, node.pictures)
             self.edited.emit(node)
         else:
             self._open.restore_draft(chat, text)
-
-    # Running
 
     def _start(
         self,
@@ -186,98 +183,17 @@ class Replies(QObject):
         chat.updated = time.time()
         reply.status = "writing"
         self._open.save(*chat.path()[-2:], chat=chat)
-        self._model.make_ready_for(settings)
         model = settings.server or self._model.options.model
         store = self._chats.store_of(chat)
-        self.turn = turn = Turn(
+        turn = Turn(
             self._services, store, chat, reply, model, settings, next_token=next_token, others=others, whole=whole
         )
-        self._sampling = chat.settings.sampling
-        is_on_cpu = self._model.info and self._model.info.device == "cpu"
-        frame_ms = CPU_FRAME_MS if is_on_cpu else FRAME_MS
-        Follower(self, turn.events(), partial(self._advance, turn), partial(self._end, turn, refused), frame_ms)
-        self.started.emit(turn)
-        self._open.branch_changed.emit()
+        self._turns.start(turn, partial(self._end, refused))
 
-    def _note_failed_save(self, turn: Turn) -> None:
-        if error := turn.saver.take_error():
-            self._chats.keep_unsaved(turn.chat, error)
-
-    def _advance(self, turn: Turn, events: list[Event | Changed]) -> None:
-        self.advanced.emit(events)
-        self._note_failed_save(turn)
-        for event in events:
-            if isinstance(event, Changed):
-                self._notices.warn(event.warning)
-                self._open.branch_changed.emit()
-        if turn.chat is self._open.chat:
-            self.streamed.emit()
-
-    def _end(self, turn: Turn, refused: Callable[[], None] | None, error: Exception | None) -> None:
-        self.turn = None
-        self._notices.withdraw(self._busy)
-        self._note_failed_save(turn)
-        info = turn.reply.info
-        if info.stats and info.model == self._model.options.model:
-            self._model.record_speed(info.stats)
+    def _end(self, refused: Callable[[], None] | None, turn: Turn, error: Exception | None) -> None:
+        if self._busy.chat == turn.chat.id:
+            self._notices.withdraw(self._busy)
         if isinstance(error, TooLongError):
             if refused and turn.chat.leaf == turn.first.id:
                 refused()
-            if turn.chat is self._open.chat:
-                self.window_too_small.emit(str(error))
-        self.ended.emit(turn)
-        self._open.branch_changed.emit()
-        self._go_on()
-        self.idle.emit()
-
-    def _go_on(self) -> None:
-        while self._afterwards and self.turn is None:
-            self._afterwards.pop(0)()
-        if self._afterwards:  # one of them has started another reply
-            self.stop()
-
-    def _note_loading(self) -> None:
-        if self.turn and self._model.phase == "ready" and not self.turn.recording.loading_s:
-            self.turn.recording.loading_s = time.perf_counter() - self.turn.arrived
-
-    # Steering
-
-    def _steer(self) -> None:
-        if self.turn and self.turn.chat.settings.sampling != self._sampling:
-            self._sampling = self.turn.chat.settings.sampling
-            self.turn.set_sampling(self._sampling)
-
-    def stop(self) -> None:
-        if self.turn:
-            self.turn.cancel.stop()
-
-    def stop_in(self, chat_id: str) -> None:
-        if self.turn and self.turn.chat.id == chat_id:
-            self.stop()
-
-    def after_stopping(self, chat: Chat, work: Callable[[], object]) -> None:
-        """At once, unless a reply is being written in that chat."""
-        if self.turn and self.turn.chat is chat:
-            self._afterwards.append(work)
-            self.stop()
-        else:
-            work()
-
-    def finish(self) -> None:
-        """For quitting: end the reply, and do what waits for that."""
-        while self.turn:
-            self.stop()
-            for follower in self.findChildren(Follower):
-                follower.wait()
-            self.turn = None
-            self._go_on()
-
-    def toggle_pause(self) -> None:
-        if self.turn:
-            self.turn.set_paused(not self.turn.paused)
-            self.paused_or_resumed.emit()
-            self.streamed.emit()
-
-    def step(self) -> None:
-        if self.turn:
-            self.turn.step()
+            self.window_too_small.emit(str(error), turn.chat.id)

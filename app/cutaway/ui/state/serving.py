@@ -7,55 +7,59 @@ from uuid import UUID
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Event, Request
+from cutaway_engine import Engine, Event, Request
 
 from ...api.host import Host, Served
 from ...api.server import ApiServer
 from ...errors import AppError, explain
+from ...preferences import Preferences
+from .model import ModelState
 from .readings import Readings
-from .session import Session
 
 _MOST_LISTED = 100
 
 
 class Serving(QObject):
-    """Owns the server, and shows its requests on the gauges."""
+    """Owns the server, and follows its requests."""
 
     changed = Signal()
     requests_changed = Signal()
+    advanced = Signal()  # the readings of those being answered
     _needed = Signal(object)  # an event to set once the model is loaded or loading
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._session = session
+    def __init__(self, parent: QObject, engine: Engine, preferences: Preferences, model: ModelState) -> None:
+        super().__init__(parent)
+        self._engine = engine
+        self._preferences = preferences
+        self._model = model
         self.server: ApiServer | None = None
         self.problem = ""
         self._events: deque[tuple[float, Event | None]] = deque()
         self._notes: deque[Served] = deque()
         self.requests: dict[UUID, Served] = {}  # the latest, oldest first
         self.keeps_text = False
-        self._shown = 0.0  # the arrival of the request that the gauges follow
+        self.live: dict[float, Readings] = {}  # of those being answered, by their arrival
         self._timer = QTimer(self, interval=200)
         self._timer.timeout.connect(self._show)
         self._needed.connect(self._load)
         for name in ("api", "api_port", "api_origins"):
-            session.preferences.watch(name, self.apply)
+            preferences.watch(name, self.apply)
 
     def apply(self) -> None:
         """Follow the preferences."""
         self.close()
-        session = self._session
         self.problem = ""
-        if session.preferences.api:
+        if self._preferences.api:
+            self._events.clear()  # an earlier server's requests may have told of themselves since it closed
             try:
-                self.server = ApiServer(session.preferences.api_port, session.preferences.api_origins)
+                self.server = ApiServer(self._preferences.api_port, self._preferences.api_origins)
             except (AppError, OSError) as error:
                 self.problem = f"The local API is not running. {explain(error)}"
             else:
                 host = Host(
-                    session.engine,
-                    lambda: session.model.options.model,
-                    lambda: session.preferences.embedder,
+                    self._engine,
+                    lambda: self._model.options.model,
+                    lambda: self._preferences.embedder,
                     self._wake,
                     self._watch,
                     self._notes.append,
@@ -69,8 +73,9 @@ class Serving(QObject):
             self.server.close()
             self.server = None
             self._timer.stop()
-            self._events.append((self._shown, None))
             self._show()
+            self.live.clear()
+            self.advanced.emit()
 
     def _wake(self) -> None:
         self._needed.emit(woken := threading.Event())
@@ -78,7 +83,7 @@ class Serving(QObject):
 
     def _load(self, woken: threading.Event) -> None:
         if self.server:
-            self._session.model.wake()
+            self._model.wake()
         woken.set()
 
     def _watch(self, request: Request, event: Event | None) -> None:
@@ -100,16 +105,11 @@ class Serving(QObject):
 
     def _show(self) -> None:
         self._list_requests()
-        session = self._session
         batch = [self._events.popleft() for _ in range(len(self._events))]
         for arrived, event in batch:
             if event is None:
-                if arrived == self._shown:
-                    session.gauges.serving = None
-                continue
-            if session.gauges.serving is None or arrived != self._shown:
-                session.gauges.serving = Readings(phase="waiting", sent_at=arrived)
-                self._shown = arrived
-            session.gauges.serving.take(event)
+                self.live.pop(arrived, None)
+            else:
+                self.live.setdefault(arrived, Readings(phase="waiting", sent_at=arrived)).take(event)
         if batch:
-            session.gauges.changed.emit()
+            self.advanced.emit()

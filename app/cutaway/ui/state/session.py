@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack, suppress
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, QTimer
 
 from cutaway_engine import Engine, ModelOptions
 
@@ -13,12 +13,18 @@ from ...errors import StorageError
 from ...preferences import Preferences
 from ...storage import network_log, paths
 from ...storage.ownership import owning
+from .activity import Activity
+from .cache_forecast import CacheForecast
 from .chat_list import ChatList
 from .checks import Checks
 from .deletions import Deletions
+from .documents import DocumentsState
 from .filing import Filing
 from .gauges import Gauges
 from .idle import IdleUnloading
+from .lens import Lens
+from .lost_traces import LostTraces
+from .memory import Memory
 from .messages import Messages
 from .model import ModelState
 from .notices import Notices
@@ -27,16 +33,17 @@ from .outbox import Outbox
 from .pictures import DraftPictures
 from .pins import Pins
 from .preference_saver import PreferenceSaver
+from .read_ahead import ReadAhead
 from .recall import RecallState
 from .replies import Replies
+from .serving import Serving
 from .titles import Titles
+from .turns import Turns
 from .worker import EngineThread, Follower
 
 
 class Session(QObject):
-    """Makes the parts of the state, joins them, and ends them in order. Widgets draw the parts and call them."""
-
-    status_changed = Signal()  # the readings, the queue, or whether a reply is running
+    """Makes the parts of the state, joins them, and ends them in order. A widget takes only the parts that it uses."""
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__()
@@ -47,41 +54,72 @@ class Session(QObject):
         self.preferences = preferences = Preferences.load()
         self._saver = PreferenceSaver(self, preferences, notices)
         network_log.start(lambda: preferences.offline)
-        self.engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
-        self._engine_thread = EngineThread(self.engine)
-        self.services = services = Services(self.engine, preferences, notices.announce)
+        self.engine = engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
+        self._engine_thread = EngineThread(engine)
+        self.services = services = Services(engine, preferences, notices.announce)
 
-        self.model = model = ModelState(self, self.engine, preferences, options)
+        self.model = model = ModelState(self, engine, preferences, options)
+        self.serving = Serving(self, engine, preferences, model)
         self.chats = chats = ChatList(self, notices)
         self.filing = Filing(preferences, chats, notices)
-        self.deletions = Deletions(self, services, chats, notices)
-        self.open_chat = open_chat = OpenChat(self, services, model, chats, self.deletions, notices)
-        self.replies = replies = Replies(self, services, model, chats, open_chat, notices)
-        self.outbox = Outbox(self, model, open_chat, replies, notices)
-        self.pictures = DraftPictures(self, self.engine, model, open_chat, notices)
-        self.checks = Checks(self, self.engine, model, chats, open_chat, notices)
-        self.gauges = Gauges(self, open_chat, replies)
-        self.pins = Pins(self, self.engine, model, open_chat, notices)
-        self.recall = RecallState(self, services, chats, self.deletions, open_chat, replies)
-        self.messages = Messages(services, chats, self.deletions, open_chat, replies, notices)
-        self.idle = IdleUnloading(self, preferences, model, replies, self.gauges)
+        self.deletions = deletions = Deletions(self, services, chats, notices)
+        self.open_chat = open_chat = OpenChat(self, services, model, chats, deletions, notices)
+
+        self.turns = turns = Turns(self, model, chats, open_chat, notices)
+        self.replies = replies = Replies(self, services, model, chats, open_chat, turns, notices)
+        self.outbox = Outbox(self, model, open_chat, turns, replies, notices)
+        self.checks = Checks(self, engine, model, open_chat, turns, notices)
+        self.pictures = DraftPictures(self, engine, model, open_chat, notices)
+        self.documents = DocumentsState(self, services, model, chats, deletions, open_chat, self.pictures, notices)
+        self.pins = Pins(self, engine, model, open_chat, notices)
+        self.recall = RecallState(self, services, chats, deletions, open_chat, turns, replies)
+        self.messages = Messages(services, chats, deletions, open_chat, turns, notices)
+        self.read_ahead = ReadAhead(self, engine, preferences, model, open_chat, turns)
         self._titles = Titles(self, services, model, chats)
+
+        self._forecast = CacheForecast(self, engine, model, open_chat, turns)
+        self.gauges = gauges = Gauges(self, open_chat, turns, self._forecast)
+        self.memory = Memory(self, engine, model, chats, open_chat)
+        self.activity = Activity(self, model, turns, self.checks, self.outbox, self.serving, gauges)
+        self.idle = IdleUnloading(self, preferences, model, self.activity)
+        self.lens = Lens(self, engine, preferences, model, open_chat, turns, replies, gauges, notices)
+        self._lost_traces = LostTraces(self, engine, preferences, model, open_chat)
         self._join()
+        self._join_gauges()
 
     def _join(self) -> None:
-        for signal in (self.gauges.changed, self.outbox.changed, self.replies.paused_or_resumed):
-            signal.connect(self.status_changed)
         for signal in (self.deletions.deleted, self.chats.deleted_outside):
             signal.connect(self.outbox.take_back)
-            signal.connect(self.replies.stop_in)
+            signal.connect(self.turns.stop_in)
+            signal.connect(self.notices.forget)
         for signal in (self.open_chat.opened, self.chats.changed):
             signal.connect(self._remember_open_chat)
-        for signal in (self.open_chat.settings_changed, self.replies.started):
-            signal.connect(self.notices.expire)
-        for signal in (self.deletions.deleted, self.deletions.erased):
+        for signal in (self.deletions.deleted, self.deletions.erased, self.chats.deleted_outside):
             signal.connect(self.checks.stop_if_outdated)
+        self.open_chat.settings_changed.connect(self.notices.expire)
         self.open_chat.typed.connect(self.idle.note_activity)
-        self.replies.ended.connect(self._titles.name_after)
+        self.turns.started.connect(self._expire_notices)
+        self.turns.messages_changed.connect(self.open_chat.follow_messages)
+        self.turns.ended.connect(self._titles.name_after)
+
+    def _join_gauges(self) -> None:
+        """Whatever can change a cache has the engine asked again."""
+        for signal in (
+            self.read_ahead.measured,
+            self.read_ahead.advanced,
+            self.memory.shown_cache_changed,
+            self.turns.freed,
+            self.deletions.changed,
+        ):
+            signal.connect(self._forecast.refresh)
+        for signal in (self.turns.changed, self.checks.changed, self.read_ahead.advanced, self.deletions.changed):
+            signal.connect(self.memory.refresh)
+        for signal in (self.turns.advanced, self.serving.advanced):
+            signal.connect(self.memory.refresh_soon)
+
+    def _expire_notices(self, started: Turn) -> None:
+        if started is self.turn:
+            self.notices.expire()
 
     @property
     def chat(self) -> Chat:
@@ -89,7 +127,8 @@ class Session(QObject):
 
     @property
     def turn(self) -> Turn | None:
-        return self.replies.turn
+        """The shown chat's."""
+        return self.turns.shown
 
     def start(self) -> None:
         """Once there are widgets: go back to the chat that was open, and start the engine."""
@@ -105,16 +144,17 @@ class Session(QObject):
     def save_everything(self) -> list[Chat]:
         """Returns the chats that the disk did not take."""
         self.open_chat.save()
-        if self.turn:
-            self.chats.save(self.turn.chat, [self.turn.reply])
+        for turn in self.turns.all:
+            self.chats.save(turn.chat, [turn.reply])
         self.chats.try_again()
         return list(self.chats.unsaved.values())
 
     def close(self) -> None:
+        self.serving.close()
         self.open_chat.save()
         self._saver.save()
         self.services.closing.stop()
-        self.replies.finish()
+        self.turns.finish()
         self.deletions.finish()
         self.engine.close()
         self._engine_thread.wait()

@@ -9,14 +9,17 @@ from typing import Any, Literal
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import EngineError, Event, Example, Job, Lesson, Trained, TrainingForecast, TrainingStep
+from cutaway_engine import Engine, EngineError, Event, Example, Job, Lesson, Trained, TrainingForecast, TrainingStep
 
 from ...chats.store import Store
 from ...errors import AppError, explain
 from ...teaching import adapters, examples
 from ...text import wording
 from ...waiting import Cancel
-from .session import Session
+from .chat_list import ChatList
+from .model import ModelState
+from .open_chat import OpenChat
+from .turns import Turns
 from .worker import Follower
 
 Phase = Literal["empty", "reading", "chosen", "forecasting", "ready", "training", "stopping", "done"]
@@ -28,9 +31,15 @@ class Teaching(QObject):
 
     changed = Signal()
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self._session = session
+    def __init__(
+        self, parent: QObject, engine: Engine, model: ModelState, chats: ChatList, open_chat: OpenChat, turns: Turns
+    ) -> None:
+        super().__init__(parent)
+        self._engine = engine
+        self._model = model
+        self._chats = chats
+        self._open = open_chat
+        self._turns = turns
         self.phase: Phase = "empty"
         self.source = ""
         self.examples: tuple[Example, ...] = ()
@@ -69,7 +78,7 @@ class Teaching(QObject):
         Follower(self, reading(), arrived, lambda error: self._enter("empty" if error else "chosen", error))
 
     def _from_chats(self, read: Callable[[Store], list[Example]]) -> list[Example]:
-        with closing(self._session.chats.saved.another()) as store:
+        with closing(self._chats.saved.another()) as store:
             return read(store)
 
     def choose_file(self, file: Path) -> None:
@@ -106,12 +115,12 @@ class Teaching(QObject):
 
     def _run(self, start: Callable[[Lesson], Job[Any]], phase: Phase, then: Phase) -> None:
         assert self.lesson
-        if self._session.turn:
+        if self._turns.local:
             self._enter(
                 self.phase, AppError("A reply is still being written. Stop it first: training needs the memory.")
             )
             return
-        self._session.model.unload()
+        self._model.unload()
         self.steps = []
         self.trained = None
         self._cancel = Cancel()
@@ -127,7 +136,7 @@ class Teaching(QObject):
 
     def forecast(self, name: str, steps: int) -> None:
         try:
-            options = replace(self._session.model.options, adapter=None, draft_model=None)
+            options = replace(self._model.options, adapter=None, draft_model=None)
             self.lesson = Lesson(
                 options=options,
                 examples=self.examples,
@@ -139,7 +148,7 @@ class Teaching(QObject):
             self._enter(self.phase, error)
             return
         self.status = "Trying a few steps…"
-        self._run(self._session.engine.forecast_training, "forecasting", "ready")
+        self._run(self._engine.forecast_training, "forecasting", "ready")
 
     def start(self) -> None:
         assert self.lesson
@@ -148,7 +157,7 @@ class Teaching(QObject):
         except OSError as error:
             self._enter(self.phase, error)
         else:
-            self._run(self._session.engine.train, "training", "done")
+            self._run(self._engine.train, "training", "done")
 
     def stop(self) -> None:
         self._cancel.stop()
@@ -158,16 +167,16 @@ class Teaching(QObject):
 
     def use(self, name: str) -> None:
         """In a new chat."""
-        open_chat = self._session.open_chat
+        open_chat = self._open
         model = next(adapter.model for adapter in adapters.installed() if adapter.name == name)
         open_chat.new()
         open_chat.set_settings(replace(open_chat.chat.settings, adapter=name, server=""))
-        self._session.model.choose(model)
+        self._model.choose(model)
 
     def delete(self, name: str) -> None:
-        if self._session.model.taught == adapters.folder_of(name):
-            self._session.model.taught = None
-            self._session.model.unload()
+        if self._model.taught == adapters.folder_of(name):
+            self._model.taught = None
+            self._model.unload()
         try:
             adapters.delete(name)
         except OSError as error:

@@ -33,8 +33,8 @@ class Follower(QObject, Generic[Item]):
         self,
         parent: QObject,
         items: Iterable[Item],
-        on_items: Callable[[list[Item]], object] = len,
-        on_end: Callable[[Exception | None], object] = bool,
+        on_items: Callable[[list[Item]], object] = lambda items: None,
+        on_end: Callable[[Exception | None], object] = lambda error: None,
         frame_ms: int = FRAME_MS,
     ) -> None:
         super().__init__(parent)
@@ -68,3 +68,49 @@ class Follower(QObject, Generic[Item]):
         """Let the work finish, and deliver nothing more: for quitting."""
         self._timer.stop()
         self._thread.join()
+
+
+class Query(QObject, Generic[Item]):
+    """A question that is put again and again, and never twice at once, so that it cannot flood the engine."""
+
+    def __init__(
+        self,
+        parent: QObject,
+        begin: Callable[[], Iterable[Item] | None],
+        on_answer: Callable[[Item | None], object],
+    ) -> None:
+        """The answer is the last of what `begin` gives, which may block. It is None if there is none to be had."""
+        super().__init__(parent)
+        self._begin = begin
+        self._on_answer = on_answer
+        self._is_waiting = False
+        self._is_outdated = False
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._put)
+
+    def ask(self, within_ms: int = FRAME_MS) -> None:
+        if not self._timer.isActive() or self._timer.remainingTime() > within_ms:
+            self._timer.start(within_ms)
+
+    def start_over(self) -> None:
+        """The question has changed, so an answer that is on its way is dropped."""
+        self._is_outdated = True
+        self.ask()
+
+    def _put(self) -> None:
+        if self._is_waiting:
+            self.ask()
+            return
+        self._is_outdated = False
+        if (items := self._begin()) is None:
+            self._on_answer(None)
+            return
+        self._is_waiting = True
+        answers: list[Item] = []
+
+        def ended(error: Exception | None) -> None:
+            self._is_waiting = False
+            if not self._is_outdated:
+                self._on_answer(answers[-1] if answers and not error else None)
+
+        Follower(self, items, answers.extend, ended)

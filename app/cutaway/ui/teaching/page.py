@@ -9,7 +9,9 @@ from cutaway_engine import Comparison
 
 from ... import catalogue
 from ...teaching import adapters
-from ..state.session import Session
+from ..state.chat_list import ChatList
+from ..state.model import ModelState
+from ..state.notices import Notices
 from ..state.teaching import Teaching
 from ..widgets import dialogs
 from ..widgets.parts import Button, Menu, centred, column, frame, label, plain_list, restyle, row
@@ -53,10 +55,14 @@ def _side_by_side(comparison: Comparison) -> QWidget:
 class TeachingPage(QWidget):
     """Draws `Teaching`."""
 
-    def __init__(self, session: Session, leave: Callable[[], None]) -> None:
+    def __init__(
+        self, state: Teaching, model: ModelState, chats: ChatList, notices: Notices, leave: Callable[[], None]
+    ) -> None:
         super().__init__()
-        self._session = session
-        self.state = state = Teaching(session)
+        self._model = model
+        self._chats = chats
+        self._notices = notices
+        self.state = state
         self._listed: object = None
         self._compared: object = None
         self._adapter_names: list[str] = []
@@ -123,8 +129,8 @@ class TeachingPage(QWidget):
     def _offer_sources(self) -> None:
         menu = Menu(self)
         menu.add("Replies Marked as Good", self.state.choose_good)
-        with self._session.notices.guard():
-            for folder in self._session.chats.saved.folders():
+        with self._notices.guard():
+            for folder in self._chats.saved.folders():
                 menu.add(f"The Folder “{folder}”", partial(self.state.choose_folder, folder))
         menu.add("A JSON Lines File…", self._choose_file)
         menu.show_at(self.source)
@@ -193,7 +199,7 @@ class TeachingPage(QWidget):
     def _show(self) -> None:
         state = self.state
         self._about.setText(
-            f"An adapter teaches {self._session.model.name} a style or a task from your examples, on this machine. "
+            f"An adapter teaches {self._model.name} a style or a task from your examples, on this machine. "
             "Private chats are never used. The model is unloaded meanwhile, to make room."
         )
         self.action.setText(_ACTIONS.get(state.phase, "Forecast"))

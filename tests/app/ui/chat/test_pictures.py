@@ -44,7 +44,7 @@ def test_pictures_are_pasted_sent_kept_through_an_edit_and_erased(
     first, second = seeing.two_pictures()
     paste(qtbot, window, first.data)
     (tmp_path / "b.PNG").write_bytes(second.data)
-    window.documents.attach([tmp_path / "b.PNG"])
+    window.session.documents.attach([tmp_path / "b.PNG"])
     qtbot.waitUntil(lambda: len(session.pictures.tokens) == 2)
     costs = tuple(session.pictures.tokens.values())
     assert say(qtbot, window, "").status == "length"
@@ -73,7 +73,7 @@ def test_a_model_that_cannot_see_offers_the_text_and_a_bad_picture_costs_nothing
     type_and_send(qtbot, window, "Total?")
     assert "cannot see pictures" in window.banner.notice.text and not chat.nodes
     (tmp_path / "cut.png").write_bytes(seeing.noise().data[:500])
-    window.documents.attach([tmp_path / "cut.png"])
+    window.session.documents.attach([tmp_path / "cut.png"])
     qtbot.waitUntil(lambda: "cut.png is damaged" in window.banner.notice.text and not window.session.pictures.busy)
     assert (chat.draft, len(chat.draft_pictures), window.composer.pictures.use_text.isVisible()) == (
         "Total?",

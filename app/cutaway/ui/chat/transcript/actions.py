@@ -1,4 +1,4 @@
-"""Keeps the transcript in step with the session, and carries out what is clicked in it."""
+"""Carries out what is clicked in the transcript."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -7,18 +7,19 @@ from PySide6.QtCore import QObject, QPoint, QRectF, QUrl, Signal
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QToolTip
 
-from cutaway_engine import Stats
-
 from .... import catalogue
 from ....chats.recalled import Recalled
 from ....chats.tree import Node
 from ....documents import citations
-from ....text import wording
 from ....text.markup.parser import is_safe_link
-from ...engine_panel.panel import activity
-from ...state.notices import Notice
-from ...state.replies import MORE_ANSWERS
-from ...state.session import Session
+from ...state.checks import Checks
+from ...state.messages import Messages
+from ...state.model import ModelState
+from ...state.notices import Notice, Notices
+from ...state.open_chat import OpenChat
+from ...state.pins import Pins
+from ...state.recall import RecallState
+from ...state.replies import MORE_ANSWERS, Replies
 from ...widgets.parts import Menu
 from ...widgets.picture import show_large
 from ..case_sheet import CaseSheet
@@ -43,50 +44,35 @@ class TranscriptActions(QObject):
     check_asked = Signal(object)  # the reply whose check is to be shown
     inspector_asked = Signal(str, object)  # a tab, and a reply
 
-    def __init__(self, view: Transcript, session: Session) -> None:
+    def __init__(
+        self,
+        view: Transcript,
+        open_chat: OpenChat,
+        model: ModelState,
+        replies: Replies,
+        messages: Messages,
+        pins: Pins,
+        checks: Checks,
+        recall: RecallState,
+        notices: Notices,
+    ) -> None:
         super().__init__(view)
         self._view = view
-        self._session = session
-        self._last_turn: object = None
+        self._open = open_chat
+        self._model = model
+        self._replies = replies
+        self._messages = messages
+        self._pins = pins
+        self._checks = checks
+        self._recall = recall
+        self._notices = notices
         self.editor: MessageEditor | None = None
         view.activated.connect(self._act)
-        session.open_chat.opened.connect(self._show)
-        session.open_chat.branch_changed.connect(self._show)
-        session.replies.streamed.connect(self._advance)
-        session.model.changed.connect(self._advance)
-
-    def _show(self) -> None:
-        turn = self._session.turn
-        started = turn is not None and turn is not self._last_turn and turn.chat is self._session.chat
-        self._last_turn = turn
-        self._update()
-        self._view.show_chat(self._session.chat, to_end=started)
-
-    def _advance(self) -> None:
-        rows = self._view.rows
-        remembered = rows.remembered_from
-        self._update()
-        if rows.nodes and rows.remembered_from == remembered:
-            self._view.show_growth()
-        else:
-            self._view.settle()
-
-    def _update(self) -> None:
-        session = self._session
-        rows = self._view.rows
-        readings = session.gauges.readings
-        rows.follow(session.gauges.held)
-        progress = (
-            wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
-        )
-        figures = wording.figures(Stats(ttft_s=readings.ttft_s or 0, decode_tps=readings.speed or 0))
-        rows.live = (activity(session)[0], progress[0] if progress else figures)
 
     def _act(self, spot: Spot, node: Node, place: QPoint) -> None:
-        session = self._session
         view = self._view
         if spot.action == "link":
-            self._open(spot.tip)
+            self._open_link(spot.tip)
         elif spot.action in ("copy", "copy code"):
             layout = view.rows.layout(view.rows.nodes.index(node))
             document = layout.answer if spot.offset >= 0 else layout.reasoning
@@ -110,36 +96,35 @@ class TranscriptActions(QObject):
             view.settle()
         elif spot.action in ("previous", "next"):
             view.hold_place()
-            session.open_chat.step_version(node, 1 if spot.action == "next" else -1)
+            self._open.step_version(node, 1 if spot.action == "next" else -1)
         elif spot.action == "menu":
             self.menu_for(node).show_at(place)
         else:
             methods: dict[str, Callable[[Node], None]] = {
                 "edit": self.edit,
-                "pin": session.pins.toggle,
-                "continue": session.replies.resume,
-                "check": session.checks.check,
+                "pin": self._pins.toggle,
+                "continue": self._replies.resume,
+                "check": self._checks.check,
                 "checked": self.check_asked.emit,
-                "whole": session.replies.read_it_all,
-                "unbar": partial(session.recall.toggle_bar, session.chat),
+                "whole": self._replies.read_it_all,
+                "unbar": partial(self._recall.toggle_bar, self._open.chat),
             }
-            methods.get(spot.action, session.replies.regenerate)(node)
+            methods.get(spot.action, self._replies.regenerate)(node)
 
     def _act_on_recalled(self, action: str, recalled: Recalled) -> None:
-        session = self._session
-        if (found := session.recall.original(recalled)) is None:
+        if (found := self._recall.original(recalled)) is None:
             return
         chat, original = found
         self._view.hold_place()
         if action == "bar":
-            session.recall.toggle_bar(chat, original)
+            self._recall.toggle_bar(chat, original)
             if recalled.chat and original.info.barred:
-                session.notices.tell(Notice("That message will not be recalled again.", is_error=False, seconds=5))
+                self._notices.tell(Notice("That message will not be recalled again.", is_error=False, seconds=5))
         elif action == "pin recalled":
-            session.pins.toggle(original)
+            self._pins.toggle(original)
         else:
             if original not in self._view.rows.nodes:
-                session.open_chat.open(chat.id, original.id)
+                self._open.open(chat.id, original.id)
             self._view.point_out(self._view.rows.nodes.index(original))
 
     def _sources(self, node: Node) -> Sequence[citations.Source]:
@@ -148,24 +133,25 @@ class TranscriptActions(QObject):
     def show_sources(self, node: Node, number: int = 0) -> None:
         self.sources_asked.emit(self._sources(node), number)
 
-    def _open(self, link: str) -> None:
+    def _open_link(self, link: str) -> None:
         if is_safe_link(link):
             QDesktopServices.openUrl(QUrl(link))
 
     def edit(self, node: Node) -> None:
         if self.editor and self.editor.is_open:
             self.editor.leave()
-        session = self._session
-        chat = session.chat
+        chat = self._open.chat
 
         def keep(text: str) -> None:
-            session.open_chat.restore_draft(session.chat if chat.deleted else chat, text)
+            self._open.restore_draft(self._open.chat if chat.deleted else chat, text)
 
-        self.editor = MessageEditor(self._view, node, partial(session.replies.edit, node), keep)
+        self.editor = MessageEditor(self._view, node, partial(self._replies.edit, node), keep)
         self.editor.destroyed.connect(self.edit_ended)
 
+    def _confirm_deletion(self, node: Node, *, whole_version: bool) -> None:
+        DeleteSheet(self._view, self._messages, self._open.chat, node, whole_version=whole_version).open()
+
     def menu_for(self, node: Node) -> Menu:
-        session = self._session
         view = self._view
         menu = Menu(self._view)
         index = view.rows.nodes.index(node)
@@ -181,7 +167,7 @@ class TranscriptActions(QObject):
         if links := _links(view, node):
             opener = menu.submenu("Open Link")
             for link in links[:20]:
-                opener.add(link[:80], partial(self._open, link))
+                opener.add(link[:80], partial(self._open_link, link))
         for number, picture in enumerate(node.pictures, start=1):
             menu.add(f"Show Picture {number}", partial(show_large, view, picture))
         if self._sources(node):
@@ -194,42 +180,42 @@ class TranscriptActions(QObject):
             return menu
         menu.addSeparator()
         menu.add("Edit", lambda: self.edit(node))
-        menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: session.pins.toggle(node))
-        menu.add("Never Recall", lambda: session.recall.toggle_bar(session.chat, node), checked=node.info.barred)
+        menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: self._pins.toggle(node))
+        menu.add("Never Recall", lambda: self._recall.toggle_bar(self._open.chat, node), checked=node.info.barred)
         if node.role == "assistant" and node.parent is not None:
             menu.addSeparator()
             menu.add(
                 "Continue",
-                lambda: session.replies.resume(node),
-                enabled=node.id == session.chat.leaf and node.status != "done",
+                lambda: self._replies.resume(node),
+                enabled=node.id == self._open.chat.leaf and node.status != "done",
             )
-            menu.add("Regenerate", lambda: session.replies.regenerate(node))
+            menu.add("Regenerate", lambda: self._replies.regenerate(node))
             if (
                 citations.seen_in_part(view.rows.given(node))
                 or node.info.unseen
-                or session.chat.settings.collections
+                or self._open.chat.settings.collections
             ):
-                menu.add("Read It All", lambda: session.replies.read_it_all(node))
-            if not session.chat.settings.server:
-                menu.add(f"{MORE_ANSWERS} More Answers", lambda: session.replies.more_answers(node))
-                menu.add("Check This Answer", lambda: session.checks.check(node), enabled=bool(node.content))
+                menu.add("Read It All", lambda: self._replies.read_it_all(node))
+            if not self._open.chat.settings.server:
+                menu.add(f"{MORE_ANSWERS} More Answers", lambda: self._replies.more_answers(node))
+                menu.add("Check This Answer", lambda: self._checks.check(node), enabled=bool(node.content))
             if node.info.check:
                 menu.add("Show the Check", lambda: self.check_asked.emit(node))
-            if node.status == "done" and not session.chat.private:
-                menu.add("Good Example", lambda: session.checks.toggle_good(node), checked=node.info.good)
+            if node.status == "done" and not self._open.chat.private:
+                menu.add("Good Example", lambda: self._checks.toggle_good(node), checked=node.info.good)
             menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
             menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
             if any(earlier.role == "user" for earlier in view.rows.nodes[:index]):
-                menu.add("Save as Test Case…", lambda: CaseSheet(view, session, node).open())
+                menu.add("Save as Test Case…", lambda: CaseSheet(view, self._open, self._notices, node).open())
             others = menu.submenu("Regenerate With")
-            for name, settings in session.open_chat.presets.applied_to(session.chat.settings).items():
-                others.add(name, partial(session.replies.regenerate, node, settings=settings))
+            for name, settings in self._open.presets.applied_to(self._open.chat.settings).items():
+                others.add(name, partial(self._replies.regenerate, node, settings=settings))
             others.addSeparator()
-            for model in filter(session.model.is_downloaded, session.model.choices()):
-                others.add(catalogue.display_name(model), partial(session.replies.regenerate, node, model=model))
+            for model in filter(self._model.is_downloaded, self._model.choices()):
+                others.add(catalogue.display_name(model), partial(self._replies.regenerate, node, model=model))
         menu.addSeparator()
-        menu.add("Fork from Here", lambda: session.messages.fork(node))
-        if len(session.chat.children()[node.parent]) > 1:
-            menu.add("Delete This Version…", lambda: DeleteSheet(view, session, node, whole_version=True).open())
-        menu.add("Delete Message…", lambda: DeleteSheet(view, session, node, whole_version=False).open())
+        menu.add("Fork from Here", lambda: self._messages.fork(node))
+        if len(self._open.chat.children()[node.parent]) > 1:
+            menu.add("Delete This Version…", lambda: self._confirm_deletion(node, whole_version=True))
+        menu.add("Delete Message…", lambda: self._confirm_deletion(node, whole_version=False))
         return menu

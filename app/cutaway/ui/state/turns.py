@@ -1,0 +1,192 @@
+"""The turns that are running: at most one in each chat, and any number of chats at once."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from cutaway_engine import Event, Sampling
+
+from ...answering.approvals import Approval
+from ...answering.changes import Changed
+from ...answering.turn import Turn
+from ...chats.tree import Chat
+from ...settings import ChatSettings
+from .chat_list import ChatList
+from .model import ModelState
+from .notices import Notice, Notices
+from .open_chat import OpenChat
+from .worker import CPU_FRAME_MS, FRAME_MS, Follower
+
+OnEnd = Callable[[Turn, Exception | None], object]
+
+
+def awaited(turn: Turn) -> Approval | None:
+    """What a turn still needs the person's answer to."""
+    asked = turn.approvals.waiting
+    return asked if asked and not (asked.answered.is_set() or turn.cancel.stopped) else None
+
+
+@dataclass(slots=True)
+class _Running:
+    """A turn, and what the window keeps beside it."""
+
+    turn: Turn
+    on_end: OnEnd
+    sampling: Sampling  # its chat's, when that was last looked at
+    afterwards: list[Callable[[], object]] = field(default_factory=list)  # what waits for it to stop
+
+
+class Turns(QObject):
+    """Runs each on a thread of its own. Stop, pause and the sliders reach only the shown chat's."""
+
+    started = Signal(object)  # the turn
+    advanced = Signal(object, object)  # the turn, and its latest events
+    ended = Signal(object)  # the turn
+    freed = Signal()  # after that, and after what waited for it: its chat may start another
+    changed = Signal()  # one has started, paused, begun to wait, been stopped or ended
+    streamed = Signal()  # the shown chat's reply grew
+    messages_changed = Signal(object)  # in this chat, other than by a token
+
+    def __init__(
+        self, parent: QObject, model: ModelState, chats: ChatList, open_chat: OpenChat, notices: Notices
+    ) -> None:
+        super().__init__(parent)
+        self._model = model
+        self._chats = chats
+        self._open = open_chat
+        self._notices = notices
+        self._running: dict[str, _Running] = {}  # by chat
+        model.changed.connect(self._note_loading)
+        open_chat.settings_changed.connect(self._steer)
+
+    @property
+    def all(self) -> list[Turn]:
+        return [running.turn for running in self._running.values()]
+
+    @property
+    def local(self) -> list[Turn]:
+        """Those that use this machine's model."""
+        return [turn for turn in self.all if not turn.settings.server]
+
+    def of(self, chat: Chat) -> Turn | None:
+        running = self._running.get(chat.id)
+        return running.turn if running else None
+
+    @property
+    def shown(self) -> Turn | None:
+        return self.of(self._open.chat)
+
+    def would_be_ended_by(self, settings: ChatSettings) -> bool:
+        """Whether a request with these settings would load another adapter under a turn that still needs this one."""
+        return bool(self.local) and not self._model.is_ready_for(settings)
+
+    # Running
+
+    def start(self, turn: Turn, on_end: OnEnd) -> None:
+        # First, since loading an adapter tells the outbox, which must find this chat taken.
+        self._running[turn.chat.id] = _Running(turn, on_end, turn.chat.settings.sampling)
+        self._model.make_ready_for(turn.settings)
+        is_on_cpu = self._model.info and self._model.info.device == "cpu"
+        frame_ms = CPU_FRAME_MS if is_on_cpu else FRAME_MS
+        Follower(self, turn.events(), partial(self._advance, turn), partial(self._end, turn), frame_ms)
+        self.started.emit(turn)
+        self._tell_of(turn)
+
+    def _tell_of(self, turn: Turn) -> None:
+        self.messages_changed.emit(turn.chat)
+        self.changed.emit()
+
+    def _note_failed_save(self, turn: Turn) -> None:
+        if error := turn.saver.take_error():
+            self._chats.keep_unsaved(turn.chat, error)
+
+    def _advance(self, turn: Turn, events: list[Event | Changed]) -> None:
+        self.advanced.emit(turn, events)
+        self._note_failed_save(turn)
+        changes = [event for event in events if isinstance(event, Changed)]
+        for change in changes:
+            self._notices.warn(change.warning, turn.chat.id)
+        if changes:
+            self._tell_of(turn)
+        if turn is self.shown:
+            self.streamed.emit()
+
+    def _end(self, turn: Turn, error: Exception | None) -> None:
+        running = self._running.pop(turn.chat.id)
+        self._note_failed_save(turn)
+        info = turn.reply.info
+        if info.stats and info.model == self._model.options.model:
+            self._model.record_speed(info.stats)
+        self._tell_if_cut_off(turn)
+        running.on_end(turn, error)
+        self.ended.emit(turn)
+        self._tell_of(turn)
+        self._go_on(running)
+        self.freed.emit()
+
+    def _tell_if_cut_off(self, turn: Turn) -> None:
+        """A model that goes does not wait for a paused reply, and the person may be looking at another chat."""
+        if turn.reply.status == "stopped" and not turn.cancel.stopped and turn.chat is not self._open.chat:
+            text = (
+                "A paused reply in another chat stopped when its model was unloaded. Continue goes on from there."
+            )
+            self._notices.tell(Notice(text, ("Show It", partial(self._open.open, turn.chat.id)), is_error=False))
+
+    def _go_on(self, ended: _Running) -> None:
+        for work in ended.afterwards:  # one of them may start another reply, which the next must stop
+            self.after_stopping(ended.turn.chat, work)
+
+    def _note_loading(self) -> None:
+        for turn in self.all:
+            if self._model.phase == "ready" and not turn.recording.loading_s:
+                turn.recording.loading_s = time.perf_counter() - turn.arrived
+
+    # Steering
+
+    def _steer(self) -> None:
+        chat = self._open.chat
+        if (running := self._running.get(chat.id)) and chat.settings.sampling != running.sampling:
+            running.sampling = chat.settings.sampling
+            running.turn.set_sampling(running.sampling)
+
+    def toggle_pause(self) -> None:
+        if turn := self.shown:
+            turn.set_paused(not turn.paused)
+            self.changed.emit()
+            self.streamed.emit()
+
+    def step(self) -> None:
+        if turn := self.shown:
+            turn.step()
+            self.changed.emit()
+
+    def stop(self) -> None:
+        self.stop_in(self._open.chat.id)
+
+    def stop_in(self, chat_id: str) -> None:
+        if running := self._running.get(chat_id):
+            running.turn.cancel.stop()
+            self.changed.emit()
+
+    def after_stopping(self, chat: Chat, work: Callable[[], object]) -> None:
+        """At once, unless a reply is being written in that chat."""
+        if running := self._running.get(chat.id):
+            running.afterwards.append(work)
+            self.stop_in(chat.id)
+        else:
+            work()
+
+    def finish(self) -> None:
+        """For quitting: end every reply, and do what waits for that."""
+        while ending := list(self._running.values()):
+            for running in ending:
+                running.turn.cancel.stop()
+            for follower in self.findChildren(Follower):
+                follower.wait()
+            self._running.clear()
+            for running in ending:
+                self._note_failed_save(running.turn)
+                self._go_on(running)
