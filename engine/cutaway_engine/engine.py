@@ -132,8 +132,8 @@ class Engine:
         return self._jobs.on_model(lambda resident, _: resident.cache_use(request), Priority.QUICK)
 
     def memory(self) -> Job[MemoryUse]:
-        """Whose caches are in memory, and how large each is."""
-        return self._jobs.on_model(lambda resident, _: iter([resident.memory()]), Priority.QUICK)
+        """Whose caches are in memory, and how large each is. Asking does not count as using the model."""
+        return self._jobs.submit(lambda _: self._jobs.models.memory(), Priority.QUICK)
 
     def count_pictures(self, pictures: Sequence[Picture]) -> Job[PictureTokens]:
         """What each picture would take of the window. None is encoded."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .. import device, net
 from ..cache import folder as cache_folder
 from ..errors import ModelError
-from ..events import Loading
+from ..events import Loading, MemoryUse
 from ..jobs.job import Job
 from ..jobs.scheduler import Priority, Scheduler, Task
 from ..jobs.steps import Step, Steps, Until, until_stopped
@@ -162,6 +162,9 @@ class ModelManager:
             self._encoder = None  # first, so that the two are never in memory together
             self._encoder = Encoder(model, folder)
         yield from self._encoder.embed(texts, query)
+
+    def memory(self) -> Steps:
+        yield self.resident.memory() if self.resident else MemoryUse(holders=(), tower_bytes=0, budget_bytes=0)
 
     def forget(self, chat: str) -> Steps:
         if self.resident:
