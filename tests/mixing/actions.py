@@ -141,9 +141,7 @@ class Person(RuleBasedStateMachine):
         reply = self.shown(choice, "assistant")
         need(reply.parent)
         with self.answering():
-            self.session.replies.regenerate(
-                reply, whole=whole and len(self.world.window.session.documents.attached()) < 3
-            )
+            self.session.replies.regenerate(reply, whole=whole and len(self.session.documents.attached()) < 3)
 
     @action(choice=CHOICE, step=st.sampled_from([-1, 1]))
     def show_another_version(self, choice, step):
@@ -169,7 +167,7 @@ class Person(RuleBasedStateMachine):
     @action(and_ask=st.booleans())
     def attach(self, and_ask):
         need(not self.world.is_full)
-        documents = self.world.window.session.documents
+        documents = self.session.documents
         mark = self.world.mark()
         name = f"note{len(self.world.knows.marks)}.txt"
         (file := self.world.folder / name).write_text(f"It is {mark}.")

@@ -82,9 +82,8 @@ def _as_stored(chat):
 def shown_is_stored(world):
     chat = world.chat
     assert world.window.transcript.rows.nodes == chat.path()
-    if (
-        world.is_full or chat.private or not chat.nodes or chat.id in world.answering
-    ):  # a reply is saved now and then
+    is_being_written = chat.id in world.answering  # such a reply is saved only now and then
+    if world.is_full or chat.private or not chat.nodes or is_being_written:
         return
     with closing(Store(paths.database_file())) as store:
         assert _as_stored(store.load(chat.id)) == _as_stored(chat)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from PySide6.QtCore import QCoreApplication, QEvent
 
 import tiny
-from cutaway.ui.state.worker import Follower, Query
+from cutaway.ui.state.worker import Follower, Poll
 from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions, Sampling
 from damaging import files_no_larger_than
@@ -35,7 +35,7 @@ class Knowledge:
 
 
 def _is_polling(follower):
-    return isinstance(follower.parent(), Query)
+    return isinstance(follower.parent(), Poll)
 
 
 class World:

@@ -10,7 +10,7 @@ from cutaway.chats.reply_info import ReplyInfo
 from cutaway.ui.state.readings import Readings
 from cutaway_engine import Prefill, Sampling, Stats, Token, Waiting
 from driving import configure, contents, say, sidebar_states, type_and_send, wait_for_reply
-from support import PROSE, request, write_adapter
+from support import PROSE, on_engine, request, write_adapter
 
 ENDLESS = 30000
 
@@ -135,6 +135,35 @@ def test_each_chat_waits_for_its_own_approval(qtbot, open_window, tiny_model, sc
     assert window.approval.isHidden()
 
 
+def test_a_new_model_does_not_finish_a_turn_in_the_old_ones_name(qtbot, open_window, tiny_model, script):
+    window = open_window(tiny_model(template="json calls"))
+    session = window.session
+    session.preferences.searxng = "http://search.invalid"
+    call = json.dumps({"name": "search_web", "arguments": {"query": "tides"}})
+    script(session.engine, f"<tool_call>{call}</tool_call>")
+    configure(window, max_tokens=400, web=True)
+    type_and_send(qtbot, window, "first")
+    qtbot.waitUntil(window.approval.isVisible, timeout=60_000)
+    session.open_chat.use_model(str(tiny_model()))
+    window.approval.deny.click()
+    reply = wait_for_reply(qtbot, window)
+    assert (reply.status, reply.content, "model was changed" in reply.info.error) == ("failed", "", True)
+
+
+def test_deleting_a_busy_chat_stops_that_reply_alone(qtbot, window):
+    session = window.session
+    first, one = start(qtbot, window, "first")
+    type_and_send(qtbot, window, "queued")
+    _, two = start(qtbot, window, "second")
+    session.deletions.delete(first.id)
+    qtbot.waitUntil(lambda: session.turns.of(first) is None, timeout=30_000)
+    grows(qtbot, two)
+    session.deletions.undo()
+    assert sidebar_states(window) == {"second": "Answering"}
+    stored = session.chats.saved.load(first.id)
+    assert (stored.path()[-1].status, stored.path()[-1].content, stored.draft) == ("stopped", one.content, "queued")
+
+
 @pytest.mark.parametrize("how", ["quit", "reload"])
 def test_every_reply_is_saved_when_the_window_or_the_model_goes(qtbot, window, open_window, how):
     started = [start(qtbot, window, text) for text in ("first", "second", "third")]
@@ -144,6 +173,7 @@ def test_every_reply_is_saved_when_the_window_or_the_model_goes(qtbot, window, o
         window.session.model.load()
         grows(qtbot, started[2][1])
         assert window.panel.state.text() == "•  Writing"
+        assert "Waiting for the replies" in window.model_banner.notice.text
         press_escape(qtbot, window)
         wait_for_reply(qtbot, window)
         assert "another chat stopped" in window.banner.notice.text
@@ -259,7 +289,30 @@ def test_a_check_is_shown_in_its_own_chat_and_escape_stops_it(qtbot, window):
     assert (reply.info.check, window.banner.notice) == (None, None)
 
 
-def test_a_wait_for_memory_is_named_and_does_not_pass_for_slow_writing():
+def test_a_reply_that_waits_for_memory_says_so_and_goes_on(qtbot, window):
+    session = window.session
+    on_engine(session.engine, lambda resident: setattr(resident.admission, "budget_bytes", 1))
+    first, _ = start(qtbot, window, "first")
+    session.open_chat.new()
+    configure(window)
+    type_and_send(qtbot, window, "second")
+    qtbot.waitUntil(lambda: window.panel.state.text() == "•  Waiting its turn", timeout=30_000)
+    assert (window.transcript.rows.live[0], contents(window)[-1]) == ("Waiting its turn", "")
+    session.turns.stop_in(first.id)
+    assert wait_for_reply(qtbot, window).status == "length"
+
+
+def test_watching_the_memory_does_not_keep_the_model_wired(qtbot, open_window, monkeypatch):
+    monkeypatch.setattr("cutaway.ui.state.memory._AT_REST_MS", 10)
+    monkeypatch.setattr("cutaway_engine.jobs.scheduler.UPKEEP_SECONDS", 0.05)
+    monkeypatch.setattr("cutaway_engine.models.manager.UNWIRE_AFTER_SECONDS", 0.5)
+    open_window()
+    released = []
+    monkeypatch.setattr("cutaway_engine.device.release_memory", lambda: released.append(True))
+    qtbot.waitUntil(lambda: bool(released), timeout=10_000)
+
+
+def test_a_wait_does_not_pass_for_slow_writing():
     readings = Readings(phase="waiting")
 
     def write(*times):
@@ -268,7 +321,7 @@ def test_a_wait_for_memory_is_named_and_does_not_pass_for_slow_writing():
 
     write(1.0, 1.25)
     readings.take(Waiting())
-    assert (readings.phase, readings.speed) == ("waiting for memory", None)
+    assert (readings.phase, readings.speed) == ("waiting its turn", None)
     readings.take(Prefill(done=0, total=8, seconds_left=1))
     write(9.0, 9.25)
     assert (readings.phase, readings.ttft_s, list(readings.speeds)) == ("writing", 1.0, [4, 4])

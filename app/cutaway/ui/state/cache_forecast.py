@@ -12,7 +12,7 @@ from ...chats.tree import Node
 from .model import ModelState
 from .open_chat import OpenChat
 from .turns import Turns
-from .worker import Query
+from .worker import Poll
 
 _Forecast = tuple[CacheUse, list[Node]]
 
@@ -30,13 +30,13 @@ class CacheForecast(QObject):
         self._model = model
         self._open = open_chat
         self._turns = turns
-        self._query = Query(self, self._begin, self._answered)
+        self._poll = Poll(self, self._begin, self._answered)
         for signal in (open_chat.opened, open_chat.branch_changed, model.changed):
-            signal.connect(self._query.start_over)
+            signal.connect(self._poll.start_over)
 
     def refresh(self) -> None:
         """The draft, the settings or the cache itself has changed."""
-        self._query.ask()
+        self._poll.ask()
 
     def _begin(self) -> Iterator[_Forecast] | None:
         chat = self._open.chat

@@ -11,7 +11,7 @@ from cutaway_engine import Engine, Holder, MemoryUse
 from .chat_list import ChatList
 from .model import ModelState
 from .open_chat import OpenChat
-from .worker import Query
+from .worker import Poll
 
 Share = Literal["Weights", "This chat", "Other chats", "Programs", "Background"]
 _WHILE_ANSWERING_MS = 500
@@ -33,14 +33,14 @@ class Memory(QObject):
         self._chats = chats
         self._open = open_chat
         self._use: MemoryUse | None = None
-        self._query = Query(self, self._begin, self._answered)
-        model.changed.connect(self._query.start_over)
+        self._poll = Poll(self, self._begin, self._answered)
+        model.changed.connect(self._poll.start_over)
 
     def refresh(self) -> None:
-        self._query.ask()
+        self._poll.ask()
 
     def refresh_soon(self) -> None:
-        self._query.ask(_WHILE_ANSWERING_MS)
+        self._poll.ask(_WHILE_ANSWERING_MS)
 
     def _begin(self) -> Iterator[MemoryUse] | None:
         return self._read() if self._model.phase == "ready" else None
@@ -50,7 +50,7 @@ class Memory(QObject):
 
     def _answered(self, use: MemoryUse | None) -> None:
         if self._model.phase == "ready":
-            self._query.ask(_AT_REST_MS)
+            self._poll.ask(_AT_REST_MS)
         if use != self._use:
             before = self.shares.get("This chat")
             self._use = use

@@ -34,6 +34,7 @@ class ModelState(QObject):
     """Owns the choice of model, and its download and load."""
 
     changed = Signal()
+    load_asked = Signal()  # just before `changed` tells of it
     token_asked = Signal()
 
     def __init__(self, parent: QObject, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
@@ -119,7 +120,12 @@ class ModelState(QObject):
         self._engine.unload()  # or the old model would answer in this one's name, should this one fail
         self._job = job = self._engine.load(options)
         Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
+        self.load_asked.emit()
         self.changed.emit()
+
+    def explain_delay(self, why: str) -> None:
+        """Shown until the engine begins the load."""
+        self.status = why
 
     def ask_for_token(self) -> None:
         self.token_asked.emit()

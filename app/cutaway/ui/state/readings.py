@@ -18,7 +18,7 @@ _SAMPLE_SECONDS = 0.15
 class Readings:
     """One reply's figures, as far as it has come."""
 
-    phase: Literal["idle", "waiting", "waiting for memory", "reading", "writing"] = "idle"
+    phase: Literal["idle", "waiting", "waiting its turn", "reading", "writing"] = "idle"
     sent_at: float = 0.0
     ttft_s: float | None = None
     speed: float | None = None
@@ -52,7 +52,7 @@ class Readings:
 
     def take(self, event: Event) -> None:
         if isinstance(event, Waiting):
-            self.phase = "waiting for memory"
+            self.phase = "waiting its turn"
             self.speed = None
             self._times.clear()  # or the wait would pass for slow writing
         elif isinstance(event, Prefill):

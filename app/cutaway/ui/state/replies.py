@@ -7,7 +7,7 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Picture, TooLongError
+from cutaway_engine import Picture, Request, TooLongError
 
 from ...answering.services import Services
 from ...answering.turn import Turn
@@ -16,7 +16,7 @@ from ...chats.editing import reply_before
 from ...chats.ledger import Deletion
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node
-from ...errors import StorageError
+from ...errors import AppError, StorageError
 from ...settings import ChatSettings, varied
 from .chat_list import ChatList
 from .model import ModelState
@@ -185,8 +185,24 @@ class Replies(QObject):
         self._open.save(*chat.path()[-2:], chat=chat)
         model = settings.server or self._model.options.model
         store = self._chats.store_of(chat)
+
+        def for_the_same_model(request: Request) -> Request:
+            """A turn can wait long for a tool or a person, and another model must not go on in this one's name."""
+            if not settings.server and model != self._model.options.model:
+                raise AppError("The model was changed before this reply was written. Try again with the new one.")
+            return request
+
         turn = Turn(
-            self._services, store, chat, reply, model, settings, next_token=next_token, others=others, whole=whole
+            self._services,
+            store,
+            chat,
+            reply,
+            model,
+            settings,
+            next_token=next_token,
+            others=others,
+            whole=whole,
+            adjust=for_the_same_model,
         )
         self._turns.start(turn, partial(self._end, refused))
 

@@ -60,6 +60,7 @@ class Turns(QObject):
         self._notices = notices
         self._running: dict[str, _Running] = {}  # by chat
         model.changed.connect(self._note_loading)
+        model.load_asked.connect(self._explain_delay)
         open_chat.settings_changed.connect(self._steer)
 
     @property
@@ -128,16 +129,18 @@ class Turns(QObject):
         self.freed.emit()
 
     def _tell_if_cut_off(self, turn: Turn) -> None:
-        """A model that goes does not wait for a paused reply, and the person may be looking at another chat."""
+        """A model that goes waits only for replies that it is writing, and the person may be looking at another chat."""
         if turn.reply.status == "stopped" and not turn.cancel.stopped and turn.chat is not self._open.chat:
-            text = (
-                "A paused reply in another chat stopped when its model was unloaded. Continue goes on from there."
-            )
+            text = "A reply in another chat stopped when its model was unloaded."
             self._notices.tell(Notice(text, ("Show It", partial(self._open.open, turn.chat.id)), is_error=False))
 
     def _go_on(self, ended: _Running) -> None:
         for work in ended.afterwards:  # one of them may start another reply, which the next must stop
             self.after_stopping(ended.turn.chat, work)
+
+    def _explain_delay(self) -> None:
+        if any(turn.recording.held and not (turn.paused or awaited(turn)) for turn in self.local):
+            self._model.explain_delay("Waiting for the replies that are being written")
 
     def _note_loading(self) -> None:
         for turn in self.all:

@@ -70,7 +70,7 @@ class Follower(QObject, Generic[Item]):
         self._thread.join()
 
 
-class Query(QObject, Generic[Item]):
+class Poll(QObject, Generic[Item]):
     """A question that is put again and again, and never twice at once, so that it cannot flood the engine."""
 
     def __init__(
