@@ -55,7 +55,8 @@ def test_with_no_tail_the_estimate_is_the_samplers_distribution(logits, sampling
     found = {
         entry.id: entry.sampled for entry in estimate(step, dict.fromkeys(range(6), ""), sampling) if entry.sampled
     }
-    ids, shares = distribution(mx.array(logits), sampling)
+    ids, weights = distribution(mx.array(logits), sampling)
+    shares = weights / weights.sum()
     assert found == pytest.approx({i: p for i, p in zip(ids.tolist(), shares.tolist(), strict=True) if p}, abs=1e-4)
 
 

@@ -224,6 +224,17 @@ def test_the_cache_gauge_shows_what_the_next_reply_will_find(qtbot, window, open
     assert cache_says(qtbot, window, "not read yet") == 0
 
 
+def test_an_edited_reply_has_no_speed_and_is_not_in_the_cache(qtbot, window):
+    configure(window)
+    reply = say(qtbot, window, PROSE[:100])
+    before = cache_says(qtbot, window, "in memory")
+    window.session.replies.edit(reply, "1 2 3")
+    assert window.panel.speed.figures == ("–", "–")
+    qtbot.waitUntil(lambda: 0 < int(window.panel.cache.amount or 0) < before - 10, timeout=30_000)
+    found = cache_says(qtbot, window, "in memory")
+    assert say(qtbot, window, "More").info.stats.reused_tokens == found
+
+
 def test_the_cache_gauge_and_the_line_in_the_transcript_agree(qtbot, window):
     session = window.session
     configure(window, window=192)

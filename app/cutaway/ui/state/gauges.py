@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import CacheUse, Event
+from cutaway_engine import CacheUse, Event, Stats
 
 from ...answering.changes import Changed
 from ...answering.prompt import Prompt
@@ -13,7 +13,7 @@ from ...answering.turn import Turn
 from ...chats.tree import Node
 from .cache_forecast import CacheForecast
 from .open_chat import OpenChat
-from .readings import Readings
+from .readings import Readings, latest_stats
 from .turns import Turns
 
 _REFRESH_SECONDS = 0.25  # figures that change faster cannot be read, and painting them slows a CPU's engine
@@ -31,10 +31,11 @@ class Gauges(QObject):
         self._turns = turns
         self._live: dict[Turn, Readings] = {}
         self._resting = Readings()
+        self._stats = Stats()  # those that the resting readings are of
         self._refreshed_at = 0.0
         self._forgotten: list[Node] | None = None  # the messages before the next reply's window, if that is known
         self._held: Prompt | None = None
-        open_chat.branch_changed.connect(self._forget_held)
+        open_chat.branch_changed.connect(self._follow_messages)
         open_chat.opened.connect(self._show_branch)
         open_chat.version_shown.connect(self._show_branch)
         forecast.found.connect(self._show_forecast)
@@ -77,8 +78,14 @@ class Gauges(QObject):
         turn = self._turns.shown
         return bool((turn.settings if turn else self._open.chat.settings).server)
 
+    def _follow_messages(self) -> None:
+        self._forget_held()
+        if latest_stats(self._open.chat.path()) != self._stats:  # an edit has taken that reply's place
+            self._show_branch()
+
     def _show_branch(self) -> None:
-        self._resting = Readings.of(self._open.chat.path())
+        self._stats = latest_stats(self._open.chat.path())
+        self._resting = Readings.of(self._stats)
         self._forgotten = None
         self._forget_held()
         self.changed.emit()

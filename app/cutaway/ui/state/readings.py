@@ -14,6 +14,10 @@ _SPARKLINE_POINTS = 80
 _SAMPLE_SECONDS = 0.15
 
 
+def latest_stats(path: Sequence[Node]) -> Stats:
+    return next((node.info.stats for node in reversed(path) if node.info.stats), Stats())
+
+
 @dataclass(slots=True)
 class Readings:
     """One reply's figures, as far as it has come."""
@@ -32,9 +36,8 @@ class Readings:
     _sampled_at: float = 0.0
 
     @classmethod
-    def of(cls, path: Sequence[Node]) -> Self:
-        """The figures of a branch's last reply. Its cache may be gone, so that gauge is left to the engine."""
-        stats = next((node.info.stats for node in reversed(path) if node.info.stats), Stats())
+    def of(cls, stats: Stats) -> Self:
+        """The figures of a reply that has ended. Its cache may be gone, so that gauge is left to the engine."""
         return cls(
             ttft_s=stats.ttft_s or None,
             speed=stats.decode_tps or None,
