@@ -128,7 +128,7 @@ def test_samples_with_little_memory_go_in_waves(start, tiny_model, tokens):
     assert peak() <= 1
 
 
-def finishing_order(engine, requests, monkeypatch):
+def finishing_order(engine, requests, monkeypatch, joins=None):
     order, publish = [], Job._publish
 
     def noting(job, event):
@@ -136,7 +136,8 @@ def finishing_order(engine, requests, monkeypatch):
         publish(job, event)
 
     monkeypatch.setattr(Job, "_publish", noting)
-    together(engine, [replace(asked, sampling=replace(asked.sampling, seed=n)) for n, asked in enumerate(requests)])
+    numbered = [replace(asked, sampling=replace(asked.sampling, seed=n)) for n, asked in enumerate(requests)]
+    together(engine, numbered, joins)
     return order
 
 
@@ -144,8 +145,7 @@ def test_programs_take_turns_at_memory(start, tiny_model, monkeypatch):
     engine = start(tiny_model(), window=64, speculate=False)
     squeeze(engine, 80)
     requests = [story(str(place), 20, guest=True, client=name) for place, name in enumerate("aaabb")]
-    order = finishing_order(engine, requests, monkeypatch)
-    assert [sorted(order[:2]), sorted(order[2:4]), order[4]] == [[0, 3], [1, 4], 2]
+    assert finishing_order(engine, requests, monkeypatch, [0, 0, 0, 10, 10]) == [0, 3, 1, 4, 2]
 
 
 def test_a_programs_further_requests_wait_and_keep_no_other_waiting(start, tiny_model, monkeypatch):
