@@ -1,7 +1,9 @@
 """A check from start to end. Its requests are the background's, so they copy the chat's cache and leave it as it is."""
 
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from ...chats.tree import Node
 from ...documents import citations
 from ...documents.indexing import Progress
 from ...text import wording
-from ...waiting import Cancel
+from ...waiting import Cancel, in_order
 from ..prompt import Prompt
 from .agreement import LogprobOf, OtherAnswers
 from .basis import GivenPassage, with_basis
@@ -23,6 +25,7 @@ from .meaning import EMBEDDER, Meaning, Spelling
 SAMPLES = 6
 # Whatever the chat's own controls are: at a low temperature, any answer would pass for consistent.
 _SAMPLING = Sampling(temperature=1, top_k=50, top_p=0.9)
+_TRIALS_AT_ONCE = 4  # each holds a copy of the chat's cache
 _LEAST_TOKENS = 48  # that another answer may take, or else half as much again as the reply
 
 
@@ -42,6 +45,13 @@ def _recorded_logprobs(reply: Node) -> LogprobOf | None:
     """None after reasoning: the answer is then copied from it, and is all but certain whatever it says."""
     trace = reply.trace
     return trace.logprob_of if trace and trace.covers(reply.content) and not reply.reasoning else None
+
+
+def _tokens(job: Job[Any], cancel: Cancel) -> Iterator[Token]:
+    """Raises InterruptedError, also if the model goes."""
+    yield from (event for event in cancel.watch(job) if isinstance(event, Token))
+    if job.stopped:
+        raise InterruptedError
 
 
 def _marked_if_cut(sample: Finished) -> str:
@@ -94,12 +104,6 @@ class Checker:
     def stop(self) -> None:
         self._cancel.stop()
 
-    def _tokens(self, job: Job[Any]) -> Iterator[Token]:
-        """Raises InterruptedError, also if the model goes."""
-        yield from (event for event in self._cancel.watch(job) if isinstance(event, Token))
-        if job.stopped:
-            raise InterruptedError
-
     def fetch_embedder(self) -> Iterator[Progress]:
         """For a caller that has leave to download. Without it, `steps` compares by spelling."""
         job = self._cancel.watch(self._engine.prepare_encoder(EMBEDDER))
@@ -109,9 +113,8 @@ class Checker:
         self._cancel.check()
 
     def _embed(self, texts: Sequence[str]) -> list[np.ndarray]:
-        job = self._cancel.watch(self._engine.embed(EMBEDDER, texts, background=True))
-        list(self._tokens(job))
-        return [job.result().whole(place) for place in range(len(texts))]
+        embedded = self._cancel.result(self._engine.embed(EMBEDDER, texts, background=True))
+        return [embedded.whole(place) for place in range(len(texts))]
 
     def _ask_again(self) -> Generator[Progress, None, list[str]]:
         stats = self._reply.info.stats
@@ -122,18 +125,20 @@ class Checker:
             self._request, sampling=sampling, n=self._samples, max_tokens=min(room, self._request.max_tokens)
         )
         job = self._engine.generate(request)
-        for written, _ in enumerate(self._tokens(job)):
+        for written, _ in enumerate(_tokens(job, self._cancel)):
             yield Progress(f"Asking again {self._samples} times", written / (self._samples * request.max_tokens))
         finished: Finished = job.result()
         return [_marked_if_cut(sample) for sample in finished.samples]
 
-    def _scores(self, sentences: Sequence[Sentence], left_out: Sequence[GivenPassage]) -> list[float]:
+    def _scores(
+        self, sentences: Sequence[Sentence], left_out: Sequence[GivenPassage], cancel: Cancel
+    ) -> list[float]:
         """Each sentence's log-probability."""
         reply = Message("assistant", self._reply.content)
         request = _without(
             replace(self._request, messages=(*self._request.messages, reply), resume=True, thinking=False), left_out
         )
-        tokens = list(self._tokens(self._engine.replay(request)))
+        tokens = list(_tokens(self._engine.replay(request), cancel))
         place = len(reply.content) - sum(len(token.text) for token in tokens)
         scores = [0.0] * len(sentences)
         for token in tokens:
@@ -150,9 +155,11 @@ class Checker:
         if len(self._passages) > 1:
             trials.append(self._passages)
         scores = []
-        for number, left_out in enumerate(trials):
-            yield Progress("Leaving each passage out in turn", number / len(trials))
-            scores.append(self._scores(sentences, left_out))
+        yield Progress("Leaving each passage out in turn", 0)
+        with closing(in_order(partial(self._scores, sentences), trials, _TRIALS_AT_ONCE, self._cancel)) as tried:
+            for done, trial in enumerate(tried, start=1):
+                scores.append(trial)
+                yield Progress("Leaving each passage out in turn", done / len(trials))
         return [
             with_basis(sentence, self._passages, [whole - score for score in lessened])
             for sentence, (whole, *lessened) in zip(sentences, zip(*scores, strict=True), strict=True)
