@@ -29,19 +29,19 @@ class Briefing:
         self._context = context
         self._store = store
         self._path = path
-        self._reading_cache = f"{context.chat.id} reading"  # one of its own, which leaves the chat's as it is
         self.tail = Tail(context.backend, context.chat, path, context.settings, context.tools)
         self.given = NO_INFO
 
-    def _generate(self, request: Request) -> Finished:
+    def _take_note(self, request: Request) -> Finished:
+        """Background work keeps no cache, and leaves the open chat's where it is."""
         context = self._context
-        request = replace(request, window=context.settings.window, chat=self._reading_cache, private=True)
-        if (finished := context.cancel.watch(context.backend.generate(request)).result()).reason == "cancelled":
-            raise InterruptedError
-        return finished
+        request = replace(
+            request, window=context.settings.window, chat=context.chat.id, private=True, background=True
+        )
+        return context.cancel.result(context.backend.generate(request))
 
     def _notes(self, budget: Budget, files: Sequence[tuple[Index, File]]) -> Generator[Changed, None, list[Source]]:
-        reader = WholeReader(budget, files, self._path[-1].content, self._generate)
+        reader = WholeReader(budget, files, self._path[-1].content, self._take_note)
         steps = reader.notes()
         try:
             while True:
@@ -51,8 +51,6 @@ class Briefing:
         except StopIteration as end:
             self.given = ReplyInfo(whole=reader.progress)
             return list(end.value)
-        finally:
-            self._context.services.engine.forget(self._reading_cache)
 
     def _read_whole(self, files: Sequence[tuple[Index, File]]) -> Iterator[Changed]:
         context = self._context

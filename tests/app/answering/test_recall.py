@@ -22,7 +22,7 @@ from cutaway.preferences import DEFAULT_EMBEDDER, Preferences
 from cutaway.settings import ChatSettings, RemoteServer
 from cutaway.storage import paths
 from driving import chat_of, files_holding, store_chats
-from support import ENCODER, GREEDY, PROSE, SMOL, request
+from support import ENCODER, GREEDY, PROSE, SMOL, on_engine, request
 
 SETTINGS = ChatSettings(sampling=GREEDY, window=384, max_tokens=8, tools=False)
 FILLER = PROSE.split(". ") * 4
@@ -238,6 +238,33 @@ def test_the_command_shows_what_would_be_given(cutaway):
     assert first["kept"] == list(range(first["kept"][0], len(chat.nodes))) and 0 < first["prompt_tokens"] <= 384
 
 
+def read_whole(engine, store, chat, file, lines):
+    file.write_text("\n".join(f"Line {number} is here." for number in range(lines)))
+    with closing(Services(engine, Preferences())) as services:
+        list(indexing.add_files(services.documents.attachments(chat.id, private=False, create=True), [file]))
+        return answer(services, store, chat, "Summarise it.", whole=True).info
+
+
+def test_reading_it_all_keeps_no_cache_and_cannot_evict_the_open_chats(
+    start, tiny_model, store, tmp_path, monkeypatch
+):
+    engine = start(tiny_model())
+    chat = chat_of("Hello", "Hi.", settings=replace(SETTINGS, window=1200))
+    engine.generate(request("Hello", chat=chat.id)).result()
+    [warm] = engine.memory().result().holders
+    on_engine(engine, lambda resident: setattr(resident.admission, "budget_bytes", warm.nbytes))
+    idle = []
+    generate = engine.generate
+
+    def watched(request):
+        idle.append([holder for holder in engine.memory().result().holders if not holder.busy])
+        return generate(request)
+
+    monkeypatch.setattr(engine, "generate", watched)
+    assert read_whole(engine, store, chat, tmp_path / "long.txt", 100).whole.parts > 2
+    assert all(holders == [warm] for holders in idle)
+
+
 def test_a_long_file_is_read_to_its_end(start, tiny_model, store, tmp_path, monkeypatch):
     engine = start(tiny_model())
     asked = []
@@ -245,11 +272,8 @@ def test_a_long_file_is_read_to_its_end(start, tiny_model, store, tmp_path, monk
     monkeypatch.setattr(
         engine, "generate", lambda request: asked.append(request.messages[-1].content) or generate(request)
     )
-    (file := tmp_path / "long.txt").write_text("\n".join(f"Line {number} is here." for number in range(400)))
     chat = chat_of("Hello", "Hi.", settings=replace(SETTINGS, window=1200))
-    with closing(Services(engine, Preferences())) as services:
-        list(indexing.add_files(services.documents.attachments(chat.id, private=False, create=True), [file]))
-        info = answer(services, store, chat, "Summarise it.", whole=True).info
+    info = read_whole(engine, store, chat, tmp_path / "long.txt", 400)
     parts = [ask for ask in asked if "one part of a longer file" in ask]
     text = "".join(
         "".join(part.split("\n</source>")[0].partition('">\n')[2] for part in ask.split("<source")) for ask in parts
