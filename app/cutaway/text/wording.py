@@ -92,6 +92,8 @@ def account(stats: Stats) -> list[str]:
     if stats.reread_reason:
         lines.append(f"Read {stats.reread_tokens:,} of them again: {REREAD_REASONS[stats.reread_reason]}.")
     lines.append(f"Wrote {stats.completion_tokens:,} tokens in {stats.decode_passes + 1:,} passes.")
+    if stats.shared_passes:
+        lines.append(f"Shared {stats.shared_passes:,} of those passes with other replies.")
     if stats.drafted_tokens:
         lines.append(f"Accepted {stats.accepted_tokens:,} of {stats.drafted_tokens:,} drafted tokens.")
     if stats.evicted_tokens:

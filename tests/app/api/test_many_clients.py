@@ -12,6 +12,7 @@ import pytest
 import tiny
 from crowd import serving
 from cutaway.protocols.chat_completions import Chunks
+from cutaway.text import wording
 from cutaway_engine import Finished, Sampling, Token, Waiting
 from support import ENCODER, on_engine, request
 
@@ -77,6 +78,8 @@ def test_replies_that_share_passes_are_each_what_it_is_alone(client):
         together = list(pool.map(reply, range(6)))
     assert [each.choices[0].message.content for each in together] == alone and len(set(alone)) == 6
     assert all(each.stats["shared_passes"] for each in together)
+    accounts = [" ".join(wording.account(served.stats)) for served in client.notes if served.stats]
+    assert ["with other replies" in account for account in accounts] == [False] * 6 + [True] * 6
 
 
 def test_each_request_names_its_program(client, engine):

@@ -49,7 +49,7 @@ def test_run_answers_each_line_and_goes_on_after_a_bad_one(cutaway, tiny_model):
     assert len(first["choices"][0]["logprobs"]["content"][4]["top_logprobs"]) == 2
     assert first["stats"].keys() >= {
         "ttft_s", "prefill_tokens", "prefill_tps", "decode_passes", "decode_tps", "cache_tokens", "cache_bytes",
-        "evicted_tokens", "weight_bytes", "drafted_tokens", "accepted_tokens",
+        "evicted_tokens", "weight_bytes", "drafted_tokens", "accepted_tokens", "shared_passes",
     }  # fmt: skip
 
 
