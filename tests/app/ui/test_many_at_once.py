@@ -29,6 +29,7 @@ def start(qtbot, window, text, /, *, private=False, **settings):
     type_and_send(qtbot, window, text)
     reply = window.session.turn.reply
     grows(qtbot, reply)
+    qtbot.waitUntil(lambda: window.panel.state.text() == "•  Writing")
     return window.session.chat, reply
 
 

@@ -297,10 +297,10 @@ class MemoryGauge(BarGauge):
 
     def detail(self) -> str:
         holders = self._holders()
-        lines = [f"{name}: {format_bytes(size)}" for name, size in holders[:_MOST_HOLDERS]]
+        lines = [f"{format_bytes(size)} · {name}" for name, size in holders[:_MOST_HOLDERS]]
         if rest := holders[_MOST_HOLDERS:]:
-            lines.append(f"{len(rest):,} more: {format_bytes(sum(size for _, size in rest))}")
-        return "\n".join([_MEMORY_HINT, *lines])
+            lines.append(f"{format_bytes(sum(size for _, size in rest))} · {len(rest):,} more")
+        return "\n".join([_MEMORY_HINT, "", *lines]).strip()
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent):

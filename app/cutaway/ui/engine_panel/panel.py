@@ -119,6 +119,7 @@ class Panel(QFrame):
         self.cache.show_use(readings.cache, self._open.chat.id, self._gauges.recalled_tokens)
         self.memory.show_shares(self._memory.shares, model.memory_bytes if model else 0)
         self.elsewhere.setText(elsewhere := "" if self._gauges.are_remote else self._activity.elsewhere)
+        self.drafts.setVisible(not elsewhere)  # they share a line, so that no slider moves when another chat ends
         self.elsewhere.setVisible(bool(elsewhere))
 
         self.local.setVisible(not self._gauges.are_remote)
