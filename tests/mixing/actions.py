@@ -179,8 +179,7 @@ class Person(RuleBasedStateMachine):
 
     # Several at once. A paused reply stays in the engine, as a slow one would, and makes the steps repeatable.
 
-    @action(then=st.sampled_from(["send in another", "stay", "leave"]))
-    def leave_answering(self, then):
+    def _begin_a_reply(self):
         world = self.world
         self._stop_here()
         world.prepare_to_answer(max_tokens=60)
@@ -195,10 +194,28 @@ class Person(RuleBasedStateMachine):
         if self.session.turn:
             world.answering[world.chat.id] = turn.reply
         self._drop_refused_draft()
+
+    @action(in_two=st.booleans(), then=st.sampled_from(["send in another", "stay", "leave"]))
+    def leave_answering(self, in_two, then):
+        self._begin_a_reply()
+        if in_two:
+            self.session.open_chat.new()
+            self._begin_a_reply()
         if then != "stay":
             self.session.open_chat.new()
         if then == "send in another":
-            self.say(f"{world.mark()}!")
+            self.say(f"{self.world.mark()}!")
+
+    @action()
+    def resume_all(self):
+        """They share their passes, and most end out of sight."""
+        need(len(self.world.answering) > 1)
+        replies = [self.world.answering.pop(chat) for chat in list(self.world.answering)]
+        for turn in self.session.turns.all:
+            self.session.open_chat.open(turn.chat.id)
+            self.session.turns.toggle_pause()
+        self.world.rest()
+        assert {reply.status for reply in replies} == {"length"}, "replies did not go on together"
 
     @action(choice=CHOICE, then=st.sampled_from(["stop", "resume", "look"]))
     def return_to_a_reply(self, choice, then):
