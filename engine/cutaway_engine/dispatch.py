@@ -32,7 +32,7 @@ def priority_of(request: Request) -> Priority:
 
 def priority_of_embedding(*, query: bool, background: bool, guest: bool) -> Priority:
     if background:
-        return Priority.LIBRARY
+        return Priority.BACKGROUND
     if guest:
         return Priority.GUEST
     return Priority.QUICK if query else Priority.PERSON  # a query is short, and needs no chat model

@@ -170,7 +170,7 @@ class Engine:
         guest: bool = False,
         client: str = "",
     ) -> Job[Embedded]:
-        """Vectors from a BERT model that is on disk. In the `background`, replies go first."""
+        """Vectors from a BERT model that is on disk. In the `background`, it takes little time from replies."""
         priority = priority_of_embedding(query=query, background=background, guest=guest)
         return self._jobs.submit(lambda _: self._jobs.models.embed(model, texts, query), priority, client=client)
 

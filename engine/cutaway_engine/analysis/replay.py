@@ -26,7 +26,7 @@ def _choices(entry: CacheEntry, top: int) -> Iterator[Choice | Prefill]:
     first = len(tokens) - (len(entry.window.reply.ids) - entry.window.header)
     kv_cache.rewind(first - 1)
     if prompt := tokens[len(kv_cache) : first - 1]:
-        yield from prefill(kv_cache, prompt, Tally(), answer=False, is_patient=lambda: True)
+        yield from prefill(kv_cache, prompt, Tally(), answer=False, gives_way=lambda: True)
     while left := len(tokens) - 1 - len(kv_cache):
         start = len(kv_cache)
         count = chunk_size(kv_cache, min(left, _LARGEST_CHUNK))

@@ -162,7 +162,7 @@ class Admission:
         old = cache.peek(planner)
         yield from planner.survey(old)
         window = planner.plan(old).window
-        if not old.spans:
+        if not old.spans or any(entry.window is old for entry in cache.locked):  # it will be a copy
             yield from self._let_others_read(lease, planner.request, window.tokens())
         ahead = 1 if lease.preemptible else new_tokens
         yield from wait_until(lambda: self.can_reserve(lease, self.bytes_for(window, ahead)))

@@ -14,7 +14,7 @@ from ..models.forward import TILE
 from ..text.picture_tokens import is_picture
 
 CHUNK_SECONDS = 0.5  # Stop is heard between chunks
-_PATIENT_SHARE = 0.3  # work that nobody is waiting for takes shorter steps, to give way sooner
+_SHORT_CHUNK_SECONDS = 0.15  # for work that must not keep the person waiting
 CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
 _LARGEST_CHUNK = 2048  # bounds prefill's scratch memory
 
@@ -63,7 +63,7 @@ def prefill(
     checkpoints: Sequence[int] = (),
     *,
     answer: bool = True,
-    is_patient: Callable[[], bool] = lambda: False,
+    gives_way: Callable[[], bool] = lambda: False,
 ) -> Generator[Prefill, None, mx.array]:
     """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy."""
     base = len(kv_cache)
@@ -78,7 +78,7 @@ def prefill(
         if done in stops:
             kv_cache.checkpoint(keeping=checkpoints)
         next_break = min(point for point in breaks if point > done)
-        count = chunk_size(kv_cache, next_break - done, CHUNK_SECONDS * (_PATIENT_SHARE if is_patient() else 1))
+        count = chunk_size(kv_cache, next_break - done, _SHORT_CHUNK_SECONDS if gives_way() else CHUNK_SECONDS)
         if vision := kv_cache.forward.vision:
             count = vision.chunk_end(tokens, done + count) - done
             yield from (progress for _ in vision.encode(tokens[done : done + count], kv_cache.pictures))

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator
 from enum import Enum, auto
+from functools import partial
 
 import mlx.core as mx
 
@@ -37,11 +38,8 @@ def while_held(lease: Lease, steps: Generator[Step, None, Item]) -> Generator[St
 def read_window(resident: ResidentModel, lease: Lease, tally: Tally) -> Generator[Step, None, mx.array]:
     """Prefill what a cache lacks of its window, with the gauges after each chunk, for the logits that come next."""
     entry = lease.entry
-
-    def is_patient() -> bool:
-        return lease.owner == "background" or resident.admission.gives_way(lease)
-
-    reading = prefill(entry.kv_cache, entry.unread(), tally, checkpoints_for(entry), is_patient=is_patient)
+    gives_way = partial(resident.admission.gives_way, lease)
+    reading = prefill(entry.kv_cache, entry.unread(), tally, checkpoints_for(entry), gives_way=gives_way)
     while True:
         try:
             progress = next(reading)

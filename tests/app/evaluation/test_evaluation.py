@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 import tiny
 from cutaway.errors import AppError
 from cutaway.evaluation import calibration, cases, compare, runs
+from cutaway.evaluation.decisions import Decision
 from cutaway.ui.chat.case_sheet import CaseSheet
+from cutaway.waiting import AT_ONCE, in_order
 from cutaway_engine import ModelOptions, Sampling, Scored
 from driving import answer_sheet, configure, say
 from support import SMOL, request
@@ -129,6 +132,23 @@ def test_decide_with_the_real_model(cutaway, tmp_path):
     assert "at least 10" in cutaway(
         *ask, "--calibrate", write(labelled, {"input": "x", "choice": "France"}), fails=True
     )
+
+
+def test_inputs_that_are_decided_together_read_the_question_once_and_are_what_each_is_alone(start, tiny_model):
+    engine = start(tiny_model(), bits=None)
+    decision = Decision("Which of these two is it?", ("left", "right"))
+    texts = [str(number * 37) for number in range(AT_ONCE)]
+    all_begun = threading.Barrier(AT_ONCE)
+
+    def weigh(text, cancel):
+        all_begun.wait(10)
+        return decision.weigh(engine, engine.info, text, cancel)
+
+    together = list(in_order(weigh, texts))
+    *others, first = sorted(weighed.prefill_tokens for _, weighed in together)
+    assert max(others) < first - len(decision.question)
+    for text, (logs, _) in zip(texts, together, strict=True):
+        assert logs == pytest.approx(decision.weigh(engine, engine.info, text)[0], abs=1e-4)
 
 
 def test_eval_compares_side_by_side_and_resumes(cutaway, tiny_model, tmp_path, home):
