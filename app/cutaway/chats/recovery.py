@@ -90,7 +90,7 @@ def _usable(row: Row) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, slots=True)
-class _Message:
+class _RecoveredMessage:
     """One that was found, and what it lacks."""
 
     node: Node
@@ -99,19 +99,19 @@ class _Message:
     lacks_details: bool
 
 
-def _messages_by_chat(table: Table, chats: dict[str, Chat]) -> dict[str, list[_Message]]:
-    found: dict[int, _Message] = {}
+def _messages_by_chat(table: Table, chats: dict[str, Chat]) -> dict[str, list[_RecoveredMessage]]:
+    found: dict[int, _RecoveredMessage] = {}
     for row in table.found:
         with suppress(RecordError):
             node, is_whole = node_from(_usable(row))
             is_cut = bool(row.damaged & _PROSE)
             lacks_details = not is_whole or bool(row.damaged - _PROSE)
-            found.setdefault(node.id, _Message(node, str(row.values.get("chat")), is_cut, lacks_details))
+            found.setdefault(node.id, _RecoveredMessage(node, str(row.values.get("chat")), is_cut, lacks_details))
     # A message whose chat is garbled belongs where its parent or its child does.
     placed = [message for message in found.values() if message.chat in chats]
     homes = {message.node.parent: message.chat for message in placed if message.node.parent}
     homes |= {message.node.id: message.chat for message in placed}
-    grouped: dict[str, list[_Message]] = {}
+    grouped: dict[str, list[_RecoveredMessage]] = {}
     for number, message in found.items():
         home = homes.get(number) or homes.get(message.node.parent or 0) or message.chat
         grouped.setdefault(home, []).append(message)

@@ -82,7 +82,8 @@ def _table(results: Sequence[dict[str, Any]]) -> Iterator[str]:
         if result["failures"]:
             yield f"\nFailures of {printable(result['name'])}"
         for failure in result["failures"]:
-            yield printable(f"  {failure['case']}: {failure['fault'][:200]}; got “{failure['answer'][:120]}”")
+            got = f"; got “{failure['answer'][:120]}”" if failure["answer"] else ""
+            yield printable(f"  {failure['case']}: {failure['fault'][:200]}{got}")
 
 
 @takes_engine_flags

@@ -47,7 +47,7 @@ class CompletionsBody(ReplyBody):
         )
 
     def writer(self, model: str, prompt_tokens: int) -> Writer:
-        return _Text(self, model)
+        return _CompletionText(self, model)
 
 
 def read(body: object) -> CompletionsBody:
@@ -67,7 +67,7 @@ def _logprobs(tokens: Sequence[Token], offset: int) -> Json | None:
     }
 
 
-class _Text(Writer):
+class _CompletionText(Writer):
     """One completion, as it is written."""
 
     def __init__(self, body: CompletionsBody, model: str) -> None:

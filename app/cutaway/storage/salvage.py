@@ -177,7 +177,7 @@ class _Tree:
     is_whole: bool = True
 
 
-class _Reader:
+class _RowReader:
     """Follows each tree from its root, and looks through the whole file for the leaves of one that is broken."""
 
     def __init__(self, pages: Pages, expected: _Expected) -> None:
@@ -272,5 +272,5 @@ def salvage(file: Path, migrations: Sequence[str], tables: Sequence[str]) -> Row
     log = b""
     with suppress(FileNotFoundError):  # first, since another connection's closing moves it into the file
         log = Path(f"{file}-wal").read_bytes()
-    reader = _Reader(Pages(file.read_bytes(), log), expected)
+    reader = _RowReader(Pages(file.read_bytes(), log), expected)
     return {table.name: reader.table(table, *indexes) for table, *indexes in expected.tables}

@@ -34,7 +34,7 @@ def _readable(text: str) -> str:
     return re.sub("[\ue200-\ue206]", "", _SOURCE_MARK.sub("", _MARKER.sub(_named, text)))
 
 
-class _Part(JsonRecord):
+class _ChatGptPart(JsonRecord):
     """A picture, a file, or speech with its transcript."""
 
     text: str = ""
@@ -50,7 +50,7 @@ class _Content(JsonRecord):
     """What a message holds. Which fields are used depends on its type."""
 
     content_type: str = "text"
-    parts: tuple[str | _Part | None, ...] = ()
+    parts: tuple[str | _ChatGptPart | None, ...] = ()
     thoughts: tuple[_Thought, ...] = ()
     text: str = ""
     language: str = ""
@@ -61,10 +61,10 @@ class _Content(JsonRecord):
     def answer(self) -> str:
         if self.content_type in ("code", "execution_output"):
             return fenced(self.text, self.language.replace("unknown", ""))
-        texts = (part.text if isinstance(part, _Part) else part for part in self.parts)
+        texts = (part.text if isinstance(part, _ChatGptPart) else part for part in self.parts)
         if text := _readable("\n".join(filter(None, texts))):
             return text
-        return not_imported() if any(isinstance(part, _Part) for part in self.parts) else ""
+        return not_imported() if any(isinstance(part, _ChatGptPart) for part in self.parts) else ""
 
 
 def _if_shown(content: Any) -> Any:
@@ -86,7 +86,7 @@ class _Metadata(JsonRecord):
     is_visually_hidden_from_conversation: Truthy = False
 
 
-class _Message(JsonRecord):
+class _ChatGptMessage(JsonRecord):
     """One message, shown or hidden."""
 
     author: _Author
@@ -95,21 +95,21 @@ class _Message(JsonRecord):
     metadata: _Metadata = _Metadata()
 
 
-class _Entry(JsonRecord):
+class _ChatGptEntry(JsonRecord):
     """A place in the tree, which may hold no message."""
 
     parent: str | None = None
-    message: Annotated[_Message | None, BeforeValidator(lambda message: message or None)] = None
+    message: Annotated[_ChatGptMessage | None, BeforeValidator(lambda message: message or None)] = None
 
     @property
     def time(self) -> float:
         return (self.message and self.message.create_time) or 0
 
 
-class _Conversation(JsonRecord):
+class _ChatGptConversation(JsonRecord):
     """A tree of entries by key, and the key of the one that was shown last."""
 
-    mapping: dict[str, _Entry]
+    mapping: dict[str, _ChatGptEntry]
     title: str = ""
     create_time: Time = None
     update_time: Time = None
@@ -123,7 +123,9 @@ class _Conversation(JsonRecord):
         return children
 
 
-def _take(chat: Chat, message: _Message, parent: int | None, reasoning: str, ends: bool) -> tuple[int | None, str]:
+def _take(
+    chat: Chat, message: _ChatGptMessage, parent: int | None, reasoning: str, ends: bool
+) -> tuple[int | None, str]:
     """Add a message if it shows anything. Returns the parent for those under it, and reasoning still to be placed."""
     role = message.author.role
     text = message.content.answer()
@@ -140,7 +142,7 @@ def _take(chat: Chat, message: _Message, parent: int | None, reasoning: str, end
 
 def read(data: dict[str, Any]) -> Chat:
     """Raises ValueError."""
-    conversation = checked(_Conversation, data)
+    conversation = checked(_ChatGptConversation, data)
     first_key = min(conversation.mapping, default="")
     identity = data.get("conversation_id") or data.get("id") or [data.get("create_time"), first_key]
     chat = Chat(conversation.title, id=stable_id("chatgpt", identity))

@@ -9,7 +9,7 @@ from ..tree import Chat, Node
 from .fields import Time, fenced, link, not_imported, paragraphs, stable_id
 
 
-class _Block(JsonRecord):
+class _ClaudeBlock(JsonRecord):
     """Text, thinking, or the use of a tool. An artifact is a tool's input."""
 
     type: str = "text"
@@ -26,7 +26,7 @@ class _Block(JsonRecord):
         return fenced(f"{self.name} {json.dumps(self.input, ensure_ascii=False)}")
 
 
-class _File(JsonRecord):
+class _ClaudeFile(JsonRecord):
     """An attachment, with its text if the export has that."""
 
     file_name: str = ""
@@ -40,16 +40,16 @@ class _File(JsonRecord):
         )
 
 
-class _Message(JsonRecord):
+class _ClaudeMessage(JsonRecord):
     """Older exports have only `text`. In newer ones that also holds the thinking."""
 
     sender: str
     uuid: str = ""
     parent_message_uuid: str | None = None
     text: str = ""
-    content: tuple[_Block, ...] = ()
-    attachments: tuple[_File, ...] = ()
-    files: tuple[_File, ...] = ()
+    content: tuple[_ClaudeBlock, ...] = ()
+    attachments: tuple[_ClaudeFile, ...] = ()
+    files: tuple[_ClaudeFile, ...] = ()
     created_at: Time = None
 
     def node(self, chat: Chat) -> Node:
@@ -63,10 +63,10 @@ class _Message(JsonRecord):
         )
 
 
-class _Conversation(JsonRecord):
+class _ClaudeConversation(JsonRecord):
     """Its messages in order. They name their parents only in exports that keep branches."""
 
-    chat_messages: tuple[_Message, ...]
+    chat_messages: tuple[_ClaudeMessage, ...]
     uuid: str = ""
     name: str = ""
     created_at: Time = None
@@ -76,7 +76,7 @@ class _Conversation(JsonRecord):
 
 def read(data: dict[str, Any]) -> Chat:
     """Raises ValueError."""
-    conversation = checked(_Conversation, data)
+    conversation = checked(_ClaudeConversation, data)
     created = conversation.created_at or time.time()
     chat = Chat(conversation.name, created=created, updated=conversation.updated_at or created)
     chat.id = stable_id("claude", conversation.uuid or data)

@@ -9,17 +9,17 @@ from ..tree import Chat, Node, Role
 from .fields import Time, link, not_imported, paragraphs, split_reasoning, stable_id
 
 
-class _Text(JsonRecord):
+class _JanText(JsonRecord):
     """The wrapper around a part's text."""
 
     value: str = ""
 
 
-class _Part(JsonRecord):
+class _JanPart(JsonRecord):
     """Text, reasoning, a tool's call or a picture."""
 
     type: str = "text"
-    text: _Text = _Text()
+    text: _JanText = _JanText()
     tool_name: str = ""
 
     def answer(self) -> str:
@@ -28,12 +28,12 @@ class _Part(JsonRecord):
         return not_imported() if "image" in self.type else self.text.value * (self.type != "reasoning")
 
 
-class _Message(JsonRecord):
+class _JanMessage(JsonRecord):
     """A line of messages.jsonl."""
 
     role: Role
     id: str = ""
-    content: tuple[_Part, ...] = ()
+    content: tuple[_JanPart, ...] = ()
     created_at: Time = None
     metadata: dict[str, Any] = {}  # noqa: RUF012
 
@@ -53,7 +53,7 @@ class _Assistant(JsonRecord):
 class _Thread(JsonRecord):
     """What thread.json holds."""
 
-    thread_messages: tuple[_Message, ...]
+    thread_messages: tuple[_JanMessage, ...]
     id: str = ""
     title: str = ""
     assistants: tuple[_Assistant, ...] = ()

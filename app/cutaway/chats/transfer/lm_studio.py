@@ -11,7 +11,7 @@ from ..tree import Chat, Node, Role
 from .fields import Time, not_imported, paragraphs, stable_id
 
 
-class _Part(JsonRecord):
+class _LmStudioPart(JsonRecord):
     """Text, or an attachment."""
 
     type: str = "text"
@@ -32,15 +32,15 @@ class _Step(JsonRecord):
     content: Any = ()
 
 
-def _text(parts: tuple[_Part, ...]) -> str:
+def _text(parts: tuple[_LmStudioPart, ...]) -> str:
     return "".join(part.text for part in parts if part.type == "text")
 
 
-class _Version(JsonRecord):
+class _LmStudioVersion(JsonRecord):
     """One version of a message: a question has content, and a reply has steps."""
 
     role: Role | None = None
-    content: tuple[_Part, ...] = ()
+    content: tuple[_LmStudioPart, ...] = ()
     steps: tuple[_Step, ...] | None = None
 
     def node(self, parent: int | None, created: float) -> Node:
@@ -53,14 +53,14 @@ class _Version(JsonRecord):
         for step in self.steps:
             if step.type == "contentBlock":
                 texts = reasoning if step.style.type == "thinking" else answer
-                texts.append(_text(checked(tuple[_Part, ...], step.content)))
+                texts.append(_text(checked(tuple[_LmStudioPart, ...], step.content)))
         return Node(self.role or "assistant", paragraphs(*answer), parent, paragraphs(*reasoning), created=created)
 
 
-class _Message(JsonRecord):
+class _LmStudioMessage(JsonRecord):
     """A message's versions, and which was shown."""
 
-    versions: tuple[_Version, ...]
+    versions: tuple[_LmStudioVersion, ...]
     selected: int = Field(default=0, alias="currentlySelected")
 
 
@@ -77,10 +77,10 @@ class _Settings(JsonRecord):
     fields: tuple[_Setting, ...] = ()
 
 
-class _Conversation(JsonRecord):
+class _LmStudioConversation(JsonRecord):
     """One file: a list of messages, with no branches below a version."""
 
-    messages: tuple[_Message, ...]
+    messages: tuple[_LmStudioMessage, ...]
     name: str = ""
     pinned: Truthy = False
     created: Time = Field(default=None, alias="createdAt")
@@ -94,7 +94,7 @@ class _Conversation(JsonRecord):
 
 def read(data: dict[str, Any]) -> Chat:
     """Raises ValueError."""
-    conversation = checked(_Conversation, data)
+    conversation = checked(_LmStudioConversation, data)
     created = conversation.created or time.time()
     settings = ChatSettings(system_prompt=conversation.system_prompt())
     chat = Chat(conversation.name, settings, pinned=conversation.pinned, created=created, updated=created)

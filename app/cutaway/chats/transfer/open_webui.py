@@ -16,13 +16,13 @@ from .fields import Time, link, not_imported, paragraphs, split_reasoning, stabl
 _DETAILS = re.compile(r'<details type="(\w+)"[^>]*>\s*(?:<summary>(.*?)</summary>)?(.*?)</details>\s*', re.DOTALL)
 
 
-class _File(JsonRecord):
+class _WebUiFile(JsonRecord):
     """An attachment."""
 
     name: str = ""
 
 
-class _Message(JsonRecord):
+class _WebUiMessage(JsonRecord):
     """Reasoning and the use of tools are folded into its text, as HTML."""
 
     role: Role
@@ -31,7 +31,7 @@ class _Message(JsonRecord):
     content: str = ""
     timestamp: Time = None
     model: str = ""
-    files: tuple[_File, ...] = ()
+    files: tuple[_WebUiFile, ...] = ()
 
     def node(self, chat: Chat) -> Node:
         thoughts = []
@@ -57,7 +57,7 @@ class _Message(JsonRecord):
 class _History(JsonRecord):
     """Every version of every message, and the one that was shown last."""
 
-    messages: dict[str, _Message] = {}  # noqa: RUF012
+    messages: dict[str, _WebUiMessage] = {}  # noqa: RUF012
     shown: str = Field(default="", alias="currentId")
 
 
@@ -77,7 +77,7 @@ class _Chat(JsonRecord):
     timestamp: Time = None
 
 
-class _Entry(JsonRecord):
+class _WebUiEntry(JsonRecord):
     """A chat, with what the server knows of it."""
 
     chat: _Chat
@@ -90,7 +90,7 @@ class _Entry(JsonRecord):
 
 def read(data: dict[str, Any]) -> Chat:
     """Raises ValueError."""
-    entry = checked(_Entry, data if "chat" in data else {"chat": data})
+    entry = checked(_WebUiEntry, data if "chat" in data else {"chat": data})
     created = entry.created_at or entry.chat.timestamp or time.time()
     settings = ChatSettings(system_prompt=entry.chat.params.system)
     chat = Chat(entry.title or entry.chat.title, settings, pinned=entry.pinned, created=created)
@@ -99,7 +99,7 @@ def read(data: dict[str, Any]) -> Chat:
     if tree := entry.chat.history.messages:
         entries = [(key, message.parent, message.node(chat)) for key, message in tree.items()]
     else:
-        listed = checked(tuple[_Message, ...], entry.chat.messages)
+        listed = checked(tuple[_WebUiMessage, ...], entry.chat.messages)
         entries = [(str(place), str(place - 1), message.node(chat)) for place, message in enumerate(listed)]
     link(chat, entries, entry.chat.history.shown)
     return chat

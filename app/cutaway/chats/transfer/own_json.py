@@ -53,7 +53,7 @@ def _picture(url: str) -> Picture:
         raise ValueError("one of its pictures is damaged") from None
 
 
-class _Message(JsonRecord):
+class _ExportedMessage(JsonRecord):
     """An entry of `tree`, or of `messages`."""
 
     role: Role
@@ -81,13 +81,13 @@ class _Message(JsonRecord):
         )
 
 
-class _Version(JsonRecord):
+class _ExportedVersion(JsonRecord):
     """Read first, since a newer file may not fit the rest."""
 
     version: float = VERSION
 
 
-class _Conversation(JsonRecord):
+class _ExportedConversation(JsonRecord):
     """A chat. Without a `tree`, its `messages` are all there is."""
 
     id: Any = ""
@@ -99,12 +99,12 @@ class _Conversation(JsonRecord):
     updated: Time = None
     settings: ChatSettings = ChatSettings()
     messages: tuple[dict[str, Any], ...]
-    tree: tuple[_Message, ...] | None = None
+    tree: tuple[_ExportedMessage, ...] | None = None
     leaf: int | None = None
     titled_from: int | None = None
 
 
-def _add_tree(chat: Chat, tree: tuple[_Message, ...], leaf: int | None, titled_from: int | None) -> None:
+def _add_tree(chat: Chat, tree: tuple[_ExportedMessage, ...], leaf: int | None, titled_from: int | None) -> None:
     nodes = [message.node(chat) for message in tree]
     ids = {place: node.id for place, node in enumerate(nodes)}
     for node, message in zip(nodes, tree, strict=True):
@@ -125,7 +125,7 @@ def _add_messages(chat: Chat, messages: tuple[dict[str, Any], ...]) -> None:
     for place, entry in enumerate(messages):
         if "content" not in entry:
             raise ValueError("a message has no content")
-        node = checked(_Message, entry).node(chat)
+        node = checked(_ExportedMessage, entry).node(chat)
         if place == 0 and node.role == "system":
             chat.settings = ChatSettings(system_prompt=node.content)
         else:
@@ -135,9 +135,9 @@ def _add_messages(chat: Chat, messages: tuple[dict[str, Any], ...]) -> None:
 
 def read(data: dict[str, Any]) -> Chat:
     """Raises ValueError."""
-    if checked(_Version, data).version > VERSION:
+    if checked(_ExportedVersion, data).version > VERSION:
         raise ValueError("it was exported by a newer Cutaway")
-    conversation = checked(_Conversation, data)
+    conversation = checked(_ExportedConversation, data)
     created = conversation.created or time.time()
     has_usable_id = re.fullmatch(r"[\w-]{1,64}", str(conversation.id))
     chat = Chat(

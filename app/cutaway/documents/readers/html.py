@@ -84,7 +84,7 @@ def _is_grid(table: Element) -> bool:
     return table.get("role") != "presentation" and table.find(".//table") is None and table.find(".//hr") is None
 
 
-class _Reader:
+class _HtmlReader:
     """Collects a block for each run of text that is shown. It keeps its own stack, since pages nest deeply."""
 
     def __init__(self, unread: Unread) -> None:
@@ -119,7 +119,7 @@ class _Reader:
                 while above.get(len(cells), (-1, ""))[0] >= number:
                     cells.append(above[len(cells)][1])
                 if cell is not None:
-                    text = " ".join(" ".join(block.text for block in _Reader(self._unread).read(cell)).split())
+                    text = " ".join(" ".join(block.text for block in _HtmlReader(self._unread).read(cell)).split())
                     for part in [text, *[""] * (min(_number(cell.get("colspan"), 1), _WIDEST_SPAN) - 1)]:
                         above[len(cells)] = (number + _number(cell.get("rowspan"), 1) - 1, part)
                         cells.append(part)
@@ -128,7 +128,7 @@ class _Reader:
 
     def _table(self, table: Element) -> None:
         for caption in table.iter("caption"):
-            self._blocks += _Reader(self._unread).read(caption)
+            self._blocks += _HtmlReader(self._unread).read(caption)
         rows = [(row, " | ".join(cells).rstrip(" |")) for row, cells in self._rows(table)]
         heading = rows.pop(0)[1] if len(rows) > _LONG_TABLE and rows[0][0].find("th") is not None else ""
         self._blocks += (TextBlock(text, "line", row.sourceline or 1, heading) for row, text in rows)
@@ -193,4 +193,4 @@ def read(text: str, unread: Unread, linked_style: str = "") -> list[TextBlock]:
     if (root := etree.fromstring(text.encode(errors="replace") or b" ", parser)) is None:
         return []
     _apply_style_sheets(root, linked_style)
-    return _Reader(unread).read(root)
+    return _HtmlReader(unread).read(root)

@@ -19,7 +19,7 @@ def _times(element: Element, name: str) -> int:
     return int(attribute(element, name, "1"))
 
 
-class _Reader:
+class _OpenDocumentReader:
     """Owns a document's styles, and its lists' counts."""
 
     def __init__(self, package: Package, unread: Unread) -> None:
@@ -182,7 +182,7 @@ class _Reader:
         return attribute(child(style, "table-properties"), "display") == "false"
 
 
-def _text_document(reader: _Reader, body: Element) -> Iterator[TextBlock]:
+def _text_document(reader: _OpenDocumentReader, body: Element) -> Iterator[TextBlock]:
     paragraphs = 0
     tables = 0
     for part in reader.flow(body):
@@ -202,7 +202,7 @@ def read(package: Package, unread: Unread) -> Iterator[TextBlock]:
     if "META-INF/manifest.xml" in package and b"encryption-data" in package.read("META-INF/manifest.xml"):
         raise AppError(LOCKED)
     package.count_unread(unread)
-    reader = _Reader(package, unread)
+    reader = _OpenDocumentReader(package, unread)
     body = reader.content.find("{*}body")[0]
     if name_of(body) == "text":
         yield from _text_document(reader, body)

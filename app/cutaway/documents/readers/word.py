@@ -100,7 +100,7 @@ class _Formatting:
         return re.sub(r"%([1-9])", written, value(levels.get(depth), "lvlText")) + " "
 
 
-class _Reader:
+class _WordReader:
     """Reads one document's parts."""
 
     def __init__(self, package: Package, main: str, unread: Unread) -> None:
@@ -213,4 +213,4 @@ class _Reader:
 
 def read(package: Package, main: str, unread: Unread) -> Iterator[TextBlock]:
     package.count_unread(unread)
-    return _Reader(package, main, unread).blocks()
+    return _WordReader(package, main, unread).blocks()

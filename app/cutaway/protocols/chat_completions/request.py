@@ -79,7 +79,7 @@ class _Call(JsonRecord):
         )
 
 
-class _Message(JsonRecord):
+class _ChatMessage(JsonRecord):
     """One entry of `messages`."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
@@ -105,7 +105,7 @@ class _Message(JsonRecord):
         )
 
 
-class _NamedTool(JsonRecord):
+class _ChatNamedTool(JsonRecord):
     """A `tool_choice` that names the tool to call."""
 
     function: _Function
@@ -117,7 +117,7 @@ class _Schema(JsonRecord):
     value: dict[str, Any] = Field(alias="schema")
 
 
-class _Format(JsonRecord):
+class _ChatFormat(JsonRecord):
     """What `response_format` holds a reply to."""
 
     type: Literal["text", "json_object", "json_schema"] = "text"
@@ -148,7 +148,7 @@ def _switch(given: Any) -> bool:
 class ChatCompletionsBody(ReplyBody):
     """A request as a client sends it."""
 
-    messages: tuple[_Message, ...]
+    messages: tuple[_ChatMessage, ...]
     stream_options: Annotated[StreamOptions, BeforeValidator(lambda given: given or {})] = StreamOptions()
     n: int = 1
     max_tokens: Limit | None = None
@@ -162,8 +162,8 @@ class ChatCompletionsBody(ReplyBody):
     logprobs: Truthy = False
     top_logprobs: StrictInt | None = None
     tools: tuple[dict[str, Any], ...] = ()
-    tool_choice: Literal["auto", "none", "required"] | _NamedTool = "auto"
-    response_format: _Format = _Format()
+    tool_choice: Literal["auto", "none", "required"] | _ChatNamedTool = "auto"
+    response_format: _ChatFormat = _ChatFormat()
     recall: Truthy = False
     truncation: Literal["auto", "disabled"] | None = None
     functions: Truthy = False

@@ -24,7 +24,7 @@ _WAYS_OUT = {
 }
 
 _Content = Annotated[
-    tuple["_Block", ...],
+    tuple["_AnthropicBlock", ...],
     BeforeValidator(lambda given: [{"type": "text", "text": given}] if isinstance(given, str) else given),
 ]
 
@@ -37,7 +37,7 @@ class _Source(JsonRecord):
     content: _Content = ()
 
 
-class _Block(JsonRecord):
+class _AnthropicBlock(JsonRecord):
     """A block of any type, with the fields of those that are read."""
 
     type: str
@@ -53,7 +53,7 @@ class _Block(JsonRecord):
     is_error: Truthy = False
 
     @property
-    def inner(self) -> Sequence["_Block"]:
+    def inner(self) -> Sequence["_AnthropicBlock"]:
         return self.content if isinstance(self.content, tuple) else ()
 
     def words(self) -> str:
@@ -71,15 +71,15 @@ class _Block(JsonRecord):
         return pictures.from_base64(self.source.data)
 
 
-def _text(blocks: Sequence[_Block]) -> str:
+def _text(blocks: Sequence[_AnthropicBlock]) -> str:
     return "\n\n".join(filter(None, (block.words() for block in blocks)))
 
 
-def _pictures(blocks: Sequence[_Block]) -> tuple[Picture, ...]:
+def _pictures(blocks: Sequence[_AnthropicBlock]) -> tuple[Picture, ...]:
     return tuple(block.picture() for block in blocks if block.type == "image")
 
 
-class _Message(JsonRecord):
+class _AnthropicMessage(JsonRecord):
     """One entry of `messages`."""
 
     role: Literal["user", "assistant", "system"]
@@ -102,7 +102,7 @@ class _Message(JsonRecord):
             )
 
 
-class _Tool(JsonRecord):
+class _AnthropicTool(JsonRecord):
     """One without a schema runs on Anthropic's own servers, and is left out."""
 
     name: str = ""
@@ -123,7 +123,7 @@ class _Thinking(JsonRecord):
     type: str = "disabled"
 
 
-class _Format(JsonRecord):
+class _AnthropicFormat(JsonRecord):
     """What a reply is held to."""
 
     value: Json | None = Field(default=None, alias="schema")
@@ -133,21 +133,21 @@ class _Output(JsonRecord):
     """What `output_config` asks of a reply."""
 
     effort: str | None = None
-    format: _Format = _Format()
+    format: _AnthropicFormat = _AnthropicFormat()
 
 
 class MessagesBody(ReplyBody):
     """A request as a client sends it."""
 
-    messages: tuple[_Message, ...]
+    messages: tuple[_AnthropicMessage, ...]
     system: _Content = ()
     max_tokens: Limit = NO_LIMIT
     stop_sequences: Stops = ()
     thinking: _Thinking = _Thinking()
-    tools: tuple[_Tool, ...] = ()
+    tools: tuple[_AnthropicTool, ...] = ()
     tool_choice: _Choice = _Choice()
     output_config: _Output = _Output()
-    output_format: _Format = _Format()  # its earlier place
+    output_format: _AnthropicFormat = _AnthropicFormat()  # its earlier place
 
     def _offered_tools(self) -> tuple[Json, ...]:
         tools = [

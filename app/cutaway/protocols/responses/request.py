@@ -22,7 +22,7 @@ _WAYS_OUT = {
 }
 
 
-class _Part(JsonRecord):
+class _ResponsesPart(JsonRecord):
     """A part of a message, of reasoning, or of a tool's output."""
 
     type: str = ""
@@ -32,17 +32,18 @@ class _Part(JsonRecord):
 
 
 _Parts = Annotated[
-    tuple[_Part, ...], BeforeValidator(lambda given: [{"text": given}] if isinstance(given, str) else given)
+    tuple[_ResponsesPart, ...],
+    BeforeValidator(lambda given: [{"text": given}] if isinstance(given, str) else given),
 ]
 
 
-def _text(parts: Sequence[_Part]) -> str:
+def _text(parts: Sequence[_ResponsesPart]) -> str:
     if any(part.type in ("input_file", "input_audio") for part in parts):
         raise RequestError("Files and audio are not read. Send their text.")
     return "\n\n".join(filter(None, (part.text or part.refusal for part in parts)))
 
 
-def _pictures(parts: Sequence[_Part]) -> tuple[Picture, ...]:
+def _pictures(parts: Sequence[_ResponsesPart]) -> tuple[Picture, ...]:
     return tuple(pictures.from_url(part.image_url) for part in parts if part.type == "input_image")
 
 
@@ -81,18 +82,20 @@ class _Item(JsonRecord):
                 tool_calls=(ToolCall(self.call_id, _full_name(self.namespace, self.name), arguments),),
             )
         elif self.type in ("function_call_output", "custom_tool_call_output"):
-            output = self.output if isinstance(self.output, tuple) else (_Part(text=json.dumps(self.output)),)
+            output = (
+                self.output if isinstance(self.output, tuple) else (_ResponsesPart(text=json.dumps(self.output)),)
+            )
             yield Message("tool", _text(output), tool_call_id=self.call_id, pictures=_pictures(output))
 
 
-class _Tool(JsonRecord):
+class _ResponsesTool(JsonRecord):
     """A function, one that takes free text, or a namespace of them. Any other runs on OpenAI's servers."""
 
     type: str
     name: str = ""
     description: str = ""
     parameters: Json = Field(default_factory=dict)
-    tools: tuple["_Tool", ...] = ()
+    tools: tuple["_ResponsesTool", ...] = ()
 
     def offered(self, namespace: str = "") -> Iterator[tuple[Json, Callee]]:
         if self.type in ("function", "custom"):
@@ -103,14 +106,14 @@ class _Tool(JsonRecord):
             yield from inner.offered(self.name)
 
 
-class _NamedTool(JsonRecord):
+class _ResponsesNamedTool(JsonRecord):
     """A `tool_choice` that names the tool to call."""
 
     type: str = "function"
     name: str
 
 
-class _Format(JsonRecord):
+class _ResponsesFormat(JsonRecord):
     """What a reply is held to."""
 
     type: Literal["text", "json_object", "json_schema"] = "text"
@@ -120,7 +123,7 @@ class _Format(JsonRecord):
 class _TextOptions(JsonRecord):
     """What `text` asks of a reply."""
 
-    format: _Format = _Format()
+    format: _ResponsesFormat = _ResponsesFormat()
 
 
 class _Reasoning(JsonRecord):
@@ -138,8 +141,8 @@ class ResponsesBody(ReplyBody):
     ] = ()
     instructions: str = ""
     max_output_tokens: Limit = NO_LIMIT
-    tools: tuple[_Tool, ...] = ()
-    tool_choice: Literal["auto", "none", "required"] | _NamedTool = "auto"
+    tools: tuple[_ResponsesTool, ...] = ()
+    tool_choice: Literal["auto", "none", "required"] | _ResponsesNamedTool = "auto"
     text: _TextOptions = _TextOptions()
     reasoning: _Reasoning = _Reasoning()
     truncation: Literal["auto", "disabled"] = "disabled"
@@ -154,7 +157,7 @@ class ResponsesBody(ReplyBody):
 
     def _offered_tools(self) -> tuple[Json, ...]:
         tools = tuple(tool for tool, _ in self._offers())
-        if isinstance(self.tool_choice, _NamedTool):
+        if isinstance(self.tool_choice, _ResponsesNamedTool):
             return only_tool(tools, self.tool_choice.name)
         return () if self.tool_choice == "none" else tools
 

@@ -55,7 +55,7 @@ class Block:
     resume: str | None = None  # what to put before source[start:] so that it parses as it does in place
 
 
-class _Reader:
+class _BlockReader:
     """Walks the parser's tokens, and collects blocks."""
 
     def __init__(self, source: str, shift: int) -> None:
@@ -250,7 +250,7 @@ def _break_point(text: str, most: int) -> int:
 
 def parse(source: str) -> list[Block]:
     # A carriage return would end a line for the parser, but not for our count of them.
-    return list(_Reader(_with_plain_line_ends(source), 0).read())
+    return list(_BlockReader(_with_plain_line_ends(source), 0).read())
 
 
 def _with_plain_line_ends(source: str) -> str:
@@ -285,7 +285,7 @@ def plain(source: str) -> list[Block]:
     for fence in _TYPED_FENCE.finditer(source):
         if before := source[done : fence.start()].rstrip():
             blocks += _plain(before, done)
-        blocks += _Reader(_with_plain_line_ends(fence[0]), fence.start()).read()
+        blocks += _BlockReader(_with_plain_line_ends(fence[0]), fence.start()).read()
         done = len(source) - len(source[fence.end() :].lstrip("\r\n"))
     return blocks + (_plain(source[done:], done) if source[done:] or not blocks else [])
 
@@ -319,7 +319,9 @@ class Document:
             return
         old = self.blocks[index]
         prefix = old.resume or ""
-        tail = list(_Reader(prefix + _with_plain_line_ends(source[old.start :]), old.start - len(prefix)).read())
+        tail = list(
+            _BlockReader(prefix + _with_plain_line_ends(source[old.start :]), old.start - len(prefix)).read()
+        )
         if tail and not old.first:
             tail[0] = replace(tail[0], start=old.start, first=False, resume=old.resume, rows=tail[0].rows[1:])
         self.blocks[index:] = tail
