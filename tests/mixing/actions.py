@@ -195,21 +195,21 @@ class Person(RuleBasedStateMachine):
             world.answering[world.chat.id] = turn.reply
         self._drop_refused_draft()
 
-    @action(in_two=st.booleans(), then=st.sampled_from(["send in another", "stay", "leave"]))
+    @action(in_two=st.booleans(), then=st.sampled_from(["resume all", "send in another", "stay", "leave"]))
     def leave_answering(self, in_two, then):
         self._begin_a_reply()
         if in_two:
             self.session.open_chat.new()
             self._begin_a_reply()
-        if then != "stay":
+        if then == "resume all":
+            self._resume_all()
+        elif then != "stay":
             self.session.open_chat.new()
         if then == "send in another":
             self.say(f"{self.world.mark()}!")
 
-    @action()
-    def resume_all(self):
+    def _resume_all(self):
         """They share their passes, and most end out of sight."""
-        need(len(self.world.answering) > 1)
         replies = [self.world.answering.pop(chat) for chat in list(self.world.answering)]
         for turn in self.session.turns.all:
             self.session.open_chat.open(turn.chat.id)
