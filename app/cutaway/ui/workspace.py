@@ -264,7 +264,9 @@ class Workspace(QMainWindow):
 
     def show_inspector(self, tab: str, reply: Node | None = None) -> Inspector:
         session = self.session
-        self.inspector = self.inspector or Inspector(session.lens, session.engine, session.model, session.open_chat)
+        self.inspector = self.inspector or Inspector(
+            session.lens, session.engine, session.model, session.open_chat, session.turns
+        )
         self.show_chat()
         self.dock.present("Inspector", self.inspector)
         self.inspector.present(tab, reply)

@@ -367,10 +367,10 @@ def test_settings_has_each_programs_command_and_lists_requests_without_their_tex
         ).start()
         rows = page.requests
         qtbot.waitUntil(
-            lambda: rows.topLevelItemCount() == count and rows.topLevelItem(0).text(5) == "Answered", timeout=30_000
+            lambda: rows.topLevelItemCount() == count and rows.topLevelItem(0).text(6) == "Answered", timeout=30_000
         )
-        return [rows.topLevelItem(0).text(column) for column in (1, 2, 3, 6)]
+        return [rows.topLevelItem(0).text(column) for column in (1, 2, 3, 4, 7)]
 
-    assert latest_row(1) == ["responses", "0", "25", ""]
+    assert latest_row(1) == ["OpenAI/Python", "responses", "0", "25", ""]
     page.text.click()
-    assert latest_row(2) == ["responses", "24", "1", "Secret"]
+    assert latest_row(2) == ["OpenAI/Python", "responses", "24", "1", "Secret"]

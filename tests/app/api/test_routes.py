@@ -217,7 +217,7 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
 
     threading.Thread(target=use_api, daemon=True).start()
     qtbot.waitUntil(
-        lambda: "Serving the API" in window.panel.state.text() and "tok/s" in window.panel.elsewhere.text(),
+        lambda: "1 API request at" in window.panel.elsewhere.text(),
         timeout=60_000,
     )
     reply = say(qtbot, window, "Me first")

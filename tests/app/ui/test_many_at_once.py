@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 from PySide6.QtCore import Qt
 
+import samples
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.ui.state.readings import Readings
 from cutaway_engine import Prefill, Sampling, Stats, Token, Waiting
-from driving import configure, contents, say, sidebar_states, type_and_send, wait_for_reply
+from driving import configure, contents, finish_edit, say, sidebar_states, type_and_send, wait_for_reply
 from support import PROSE, on_engine, request, write_adapter
 
 ENDLESS = 30000
@@ -174,7 +175,7 @@ def test_every_reply_is_saved_when_the_window_or_the_model_goes(qtbot, window, o
         window.session.model.load()
         grows(qtbot, started[2][1])
         assert window.panel.state.text() == "•  Writing"
-        assert "Waiting for the replies" in window.model_banner.notice.text
+        assert "Waiting for the reply in “third”" in window.model_banner.notice.text
         press_escape(qtbot, window)
         wait_for_reply(qtbot, window)
         assert "another chat stopped" in window.banner.notice.text
@@ -183,6 +184,81 @@ def test_every_reply_is_saved_when_the_window_or_the_model_goes(qtbot, window, o
     for chat, reply in started:
         stored = chats.get(chat.id).path()[-1]
         assert (stored.status, stored.content) == ("stopped", reply.content)
+
+
+@pytest.mark.parametrize("how", ["cancel", "choose it again"])
+def test_a_change_of_model_that_waits_can_be_taken_back(qtbot, window, tiny_model, how):
+    session = window.session
+    old = session.model.options.model
+    first, one = start(qtbot, window, "first")
+    _, two = start(qtbot, window, "second")
+    session.turns.toggle_pause()
+    stream = session.engine.generate(request("Hello", guest=True, max_tokens=ENDLESS))
+    stream.pause()
+    session.open_chat.new()
+    session.open_chat.use_model(str(tiny_model("qwen3")))
+    configure(window)
+    for text in ("third", "fourth"):
+        type_and_send(qtbot, window, text)
+    grows(qtbot, one)
+    assert "the reply in “first” before" in window.model_banner.notice.text
+    assert (window.panel.state.text(), sidebar_states(window)["third"]) == ("•  Waiting to load", "Queued")
+    qtbot.waitUntil(lambda: "Other chats" in window.panel.memory.accessibleDescription())
+    third = session.chat
+    session.open_chat.open(first.id)
+    assert (window.panel.state.text(), window.panel.elsewhere.text()) == ("•  Writing", "")
+    session.open_chat.open(third.id)
+
+    window.model_banner.button.click() if how == "cancel" else session.open_chat.use_model(old)
+    qtbot.waitUntil(lambda: session.turn is None, timeout=30_000)
+    assert (contents(window), window.composer.editor.text()) == ([], "third\n\nfourth")
+    session.turns.stop_in(first.id)
+    session.outbox.send()
+    qtbot.waitUntil(lambda: session.turn is None, timeout=30_000)
+    reply = third.path()[-1]
+    assert (reply.status, reply.info.model, session.engine.loaded().result().model) == ("length", old, old)
+    assert (two.status, stream.stopped, window.panel.state.text()) == ("writing", False, "•  Ready")
+
+
+def test_a_cancel_that_comes_too_late_loads_the_old_model_again(qtbot, window, tiny_model):
+    session = window.session
+    old = session.model.info
+    session.open_chat.use_model(str(tiny_model("qwen3")))
+    session.engine.loaded().result()  # the window has heard nothing of it yet
+    session.model.cancel()
+    qtbot.waitUntil(lambda: session.model.info is not None and session.model.info is not old, timeout=30_000)
+    assert session.model.info.model == session.engine.loaded().result().model == old.model
+
+
+def test_a_check_and_an_edit_wait_for_the_reply(qtbot, window):
+    session = window.session
+    chat, reply = start(qtbot, window, "first")
+    session.checks.check(reply)
+    assert (session.checks.running, window.banner.notice.text) == (None, "A reply is still being written.")
+    window.banner.dismiss()
+    window.transcript_actions.edit(chat.path()[0])
+    finish_edit(window, "second")
+    grows(qtbot, reply)
+    assert (window.transcript_actions.editor.is_open, window.composer.editor.text()) == (True, "")
+    window.banner.button.click()
+    wait_for_reply(qtbot, window)
+    configure(window)
+    window.transcript_actions.editor.accept()
+    assert (wait_for_reply(qtbot, window).status, contents(window)[0]) == ("length", "second")
+
+
+def test_read_it_all_is_background_work_and_adds_no_turns_to_the_inspector(qtbot, open_window, tmp_path):
+    window = open_window(window=1400)
+    session = window.session
+    configure(window)
+    session.documents.attach([samples.write(tmp_path / "notes", long=PROSE * 60)])
+    session.replies.read_it_all(say(qtbot, window, "Who?"))
+    qtbot.waitUntil(lambda: bool(session.memory.shares["Background"]), timeout=30_000)
+    assert "no longer listed" not in window.panel.memory.detail()
+    view = window.show_inspector("Prompt").prompt
+    qtbot.waitUntil(lambda: "reply in progress" in view.summary.text(), timeout=30_000)
+    text = "".join(piece.text for piece in view._pieces)
+    assert (text.count("user"), text.count("assistant")) == (1, 1)
 
 
 def test_another_adapter_or_model_waits_for_the_other_chats(qtbot, window, tiny_model, monkeypatch, tmp_path):

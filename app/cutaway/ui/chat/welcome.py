@@ -96,7 +96,8 @@ class Welcome(QWidget):
             "failed": f"{model.name} did not load",
             "ready": "Private chat" if self._open.chat.private else "What’s on your mind?",
         }
-        self.title.setText("This chat leaves this machine" if remote else titles[phase])
+        title = f"Waiting to load {model.name}" if model.is_waiting else titles[phase]
+        self.title.setText("This chat leaves this machine" if remote else title)
         if notice:
             self.text.setText(notice.text)
         elif self._open.chat.private and not remote:

@@ -29,7 +29,7 @@ Segment = tuple[str, float]  # a colour's name, and a share of the bar
 _CACHE_HINT = "What the model remembers of this chat: when it is full, the oldest unpinned turns leave."
 _MEMORY_HINT = "The model’s weights and everyone’s caches, against what this machine can give them."
 _LEGEND_ROW = 18
-_ROOM_FOR_FIGURES = 4  # entries of the memory's legend
+_LEAST_SHARE = 0.02  # of the memory's bar, or a cache would be too thin to see
 _MOST_HOLDERS = 12
 _SHARE_TONES: dict[Share, str] = {
     "Weights": "weights",
@@ -272,7 +272,7 @@ class MemoryGauge(BarGauge):
     """Who holds the memory, in bytes. Hovering names each chat and program."""
 
     def __init__(self, holders: Callable[[], list[tuple[str, int]]]) -> None:
-        super().__init__("Memory", _MEMORY_HINT, legend_rows=2)
+        super().__init__("Memory", _MEMORY_HINT, legend_rows=3)
         self._holders = holders
 
     def show_shares(self, shares: Mapping[Share, int], total: int) -> None:
@@ -281,19 +281,15 @@ class MemoryGauge(BarGauge):
             return
         used = sum(shares.values())
         held = {name: size for name, size in shares.items() if size or name == "This chat"}
-        named: list[tuple[str, str, int]] = [(_SHARE_TONES[name], name, size) for name, size in held.items()]
-        if len(named) < _ROOM_FOR_FIGURES:
-            named.append(("track", "Free", max(total - used, 0)))
-        # More entries take the figures' room, and not another line, which would move the sliders below.
-        has_room = len(named) <= _ROOM_FOR_FIGURES
-        legend = [(tone, f"{name} {format_bytes(size)}" if has_room else name) for tone, name, size in named]
-        self._show_bytes(used, total, [(_SHARE_TONES[name], size / total) for name, size in held.items()], legend)
+        legend = [(_SHARE_TONES[name], f"{name} {format_bytes(size)}") for name, size in held.items()]
+        legend.append(("track", f"Free {format_bytes(max(total - used, 0))}"))
+        segments = [(_SHARE_TONES[name], max(size / total, _LEAST_SHARE)) for name, size in held.items() if size]
+        self._show_bytes(used, total, segments, legend)
 
     def _draw_legend(self, painter: QPainter) -> None:
-        columns = 2 if len(self._legend) <= _ROOM_FOR_FIGURES else 3
         for place, (tone, text) in enumerate(self._legend):
-            line, column = divmod(place, columns)
-            _key(painter, column * self.span / columns, 51 + line * _LEGEND_ROW, tone, text)
+            line, column = divmod(place, 2)
+            _key(painter, column * self.span / 2, 51 + line * _LEGEND_ROW, tone, text)
 
     def detail(self) -> str:
         holders = self._holders()

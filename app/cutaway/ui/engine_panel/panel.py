@@ -1,4 +1,4 @@
-"""The right-hand panel, and the one-line strip that stands in for it when it is folded."""
+"""The right-hand panel."""
 
 from collections.abc import Callable
 
@@ -6,17 +6,20 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QFrame, QScrollArea, QWidget
 
 from ...text import wording
-from ..state.activity import Activity
+from ..state.activity import Activity, Mood
 from ..state.gauges import Gauges
 from ..state.memory import Memory
 from ..state.model import ModelState
 from ..state.open_chat import OpenChat
 from ..widgets.parts import Button, ElidedLabel, IconButton, column, frame, label, restyle, row, tooltip
-from ..widgets.theme import font
+from ..widgets.theme import font, theme
 from .controls import Controls
 from .gauges import CacheGauge, MemoryGauge, SpeedGauge
+from .strip import Strip
 
 WIDTH = 312
+_WIDEST_STATE = 150
+_SHARING_HINT = "They share the model with this chat, so each is slower than it is alone."
 
 
 class Panel(QFrame):
@@ -46,18 +49,13 @@ class Panel(QFrame):
         self.cache = CacheGauge()
         self.memory = MemoryGauge(memory.holders)
         self.notes = label(size=11, tone="dim", wrap=True)
-        self.elsewhere = label(size=11, tone="secondary", wrap=True)
-        self.elsewhere.setToolTip(
-            tooltip("They share the model with this chat, so each is slower than it is alone.")
-        )
-        self.drafts = label(size=11, tone="secondary")
+        self.elsewhere = ElidedLabel(11, "secondary")
+        self.drafts = ElidedLabel(11, "secondary")
         self.drafts.setToolTip(
             tooltip("The engine guesses ahead and checks several tokens in one pass; the text is the same.")
         )
         self.controls = controls
-        self.strip = ElidedLabel(12, "secondary")
-        self.strip.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.strip.setAccessibleName("Engine figures")
+        self.strip = Strip()
 
         rule = QFrame()
         rule.setObjectName("rule")
@@ -105,6 +103,14 @@ class Panel(QFrame):
         self._more.setText("More controls" if more.isHidden() else "Fewer controls")
         QTimer.singleShot(30, self, lambda: self._scroll.ensureWidgetVisible(more))
 
+    def _show_state(self, state: str, mood: Mood) -> None:
+        """Only its first clause, since the line under the reply has it all."""
+        text = f"•  {state.partition(', ')[0]}"
+        room = theme.scaled(_WIDEST_STATE)
+        self.state.setText(self.state.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room))
+        self.state.setToolTip(tooltip(state))
+        restyle(self.state, "tone", mood)
+
     def _show(self) -> None:
         readings = self._gauges.readings
         model = self._model.info
@@ -113,12 +119,12 @@ class Panel(QFrame):
         else:
             self._clock.stop()
         state, tone = self._activity.status
-        self.state.setText(f"•  {state}")
-        restyle(self.state, "tone", tone)
+        self._show_state(state, tone)
         self.speed.show_readings(readings)
         self.cache.show_use(readings.cache, self._open.chat.id, self._gauges.recalled_tokens)
-        self.memory.show_shares(self._memory.shares, model.memory_bytes if model else 0)
+        self.memory.show_shares(self._memory.shares, self._memory.total)
         self.elsewhere.setText(elsewhere := "" if self._gauges.are_remote else self._activity.elsewhere)
+        self.elsewhere.setToolTip(tooltip(f"{elsewhere}. {_SHARING_HINT}"))
         self.drafts.setVisible(not elsewhere)  # they share a line, so that no slider moves when another chat ends
         self.elsewhere.setVisible(bool(elsewhere))
 
@@ -143,15 +149,10 @@ class Panel(QFrame):
         self.notes.setText(" ".join(notes))
         self.notes.setVisible(bool(notes))
 
-        parts = [state]
-        if readings.phase == "reading" and readings.prefill:
-            parts.append(f"{readings.prefill.done:,} of {readings.prefill.total:,}")
-        if readings.clock is not None:
-            parts.append(f"First token {self.speed.figures[0]} s")
-        if readings.speed:
-            parts.append(f"{wording.speed(readings.speed)} tok/s")
-        if self.cache.total and not self._gauges.are_remote:
-            parts.append(f"Cache {self.cache.amount}{self.cache.total}")
-        if elsewhere:
-            parts.append(elsewhere)
-        self.strip.setText("  ·  ".join(parts))
+        prefill = readings.prefill if readings.phase == "reading" else None
+        progress = f"{prefill.done:,} of {prefill.total:,}" if prefill else ""
+        clock = "" if readings.clock is None else f"First token {self.speed.figures[0]} s"
+        speed = f"{wording.speed(readings.speed)} tok/s" if readings.speed else ""
+        has_cache = self.cache.total and not self._gauges.are_remote
+        cache = f"Cache {self.cache.amount}{self.cache.total}" if has_cache else ""
+        self.strip.show_parts([state, progress, clock, speed, cache, elsewhere], spare=[cache, clock, elsewhere])

@@ -17,6 +17,7 @@ from ...text import wording
 from ..state.lens import Focus, Lens
 from ..state.model import ModelState
 from ..state.open_chat import OpenChat
+from ..state.turns import Turns
 from ..state.worker import Follower
 from ..widgets.parts import Item, column, label, row
 from ..widgets.picture import PictureView
@@ -46,12 +47,13 @@ def _page(*items: Item) -> QWidget:
 class Inspector(QWidget):
     """Tabs about one reply."""
 
-    def __init__(self, lens: Lens, engine: Engine, model: ModelState, open_chat: OpenChat) -> None:
+    def __init__(self, lens: Lens, engine: Engine, model: ModelState, open_chat: OpenChat, turns: Turns) -> None:
         super().__init__()
         self._lens = lens
         self._engine = engine
         self._model = model
         self._open = open_chat
+        self._turns = turns
         self._reply: Node | None = None
         self._asked: dict[PieceView, Job[Tokenized]] = {}
         self._wanted: Focus | None = None
@@ -122,16 +124,24 @@ class Inspector(QWidget):
             self._fill(self.tokens, self._engine.tokenize(self.sample.toPlainText()[:200_000]), wording.token_count)
         elif reply and reply.parent and reply is self._reply:
             self._show_prompt_of(reply)
+        elif (turn := self._turns.shown) and turn.reply in path:
+            self._show_prompt_of(turn.reply)
         else:
-            prompt = self._open.prompt([*path, self._open.draft()])
-            self._fill(self.prompt, self._engine.prompt(prompt.request), _states)
+            self._show_next_prompt(path)
+
+    def _show_next_prompt(self, path: list[Node]) -> None:
+        job = self._engine.prompt(self._open.prompt([*path, self._open.draft()]).request)
+        heading = "This is what the model will be given next. Its last turn is for the message that you send."
+        self._fill(self.prompt, job, lambda pieces: f"{heading} {_states(pieces)}")
 
     def _show_prompt_of(self, reply: Node) -> None:
         """Only what its window held then, which the chat's cache no longer tells."""
         path = self._open.chat.path(reply.parent)
         record = reply.info.prompt
         prompt = self._open.prompt(path, reply).since(min(record.first, len(path) - 1) if record else 0)
-        if record is None:
+        if record is None and reply.status == "writing":
+            heading = "This is the prompt of the reply in progress, as it stands."
+        elif record is None:
             heading = "This reply’s prompt was not recorded. This is what it would be given now."
         elif prompt.record() != record:
             heading = "The chat or its settings have changed since this reply. This is what it would be given now."

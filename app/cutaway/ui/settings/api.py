@@ -25,7 +25,8 @@ from ..widgets.parts import Button, Chips, column, label, restyle, row
 from ..widgets.theme import font
 from .controls import control, number
 
-_COLUMNS = ("Time", "Route", "Reused", "Read", "Written", "State", "Last message")
+_COLUMNS = ("Time", "Program", "Route", "Reused", "Read", "Written", "State", "Last message")
+_LONGEST_NAME = 28
 _HIDDEN_KEY = "KEY"  # a screen may be shared, so only Copy gives the real one
 
 
@@ -37,7 +38,9 @@ def _cells(served: Served) -> list[str]:
         else [""] * 3
     )
     moment = time.strftime("%H:%M:%S", time.localtime(served.arrived))
-    return [moment, served.route.removeprefix("/v1/"), *counts, served.state, " ".join(served.question.split())]
+    program = served.program.partition(" ")[0][:_LONGEST_NAME] or "Unnamed"  # the rest tells of its system
+    route = served.route.removeprefix("/v1/")
+    return [moment, program, route, *counts, served.state, " ".join(served.question.split())]
 
 
 class ApiPage(QWidget):

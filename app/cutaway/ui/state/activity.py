@@ -17,12 +17,6 @@ ChatState = Literal["Answering", "Waiting for you", "Paused", "Checking", "Queue
 Mood = Literal["busy", "ready", "idle"]
 
 
-def _state_of(turn: Turn) -> ChatState:
-    if awaited(turn):
-        return "Waiting for you"
-    return "Paused" if turn.paused else "Answering"
-
-
 class Activity(QObject):
     """Sums up the replies, the checks, the outbox and the API. It keeps nothing of its own."""
 
@@ -59,12 +53,19 @@ class Activity(QObject):
     def uses_model(self) -> bool:
         return bool(self._turns.local or self._checks.chats or self._serving.live)
 
+    def _state_of(self, turn: Turn) -> ChatState:
+        if awaited(turn):
+            return "Waiting for you"
+        if turn.paused:
+            return "Paused"
+        return "Queued" if self._turns.awaits_model(turn) else "Answering"
+
     @property
     def by_chat(self) -> dict[str, ChatState]:
         """Of the chats that are not at rest."""
         states: dict[str, ChatState] = {chat.id: "Queued" for chat in self._outbox.queue}
         states |= dict.fromkeys(self._checks.chats, "Checking")
-        return states | {turn.chat.id: _state_of(turn) for turn in self._turns.all}
+        return states | {turn.chat.id: self._state_of(turn) for turn in self._turns.all}
 
     @property
     def can_stop(self) -> bool:
@@ -79,35 +80,33 @@ class Activity(QObject):
 
     @property
     def status(self) -> tuple[str, Mood]:
-        """Of the shown chat, unless that is at rest."""
+        """Of the shown chat, or of the model if that is at rest."""
         turn = self._turns.shown
         phase = self._model.phase
         if turn and turn.activity:
             return turn.activity, "busy"
-        has_begun = self._gauges.readings.phase not in ("idle", "waiting")  # then its model stays until it ends
-        if phase in ("downloading", "loading") and not (has_begun or self._gauges.are_remote):
-            return phase.capitalize(), "busy"
+        has_its_model = turn and not self._turns.awaits_model(turn)
+        if phase in ("downloading", "loading") and not (has_its_model or self._gauges.are_remote):
+            return "Waiting to load" if self._model.is_waiting else phase.capitalize(), "busy"
         if turn:
             return "Paused" if turn.paused else self._gauges.readings.phase.capitalize(), "busy"
         if self._checks.running:
             return "Checking", "busy"
         if self._gauges.are_remote:
             return "Another server", "idle"
-        if self._serving.live:
-            return "Serving the API", "busy"
         return ("Ready", "ready") if phase == "ready" else ("No model", "idle")
 
     @property
     def elsewhere(self) -> str:
         """What shares the model with the shown chat, and so slows it."""
         others = [turn for turn in self._turns.local if turn is not self._turns.shown]
-        replies = sum(_state_of(turn) == "Answering" for turn in others)
+        replies = sum(self._state_of(turn) == "Answering" for turn in others)
         checks = len(self._checks.chats) - bool(self._checks.running and not self._turns.shown)
         parts = [wording.count(replies, "other chat")] if replies else []
         if checks:
             parts.append(wording.count(checks, "check"))
         if requests := self._serving.live.values():
             speed = sum(readings.speed or 0 for readings in requests)
-            rate = f" at {wording.speed(speed)} tok/s" if speed else ""
+            rate = f" at {wording.speed(speed)} tok/s" if speed and not parts else ""  # a line has no room for both
             parts.append(wording.count(len(requests), "API request") + rate)
         return f"Also running: {', '.join(parts)}" if parts else ""

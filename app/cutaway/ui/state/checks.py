@@ -40,7 +40,10 @@ class Checks(QObject):
         self._notices = notices
         self._turns = turns
         self._running: dict[str, Checker] = {}  # by chat
+        self._awaiting_model: set[Checker] = set()
         self._has_offered = False  # to download the embedding model
+        model.changed.connect(self._note_loading)
+        model.load_dropped.connect(self._stop_waiting)
 
     @property
     def running(self) -> Checker | None:
@@ -59,7 +62,17 @@ class Checks(QObject):
     def toggle_good(self, reply: Node) -> None:
         self._keep(self._open.chat, reply, ReplyInfo(good=not reply.info.good))
 
+    def _note_loading(self) -> None:
+        if self._model.phase == "ready":
+            self._awaiting_model.clear()
+
+    def _stop_waiting(self) -> None:
+        for checker in self._awaiting_model:
+            checker.stop()
+
     def _obstacle(self, reply: Node) -> str:
+        if not reply.content:
+            return "This reply has no answer to check."
         if self._open.chat.settings.server or reply.info.server:
             return (
                 "A check needs the model that wrote the answer on this machine, and this chat uses another server."
@@ -92,6 +105,9 @@ class Checks(QObject):
     def _start(self, reply: Node, *, may_download: bool) -> None:
         if self.running:  # its progress is in sight already
             return
+        if (turn := self._turns.shown) and (reply is turn.reply or reply.status == "writing"):
+            self._turns.tell_busy()
+            return
         if obstacle := self._obstacle(reply):
             self._notices.warn(obstacle)
             return
@@ -100,6 +116,8 @@ class Checks(QObject):
         self._model.wake()
         checker = Checker(self._engine, reply, self._open.prompt(chat.path(reply.id)[:-1], reply))
         self._running[chat.id] = checker
+        if self._model.phase != "ready":
+            self._awaiting_model.add(checker)
         notice = Notice("", ("Stop", checker.stop), is_error=False, is_lasting=True, chat=chat.id)
 
         def advanced(steps: list[Progress]) -> None:
@@ -109,6 +127,7 @@ class Checks(QObject):
 
         def ended(error: Exception | None) -> None:
             del self._running[chat.id]
+            self._awaiting_model.discard(checker)
             self._notices.withdraw(notice)
             self._notices.report(None if isinstance(error, InterruptedError) else error, chat.id)
             if checker.result and not checker.is_outdated:

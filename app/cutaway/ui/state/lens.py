@@ -67,6 +67,7 @@ class Lens(QObject):
             signal.connect(self._soon.start)
         for signal in (open_chat.opened, open_chat.branch_changed, model.changed):
             signal.connect(self._reset)
+        model.load_dropped.connect(self._stop_inspecting)
 
     @property
     def enabled(self) -> bool:
@@ -164,12 +165,15 @@ class Lens(QObject):
             self.selected = None
             self._replies.branch(*focus, token)
 
+    def _stop_inspecting(self) -> None:
+        if self.inspecting:
+            self.inspecting.stop()
+
     def inspect(self) -> None:
         """Run the token's pass again, for its exact candidates and its attention."""
         if (focus := self.focus) is None or not self.can_replay(focus[0]):
             return
-        if self.inspecting:
-            self.inspecting.stop()
+        self._stop_inspecting()
         self._in_engine = None
         self.inspecting = job = self._engine.inspect(self.request_at(focus))
 

@@ -43,13 +43,13 @@ class Memory(QObject):
         self._poll.ask(_WHILE_ANSWERING_MS)
 
     def _begin(self) -> Iterator[MemoryUse] | None:
-        return self._read() if self._model.phase == "ready" else None
+        return self._read() if self._model.in_memory else None
 
     def _read(self) -> Iterator[MemoryUse]:
         yield self._engine.memory().result()
 
     def _answered(self, use: MemoryUse | None) -> None:
-        if self._model.phase == "ready":
+        if self._model.in_memory:
             self._poll.ask(_AT_REST_MS)
         if use != self._use:
             before = self.shares.get("This chat")
@@ -70,9 +70,9 @@ class Memory(QObject):
     @property
     def shares(self) -> dict[Share, int]:
         """Bytes, in the order in which they are shown. Empty with no model."""
-        if self._model.info is None:
+        if self._model.in_memory is None:
             return {}
-        weights = self._model.info.weight_bytes + (self._use.tower_bytes if self._use else 0)
+        weights = self._model.in_memory.weight_bytes + (self._use.tower_bytes if self._use else 0)
         shares: dict[Share, int] = {
             "Weights": weights,
             "This chat": 0,
@@ -83,6 +83,11 @@ class Memory(QObject):
         for holder in self._holders:
             shares[self._share_of(holder)] += holder.nbytes
         return shares
+
+    @property
+    def total(self) -> int:
+        """The bytes that this machine can give."""
+        return self._model.in_memory.memory_bytes if self._model.in_memory else 0
 
     def _name_of(self, holder: Holder) -> str:
         share = self._share_of(holder)

@@ -1,6 +1,6 @@
 """Which model answers, and how far along it is."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, cast
 
@@ -27,7 +27,16 @@ from ...text.wording import progress_of
 from .worker import Follower
 
 _PASSES_TO_MEASURE = 15
+_STARTING = "Starting the engine"
 Phase = Literal["absent", "downloading", "loading", "ready", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    """What a model was loaded with."""
+
+    options: ModelOptions
+    taught: Path | None
 
 
 class ModelState(QObject):
@@ -35,6 +44,7 @@ class ModelState(QObject):
 
     changed = Signal()
     load_asked = Signal()  # just before `changed` tells of it
+    load_dropped = Signal()  # what waits for that load must stop now, or another model would do it
     token_asked = Signal()
 
     def __init__(self, parent: QObject, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
@@ -43,11 +53,13 @@ class ModelState(QObject):
         self._preferences = preferences
         self.options = options
         self.phase: Phase = "absent"
-        self.info: Loaded | None = None
+        self.in_memory: Loaded | None = None  # during a change, the old model until it has gone
         self.status = ""  # progress, or the failure
         self.fraction = 0.0
         self.is_gated = False  # that is why it failed
         self._job: Job[Loaded] | None = None
+        self._unloading: Job[None] | None = None  # which makes way for that load
+        self._last_loaded: _Choice | None = None
         self.taught: Path | None = None  # a chat's own adapter, which stands in for that of the options
         preferences.watch("kv_bits", self._reload)
         preferences.watch("offline", self._stop_download_if_offline)
@@ -55,6 +67,16 @@ class ModelState(QObject):
     @property
     def name(self) -> str:
         return catalogue.display_name(self.options.model)
+
+    @property
+    def info(self) -> Loaded | None:
+        """Of the chosen model, once it is ready."""
+        return self.in_memory if self.phase == "ready" else None
+
+    @property
+    def is_waiting(self) -> bool:
+        """A load has been asked for, and the old model has not gone yet."""
+        return bool(self._job and self.in_memory)
 
     @property
     def takes_requests(self) -> bool:
@@ -88,12 +110,15 @@ class ModelState(QObject):
             self.changed.emit()
 
     def choose(self, model: str) -> None:
-        if model != self.options.model:  # an adapter or a draft model belongs to one model
+        if model == self.options.model:
+            if not self.takes_requests:
+                self.load()
+        elif self.is_waiting and self._last_loaded and model == self._last_loaded.options.model:
+            self.cancel()
+        else:  # an adapter or a draft model belongs to one model
             self.options = replace(self.options, model=model, adapter=None, draft_model=None, window=None)
             self.taught = None
-        elif self.takes_requests:
-            return
-        self.load()
+            self.load()
 
     def adapter_for(self, settings: ChatSettings) -> Path | None:
         """None if the chat's has been deleted, or is another model's."""
@@ -110,22 +135,33 @@ class ModelState(QObject):
             self.load()
 
     def load(self) -> None:
-        self.cancel()
+        self._drop_load()
         options = replace(self.options, kv_bits=self.options.kv_bits or self._preferences.kv_bits or None)
         options = replace(options, adapter=self.taught or options.adapter)
         self.phase = "loading" if self.is_downloaded(options.model) else "downloading"
-        self.info = None
-        self.status = "Starting the engine"
+        self.status = _STARTING
         self.fraction = 0.0
-        self._engine.unload()  # or the old model would answer in this one's name, should this one fail
+        # Or the old model would answer in this one's name, should this one fail.
+        self._unloading = unloading = self._engine.unload()
+        Follower(self, unloading, on_end=lambda _: self._note_unloaded(unloading))
         self._job = job = self._engine.load(options)
         Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
         self.load_asked.emit()
         self.changed.emit()
 
     def explain_delay(self, why: str) -> None:
-        """Shown until the engine begins the load."""
-        self.status = why
+        """Shown until the old model has gone. Empty if no reply holds it up."""
+        status = why or _STARTING
+        if self.is_waiting and status != self.status:
+            self.status = status
+            self.changed.emit()
+
+    def _note_unloaded(self, unloading: Job[None]) -> None:
+        if unloading is self._unloading:
+            self.explain_delay("")
+            self._unloading = None
+            self.in_memory = None
+            self.changed.emit()
 
     def ask_for_token(self) -> None:
         self.token_asked.emit()
@@ -140,10 +176,10 @@ class ModelState(QObject):
 
     def unload(self) -> None:
         """Give the memory back. The next message loads the model again."""
-        self.cancel()
+        self._drop_load()
         self._engine.unload()
         self.phase = "absent"
-        self.info = None
+        self.in_memory = None
         self.changed.emit()
 
     def wake(self) -> None:
@@ -171,21 +207,50 @@ class ModelState(QObject):
         preferences.draft_model = options.draft_model or ""
         preferences.adapter = str(options.adapter.absolute()) if options.adapter else ""
 
+    def _drop_load(self) -> None:
+        if job := self._job:
+            self.load_dropped.emit()
+            job.stop()  # first, or it would begin as soon as the unload had stopped
+            if self._unloading:
+                self._unloading.stop()
+            self._job = self._unloading = None
+
     def cancel(self) -> None:
-        if self._job:
-            self._job.stop()
-            self._job = None
-            self.phase = "absent"
+        """Go back to the model that was last loaded. If it is still in memory, nothing that uses it is disturbed."""
+        if self._job is None:
+            return
+        self._drop_load()
+        if (last := self._last_loaded) and self.is_downloaded(last.options.model):
+            self.options = last.options
+            self.taught = last.taught if self.in_memory else None
+        if last and self.options is last.options and self.in_memory:
+            self.phase = "ready"
+            self._confirm(self.in_memory)
             self.changed.emit()
+        else:
+            self.unload()
+
+    def _confirm(self, expected: Loaded) -> None:
+        """The engine may have let the model go just before Cancel reached it."""
+        job = self._engine.loaded()
+
+        def answered(error: Exception | None) -> None:
+            if self.info is expected and not job.stopped and (error or job.result() is not expected):
+                self.in_memory = None
+                self.load()
+
+        Follower(self, job, on_end=answered)
 
     def _advance(self, job: Job[Loaded], events: list[Event]) -> None:
         if job is not self._job:
             return
+        self._unloading = self.in_memory = None  # a load begins only once the old model has gone
         event = events[-1]
         if isinstance(event, Loaded):
             self._job = None
             self.phase = "ready"
-            self.info = event
+            self.in_memory = event
+            self._last_loaded = _Choice(self.options, self.taught)
             self._remember(event)
         elif progress := progress_of(event):
             self.status = progress[0]
@@ -196,7 +261,7 @@ class ModelState(QObject):
 
     def _end(self, job: Job[Loaded], error: Exception | None) -> None:
         if job is self._job and error:
-            self._job = None
+            self._job = self._unloading = self.in_memory = None
             self.phase = "failed"
             self.status = explain(error)
             self.is_gated = isinstance(error, GatedModelError)

@@ -33,6 +33,7 @@ class Outbox(QObject):
         self.queue: list[Chat] = []  # once for each of its queued messages
         for signal in (model.changed, open_chat.settings_changed, turns.freed):
             signal.connect(self._send_next)
+        turns.withdrawn.connect(lambda turn: self.take_back(turn.chat.id))  # or they would overtake its message
 
     def send(self) -> None:
         """The open chat's draft."""

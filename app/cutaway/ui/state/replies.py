@@ -50,23 +50,20 @@ class Replies(QObject):
         self._open = open_chat
         self._notices = notices
         self._turns = turns
-        self._busy = Notice("")
-
-    def _refuse(self, text: str, action: tuple[str, Callable[[], object]] | None = None) -> bool:
-        self._busy = Notice(text, action, is_error=False, seconds=6, chat=self._open.chat.id)
-        self._notices.tell(self._busy)
-        return False
+        self._withdrawn: set[Turn] = set()
+        turns.withdrawn.connect(self._note_withdrawn)
 
     def _can_start(self, settings: ChatSettings | None = None, model: str | None = None) -> bool:
         """In the shown chat, with its own settings or these. If so, the model is made to load."""
         chat = self._open.chat
         if self._turns.shown:
-            return self._refuse("A reply is still being written.", ("Stop It", self._turns.stop))
+            self._turns.tell_busy()
+            return False
         is_switch = model not in (None, self._model.options.model)
         if (is_switch and self._turns.local) or self._turns.would_be_ended_by(settings or chat.settings):
-            return self._refuse(
-                "This needs another model or adapter. Wait for the other chats’ replies, or stop them."
-            )
+            text = "This needs another model or adapter. Wait for the other chats’ replies, or stop them."
+            self._notices.tell(Notice(text, is_error=False, seconds=6, chat=chat.id))
+            return False
         if model:
             self._open.use_model(model)
         if not (self._model.takes_requests or chat.settings.server):
@@ -150,6 +147,10 @@ class Replies(QObject):
         elif self._open.is_still_there() and self._can_start(settings):
             self._start(chat, chat.add(reply_before(reply, index)), settings, next_token=token)
 
+    def can_edit(self, node: Node) -> bool:
+        """If not, the person is told why."""
+        return node.role != "user" or self._can_start()
+
     def edit(self, node: Node, text: str) -> None:
         """An edit is a new version beside the old one. An edited question is answered."""
         if not text.strip():
@@ -179,7 +180,7 @@ class Replies(QObject):
         others: Sequence[Node] = (),
         whole: bool = False,
     ) -> None:
-        """`refused` undoes the start, should the window prove too small for it."""
+        """`refused` undoes the start, should the window prove too small for it, or its model not come."""
         chat.updated = time.time()
         reply.status = "writing"
         self._open.save(*chat.path()[-2:], chat=chat)
@@ -206,10 +207,17 @@ class Replies(QObject):
         )
         self._turns.start(turn, partial(self._end, refused))
 
+    def _note_withdrawn(self, turn: Turn) -> None:
+        self._withdrawn.add(turn)
+
     def _end(self, refused: Callable[[], None] | None, turn: Turn, error: Exception | None) -> None:
-        if self._busy.chat == turn.chat.id:
-            self._notices.withdraw(self._busy)
-        if isinstance(error, TooLongError):
-            if refused and turn.chat.leaf == turn.first.id:
-                refused()
+        was_withdrawn = turn in self._withdrawn
+        self._withdrawn.discard(turn)
+        is_too_long = isinstance(error, TooLongError)
+        if (was_withdrawn or is_too_long) and refused and turn.chat.leaf == turn.first.id:
+            refused()
+            if was_withdrawn:
+                text = "The model that this message waited for was not loaded. It is back in the message box."
+                self._notices.tell(Notice(text, is_error=False, chat=turn.chat.id))
+        if is_too_long:
             self.window_too_small.emit(str(error), turn.chat.id)

@@ -14,6 +14,7 @@ from ...answering.changes import Changed
 from ...answering.turn import Turn
 from ...chats.tree import Chat
 from ...settings import ChatSettings
+from ...text import wording
 from .chat_list import ChatList
 from .model import ModelState
 from .notices import Notice, Notices
@@ -36,6 +37,7 @@ class _Running:
     turn: Turn
     on_end: OnEnd
     sampling: Sampling  # its chat's, when that was last looked at
+    awaits_model: bool = False  # it began during a load, which has not ended
     afterwards: list[Callable[[], object]] = field(default_factory=list)  # what waits for it to stop
 
 
@@ -45,6 +47,7 @@ class Turns(QObject):
     started = Signal(object)  # the turn
     advanced = Signal(object, object)  # the turn, and its latest events
     ended = Signal(object)  # the turn
+    withdrawn = Signal(object)  # a turn that is being stopped, since the model that it waited for will not come
     freed = Signal()  # after that, and after what waited for it: its chat may start another
     changed = Signal()  # one has started, paused, begun to wait, been stopped or ended
     streamed = Signal()  # the shown chat's reply grew
@@ -59,8 +62,11 @@ class Turns(QObject):
         self._open = open_chat
         self._notices = notices
         self._running: dict[str, _Running] = {}  # by chat
+        self._busy = Notice("")
         model.changed.connect(self._note_loading)
-        model.load_asked.connect(self._explain_delay)
+        model.load_dropped.connect(self._withdraw_waiting)
+        for signal in (model.load_asked, self.changed):
+            signal.connect(self._explain_delay)
         open_chat.settings_changed.connect(self._steer)
 
     @property
@@ -80,6 +86,16 @@ class Turns(QObject):
     def shown(self) -> Turn | None:
         return self.of(self._open.chat)
 
+    def awaits_model(self, turn: Turn) -> bool:
+        running = self._running.get(turn.chat.id)
+        return running is not None and running.awaits_model
+
+    def tell_busy(self) -> None:
+        """Say why something must wait for the shown chat's reply."""
+        text = "A reply is still being written."
+        self._busy = Notice(text, ("Stop It", self.stop), is_error=False, seconds=6, chat=self._open.chat.id)
+        self._notices.tell(self._busy)
+
     def would_be_ended_by(self, settings: ChatSettings) -> bool:
         """Whether a request with these settings would load another adapter under a turn that still needs this one."""
         return bool(self.local) and not self._model.is_ready_for(settings)
@@ -88,8 +104,9 @@ class Turns(QObject):
 
     def start(self, turn: Turn, on_end: OnEnd) -> None:
         # First, since loading an adapter tells the outbox, which must find this chat taken.
-        self._running[turn.chat.id] = _Running(turn, on_end, turn.chat.settings.sampling)
+        self._running[turn.chat.id] = running = _Running(turn, on_end, turn.chat.settings.sampling)
         self._model.make_ready_for(turn.settings)
+        running.awaits_model = not turn.settings.server and self._model.phase != "ready"
         is_on_cpu = self._model.info and self._model.info.device == "cpu"
         frame_ms = CPU_FRAME_MS if is_on_cpu else FRAME_MS
         Follower(self, turn.events(), partial(self._advance, turn), partial(self._end, turn), frame_ms)
@@ -122,6 +139,8 @@ class Turns(QObject):
         if info.stats and info.model == self._model.options.model:
             self._model.record_speed(info.stats)
         self._tell_if_cut_off(turn)
+        if self._busy.chat == turn.chat.id:
+            self._notices.withdraw(self._busy)
         running.on_end(turn, error)
         self.ended.emit(turn)
         self._tell_of(turn)
@@ -138,14 +157,34 @@ class Turns(QObject):
         for work in ended.afterwards:  # one of them may start another reply, which the next must stop
             self.after_stopping(ended.turn.chat, work)
 
+    # A change of model
+
+    def _holds_model(self, turn: Turn) -> bool:
+        """Whether a change of model waits for it."""
+        is_at_rest = turn.paused or turn.activity or awaited(turn) or turn.cancel.stopped
+        return not (is_at_rest or self.awaits_model(turn))
+
     def _explain_delay(self) -> None:
-        if any(turn.recording.held and not (turn.paused or awaited(turn)) for turn in self.local):
-            self._model.explain_delay("Waiting for the replies that are being written")
+        titles = [f"“{turn.chat.title or 'New chat'}”" for turn in self.local if self._holds_model(turn)]
+        if len(titles) > 2:
+            titles[1:] = [wording.count(len(titles) - 1, "other chat")]
+        replies = "replies" if len(titles) > 1 else "reply"
+        why = f"Waiting for the {replies} in {' and '.join(titles)} before {self._model.name} loads."
+        self._model.explain_delay(why if titles else "")
+
+    def _withdraw_waiting(self) -> None:
+        for turn in filter(self.awaits_model, self.all):
+            if not turn.cancel.stopped:
+                turn.cancel.stop()
+                self.withdrawn.emit(turn)
 
     def _note_loading(self) -> None:
-        for turn in self.all:
-            if self._model.phase == "ready" and not turn.recording.loading_s:
-                turn.recording.loading_s = time.perf_counter() - turn.arrived
+        if self._model.phase != "ready":
+            return
+        for running in self._running.values():
+            if running.awaits_model:
+                running.awaits_model = False
+                running.turn.recording.loading_s = time.perf_counter() - running.turn.arrived
 
     # Steering
 

@@ -145,7 +145,8 @@ class TranscriptActions(QObject):
         def keep(text: str) -> None:
             self._open.restore_draft(self._open.chat if chat.deleted else chat, text)
 
-        self.editor = MessageEditor(self._view, node, partial(self._replies.edit, node), keep)
+        can_save = partial(self._replies.can_edit, node)
+        self.editor = MessageEditor(self._view, node, can_save, partial(self._replies.edit, node), keep)
         self.editor.destroyed.connect(self.edit_ended)
 
     def _confirm_deletion(self, node: Node, *, whole_version: bool) -> None:

@@ -17,12 +17,18 @@ class MessageEditor(QFrame):
     """Takes a message's place in the transcript. It ends with the text to `save`, or else to `keep` from being lost."""
 
     def __init__(
-        self, view: Transcript, node: Node, save: Callable[[str], object], keep: Callable[[str], object]
+        self,
+        view: Transcript,
+        node: Node,
+        can_save: Callable[[], bool],
+        save: Callable[[str], object],
+        keep: Callable[[str], object],
     ) -> None:
         super().__init__(view.viewport())
         self.setObjectName("composer")
         self._view = view
         self._node = node
+        self._can_save = can_save
         self._save = save
         self._keep = keep
         self.is_open = True
@@ -77,9 +83,11 @@ class MessageEditor(QFrame):
             self._keep(text)
 
     def accept(self) -> None:
-        text = self.editor.text()
-        self.cancel()
-        self._save(text)
+        # Asking may send a queued message, and whatever changes the branch can close this.
+        if self._can_save() and self.is_open:
+            text = self.editor.text()
+            self.cancel()
+            self._save(text)
 
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.key() == Qt.Key.Key_Escape:  # before the window's own Esc
