@@ -88,7 +88,7 @@ def attend_in_blocks(
     mask: mx.array | str | None = None,
     sinks: mx.array | None = None,
 ) -> mx.array:
-    """Attention over runs that lie end to end. Each block's result is merged in by its share of the weight."""
+    """Attention over runs that lie end to end."""
     # queries and the result: [batch, heads, rows, width]
     rows = queries.shape[2]
     ends = list(accumulate(map(len, runs)))
@@ -99,10 +99,28 @@ def attend_in_blocks(
         for run, end in zip(runs, ends, strict=True)
         for block in run.blocks(scaled, None if seen is None else seen[..., end - len(run) : end])
     )
+    return _merge(blocks, sinks)[..., : runs[0].value_width].astype(queries.dtype)
+
+
+def attend_after_base(
+    base: KeyRun, tails: Sequence[KeyRun], queries: mx.array, *, scale: float, sinks: mx.array | None = None
+) -> mx.array:
+    """One token for each of several samples. Their prompt's keys are read once, and each has a tail of its own."""
+    # queries and the result: [samples, heads, 1, width]
+    scaled = queries * scale
+    mixed, total = next(base.blocks(scaled.swapaxes(0, 2), None))
+    each = (next(tail.blocks(query, None)) for tail, query in zip(tails, mx.split(scaled, len(tails)), strict=True))
+    own_mixed, own_total = (mx.concatenate(list(rows)) for rows in zip(*each, strict=True))
+    blocks = [(mixed.swapaxes(0, 2), total.swapaxes(0, 2)), (own_mixed, own_total)]
+    return _merge(iter(blocks), sinks)[..., : base.value_width].astype(queries.dtype)
+
+
+def _merge(blocks: Iterator[tuple[mx.array, mx.array]], sinks: mx.array | None) -> mx.array:
+    """Each block's result counts by its share of the weight."""
     mixed, total = next(blocks)
     for other, other_total in blocks:
         mixed = other + (mixed - other) * mx.sigmoid(total - other_total)
         total = mx.logaddexp(total, other_total)
     if sinks is not None:  # a sink takes its share of the weight, and adds nothing
         mixed = mixed * mx.sigmoid(total - sinks[:, None, None])
-    return mixed[..., : runs[0].value_width].astype(queries.dtype)
+    return mixed

@@ -230,22 +230,22 @@ class TailLayer(FullLayer):
 
     def __init__(self, base: FullLayer) -> None:
         super().__init__(base._kv_bits, base.rope)
-        self._base = base
+        self.base = base
         self.limit = base.limit
         self.offset = base.offset
 
     def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[mx.array, mx.array]:
         self._append(keys, values)
         # Only a model that batches has such layers, and it never looks at the keys that it is handed.
-        return stored(keys, values, partial(attend_in_blocks, [self._base.as_stored(), self.as_stored()]))
+        return stored(keys, values, partial(attend_in_blocks, [self.base.as_stored(), self.as_stored()]))
 
     def make_mask(self, count: int, return_array: bool = False, window_size: int | None = None) -> Any:
-        return _mask(count, self._base.held + self.held, return_array, window_size)
+        return _mask(count, self.base.held + self.held, return_array, window_size)
 
     def whole(self) -> FullLayer:
         """A layer with its own copy of the base."""
         layer = FullLayer(self._kv_bits, self.rope)
-        layer.restore(self._base.snapshot())
+        layer.restore(self.base.snapshot())
         layer.limit = self.limit
         if self.held:
             layer.put(self.block(0, self.held))

@@ -9,8 +9,8 @@ from typing import Any
 import mlx.core as mx
 from mlx_lm.models.cache import ArraysCache
 
-from .attention import stored
-from .layers import FullLayer, Layer, SlidingLayer
+from .attention import attend_after_base, stored
+from .layers import FullLayer, Layer, SlidingLayer, TailLayer
 
 
 class _RowMasks(list[Any]):
@@ -23,6 +23,8 @@ class AttentionRows:
     def __init__(self, layers: Sequence[FullLayer | SlidingLayer]) -> None:
         self._layers = layers
         self.was_attended = False
+        bases = {layer.base if isinstance(layer, TailLayer) else None for layer in layers}
+        self._base = bases.pop() if len(bases) == 1 else None  # if all the rows are samples of one prompt
 
     @property
     def offset(self) -> mx.array:
@@ -39,6 +41,9 @@ class AttentionRows:
 
         def attend(queries: mx.array, *, mask: _RowMasks | None = None, **options: Any) -> mx.array:
             self.was_attended = mask is None or isinstance(mask, _RowMasks)
+            if self._base and all(seen is None for seen in mask or ()):
+                tails = [layer.as_stored() for layer in self._layers]
+                return attend_after_base(self._base.as_stored(), tails, queries, **options)
             each = zip(mx.split(queries, rows), held, mask or [None] * rows, strict=True)
             attention = mx.fast.scaled_dot_product_attention
             return mx.concatenate([attention(query, *own, mask=seen, **options) for query, own, seen in each])
