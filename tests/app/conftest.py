@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from PySide6.QtCore import QCoreApplication, QEvent
+from PySide6.QtGui import QGuiApplication
 
 from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions
@@ -29,6 +30,7 @@ def open_window(qtbot, tiny_model):
     for window in windows:
         window.quit_now()
         window.deleteLater()
+    QGuiApplication.clipboard().clear()  # the offscreen one frees its data after Python has gone, and crashes
     QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     gc.collect()
 

@@ -108,7 +108,8 @@ class Documents:
         return _collection_file(known[0] if known else name.strip())
 
     def collection(self, name: str, *, create: bool = False) -> Index:
-        index = self._index(self._file_of(name, create=create), f"“{name}”", create=True)
+        with self._lock:  # or one that is renamed or removed meanwhile would be made again
+            index = self._index(self._file_of(name, create=create), f"“{name}”", create=True)
         assert index
         return index
 
