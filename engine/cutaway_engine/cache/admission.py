@@ -121,6 +121,7 @@ class Admission:
             lease.entry.kv_cache.pictures = Pictures()
             self._cache.unlock(lease.entry, keep=is_sound and lease.owner != "background")
             self.trim()
+            mx.clear_cache()  # MLX keeps freed buffers for reuse, and the next job's seldom have the same sizes
 
     def fork(self, prompt: Lease) -> Lease:
         """A lease for one of several samples. It holds nothing until it reserves."""

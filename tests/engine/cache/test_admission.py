@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import groupby
 
+import mlx.core as mx
 import pytest
 
 import tiny
@@ -197,3 +198,12 @@ def test_memory_names_who_holds_what_and_no_chat_that_is_forgotten(start, tiny_m
     engine.forget("gone").result()
     assert holders()[-1] == (None, "person", "", True)
     running.stop()
+
+
+def test_freed_buffers_do_not_pile_up_over_prompts_of_many_lengths(start, tiny_model):
+    engine = start(tiny_model(), speculate=False)
+    spare = []
+    for length in range(100, 900, 100):
+        engine.generate(story(PROSE[:length], 2, background=True)).result()
+        spare.append(on_engine(engine, lambda _: mx.get_cache_memory()))
+    assert max(spare) < 4 * engine.info.cache_size.at(1024)
