@@ -97,17 +97,19 @@ class Admission:
 
     # The line
 
+    def _turn_for(self, request: Request) -> int:
+        peers = [other for other in self.leases if other.owner == request.owner]
+        current = min((other.turn for other in peers), default=0)
+        return max((other.turn + 1 for other in peers if other.client == request.client), default=current)
+
     @contextmanager
     def lease(self, request: Request, job: Job[Any], *, preemptible: bool = False) -> Iterator[Lease]:
         """Join the line. An entry that an error interrupts is not kept, since its layers may be out of step."""
-        peers = [other for other in self.leases if other.owner == request.owner]
-        current = min((other.turn for other in peers), default=0)
-        turn = max((other.turn + 1 for other in peers if other.client == request.client), default=current)
         lease = Lease(
             job=job,
             client=request.client,
             entry=self._cache.empty(request),
-            turn=turn,
+            turn=self._turn_for(request),
             arrival=next(self._arrivals),
             preemptible=preemptible,
         )
@@ -121,7 +123,7 @@ class Admission:
             lease.entry.kv_cache.pictures = Pictures()
             self._cache.unlock(lease.entry, keep=is_sound and lease.owner != "background")
             self.trim()
-            mx.clear_cache()  # MLX keeps freed buffers for reuse, and the next job's seldom have the same sizes
+            device.release_buffers()
 
     def fork(self, prompt: Lease) -> Lease:
         """A lease for one of several samples. It holds nothing until it reserves."""
@@ -140,15 +142,16 @@ class Admission:
         same_client = (other for other in earlier if other.client == lease.client and other.owner == lease.owner)
         return sum(not (other.prompt or other.job._is_resting) for other in same_client) < MOST_PER_CLIENT
 
-    def _let_others_read(self, lease: Lease, request: Request, tokens: list[int]) -> Steps:
+    def _read_by_another(self, lease: Lease, request: Request, tokens: list[int]) -> Until | None:
         """A prefix that another job is reading is cheaper to wait for and copy."""
-        for other in list(self.leases):
+        for other in self.leases:
             entry = other.entry
             is_source = other.owner == lease.owner and entry in self._cache.locked and may_copy(request, entry)
-            if is_source and len(entry.kv_cache) + _WORTH_WAITING_FOR <= entry.window.used:
+            if is_source and other.is_running and len(entry.kv_cache) + _WORTH_WAITING_FOR <= entry.window.used:
                 shared = common_prefix(entry.window.tokens(), tokens)
                 if shared - len(entry.kv_cache) >= _WORTH_WAITING_FOR:
-                    yield Until(partial(self._has_read, other, shared))
+                    return Until(partial(self._has_read, other, shared))
+        return None
 
     def _has_read(self, lease: Lease, tokens: int) -> bool:
         return len(lease.entry.kv_cache) >= tokens or not (lease.is_running and lease in self.leases)
@@ -164,7 +167,8 @@ class Admission:
         yield from planner.survey(old)
         window = planner.plan(old).window
         if not old.spans or any(entry.window is old for entry in cache.locked):  # it will be a copy
-            yield from self._let_others_read(lease, planner.request, window.tokens())
+            while reading := self._read_by_another(lease, planner.request, window.tokens()):
+                yield reading
         ahead = 1 if lease.preemptible else new_tokens
         yield from wait_until(lambda: self.can_reserve(lease, self.bytes_for(window, ahead)))
 

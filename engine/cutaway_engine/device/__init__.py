@@ -162,10 +162,15 @@ def awake() -> AbstractContextManager[None]:
 
 
 def release_memory() -> None:
-    """Hand freed memory back to the system."""
+    """Hand a model's memory back to the system."""
+    wire(0)
+    release_buffers()
+
+
+def release_buffers() -> None:
+    """Freed buffers are kept for reuse, and would pile up: the next job's seldom have the same sizes."""
     import mlx.core as mx
 
     mx.clear_cache()
-    wire(0)
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps it otherwise
         trim(0)

@@ -45,6 +45,7 @@ class Loop:
                     (one for one in going if one.status is Status.DECODE and one.lease.nbytes), None
                 ):
                     yield from self._step(admission, leader)
+                    yield None  # here, where no batch keeps the caches of those that have ended in memory
                 else:
                     yield from until_stopped(wait_until(lambda: _can_go_on(own)), job)
             if error := next((sequence.error for sequence in own if sequence.error), None):
@@ -71,7 +72,6 @@ class Loop:
         except Exception as error:
             _recover(admission, batch, error)
         self._retire([sequence for sequence in self._sequences if sequence.status is Status.FINISHED])
-        yield None
 
     def _schedule(self, leader: Sequence) -> list[Sequence]:
         """The leader, and those who ride with it: the sequences of its owner, and of the owners before it."""

@@ -1,5 +1,6 @@
 """Room is made before a job allocates, and never at the cost of the person's open chat."""
 
+import weakref
 from dataclasses import replace
 from itertools import groupby
 
@@ -207,3 +208,18 @@ def test_freed_buffers_do_not_pile_up_over_prompts_of_many_lengths(start, tiny_m
         engine.generate(story(PROSE[:length], 2, background=True)).result()
         spare.append(on_engine(engine, lambda _: mx.get_cache_memory()))
     assert max(spare) < 4 * engine.info.cache_size.at(1024)
+
+
+def test_a_reply_keeps_no_other_conversations_cache_in_memory(start, tiny_model):
+    engine = start(tiny_model(), speculate=False)
+    jobs = []
+    for text in ("first", "second"):
+        jobs.append(engine.generate(story(text, 10**6, chat=text)))
+        next(event for event in jobs[-1] if isinstance(event, Token))
+    first = on_engine(engine, lambda loaded: weakref.ref(loaded.admission.leases[0].entry.kv_cache))
+    jobs[1].pause()
+    jobs[0].stop()
+    jobs[0].result()
+    engine.forget("first").result()
+    assert on_engine(engine, lambda _: first() is None)
+    jobs[1].stop()
