@@ -4,9 +4,10 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
+from typing import Any
 
 import cutaway_resources
-from cutaway_engine import expects_gpu, installed_memory
+from cutaway_engine import Sampling, expects_gpu, installed_memory
 
 SMALLEST_THAT_SEES = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -23,11 +24,21 @@ class CatalogueEntry:
     good_for: str
     badges: Sequence[str]  # of "thinks", "tools" and "pictures"
     head: str = ""  # its multi-token prediction head, where one is published apart
+    sampling: Sampling | None = None  # what its publisher recommends
+    thinking_sampling: Sampling | None = None  # where the publisher recommends other values for thinking
+    sampling_source: str = ""  # the page that gives them
+
+
+def _entry(fields: dict[str, Any]) -> CatalogueEntry:
+    samplings: dict[str, Any] = {
+        name: Sampling(**fields[name]) for name in ("sampling", "thinking_sampling") if name in fields
+    }
+    return CatalogueEntry(**fields | samplings)
 
 
 @functools.cache
 def entries() -> tuple[CatalogueEntry, ...]:
-    return tuple(CatalogueEntry(**entry) for entry in cutaway_resources.read_json("catalogue.json"))
+    return tuple(_entry(fields) for fields in cutaway_resources.read_json("catalogue.json"))
 
 
 def suitable() -> list[CatalogueEntry]:

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -268,14 +268,32 @@ def _precision(module: nn.Module) -> str:
     return "f32" if kinds == {mx.float32} else "packed"
 
 
+_PUBLISHED_CONTROLS = {
+    "temperature",
+    "top_k",
+    "top_p",
+    "min_p",
+    "repetition_penalty",
+    "presence_penalty",
+    "frequency_penalty",
+}
+
+
 def recommended_sampling(folder: Path) -> Sampling | None:
+    """The sampling values that generation_config.json sets. A bad one is left out."""
     try:
         published = json.loads((folder / "generation_config.json").read_bytes())
-        names = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
-        values = {name: published[name] for name in names if published.get(name) is not None}
-        return Sampling(**values) if values else None
-    except (OSError, ValueError, AttributeError, RequestError):
+    except (OSError, ValueError):
         return None
+    # With sampling off, the values are leftovers that transformers itself would not use.
+    if not isinstance(published, dict) or published.get("do_sample") is False:
+        return None
+    values = {}
+    for name in published.keys() & _PUBLISHED_CONTROLS:
+        with suppress(RequestError):
+            Sampling(**{name: published[name]})
+            values[name] = published[name]
+    return Sampling(**values) if values else None
 
 
 def _time_a_pass(forward: ForwardPass, layout: Layout) -> None:

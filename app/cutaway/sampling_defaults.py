@@ -1,0 +1,16 @@
+"""The sampling values that a model's publisher recommends."""
+
+from cutaway_engine import Loaded, Sampling
+
+from . import catalogue
+
+
+def recommended(model: Loaded, thinking: bool | None) -> Sampling | None:
+    """The catalogue's values, or else the repository's. A `thinking` of None is the template's default."""
+    entry = catalogue.find(model.model)
+    if entry is None or entry.sampling is None:
+        return model.recommended
+    thinks = model.can_think and (model.thinks_by_default if thinking is None else thinking)
+    if thinks and entry.thinking_sampling:
+        return entry.thinking_sampling
+    return entry.sampling
