@@ -7,9 +7,10 @@ from pathlib import PurePath
 from typing import Any
 
 import cutaway_resources
-from cutaway_engine import Sampling, expects_gpu, installed_memory
+from cutaway_engine import Sampling, expected_bandwidth, expects_gpu, installed_memory
 
 SMALLEST_THAT_SEES = "HuggingFaceTB/SmolVLM-256M-Instruct"
+_UNKNOWN_CHIP_GBPS = 100  # cautious: what the plain M2 and M3 have
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,7 @@ class CatalogueEntry:
     needs_gpu: bool
     good_for: str
     badges: Sequence[str]  # of "thinks", "tools" and "pictures"
+    brisk_gbps: int = 0  # the memory bandwidth from which its forecast is at least 25 tokens a second
     head: str = ""  # its multi-token prediction head, where one is published apart
     sampling: Sampling | None = None  # what its publisher recommends
     thinking_sampling: Sampling | None = None  # where the publisher recommends other values for thinking
@@ -42,12 +44,25 @@ def entries() -> tuple[CatalogueEntry, ...]:
 
 
 def suitable() -> list[CatalogueEntry]:
-    """Those that this machine runs well, the recommended one first."""
+    """Those that this machine has the memory and the processor for."""
     memory_gb = round(installed_memory() / 2**30)
     fitting = [
         entry for entry in entries() if entry.memory_gb <= memory_gb and (expects_gpu() or not entry.needs_gpu)
     ]
     return fitting or [entries()[-1]]
+
+
+def quick_start() -> CatalogueEntry:
+    """A small download that suits this machine. It is the default, so that no large one begins unasked."""
+    return suitable()[0]
+
+
+def recommended() -> CatalogueEntry:
+    """The largest that should run briskly here. On a small or slow machine, that is `quick_start()`."""
+    bandwidth = expected_bandwidth()
+    gbps = bandwidth / 1e9 if bandwidth else _UNKNOWN_CHIP_GBPS
+    brisk = [entry for entry in suitable() if entry.needs_gpu and entry.brisk_gbps <= gbps]
+    return max(brisk, key=lambda entry: entry.download_gb, default=quick_start())
 
 
 def find(model: str) -> CatalogueEntry | None:
@@ -60,15 +75,16 @@ def display_name(model: str) -> str:
 
 
 def ranked() -> list[CatalogueEntry]:
-    """The recommended model, the others that suit this machine from the largest down, then the rest."""
-    first, *others = suitable()
-    rest = [entry for entry in entries() if entry not in suitable()]
-    return [first, *sorted(others, key=lambda entry: -entry.download_gb), *rest]
+    """The recommended model, the quick start, the others that suit this machine from the largest down, then the rest."""
+    by_size = sorted(suitable(), key=lambda entry: -entry.download_gb)
+    return list({entry.id: entry for entry in (recommended(), quick_start(), *by_size, *entries())}.values())
 
 
 def standing(entry: CatalogueEntry) -> str:
+    if entry == recommended():
+        return "Recommended"
     if entry in suitable():
-        return "Recommended" if entry == suitable()[0] else "Suits this machine"
+        return "Quick start" if entry == quick_start() else "Suits this machine"
     return "Needs a GPU" if entry.needs_gpu and not expects_gpu() else f"Needs {entry.memory_gb} GB of memory"
 
 

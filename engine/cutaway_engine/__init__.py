@@ -3,7 +3,7 @@
 Importing it does not import MLX: that happens on the engine's thread, with the first model.
 """
 
-from .device import Device, detect_device, expects_gpu, installed_memory, unfit_python
+from .device import Device, detect_device, expected_bandwidth, expects_gpu, installed_memory, unfit_python
 from .engine import Engine
 from .errors import (
     EngineError,
@@ -132,6 +132,7 @@ __all__ = [
     "connect",
     "connect_async",
     "detect_device",
+    "expected_bandwidth",
     "expects_gpu",
     "format_bytes",
     "installed_memory",

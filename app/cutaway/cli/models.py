@@ -39,8 +39,8 @@ def list_models(
     if offered:
         entries = [asdict(entry) | {"suits": entry in catalogue.suitable()} for entry in catalogue.ranked()]
         rows = [
-            [e["id"], format_bytes(e["download_gb"] * 1e9), "suits this machine" if e["suits"] else ""]
-            for e in entries
+            [entry.id, format_bytes(entry.download_gb * 1e9), catalogue.standing(entry)]
+            for entry in catalogue.ranked()
         ]
     else:
         entries = [asdict(model) for model in Engine(paths.models_dir()).library.installed()]

@@ -45,7 +45,7 @@ class EngineFlags:
         chosen = Preferences.load() if self.model is None else Preferences()
         bits = self.bits or chosen.bits or "full"
         return ModelOptions(
-            model=(chosen.model or catalogue.suitable()[0].id) if self.model is None else model_id(self.model),
+            model=(chosen.model or catalogue.quick_start().id) if self.model is None else model_id(self.model),
             bits=None if bits == "full" else int(bits),
             packed=self.packed,
             window=(chosen.window or None) if self.window is None else self.window,

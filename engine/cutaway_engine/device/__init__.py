@@ -143,6 +143,19 @@ def _low_power_mode(period: float) -> bool:
     return bool(re.search(r"^\s*(low)?powermode\s+1\b", settings, re.MULTILINE))
 
 
+@functools.cache
+def expected_bandwidth() -> float | None:
+    """This Mac's rated bandwidth, for recommending a model before MLX is imported."""
+    if not _MAC:
+        return None
+    command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+    try:
+        chip = subprocess.run(command, capture_output=True, text=True, timeout=2).stdout.strip()
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return rated_bandwidth(chip) if chip else None
+
+
 def rated_bandwidth(chip: str | None = None) -> float | None:
     """An Apple chip's memory bandwidth in bytes a second, if it is one that we know."""
     found = re.fullmatch(r"Apple M(\d+)(| Pro| Max| Ultra)", chip or detect_device().name)

@@ -139,8 +139,9 @@ def test_an_idle_model_is_unloaded_and_the_next_message_loads_it(qtbot, open_win
 def test_the_catalogue_is_ranked_for_the_machine(monkeypatch):
     monkeypatch.setattr(catalogue, "expects_gpu", lambda: True)
     monkeypatch.setattr(catalogue, "installed_memory", lambda: 24 * 2**30)
+    monkeypatch.setattr(catalogue, "expected_bandwidth", lambda: 273e9)
     ranked = catalogue.ranked()
-    assert [entry.name for entry in ranked[:2]] == ["Qwen3 4B", "gpt-oss 20B"]
+    assert [entry.name for entry in ranked[:3]] == ["gpt-oss 20B", "Qwen3 4B", "Qwen3.5 9B"]
     assert catalogue.standing(ranked[-1]) == "Needs 96 GB of memory"
 
 
