@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 PieceState = Literal["pinned", "kept", "out"]
-RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation", "memory"]
+RereadReason = Literal["cold", "edited", "template", "restored", "checkpoint", "rotation", "memory", "loop"]
+ThoughtCutReason = Literal["budget", "asked", "loop"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -162,6 +163,24 @@ class Token:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Rewind:
+    """A reply had begun to repeat itself, and its last tokens are taken back. None are, unless its request `rewinds`."""
+
+    tokens: int
+    text: int  # how many characters of the answer they had released
+    reasoning: int  # and of the thought
+    sample: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ThoughtCut:
+    """A thought is being closed before its end. The tokens that close it come next."""
+
+    reason: ThoughtCutReason
+    sample: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
     """A reply's figures, described in docs/commands.md."""
 
@@ -186,6 +205,11 @@ class Stats:
     rotation: Literal["shift", "reread"] = "shift"
     speculation: str = "off"
     seed: int = 0
+    reasoning_tokens: int = 0
+    thought_cut: ThoughtCutReason | None = None
+    loops_escaped: int = 0
+    rewound_tokens: int = 0
+    ended_in_loop: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -467,6 +491,8 @@ Event = (
     | MemoryUse
     | Eviction
     | Token
+    | Rewind
+    | ThoughtCut
     | Finished
     | Room
     | PictureTokens

@@ -124,6 +124,9 @@ class Request:
     top_logprobs: int | None = None
     thinking: bool | None = None
     reasoning_effort: str | None = None
+    thinking_budget: int | None = None
+    escape_loops: bool = False
+    rewinds: bool = True
     resume: bool = False
     written: tuple[int, ...] | None = None
     next_token: int | None = None
@@ -167,6 +170,8 @@ class Request:
         _check("n", self.n, 1, MOST_SAMPLES, whole=True)
         if self.window is not None:
             _check("window", self.window, MIN_WINDOW, whole=True)
+        if self.thinking_budget is not None:
+            _check("thinking_budget", self.thinking_budget, 0, whole=True)
         if self.top_logprobs is not None:
             _check("top_logprobs", self.top_logprobs, 0, MAX_TOP_LOGPROBS, whole=True)
 

@@ -32,6 +32,7 @@ REREAD_REASONS = {
     "restored": "earlier messages came back into the window",
     "memory": "another reply needed its memory for a while",
     "checkpoint": "this model can only go back to a checkpoint",
+    "loop": "this model's cache cannot step back to where a repeat began",
     "rotation": "this model's cache cannot close a gap",
 }
 

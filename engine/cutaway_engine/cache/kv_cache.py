@@ -191,6 +191,8 @@ class KVCache:
         reaches_gap = self.needs_checkpoints and any(gap >= length for gap in self._gaps)
         if length >= len(self) and not reaches_gap:
             return
+        if length < self.shared:
+            self._unshare()
         snapshots: list[list[Any] | None] = [None] * len(self.layers)
         if reaches_gap or not all(layer.can_rewind(len(self) - length) for layer in self.layers):
             length = max(

@@ -127,6 +127,17 @@ class Window:
         reply = replace(self.reply, ids=list(self.reply.ids))
         return replace(self, spans=[*self.spans[:-1], reply])
 
+    def take_back(self, count: int) -> int:
+        """Drop the reply's last tokens. Returns how many of the window's stay as they were, short of its last."""
+        reply = self.reply
+        del reply.ids[-count:]
+        if len(reply.ids) > reply.hole[1]:
+            return self.used - 1
+        # Its new end had rotated out, so some of what led up to that comes back.
+        room = self.size - self.position(reply.message) - self.header
+        reply.hole = (self.header, max(len(reply.ids) - room // 2, self.header))
+        return min(self.position(reply.message) + self.header, self.used - 1)
+
     def rotate(self) -> list[Range]:
         """Make room in a window that a reply has filled. The ranges that left come last first."""
         gone = turns_to_drop(self.spans, self.size, needed=0)

@@ -46,7 +46,7 @@ class Constraint:
         if matcher.is_error():
             raise unsupported(matcher.get_error())
         self._matcher = matcher
-        self._text = text
+        self.text = text
         self._ends = list(ends)
         self._forced = list(lead)
         self._call = list(call)
@@ -55,11 +55,11 @@ class Constraint:
     @property
     def phase(self) -> tuple[bool, int, int, bool]:
         """While this stays as it is, what was allowed along a draft holds."""
-        return self._free, len(self._forced), len(self._call), self._text.is_reasoning
+        return self._free, len(self._forced), len(self._call), self.text.is_reasoning
 
     @property
     def _is_holding(self) -> bool:
-        return not (self._free or self._forced or self._text.is_reasoning)
+        return not (self._free or self._forced or self.text.is_reasoning)
 
     def viable(self, draft: list[int]) -> list[int]:
         """As much of a draft as the schema could take."""
@@ -95,7 +95,7 @@ class Constraint:
         """Call it before the reply's text has seen the token."""
         if self._forced:
             del self._forced[0]
-            self._free = not self._forced and self._text.takes_calls and not self._call
+            self._free = not self._forced and self.text.takes_calls and not self._call
         elif self._is_holding and self._call[:1] == [token]:
             self._forced = self._call[1:]
             self._call = []
@@ -106,6 +106,6 @@ class Constraint:
     def take_answer(self, tokens: Sequence[int]) -> None:
         self._forced = []
         self._call = []
-        self._text.takes_calls = False
+        self.text.takes_calls = False
         if not self._matcher.consume_tokens(list(tokens)):
             raise RequestError("This reply does not fit the schema so far, so it cannot go on. Regenerate it.")

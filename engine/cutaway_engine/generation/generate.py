@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Generator
 from dataclasses import replace
+from functools import partial
 
 import mlx.core as mx
 
@@ -104,8 +105,10 @@ def generate(
             for reply in replies:
                 own = lease if request.n == 1 else admission.fork(lease)
                 drafts = speculate and request.n == 1
-                drafter = drafter_for(resident, entry, reply.sampler) if drafts else Drafter(Costs())
-                sequences.append(Sequence(resident, own, reply, drafter, tally))
+                make_drafter = (
+                    partial(drafter_for, resident, entry, reply.sampler) if drafts else partial(Drafter, Costs())
+                )
+                sequences.append(Sequence(resident, own, request, reply, make_drafter, tally))
                 sequences[-1].draw_from(logits[None])
             yield from loop.run(admission, sequences)
 

@@ -177,7 +177,10 @@ def _verify(sequence: Sequence, draft: Draft) -> None:
         if sequence.reply.is_over or sequence.job._is_resting or not sequence.is_current(draw):
             break
         tally.accepted += choice is not choices[-1]
+        length = len(sequence.reply.written)
         sequence.accept(choice)
+        if len(sequence.reply.written) <= length:  # it was rewound
+            break
     if not sequence.reply.is_over:
         kv_cache.settle(sequence.entry.window.used - 1)
 

@@ -1,11 +1,12 @@
 """One reply: its sampler, and its tokens as events."""
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ..cache.window import Window
-from ..events import Finished, FinishReason, Logprob, Stats, Token
+from ..events import Finished, FinishReason, Logprob, Rewind, Stats, ThoughtCutReason, Token
 from ..models.load import Model
 from ..request import Request, ToolCall
 from ..text.reader import ReplyReader
@@ -16,14 +17,13 @@ if TYPE_CHECKING:
     from llguidance import LLMatcher
 
 
-def _make_reader(model: Model, window: Window, request: Request) -> ReplyReader:
-    # A reply's own tokens, if they are given, are replayed afterwards: a character or a marker may be half written.
-    known = window.reply.ids if request.written is None else window.reply.ids[: window.header]
-    has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
-    reader = ReplyReader(model.vocabulary, model.template_for(request), request, known, has_answer)
-    for token in request.written or ():
-        reader.add(token)
-    return reader
+@dataclass(frozen=True, slots=True)
+class _Released:
+    """What one token added to a reply."""
+
+    text: int  # characters
+    reasoning: int
+    is_thought: bool
 
 
 class Reply:
@@ -34,17 +34,26 @@ class Reply:
     ) -> None:
         self._model = model
         self._request = request
-        self._sample = sample
+        self.sample = sample
         self.written = window.reply.ids[window.header :]  # with any tokens that it goes on from
+        self.first_own = len(self.written)
+        # A reply's own tokens, if they are given, are replayed: a character or a marker may be half written.
+        self._replayed_from = self.first_own if request.written is None else 0
+        self._known = window.reply.ids[: window.header + self._replayed_from]
         self._most = request.max_tokens if request.rotates else min(request.max_tokens, window.size - window.used)
         self.left = self._most
         self.text = ""
         self.sampler = Sampler(request.sampling, seed, request.top_logprobs, sample)
         if request.next_token is not None:
             self.sampler.forced[len(self.written)] = request.next_token
-        self._reader = _make_reader(model, window, request)
-        self._sorter = self._reader.sorter
-        self._reasoning = ""
+        self.reasoning = ""
+        self._released: list[_Released] = []
+        self.reasoning_tokens = 0
+        self.thought_cut: ThoughtCutReason | None = None
+        self.loops_escaped = 0
+        self.ended_in_loop = False
+        self._rewound = 0
+        self._start_reading()
         self._first_at = 0.0
         self._last_at = 0.0
         self._reason: FinishReason | None = None
@@ -62,6 +71,67 @@ class Reply:
     @property
     def calls(self) -> tuple[ToolCall, ...]:
         return tuple(self._reader.calls()) if self.is_over else ()
+
+    @property
+    def is_thinking(self) -> bool:
+        return self._sorter.is_reasoning
+
+    @property
+    def part(self) -> tuple[bool, bool, int]:
+        """It changes as a thought or a call begins or ends."""
+        return self.is_thinking, self._sorter.in_call, len(self._sorter.calls)
+
+    @property
+    def is_between_pieces(self) -> bool:
+        return self._reader.is_between_pieces
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether its next token is settled."""
+        return len(self.written) in self.sampler.forced
+
+    def force(self, tokens: Sequence[int]) -> None:
+        self.sampler.forced |= dict(enumerate(tokens, len(self.written)))
+
+    def cut_thought(self, reason: ThoughtCutReason) -> None:
+        self.thought_cut = reason
+        self._sorter.never_show(self._model.template_for(self._request).habits.reasoning.closer)
+
+    def _start_reading(self) -> None:
+        """With a reader that has seen all that is written."""
+        request = self._request
+        has_answer = request.resume and request.written is None and bool(request.messages[-1].content)
+        template = self._model.template_for(request)
+        self._reader = ReplyReader(self._model.vocabulary, template, request, self._known, has_answer)
+        self._sorter = self._reader.sorter
+        if self.thought_cut:
+            self.cut_thought(self.thought_cut)
+        for token in self.written[self._replayed_from :]:
+            self._reader.add(token)
+
+    def take_back(self, length: int) -> Rewind:
+        """Go back to so many tokens, which must be within the present thought or answer."""
+        gone = self._released[length - self.first_own :]
+        text = sum(token.text for token in gone)
+        reasoning = sum(token.reasoning for token in gone)
+        if gone:
+            del self.written[length:], self._released[-len(gone) :]
+            self.text = self.text[: len(self.text) - text]
+            self.reasoning = self.reasoning[: len(self.reasoning) - reasoning]
+            self.reasoning_tokens -= sum(token.is_thought for token in gone)
+            self.left += len(gone)
+            self._rewound += len(gone)
+            self._read_again()
+        return Rewind(tokens=len(gone), text=text, reasoning=reasoning, sample=self.sample)
+
+    def _read_again(self) -> None:
+        """Calls that have ended keep their ids, and a schema follows the new reader."""
+        old = self._reader
+        self._start_reading()
+        self._reader.call_stream = old.call_stream
+        self._sorter.takes_calls = old.sorter.takes_calls
+        if self.sampler.constraint:
+            self.sampler.constraint.text = self._sorter
 
     def _constrain(self, matcher: "LLMatcher") -> None:
         from .constraints import Constraint
@@ -97,6 +167,7 @@ class Reply:
         return reasoning + held_reasoning, text + held_text
 
     def take(self, choice: Choice, tally: Tally, paused_seconds: float) -> Token:
+        was_thinking = self.is_thinking and not self.is_forced
         self.written.append(choice.id)
         self.left -= 1
         self._last_at = time.perf_counter() - self._request.arrived - paused_seconds
@@ -104,8 +175,10 @@ class Reply:
         if self.sampler.constraint:
             self.sampler.constraint.take(choice.id)
         reasoning, text = self._release(choice.id)
-        self._reasoning += reasoning
+        self.reasoning += reasoning
         self.text += text
+        self._released.append(_Released(len(text), len(reasoning), was_thinking and self.is_thinking))
+        self.reasoning_tokens += self._released[-1].is_thought
         return Token(
             id=choice.id,
             text=text,
@@ -115,7 +188,7 @@ class Reply:
             accepted=tally.accepted,
             logprob=None if self._request.top_logprobs is None else self._logprob(choice.id, choice.logprob),
             top_logprobs=tuple(self._logprob(*candidate) for candidate in choice.top),
-            sample=self._sample,
+            sample=self.sample,
             calls=self._reader.call_parts(),
         )
 
@@ -127,13 +200,18 @@ class Reply:
             shared,
             completion_tokens=count,
             ttft_s=self._first_at,
-            decode_tps=(count - 1) / writing if writing else 0.0,
+            decode_tps=(count + self._rewound - 1) / writing if writing else 0.0,
             seed=self.sampler.seed,
+            reasoning_tokens=self.reasoning_tokens,
+            thought_cut=self.thought_cut,
+            loops_escaped=self.loops_escaped,
+            rewound_tokens=self._rewound,
+            ended_in_loop=self.ended_in_loop,
         )
         return Finished(
             reason=self._reason or "cancelled",
             text=self.text,
-            reasoning=self._reasoning,
+            reasoning=self.reasoning,
             stats=stats,
             tool_calls=self.calls,
             stop=self._sorter.stopped,

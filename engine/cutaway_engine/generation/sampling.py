@@ -1,7 +1,7 @@
 """From logits to a token: penalties and bias, temperature, top-k, top-p, min-p, draw."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 Draft = list[int] | mx.array  # guesses at the next tokens, on the host or still on the device
 
+AVOIDED_RUN = 6  # tokens
+_ANY = -1  # in an avoided run
+_AVOIDED = -1e4  # far below any logit, yet finite: a schema may allow nothing else
 _BLOCK = 64
 _GREEDY_BELOW = 1e-4  # a smaller temperature would overflow, and is greedy in effect
 _TO_UNIT = (1 - 2**-23) / 2**32  # from 32 bits to a number that stays below 1 in f32
@@ -86,6 +89,14 @@ def distribution(logits: mx.array, sampling: Sampling, counts: mx.array | None =
         least = sampling.min_p * probabilities.max(axis=-1, keepdims=True)
         probabilities = mx.where(probabilities >= least, probabilities, 0)
     return ids, probabilities
+
+
+def _bar_runs(logits: mx.array, runs: mx.array, recent: mx.array) -> mx.array:
+    """Bar each run's last token wherever its others were just written. It is done on the device, which has the latest."""
+    # logits: [rows, vocabulary]; runs: [runs, length]; recent: the tokens up to the last row's, [length - 2 + rows]
+    before = mx.as_strided(recent, (len(logits), 1, AVOIDED_RUN - 1), (1, 0, 1))
+    matches = ((before == runs[:, :-1]) | (runs[:, :-1] == _ANY)).all(axis=-1)  # [rows, runs]
+    return logits.at[:, runs[:, -1]].add(matches * _AVOIDED)
 
 
 def noise(seed: int, position: int, size: int) -> mx.array:
@@ -195,7 +206,10 @@ class Sampler:
         self.top = top_logprobs
         self._seed = seed
         self._sample = sample
-        self.forced: dict[int, int] = {}  # the tokens that the user has picked, by position
+        self.forced: dict[int, int] = {}  # the tokens that are not left to the model, by position
+        self._banned: frozenset[int] = frozenset()
+        self._avoided: frozenset[tuple[int, ...]] = frozenset()
+        self._runs: mx.array | None = None  # both of those, as one table
         self.constraint: Constraint | None = None  # it must have seen every written token before a draw
 
     @property
@@ -205,7 +219,26 @@ class Sampler:
     @property
     def settings(self) -> object:
         """All that a draw depends on and that can change in mid-reply."""
-        return self.sampling, self.constraint and self.constraint.phase
+        phase = self.constraint and self.constraint.phase
+        return self.sampling, phase, len(self.forced), self._banned, self._avoided
+
+    def ban(self, tokens: Iterable[int]) -> None:
+        self._banned |= set(tokens)
+        self._tabulate()
+
+    def avoid(self, runs: Iterable[Sequence[int]]) -> None:
+        """A run's last token will not be drawn after its others."""
+        self._avoided |= set(map(tuple, runs))
+        self._tabulate()
+
+    def stop_avoiding(self) -> None:
+        self._avoided = frozenset()
+        self._tabulate()
+
+    def _tabulate(self) -> None:
+        runs = [*self._avoided, *((token,) for token in self._banned)]
+        padded = [[_ANY] * (AVOIDED_RUN - len(run)) + list(run) for run in runs]
+        self._runs = mx.array(padded, mx.int32) if runs else None
 
     def choose(
         self, logits: mx.array, written: Sequence[int], unread: mx.array | None = None, draft: Draft | None = None
@@ -219,6 +252,10 @@ class Sampler:
             logits = logits if allowed is None else mx.where(allowed, logits, -mx.inf)
         if position in self.forced:
             return mx.array([[self.forced[position]]], mx.uint32)
+        if self._runs is not None:
+            parts = [[_ANY] * AVOIDED_RUN, list(written[-AVOIDED_RUN:]), unread, draft]
+            recent = mx.concatenate([mx.array(part).astype(mx.int32) for part in parts if part is not None])
+            logits = _bar_runs(logits, self._runs, recent[2 - AVOIDED_RUN - rows :])
         counts = None
         if has_penalties(self.sampling):
             history = mx.array(list(written), dtype=mx.uint32)

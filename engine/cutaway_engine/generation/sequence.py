@@ -1,7 +1,7 @@
 """One reply in progress: its cache, its draws and its status. The loop decides when it runs."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from enum import Enum, auto
 from functools import partial
 
@@ -9,13 +9,15 @@ import mlx.core as mx
 
 from ..cache.admission import Lease
 from ..cache.window import Range
-from ..events import Eviction
+from ..events import Eviction, RereadReason, Rewind
 from ..jobs.steps import Item, Step, Steps, until
 from ..models.resident import Focus, ResidentModel
+from ..request import Request
 from .prefill import Tally, checkpoints_for, prefill
 from .reply import Reply
 from .sampling import Choice, Draft, Draw
 from .speculation import LONGEST_DRAFT, Drafter
+from .steering import LoopGuard, ThoughtLimit
 
 _GAUGE_SECONDS = 0.03
 
@@ -56,14 +58,25 @@ class Sequence:
     Or the pass on that last token is enqueued already. Then the cache holds it too, and `draw` is the token after it.
     """
 
-    def __init__(self, resident: ResidentModel, lease: Lease, reply: Reply, drafter: Drafter, tally: Tally) -> None:
+    def __init__(
+        self,
+        resident: ResidentModel,
+        lease: Lease,
+        request: Request,
+        reply: Reply,
+        make_drafter: Callable[[], Drafter],
+        tally: Tally,
+    ) -> None:
         self._resident = resident
         self.lease = lease
         self.job = lease.job
         self.entry = lease.entry
         self.kv_cache = lease.entry.kv_cache
         self.reply = reply
-        self.drafter = drafter
+        self._make_drafter = make_drafter
+        self.drafter = make_drafter()
+        self._thought = ThoughtLimit(resident.model, request, reply)
+        self._guard = LoopGuard(resident.model, request, reply, self._thought) if request.escape_loops else None
         self.tally = tally
         self.status = Status.WAITING
         self.draw: Draw | None = None
@@ -71,6 +84,7 @@ class Sequence:
         self.is_busy = False  # in steps of its own, which no pass may cut into
         self.shares_passes = self.kv_cache.layout.batches
         self._rotations: list[tuple[list[int], list[Range]]] = []  # what the cache held, and what then left it
+        self._lost_to: RereadReason = "rotation"  # why its cache would lack tokens
         self._gauges_at = 0.0
 
     # Before a pass
@@ -100,6 +114,7 @@ class Sequence:
         if not self.lease.nbytes:  # its prompt had to go, and took this cache along
             self.status = Status.WAITING
             return
+        self._limit_thought()
         if self.draw is None and self.entry.window.used > self.entry.window.size:
             self._rotate()
         is_read = self.draw is not None or len(self.kv_cache) + 1 == self.entry.window.used
@@ -121,7 +136,9 @@ class Sequence:
             self.entry.drop(ranges)
         logits = yield from read_window(self._resident, self.lease, self.tally)
         self.tally.reread_tokens += self.tally.prefill_tokens - before
-        self.tally.reread_reason = self.tally.reread_reason or ("memory" if self.lease.preemptions else "rotation")
+        self.tally.reread_reason = self.tally.reread_reason or (
+            "memory" if self.lease.preemptions else self._lost_to
+        )
         return logits
 
     def catch_up(self) -> Steps:
@@ -138,7 +155,7 @@ class Sequence:
 
     def propose(self) -> Generator[Step, None, Draft]:
         """A draft model may first have to read the conversation."""
-        most = min(self.entry.room, self.reply.left) - 1
+        most = 0 if self.reply.is_forced else min(self.entry.room, self.reply.left) - 1
         self.is_busy = True
         draft = yield from while_held(self.lease, self.drafter.propose(most, self.reply.written))
         self.is_busy = False
@@ -183,9 +200,27 @@ class Sequence:
         self.job._publish(token)
         if reply.is_over:
             self.status = Status.FINISHED
-        elif not token.sample and time.perf_counter() - self._gauges_at > _GAUGE_SECONDS:
+            return
+        for event in self._guard.check(token) if self._guard else ():
+            if isinstance(event, Rewind) and event.tokens:
+                self._rewind(event.tokens)
+            self.job._publish(event)
+        self._limit_thought()
+        if not token.sample and time.perf_counter() - self._gauges_at > _GAUGE_SECONDS:
             self._gauges_at = time.perf_counter()
             self.job._publish(self._resident.use_of(self.entry))
+
+    def _limit_thought(self) -> None:
+        for event in self._thought.check(is_asked=self.job._must_answer):
+            self.job._publish(event)
+
+    def _rewind(self, count: int) -> None:
+        """Layers that cannot step back go to a checkpoint, and the reply is read again from there."""
+        self.draw = None
+        self.kv_cache.settle(self.entry.window.take_back(count))
+        self.drafter = self._make_drafter()
+        self._rotations = []  # they hold tokens that are gone
+        self._lost_to = "loop"
 
     def fail(self, error: Exception) -> None:
         self.error = error

@@ -23,6 +23,7 @@ class Job(Generic[Result]):
         self._error: Exception | None = None
         self._allowance: int | None = None  # tokens that a paused job may still give
         self._forgotten: set[str] = set()  # chats forgotten since it was submitted, whose caches it must not keep
+        self._must_answer = False
         self._is_ending = False  # another job's step has ended its work
         self._scheduler_waits: threading.Condition | None = None
 
@@ -54,6 +55,10 @@ class Job(Generic[Result]):
     def set_sampling(self, sampling: Sampling) -> None:
         """Choose the next token, and those after it, with these values."""
         self.sampling = sampling
+
+    def answer_now(self) -> None:
+        """Close the reply's thought, so that its answer begins."""
+        self._must_answer = True
 
     def __iter__(self) -> Iterator[Event]:
         while (event := self._events.get()) is not None:

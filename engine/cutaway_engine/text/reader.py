@@ -26,7 +26,7 @@ class ReplyReader:
         self._detokenizer = Detokenizer(vocabulary, vocabulary.encode("a"))
         habits = template.habits
         self.call_format = calls = REQUIRED if request.must_call else habits.calls
-        self._calls = CallStream(calls, request.tools)
+        self.call_stream = CallStream(calls, request.tools)
         markers = [habits.reasoning.opener, habits.reasoning.closer, *habits.reasoning.answer_openers]
         markers += [calls.opener, calls.closer] if request.tools else []
         spelt = set(vocabulary.control.findall("".join(markers)))
@@ -42,6 +42,11 @@ class ReplyReader:
             reserved=spelt & special,
         )
 
+    @property
+    def is_between_pieces(self) -> bool:
+        """False while a character, or what may be a marker, is half written."""
+        return not (self._detokenizer.in_character or self.sorter.holds_text)
+
     def add(self, token: int) -> tuple[str, str]:
         """The reasoning and the answer that this token releases."""
         vocabulary = self._vocabulary
@@ -54,9 +59,9 @@ class ReplyReader:
 
     def call_parts(self) -> tuple[CallPart, ...]:
         """What the calls have gained since this was last asked."""
-        return self._calls.advance(self.sorter.calls, self.sorter.open_call)
+        return self.call_stream.advance(self.sorter.calls, self.sorter.open_call)
 
     def calls(self) -> list[ToolCall]:
         """Those that have ended."""
         self.call_parts()
-        return self._calls.calls
+        return self.call_stream.calls

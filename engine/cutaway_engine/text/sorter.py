@@ -63,6 +63,13 @@ class Sorter:
         return self._state == "call"
 
     @property
+    def holds_text(self) -> bool:
+        return bool(self._held)
+
+    def never_show(self, marker: str) -> None:
+        self._reserved = {*self._reserved, marker}
+
+    @property
     def open_call(self) -> str:
         return self._held if self.in_call else ""
 
