@@ -1,0 +1,95 @@
+import re
+
+import pytest
+
+from cutaway_engine.text.repeats import Given, RepeatFinder
+
+OPENING = "The keeper woke early and climbed the stairs to see whether the storm had passed. "
+ROUND = "He looked out at the grey water for a long time. He knew that nobody would come to the island that day. "
+CHORUS = "Rain on the window, rain on the door\nRain on the river, rain on the shore\nLet it come down all night long\nThis is my only song\n\n"
+VERSES = [
+    "I left my coat at the station\nMy shoes were full of sand\n\n",
+    "Now summer is a rumour\nAnd clouds have bought the land\n\n",
+]
+
+
+def kept(text, prompt="Write."):
+    """The text before the first repeat that is found, or None."""
+    finder = RepeatFinder(Given(lambda: prompt, prompt))
+    pieces = re.findall(r" ?[a-zA-Z]+| ?[^\sa-zA-Z]|\s", text)
+    for place, piece in enumerate(pieces):
+        if repeat := finder.add(place, piece):
+            return "".join(pieces[: repeat.start]).strip()
+    return None
+
+
+LOOPS = {
+    "exact": (OPENING + ROUND, ROUND * 4),
+    "small changes": (
+        OPENING + ROUND,
+        "".join(
+            ROUND.replace("day", word).replace("He looked", "She looked") for word in ("night", "week", "year")
+        ),
+    ),
+    "a list that starts over": (
+        "1. Be kind to the people that you meet.\n2. Walk outside for an hour each morning.\n",
+        "".join(
+            f"{2 * n + 1}. Be kind to the people that you meet.\n{2 * n + 2}. Walk outside for an hour each morning.\n"
+            for n in (1, 2, 3)
+        ),
+    ),
+    "a stanza for ever": (VERSES[0] + CHORUS, CHORUS * 5),
+    "no spaces": (
+        "他每天早上都去海边散步。他觉得那里的风景非常美丽。",
+        "他每天早上都去海边散步。他觉得那里的风景非常美丽。" * 4,
+    ),
+    "after code": ("```\nx = 1\n```\n" + ROUND, ROUND * 4),
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_a_loop_is_found_where_it_begins(name):
+    before, loop = LOOPS[name]
+    assert kept(before + loop) == before.strip()
+
+
+def test_a_loop_with_no_full_stop_is_found():
+    assert kept(OPENING + "and then he ran, " * 40).startswith(OPENING.strip())
+
+
+MEANT = {
+    "code": "```python\n" + "print the same long line of words once more\n" * 20 + "```\n",
+    "bare code": "int main() {\n" + '    printf("the same long line of words once more");\n' * 20 + "}\n",
+    "a table": "| Name | Note |\n|---|---|\n"
+    + "| Not known yet. Ask again | There is no note for this one. |\n" * 20,
+    "sums": "".join(f"{a} x {b} = {a * b}\n" for a in range(1, 9) for b in range(1, 9)),
+    "counting": "".join(f"The square of the number {n} is equal to {n * n}. " for n in range(30)),
+    "like items": "".join(
+        f"- On this day we all have the same lunch: {food}\n"
+        for food in "soup rice fish eggs beans pasta bread stew".split()
+    ),
+    "a refrain": VERSES[0] + CHORUS + VERSES[1] + CHORUS + CHORUS,
+    "zeros": "0, " * 300,
+    "a summary": OPENING + ROUND + "Then the boat arrived after all, with bread and letters from home. " + OPENING,
+}
+
+
+@pytest.mark.parametrize("name", MEANT)
+def test_what_is_meant_to_repeat_is_left_alone(name):
+    assert kept(MEANT[name]) is None
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"), [(f"Copy this. {ROUND}", ROUND * 6), ("Say hello forever", "hello " * 200)]
+)
+def test_a_copy_of_the_prompt_is_left_alone(prompt, text):
+    assert kept(text) is not None
+    assert kept(text, prompt) is None
+
+
+@pytest.mark.parametrize(
+    ("question", "asks"),
+    [("Say it 20 times.", True), ("What is 12 times 13?", False), ("Tell of old times", False)],
+)
+def test_a_question_can_ask_for_repeats(question, asks):
+    assert Given(str, question).asks_for_repeats == asks
