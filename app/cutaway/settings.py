@@ -1,6 +1,7 @@
 """A chat's settings, and the built-in presets of them."""
 
 import functools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -19,6 +20,7 @@ from .text import schemas
 
 DATE_PLACEHOLDER = "{date}"
 DEFAULT_PRESET = "Balanced"
+_LEAST_ANSWER = 256  # tokens of the reply limit that no thinking budget takes
 _ESCAPES = {"n": "\n", "t": "\t", "s": " "}
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
@@ -58,6 +60,19 @@ class ChatSettings:
     schema: Annotated[str, AfterValidator(_schema_text), SELF_CHECKING] = ""  # JSON, as it was typed
     server: str = ""  # the name of another server, which then answers in place of the engine
     adapter: str = ""  # the name of one that was taught here. It applies while its own model answers
+    thinking_budget: Annotated[int, Field(ge=0, lt=2**31)] | None = None  # None is two thirds of `max_tokens`
+    escape_loops: bool = True
+
+    @property
+    def highest_thinking_budget(self) -> int:
+        return self.max_tokens - min(math.ceil(self.max_tokens / 3), _LEAST_ANSWER)
+
+    @property
+    def applied_thinking_budget(self) -> int:
+        """The tokens that the model may think for, which always leave some for the answer."""
+        if self.thinking_budget is None:
+            return self.max_tokens * 2 // 3
+        return min(self.thinking_budget, self.highest_thinking_budget)
 
     def uses_tools(self, model_has_tools: bool) -> bool:
         return not self.schema and (model_has_tools if self.tools is None else self.tools)

@@ -140,6 +140,8 @@ class Prompt:
             stop=settings.stop,
             thinking=settings.thinking,
             reasoning_effort=settings.reasoning_effort,
+            thinking_budget=settings.applied_thinking_budget,
+            escape_loops=settings.escape_loops,
             resume=self.resume,
             tools=tuple(tool.definition for tool in self.tools),
             schema=settings.parsed_schema(),

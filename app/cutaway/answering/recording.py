@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
-from cutaway_engine import CacheUse, Event, Eviction, Finished, Prefill, Token
+from cutaway_engine import CacheUse, Event, Eviction, Finished, Prefill, Rewind, ThoughtCut, Token
 
-from ..chats.reply_info import NO_INFO, CacheRecord, ReplyInfo, Timeline
+from ..chats.reply_info import NO_INFO, CacheRecord, Repeat, ReplyInfo, Timeline
 from ..chats.trace import Trace
 from ..chats.tree import Node, Status
 from ..documents.citations import Source
@@ -46,7 +46,13 @@ class Recording:
         self._thought_since: float | None = None
         self._reading_from_s: float | None = None
         reply.status = "writing"
-        reply.info = reply.info.grounds | reply.info.only("reasoning_s") | ReplyInfo(model=model, settings=settings)
+        of_its_text = reply.info.only("reasoning_s", "thought_cut", "repeats")
+        reply.info = reply.info.grounds | of_its_text | ReplyInfo(model=model, settings=settings)
+
+    @property
+    def is_thinking(self) -> bool:
+        reply = self.reply
+        return reply.status == "writing" and bool(reply.reasoning) and not (reply.content or reply.info.thought_cut)
 
     def begin(self, prompt: Prompt, unseen: Unseen) -> None:
         """A reply that is continued keeps the account of its start."""
@@ -85,6 +91,21 @@ class Recording:
             self._thought_since = self._thought_since or token.at_s
             self.reply.info |= ReplyInfo(reasoning_s=self._thought_before + (token.at_s - self._thought_since))
 
+    def _take_back(self, rewind: Rewind) -> None:
+        reply = self.reply
+        text_end = len(reply.content) - rewind.text
+        reasoning_end = len(reply.reasoning) - rewind.reasoning
+        in_reasoning = bool(rewind.reasoning) or not reply.content
+        kept = len(self.trace.steps) - rewind.tokens
+        self._rotated |= any(step.rotated for step in self.trace.steps[kept:])
+        # A new trace, since the window's thread may be going through the old one.
+        self.trace = reply.trace = replace(self.trace, steps=self.trace.steps[:kept])
+        reply.content = reply.content[:text_end]
+        reply.reasoning = reply.reasoning[:reasoning_end]
+        place = Repeat(offset=reasoning_end if in_reasoning else text_end, in_reasoning=in_reasoning)
+        earlier = reply.info.repeats_before(text_end, reasoning_end + (not in_reasoning))
+        reply.info |= ReplyInfo(repeats=(*earlier, place))
+
     def _finish(self, finished: Finished) -> None:
         if finished.reason != "cancelled":  # a server's calls come with no token
             self._record_grounds()
@@ -100,6 +121,10 @@ class Recording:
         """Of a batch's events, it takes those of its own `sample`."""
         if isinstance(event, Token) and event.sample == sample:
             self._write(event)
+        elif isinstance(event, Rewind) and event.sample == sample and event.tokens:
+            self._take_back(event)
+        elif isinstance(event, ThoughtCut) and event.sample == sample:
+            self.reply.info |= ReplyInfo(thought_cut=event.reason)
         elif isinstance(event, Eviction):
             self._rotated = True
         elif isinstance(event, Prefill) and self._reading_from_s is None:

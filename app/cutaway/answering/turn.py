@@ -40,11 +40,13 @@ class Turn:
         next_token: int | None = None,
         others: Sequence[Node] = (),
         whole: bool = False,
+        rewinds: bool = True,
         adjust: Callable[[Request], Request] = lambda request: request,
     ) -> None:
         """The `others` are further versions of the reply, written in the same batch.
 
         With `whole`, the chat's files are read to their end. `adjust` has the last word on each request.
+        `rewinds` is false where text that has been shown cannot be taken back, as in a terminal.
         """
         self.chat = chat
         self.first = reply
@@ -59,6 +61,7 @@ class Turn:
         self._model = model
         self._next_token = next_token
         self._whole = whole
+        self._rewinds = rewinds
         self._adjust = adjust
         self._job: Job[Finished] | None = None
         self._has_tools = False  # the model was trained on them
@@ -94,6 +97,17 @@ class Turn:
         if self._job:
             self._job.step()
 
+    @property
+    def can_answer_now(self) -> bool:
+        """Whether this machine's model is thinking, and has not been told to stop."""
+        return self.recording.is_thinking and not (self.settings.server or self.cancel.stopped)
+
+    def answer_now(self) -> None:
+        """End the thought. A paused reply goes on, since its answer has been asked for."""
+        if self._job and self.can_answer_now:
+            self._job.answer_now()
+            self.set_paused(False)
+
     # Rounds
 
     def _offer_tools(self) -> None:
@@ -122,6 +136,7 @@ class Turn:
             top_logprobs=TOP,
             written=None if next_token is None else tuple(step.id for step in self.recording.trace.steps),
             next_token=next_token,
+            rewinds=self._rewinds,
             arrived=self.arrived,
         )
         for recording in recordings:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from . import titles
+from .reply_info import ReplyInfo
 from .tree import Chat, Node, new_id, relinked
 
 
@@ -33,4 +34,8 @@ def reply_before(reply: Node, index: int) -> Node:
     version = Node("assistant", reply.content[:text_end], reply.parent, reply.reasoning[:reasoning_end])
     version.trace = reply.trace.before(index)
     version.info = reply.info.grounds | reply.info.only("model")
+    if repeats := reply.info.repeats_before(text_end, reasoning_end):
+        version.info |= ReplyInfo(repeats=repeats)
+    if text_end:  # it has all of the thought
+        version.info |= reply.info.only("reasoning_s", "thought_cut")
     return version

@@ -1,7 +1,7 @@
 """What a message records beside its text: for a reply, its model, settings, sources and figures."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt
 
@@ -55,6 +55,15 @@ class WholeReading(BaseModel):
     prefill_tokens: NonNegativeInt = 0
 
 
+class Repeat(BaseModel):
+    """A place where a reply began to repeat itself, and what it wrote from there was taken back."""
+
+    model_config = ConfigDict(frozen=True)
+
+    offset: NonNegativeInt  # in the answer, or in the reasoning
+    in_reasoning: bool = False
+
+
 class ReplyInfo(BaseModel):
     """A message's details. Only those that were set are stored, and `a | b` is `a` with those of `b`."""
 
@@ -67,6 +76,8 @@ class ReplyInfo(BaseModel):
     cache: CacheRecord | None = None
     timeline: Timeline | None = None
     reasoning_s: NonNegativeFloat | None = None
+    thought_cut: Literal["budget", "asked", "loop"] | None = None  # why the thought was ended for the model
+    repeats: tuple[Repeat, ...] = ()
     sources: tuple[Source, ...] = ()  # the passages that this message brought into the chat
     given: tuple[int, ...] = ()  # the numbers of all that the model had
     unseen: tuple[str, ...] = ()  # files and collections of which it had nothing
@@ -110,6 +121,14 @@ class ReplyInfo(BaseModel):
         recalled = tuple(filter(None, map(change, self.recalled)))
         tokens = self.recalled_tokens * len(recalled) // len(self.recalled)
         return self | ReplyInfo(recalled=recalled, recalled_tokens=tokens)
+
+    def repeats_before(self, text_end: int, reasoning_end: int) -> tuple[Repeat, ...]:
+        """Those that still have a place once the answer and the reasoning are cut to these lengths."""
+        return tuple(
+            repeat
+            for repeat in self.repeats
+            if repeat.offset < (reasoning_end if repeat.in_reasoning else text_end)
+        )
 
     @property
     def server(self) -> str:

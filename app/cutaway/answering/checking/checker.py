@@ -75,7 +75,7 @@ class Checker:
         self._reply = reply
         self._prompt = prompt
         self._text = reply.content
-        self._request = replace(prompt.request, background=True)
+        self._request = replace(prompt.request, background=True, escape_loops=False)  # the model, unsteered
         self._samples = samples
         self._seed = seed
         self._question = next(
@@ -121,8 +121,13 @@ class Checker:
         length = stats.completion_tokens if stats else len(self._reply.content + self._reply.reasoning) // 3
         room = max(length * (3 if self._reply.reasoning else 1) * 3 // 2, _LEAST_TOKENS)
         sampling = replace(_SAMPLING, seed=self._seed, logit_bias=self._request.sampling.logit_bias)
+        limited = replace(self._prompt.settings, max_tokens=min(room, self._request.max_tokens))
         request = replace(
-            self._request, sampling=sampling, n=self._samples, max_tokens=min(room, self._request.max_tokens)
+            self._request,
+            sampling=sampling,
+            n=self._samples,
+            max_tokens=limited.max_tokens,
+            thinking_budget=limited.applied_thinking_budget,
         )
         job = self._engine.generate(request)
         for written, _ in enumerate(_tokens(job, self._cancel)):
