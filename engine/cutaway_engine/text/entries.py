@@ -92,6 +92,14 @@ class Entries:
             function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
         return function
 
+    def _spelt(self, calls: Sequence[ToolCall]) -> str:
+        """As the model writes them, for a template that does not. With no closing marker, they are one list."""
+        opener, closer, gap = self._habits.calls.opener, self._habits.calls.closer, self._habits.call_gap
+        written = [json.dumps(self._function(call), ensure_ascii=False) for call in calls]
+        if not closer:
+            return f"{opener}{gap}[{', '.join(written)}]"
+        return gap.join(f"{opener}{gap}{call}{gap}{closer}" for call in written)
+
     def _reply(self, message: Message, index: int) -> list[Entry]:
         habits = self._habits
         # Templates ask whether a message that calls tools has any text, and a mark would count as some.
@@ -101,8 +109,8 @@ class Entries:
             entry["reasoning_content"] = entry["thinking"] = self._escape(message.reasoning)
         if not message.tool_calls:
             return [entry]
-        if not habits.has_tools:
-            entry["content"] += "".join(tool_calls.plain_call(self._function(call)) for call in message.tool_calls)
+        if not habits.writes_calls:
+            entry["content"] += self._spelt(message.tool_calls)
             return [entry]
         calls = [
             {"id": self._id(call.id), "type": "function", "function": self._function(call)}

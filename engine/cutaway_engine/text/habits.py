@@ -48,6 +48,8 @@ class Habits:
     efforts: tuple[str, ...] = ()
     has_tools: bool = False
     calls: CallFormat = PLAIN
+    writes_calls: bool = False  # or else they go in a reply's text, as the model wrote them
+    call_gap: str = ""  # the whitespace inside a call's markers, as its offer of tools shows one
     shows_whole_schemas: bool = True
     wants_arguments_as_text: bool = False
     wants_short_ids: bool = False
@@ -172,9 +174,13 @@ class _Prober:
 
         if "probe_tool" not in offer or (calls := self._call_format(offer, round_of())) is None:
             return {}
+        question, _, result = _round()
+        shown = re.search(rf"{re.escape(calls.opener)}(\s*)[{{\[]", offer) if calls.opener else None
         return {
             "has_tools": True,
             "calls": calls,
+            "writes_calls": round_of() != self.text(question, _ANSWER | {"content": ""}, result, tools=_TOOLS),
+            "call_gap": shown[1] if shown else "",
             "shows_whole_schemas": "probe_option" in offer,
             "wants_arguments_as_text": as_text,
             "wants_short_ids": not round_of(call_id="call_of_another_length"),

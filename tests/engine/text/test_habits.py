@@ -61,6 +61,22 @@ def test_text_and_two_calls_in_each_syntax(start, tiny_model, script, template, 
     assert shown.index("cold call_of_a_client") < shown.index("cold another")
 
 
+CALL = json.dumps({"name": "weather", "arguments": ARGUMENTS})
+
+
+@pytest.mark.parametrize(
+    ("template", "spelt"),
+    [
+        ("shown calls", f"<tool_call>\n{CALL}\n</tool_call>\n<tool_call>\n{CALL}\n</tool_call>"),
+        ("described calls", f"<|call list|>[{CALL}, {CALL}]"),
+    ],
+)
+@pytest.mark.parametrize("text", ["", "Let me see."])
+def test_a_template_that_offers_tools_and_writes_no_call_still_shows_it(start, tiny_model, template, spelt, text):
+    shown = prompt(start(tiny_model(template=template)), QUESTION, *called("a", "b", text=text), tools=TOOLS)
+    assert f"assistant\n{text}{spelt}<|close|>" in shown
+
+
 def test_json_that_names_no_tool_is_an_answer(start, tiny_model, script):
     engine = start(tiny_model(template="unmarked calls"))
     script(engine, '{"name": "Ana"}')
