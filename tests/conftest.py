@@ -128,6 +128,14 @@ def script(monkeypatch):
 
 
 @pytest.fixture
+def lead(monkeypatch):
+    """Make the next replies go round in a circle."""
+    from circling import leader
+
+    return leader(monkeypatch)
+
+
+@pytest.fixture
 def hub(monkeypatch, tmp_path):
     """Point the real Hub client, here and in subprocesses, at a loopback server."""
     from huggingface_hub import constants

@@ -180,6 +180,11 @@ class Request:
         return self.must_call or self.schema is not None
 
     @property
+    def thinking_switch(self) -> bool | None:
+        """Whether the model is told to think. None leaves it to the template."""
+        return False if self.raw or self.is_constrained or self.reasoning_effort == "none" else self.thinking
+
+    @property
     def owner(self) -> Owner:
         """Who waits for the reply, which decides its turn and which caches may make way for it."""
         if self.background:

@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from cutaway_engine import Embedded, Event, Finished, Loaded, Request, Room, TooLongError, Waiting
 
+from .. import sampling_defaults
 from ..answering.recall.for_requests import with_recall
 from ..protocols import chat_completions, embeddings, messages
+from ..protocols.rewinds import kept
 from ..protocols.wire import Json, ReplyBody, Writer
 from .errors import ApiError, explained
 from .host import Host, Served
@@ -74,13 +76,15 @@ def answer(
         request = _as_guest(body.request(), bridged)
         host.note(served := replace(served, question=request.messages[-1].content[:_SHOWN_CHARACTERS]))
         model = _model(host, bridged)
+        sampling = body.sampling(sampling_defaults.recommended(model, request.thinking_switch))
+        request = replace(request, sampling=sampling, rewinds=not body.stream)
         if isinstance(body, chat_completions.ChatCompletionsBody) and body.recall:
             request = with_recall(host.engine, request)
         writer = body.writer(model.model, 0 if request.rotates else _prompt_tokens(host, request, bridged))
         if body.stream:
             yield writer
         with closing(_events(host, request, served, bridged)) as events:
-            for number, event in enumerate(events):
+            for number, event in enumerate(events if body.stream else kept(events)):
                 written = list(writer.of(event))
                 if body.stream and (written or not number):
                     yield written

@@ -7,13 +7,13 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from cutaway_engine import Engine, Event, Loaded, Request, Token
+from cutaway_engine import Engine, Event, Loaded, Request, Sampling, Stats, Token
 
-from .. import catalogue
+from .. import catalogue, sampling_defaults
 from ..answering import grounding
 from ..answering.budget import Budget
 from ..answering.changes import Changed
@@ -27,7 +27,7 @@ from ..documents.readers import reading
 from ..documents.readers.pictures import open_picture
 from ..errors import AppError
 from ..preferences import Preferences
-from ..settings import ChatSettings, Effort, parse_bias
+from ..settings import DEFAULT_PRESET, ChatSettings, Effort, built_in_presets, parse_bias
 from ..text import textfile, wording
 from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import finish, follow, progress_bar, report_problems, warn, with_progress
@@ -58,6 +58,13 @@ def _cannot_see(engine: Engine, model: Loaded) -> str:
     return f"{model.model} cannot see pictures. Use --model {seeing}, or --file for the text in the picture."
 
 
+def _sampling(recommended: Sampling | None, given: dict[str, Any]) -> Sampling:
+    """Greedy takes none of the publisher's values, whose penalties would change the likeliest token."""
+    if recommended is None or given.get("temperature") == 0:
+        return replace(built_in_presets()[DEFAULT_PRESET], **given)
+    return replace(recommended, **given)
+
+
 def _engine_events(turn: Turn) -> Iterator[Event]:
     """What the turn does before the model writes is shown as progress."""
     events = turn.events()
@@ -78,6 +85,8 @@ def _stream(turn: Turn, quietly: bool) -> None:
             print(event.text, end="", flush=True)
     if not quietly:
         print(flush=True)
+        if turn.reply.reasoning[-1:] not in ("", "\n") and not sys.stdout.isatty():
+            print(file=sys.stderr)  # or what is said next would join the thought's last line
 
 
 def _result(chat: Chat, reply: Node) -> dict[str, object]:
@@ -94,6 +103,15 @@ def _result(chat: Chat, reply: Node) -> dict[str, object]:
     }
 
 
+def _cut_short(stats: Stats) -> Iterator[str]:
+    if stats.thought_cut == "loop":
+        yield "Thinking was cut short, because it kept repeating itself."
+    elif stats.thought_cut:
+        yield "Thinking was cut short at its budget; --thinking-budget and --max-tokens raise it."
+    if stats.ended_in_loop:
+        yield "The reply was ended, because it kept repeating itself; --no-escape-loops lets it go on."
+
+
 def _report(chat: Chat, reply: Node, *, with_figures: bool) -> None:
     sources = chat.given(reply)
     for source in citations.cited(reply.content, sources):
@@ -102,6 +120,9 @@ def _report(chat: Chat, reply: Node, *, with_figures: bool) -> None:
         warn(coverage)
     if citations.seen_in_part(sources):
         warn("--whole reads all of it.")
+    if reply.info.stats:
+        for line in _cut_short(reply.info.stats):
+            warn(line)
     if reply.status == "length":
         warn(f"The reply reached its limit of {chat.settings.max_tokens:,} tokens; --max-tokens raises it.")
     if with_figures and (stats := reply.info.stats):
@@ -120,10 +141,10 @@ def ask(
     ] = None,
     whole: Annotated[bool, Option("--whole", help="Read all of each file, in parts if it must.")] = False,
     max_tokens: int = 4096,
-    temperature: Annotated[float | None, Option(help="0 is greedy. Default: 0.7.")] = None,
-    top_k: Annotated[int | None, Option(help="0 is off. Default: 40.")] = None,
-    top_p: Annotated[float | None, Option(help="1 is off. Default: 0.9.")] = None,
-    min_p: Annotated[float | None, Option(help="0 is off. Default: 0.05.")] = None,
+    temperature: Annotated[float | None, Option(help="0 is greedy. Default: the publisher's, or 0.7.")] = None,
+    top_k: Annotated[int | None, Option(help="0 is off. Default: the publisher's, or 40.")] = None,
+    top_p: Annotated[float | None, Option(help="1 is off. Default: the publisher's, or 0.9.")] = None,
+    min_p: Annotated[float | None, Option(help="0 is off. Default: the publisher's, or 0.05.")] = None,
     repetition_penalty: float | None = None,
     presence_penalty: float | None = None,
     frequency_penalty: float | None = None,
@@ -134,6 +155,10 @@ def ask(
     reasoning_effort: Annotated[
         Effort | None, Option(help="For models that take one; each gets its nearest.")
     ] = None,
+    thinking_budget: Annotated[
+        int | None, Option(help="The most tokens to think for. Default: two thirds of --max-tokens.")
+    ] = None,
+    escape_loops: Annotated[bool, Option(help="Steer a reply that repeats itself another way.")] = True,
     stats: Annotated[bool, Option("--stats", help="Print the reply's figures on stderr.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -144,7 +169,7 @@ def ask(
         raise AppError('There is nothing to ask. Give a prompt, as in: cutaway ask "Why is the sky blue?"')
     if whole and not (file or collection):
         raise AppError("--whole reads files to their end. Name one with --file, or a collection with --collection.")
-    given = {
+    controls = {
         "temperature": temperature,
         "top_k": top_k,
         "top_p": top_p,
@@ -155,11 +180,13 @@ def ask(
         "logit_bias": parse_bias(logit_bias),
         "seed": seed,
     }
-    settings = ChatSettings(system_prompt=system, tools=False)
-    sampling = replace(settings.sampling, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
-    settings = replace(
-        settings,
-        sampling=sampling,
+    given = {name: value for name, value in controls.items() if value is not None}
+    settings = ChatSettings(
+        system_prompt=system,
+        tools=False,
+        sampling=_sampling(None, given),
+        thinking_budget=thinking_budget,
+        escape_loops=escape_loops,
         max_tokens=max_tokens,
         thinking=think,
         reasoning_effort=reasoning_effort,
@@ -181,6 +208,8 @@ def ask(
         if file:
             attach(services, chat, file)
         model = finish(engine.load(flags.options()))
+        recommended = sampling_defaults.recommended(model, request.thinking_switch)
+        chat.settings = settings = replace(settings, sampling=_sampling(recommended, given))
         if image and not model.sees:
             raise AppError(_cannot_see(engine, model))
         if not whole:
@@ -188,7 +217,10 @@ def ask(
         if not model.has_template:
             warn("This is a base model, with no chat template: it completes your text.")
         with closing(Store(None)) as store:
-            _stream(Turn(services, store, chat, reply, model.model, settings, whole=whole, adjust=adjust), as_json)
+            turn = Turn(
+                services, store, chat, reply, model.model, settings, whole=whole, rewinds=as_json, adjust=adjust
+            )
+            _stream(turn, as_json)
         if as_json:
             print(json.dumps(_result(chat, reply)))
         _report(chat, reply, with_figures=stats)

@@ -12,6 +12,7 @@ from cutaway_engine import Engine, RequestError, Token
 from ..answering.recall.for_requests import with_recall
 from ..errors import explain
 from ..protocols import chat_completions
+from ..protocols.rewinds import kept
 from ..text import textfile
 from .options import EngineFlags, takes_engine_flags
 
@@ -28,7 +29,7 @@ def _answer(engine: Engine, model: str, line: str) -> dict[str, Any]:
     asked = chat_completions.read(body)
     request = replace(asked.request(), rotates=True)
     job = engine.generate(with_recall(engine, request) if asked.recall else request)
-    tokens = [event for event in job if isinstance(event, Token)]
+    tokens = [event for event in kept(job) if isinstance(event, Token)]
     return chat_completions.completion(model, job.result(), tokens)
 
 

@@ -28,7 +28,6 @@ class BlockWriter(Writer):
 
     def __init__(self) -> None:
         self.blocks: list[ContentBlock] = []
-        self.reasoning_tokens = 0
         self.finished = Finished(reason="cancelled", text="", reasoning="", stats=Stats())
         self._blank = ""  # white space alone, as between two calls, makes no block
 
@@ -66,7 +65,6 @@ class BlockWriter(Writer):
 
     def of(self, event: Event) -> Iterator[Json]:
         if isinstance(event, Token):
-            self.reasoning_tokens += bool(event.reasoning)
             yield from self._add("reasoning", event.reasoning)
             yield from self._add("text", event.text)
             for part in event.calls:

@@ -31,7 +31,7 @@ class CompletionsBody(ReplyBody):
     logprobs: StrictInt | None = None
     stream_options: StreamOptions = StreamOptions()
 
-    def request(self) -> Request:
+    def _request(self) -> Request:
         if self.echo and self.logprobs is not None:
             raise RequestError("The prompt's own logprobs are not given. Leave out echo, or logprobs.")
         return Request(
@@ -39,7 +39,6 @@ class CompletionsBody(ReplyBody):
             raw=True,
             suffix=self.suffix or None,
             rotates=False,
-            sampling=self.sampling(),
             max_tokens=self.max_tokens,
             n=self.n,
             stop=self.stop,

@@ -3,10 +3,10 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, StrictBool, StrictFloat, StrictInt
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictFloat, StrictInt
 
 from cutaway_engine import Event, Request, RequestError, Sampling
 
@@ -19,6 +19,7 @@ Json = dict[str, Any]
 Kind = TypeVar("Kind")
 # Other servers' clients send -1 and "" for what is off.
 Limit = Annotated[StrictInt, AfterValidator(lambda count: NO_LIMIT if count == -1 else count)]
+Budget = Annotated[StrictInt, Field(ge=0)]
 Stops = Annotated[
     tuple[str, ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
@@ -96,6 +97,13 @@ class StreamOptions(JsonRecord):
     include_usage: Truthy = False
 
 
+class Thinking(JsonRecord):
+    """Anthropic's way to switch thinking on, and to give it a budget."""
+
+    type: str = "disabled"
+    budget_tokens: Budget | None = None
+
+
 class ReplyBody(JsonRecord):
     """A request for a reply, in any format. The ranges of its numbers are the engine's to check."""
 
@@ -109,12 +117,26 @@ class ReplyBody(JsonRecord):
     frequency_penalty: StrictFloat | None = None
     logit_bias: dict[int, StrictFloat] | None = None
     seed: StrictInt | None = None
+    thinking_budget: Budget | None = None
+    escape_loops: StrictBool = False
 
-    def sampling(self) -> Sampling:
-        return Sampling(**self.model_dump(include={field.name for field in fields(Sampling)}, exclude_none=True))
+    def _controls(self) -> Json:
+        return self.model_dump(include={field.name for field in fields(Sampling)}, exclude_none=True)
+
+    def sampling(self, recommended: Sampling | None = None) -> Sampling:
+        """`recommended` stands only if no control is named: a client that names one expects the rest to be off."""
+        named = self._controls()
+        if recommended and named.keys() <= {"seed", "logit_bias"}:
+            return replace(recommended, **named)
+        return Sampling(**named)
+
+    def request(self) -> Request:
+        request = replace(self._request(), sampling=self.sampling(), escape_loops=self.escape_loops)
+        return request if self.thinking_budget is None else replace(request, thinking_budget=self.thinking_budget)
 
     @abstractmethod
-    def request(self) -> Request: ...
+    def _request(self) -> Request:
+        """With the fields that are this format's own."""
 
     @abstractmethod
     def writer(self, model: str, prompt_tokens: int) -> Writer:

@@ -108,7 +108,7 @@ class Template:
         """What is not set is left to the template's own default."""
         effort = request.reasoning_effort
         variables = {
-            "enable_thinking": False if request.is_constrained or effort == "none" else request.thinking,
+            "enable_thinking": request.thinking_switch,
             "reasoning_effort": self.habits.nearest_effort(effort) if effort else None,
             "tools": list(map(self._entries.tool, request.tools))
             if request.tools and self.habits.has_tools

@@ -2,46 +2,14 @@
 
 from dataclasses import replace
 
-import mlx.core as mx
 import numpy as np
 import pytest
 
 import tiny
+from circling import BEFORE, CIRCLE, ROUND, WAY_OUT
 from cutaway_engine import Message, Rewind, Sampling, ThoughtCut, Token
-from cutaway_engine.generation.sampling import Sampler
 from cutaway_engine.generation.steering import MOST_TRIES
-from support import alone, on_engine, request, together
-
-ROUND = "I am at an old inn by a sea of my own. It is up to me to go on or to be so. "
-CIRCLE = "Well. " + ROUND * 20
-BEFORE = "Well. " + ROUND
-WAY_OUT = "Zed left."
-
-
-@pytest.fixture
-def lead(monkeypatch):
-    """The model prefers a text, and takes the way out only where that is barred. A stubborn one never does."""
-    choose = Sampler.choose
-
-    def lead(engine, text=CIRCLE, *, stubborn=False):
-        vocabulary = on_engine(engine, lambda loaded: loaded.model.vocabulary)
-        usual, other = (vocabulary.encode(each) + [min(vocabulary.end_tokens)] * 40 for each in (text, WAY_OUT))
-
-        def leading(sampler, logits, written, unread=None, draft=None):
-            known = [*written, *([] if unread is None else unread.tolist())]
-            wishes = np.zeros(logits.shape, np.float32)
-            for row, wish in enumerate(wishes):
-                so_far = [*known, *([] if draft is None else mx.array(draft).tolist()[:row])]
-                if other[0] in so_far:
-                    wish[other[len(so_far) - so_far.index(other[0])]] = 100
-                else:
-                    wish[other[0]] = 50
-                    wish[usual[len(so_far)]] = 1e6 if stubborn else 100
-            return choose(sampler, mx.array(wishes), written, unread, draft)
-
-        monkeypatch.setattr(Sampler, "choose", leading)
-
-    return lead
+from support import alone, request, together
 
 
 def asking(**options):

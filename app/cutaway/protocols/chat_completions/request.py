@@ -10,7 +10,7 @@ from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
 from ...records import JsonRecord, Truthy
 from .. import pictures
-from ..wire import Limit, ReplyBody, Stops, StreamOptions, Writer, only_tool, read_body
+from ..wire import Limit, ReplyBody, Stops, StreamOptions, Thinking, Writer, only_tool, read_body
 from .response import Chunks
 
 _Label = Annotated[str, BeforeValidator(str)]  # clients send numbers for ids too
@@ -141,8 +141,11 @@ class _TemplateVariables(JsonRecord):
     reasoning_effort: str | None = None
 
 
-def _switch(given: Any) -> bool:
-    return given.get("type") != "disabled" if isinstance(given, dict) else bool(given)
+def _switch(given: Any) -> dict[str, Any]:
+    """True, false or Anthropic's object, as that object."""
+    if isinstance(given, dict):
+        return given | {"type": "disabled" if given.get("type") == "disabled" else "enabled"}
+    return {"type": "enabled" if given else "disabled"}
 
 
 class ChatCompletionsBody(ReplyBody):
@@ -155,7 +158,7 @@ class ChatCompletionsBody(ReplyBody):
     max_completion_tokens: Limit | None = None
     window: StrictInt | None = None
     stop: Stops = ()
-    thinking: Annotated[bool, BeforeValidator(_switch)] | None = None
+    thinking: Annotated[Thinking, BeforeValidator(_switch)] | None = None
     reasoning_effort: str | None = None
     chat_template_kwargs: _TemplateVariables = _TemplateVariables()
     continue_final_message: Truthy = False
@@ -179,7 +182,7 @@ class ChatCompletionsBody(ReplyBody):
             return self.truncation == "auto"
         return self.window is not None or self.recall or any(entry.pinned for entry in self.messages)
 
-    def request(self) -> Request:
+    def _request(self) -> Request:
         if self.functions:
             raise RequestError("functions is the old form of tools. Send tools instead.")
         limits = self.model_dump(include={"max_tokens", "n", "window", "top_logprobs"}, exclude_none=True)
@@ -190,9 +193,9 @@ class ChatCompletionsBody(ReplyBody):
         variables = self.chat_template_kwargs
         return Request(
             messages=tuple(entry.message() for entry in self.messages),
-            sampling=self.sampling(),
             stop=self.stop,
-            thinking=variables.enable_thinking if self.thinking is None else self.thinking,
+            thinking=self.thinking.type != "disabled" if self.thinking else variables.enable_thinking,
+            thinking_budget=self.thinking.budget_tokens if self.thinking else None,
             reasoning_effort=self.reasoning_effort or variables.reasoning_effort,
             resume=self.continue_final_message,
             schema=self.response_format.required_schema(),

@@ -12,7 +12,7 @@ from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 from ...records import JsonRecord, Truthy
 from .. import pictures
 from ..blocks import gathered
-from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Stops, Writer, function_tool, only_tool, read_body
+from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Stops, Thinking, Writer, function_tool, only_tool, read_body
 from .response import MessageWriter
 
 # Claude Code's, which changes with every request, and would defeat the cache.
@@ -117,12 +117,6 @@ class _Choice(JsonRecord):
     name: str = ""
 
 
-class _Thinking(JsonRecord):
-    """Its budget is not kept to."""
-
-    type: str = "disabled"
-
-
 class _AnthropicFormat(JsonRecord):
     """What a reply is held to."""
 
@@ -143,7 +137,7 @@ class MessagesBody(ReplyBody):
     system: _Content = ()
     max_tokens: Limit = NO_LIMIT
     stop_sequences: Stops = ()
-    thinking: _Thinking = _Thinking()
+    thinking: Thinking = Thinking()
     tools: tuple[_AnthropicTool, ...] = ()
     tool_choice: _Choice = _Choice()
     output_config: _Output = _Output()
@@ -159,15 +153,15 @@ class MessagesBody(ReplyBody):
             return only_tool(tools, self.tool_choice.name)
         return () if self.tool_choice.type == "none" else tuple(tools)
 
-    def request(self) -> Request:
+    def _request(self) -> Request:
         system = _BILLING_LINE.sub("", _text(self.system))
         parts = [part for message in self.messages for part in message.parts()]
         return Request(
             messages=gathered([Message("system", system), *parts] if system else parts),
-            sampling=self.sampling(),
             max_tokens=self.max_tokens,
             stop=self.stop_sequences,
             thinking=self.thinking.type != "disabled",
+            thinking_budget=self.thinking.budget_tokens,
             reasoning_effort=self.output_config.effort,
             resume=bool(parts) and parts[-1].role == "assistant",
             schema=self.output_config.format.value or self.output_format.value,

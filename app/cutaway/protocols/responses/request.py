@@ -161,13 +161,12 @@ class ResponsesBody(ReplyBody):
             return only_tool(tools, self.tool_choice.name)
         return () if self.tool_choice == "none" else tools
 
-    def request(self) -> Request:
+    def _request(self) -> Request:
         if self.previous_response_id or self.conversation or self.prompt or self.background:
             raise RequestError(NOT_STORED)
         parts = [part for item in self.input for part in item.parts()]
         return Request(
             messages=gathered([Message("system", self.instructions), *parts] if self.instructions else parts),
-            sampling=self.sampling(),
             max_tokens=self.max_output_tokens,
             reasoning_effort=self.reasoning.effort,
             schema=None if self.text.format.type == "text" else self.text.format.value,

@@ -154,7 +154,7 @@ class ResponseWriter(BlockWriter):
                 "input_tokens": stats.prompt_tokens,
                 "input_tokens_details": {"cached_tokens": stats.reused_tokens, "cache_write_tokens": 0},
                 "output_tokens": stats.completion_tokens,
-                "output_tokens_details": {"reasoning_tokens": self.reasoning_tokens},
+                "output_tokens_details": {"reasoning_tokens": stats.reasoning_tokens},
                 "total_tokens": stats.prompt_tokens + stats.completion_tokens,
             },
         }
