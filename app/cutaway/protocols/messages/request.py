@@ -110,7 +110,7 @@ class _AnthropicTool(JsonRecord):
     input_schema: Json | None = None
 
 
-class _Choice(JsonRecord):
+class _AnthropicChoice(JsonRecord):
     """Whether a tool must be called, and which."""
 
     type: Literal["auto", "any", "tool", "none"] = "auto"
@@ -139,7 +139,7 @@ class MessagesBody(ReplyBody):
     stop_sequences: Stops = ()
     thinking: Thinking = Thinking()
     tools: tuple[_AnthropicTool, ...] = ()
-    tool_choice: _Choice = _Choice()
+    tool_choice: _AnthropicChoice = _AnthropicChoice()
     output_config: _Output = _Output()
     output_format: _AnthropicFormat = _AnthropicFormat()  # its earlier place
 
