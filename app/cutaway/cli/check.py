@@ -92,7 +92,10 @@ def check(
 ) -> None:
     """Answer, then ask again, and say how consistent the answers are. Consistent is not the same as true."""
     chat = Chat(
-        settings=ChatSettings(sampling=Sampling(temperature=0), max_tokens=max_tokens, tools=False), private=True
+        settings=ChatSettings(
+            sampling=Sampling(temperature=0), max_tokens=max_tokens, tools=False, escape_loops=False
+        ),
+        private=True,
     )
     with flags.idle_engine() as engine, closing(Services(engine, Preferences.load(), warn)) as services:
         if file:
