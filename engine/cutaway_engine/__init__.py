@@ -61,7 +61,7 @@ from .events import (
 )
 from .jobs.job import Job
 from .jobs.steps import interruptible
-from .lesson import Example, Lesson
+from .lesson import FEWEST_EXAMPLES, Example, Lesson
 from .models.installed import Installed, Library, model_id
 from .net import HangUp, connect, connect_async, use_hub_token, watch_network
 from .picture import Picture, read_picture
@@ -70,6 +70,7 @@ from .text.tool_calls import read_call
 from .units import format_bytes
 
 __all__ = [
+    "FEWEST_EXAMPLES",
     "MIN_WINDOW",
     "Benchmark",
     "CacheSize",

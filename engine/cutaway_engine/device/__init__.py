@@ -121,6 +121,15 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or bool(re.search(pattern, str(error), re.IGNORECASE))
 
 
+def long_work_environment() -> dict[str, str]:
+    """For a process that keeps the GPU busy for seconds at a time, which macOS ends while the display is on."""
+    return {"AGX_RELAX_CDM_CTXSTORE_TIMEOUT": "1"} if _MAC else {}
+
+
+def is_ended_by_macos(error: Exception) -> bool:
+    return bool(re.search(r"Impacting ?Interactivity|GPU Timeout", str(error)))
+
+
 def under_memory_pressure() -> bool:
     memory = psutil.virtual_memory()
     return memory.available < memory.total // 10

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ..errors import RequestError
 from ..lesson import Example
@@ -11,6 +12,7 @@ from ..text.vocabulary import Vocabulary
 
 BATCH = 4  # examples
 _BATCH_TOKENS = 2048  # long examples go in smaller batches
+_TEXT_PROMPT = 32  # tokens of a text, from which the model goes on when it is compared
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +61,24 @@ class ExampleEncoder:
         token = end[1] if end else self._vocabulary.tokenizer.eos_token_id
         return [] if token is None else [token]
 
+    def _encode_text(self, example: Example) -> Encoded:
+        """Whole, with no template. Control tokens count as such, since people write a template out in their texts."""
+        vocabulary = self._vocabulary
+        text = example.request.messages[0].content.removeprefix(vocabulary.start_text)
+        cuts = [0, *(place for found in vocabulary.control.finditer(text) for place in found.span()), len(text)]
+        pieces = [text[start:end] for start, end in pairwise(cuts)]
+        pieces[::2] = map(vocabulary.escape, pieces[::2])
+        ids = vocabulary.encode(vocabulary.start_text + "".join(pieces), first=True)
+        is_ended = pieces[1:] and not pieces[-1].strip() and self._end_in(pieces[-2])
+        if not is_ended and vocabulary.tokenizer.eos_token_id is not None:
+            ids.append(vocabulary.tokenizer.eos_token_id)
+        if len(ids) < 2:
+            raise RequestError(f"{example.label}: The text is too short to learn from. Leave it out.")
+        return Encoded(example, ids, list(range(1, len(ids))), min(len(ids) // 2, _TEXT_PROMPT))
+
     def encode(self, example: Example) -> Encoded:
+        if example.request.raw:
+            return self._encode_text(example)
         *messages, reply = example.request.messages
         request = replace(example.request, thinking=bool(reply.reasoning))
         try:
@@ -70,7 +89,7 @@ class ExampleEncoder:
         header = texts.pop(len(messages))
         parts: list[tuple[str, bool]] = []
         for index, text in texts.items():
-            is_learnt = example.learns_all and index >= 0 and messages[index].role == "assistant"
+            is_learnt = index in example.learnt
             parts += self._parts_of_reply(text, messages[index].content, header) if is_learnt else [(text, False)]
         parts += [(header, False), (self._template.unfinished_reply(header, reply).removeprefix(header), True)]
         ids: list[int] = []
@@ -94,3 +113,7 @@ def in_batches(examples: Sequence[Encoded]) -> list[list[Encoded]]:
 
 def size_of(batch: Sequence[Encoded]) -> int:
     return len(batch) * len(batch[-1].ids)
+
+
+def learnt_in(batch: Sequence[Encoded]) -> int:
+    return sum(len(entry.learnt) for entry in batch)

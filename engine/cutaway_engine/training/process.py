@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from .. import device
 from ..errors import EngineError
 from ..events import Event, Prepared
 from ..jobs.job import Job
@@ -52,7 +53,11 @@ def run(lesson: Lesson, preparing: Steps, job: Job[Any], *, only_forecast: bool)
         return
     # In a session of its own, so that Ctrl-C reaches it as a stop, which saves.
     child = subprocess.Popen(
-        [sys.executable, *ARGUMENTS], stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        [sys.executable, *ARGUMENTS],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        env=device.long_work_environment() | dict(os.environ),
     )
     assert child.stdin and child.stdout
     try:
@@ -67,15 +72,21 @@ def run(lesson: Lesson, preparing: Steps, job: Job[Any], *, only_forecast: bool)
 
 
 def _teach(lesson: Lesson, folder: Path, only_forecast: bool, stopped: threading.Event) -> Iterator[Event]:
-    from ..device import detect_device
-
-    detect_device()
+    device.detect_device()
     from .trainer import Trainer
 
-    trainer = Trainer(lesson, folder)
-    yield trainer.forecast()
-    if not only_forecast:
-        yield from trainer.train(stopped.is_set)
+    try:
+        trainer = Trainer(lesson, folder)
+        yield trainer.forecast()
+        if not only_forecast:
+            yield from trainer.train(stopped.is_set)
+    except RuntimeError as error:
+        if not device.is_ended_by_macos(error):
+            raise
+        raise EngineError(
+            "macOS ended the training, because it kept the GPU from drawing the screen. Let the display sleep while "
+            "it trains, or use shorter examples. Starting again goes on from the last checkpoint."
+        ) from None
 
 
 def main() -> None:

@@ -23,19 +23,19 @@ from ..events import Comparison, Trained, TrainingForecast, TrainingStep
 from ..lesson import Lesson
 from ..models import load, quantize
 from ..models.forward import weight_bytes
-from ..models.mlx_lm_compat import loading, patches
+from ..models.mlx_lm_compat import hooks, loading, patches
 from ..text.prompt import Template
 from ..text.reader import ReplyReader
 from ..units import format_bytes
-from .batches import Encoded, ExampleEncoder, in_batches, size_of
+from .batches import Encoded, ExampleEncoder, in_batches, learnt_in, size_of
 from .checkpoints import BEST, Checkpoints
+from .trials import FIRST_LENGTH, longest_fitting
 
 LAYERS = 16  # the last ones. These and the next are mlx-lm's defaults
 LORA = {"rank": 8, "scale": 20.0, "dropout": 0.0}
 LEARNING_RATE = 1e-4
 _EVALUATIONS = 20  # in a lesson, at most
 _LEAST_STEPS_BETWEEN = 10
-_FIRST_TRIAL = 256  # tokens
 _COMPARED_TOKENS = 80
 
 Batch = Sequence[Encoded]
@@ -56,6 +56,7 @@ class Trainer:
         self._add_adapter()
         self._last_rows = patches.install_last_rows(self._module)
         self._optimiser = Adam(LEARNING_RATE)
+        self._longest_whole: dict[int, int] = {}  # by its rows, the longest batch that the forecast found to fit
         state, self._record = self._checkpoints.latest()
         if state:
             self._restore(state)
@@ -107,15 +108,28 @@ class Trainer:
         losses: mx.array = nn.losses.cross_entropy(logits.astype(mx.float32), targets)
         return losses
 
-    def _gradients(self, batch: Batch) -> tuple[mx.array, Any]:
+    def _parts(self, batch: Batch) -> list[Batch]:
+        """A batch that does not fit in memory goes an example at a time."""
+        fits = len(batch[-1].ids) <= self._longest_whole.get(len(batch), math.inf)
+        return [batch] if fits else [[entry] for entry in batch]
+
+    def _gradients(self, parts: Sequence[Batch]) -> tuple[mx.array, Any]:
+        """The mean loss of a batch and its gradients, which are the same however it is divided."""
         self._module.train()
-        found: tuple[mx.array, Any] = nn.value_and_grad(self._module, lambda: self._losses(batch).mean())()
-        return found
+        learnt = sum(map(learnt_in, parts))
+        share_of = nn.value_and_grad(self._module, lambda part: self._losses(part).sum() / learnt)
+        total: Any = None
+        for part in parts:
+            with hooks.fused_recurrence():
+                share = share_of(part)
+            total = share if total is None else tree_map(mx.add, total, share)
+            mx.eval(total)
+        return total[0], total[1]
 
     def _held_out_loss(self) -> float:
         self._module.eval()
-        total = sum(float(self._losses(batch).sum()) for batch in self._held_out)
-        return total / sum(len(entry.learnt) for batch in self._held_out for entry in batch)
+        total = sum(float(self._losses(part).sum()) for batch in self._held_out for part in self._parts(batch))
+        return total / sum(map(learnt_in, self._held_out))
 
     def _batch_at(self, step: int) -> Batch:
         """Each pass over the examples has its own order, which a resumed lesson finds again."""
@@ -131,40 +145,61 @@ class Trainer:
 
     # Forecasting
 
-    def _trial(self, batch: Batch) -> tuple[int, float]:
-        """The peak of memory and the seconds of a step that changes nothing."""
+    def _trial_peak(self, batches: Sequence[Batch], length: int) -> int:
+        """The memory of a step as large as any of these batches, which have as many rows each, cut to `length`."""
+        rows = len(batches[0])
+        longest = max((batch[-1] for batch in batches), key=lambda entry: len(entry.ids))
+        learnt = math.ceil(max(map(learnt_in, batches)) / rows)
+        row = replace(longest, ids=longest.ids[:length], learnt=list(range(1, length))[-learnt:])
         mx.reset_peak_memory()
-        started = time.perf_counter()
-        mx.eval(self._gradients(batch))
-        return mx.get_peak_memory(), time.perf_counter() - started
+        self._gradients([[row] * rows])
+        return mx.get_peak_memory()
 
-    def _work_up_to(self, longest: Encoded) -> None:
-        """Try ever longer parts of an example, and refuse before the one that would not fit."""
+    def _fit_in_memory(self) -> int:
+        """Refuse examples that do not fit, and note the batches that must be divided. Gives the peak of a step."""
+        batches: list[Batch] = [*self._trained, *self._held_out]
+        copies = 1 if self._record.losses else 3  # a sum of gradients, and the optimiser's two if they are to come
+        reserved = copies * sum(array.nbytes for array in self._weights().values())
         resting = mx.get_active_memory()
-        spare = device.detect_device().memory_bytes - resting
-        length = _FIRST_TRIAL
-        while length < len(longest.ids):
-            learnt = list(range(1, 1 + max(len(longest.learnt) * (length - 1) // len(longest.ids), 1)))
-            peak, _ = self._trial([replace(longest, ids=longest.ids[:length], learnt=learnt)])
-            fitting = int(length * math.sqrt(spare / max(peak - resting, 1)))  # attention grows with the square
-            length *= 2
-            if fitting < length:
-                self._refuse_longer_than(fitting, "this machine's memory can train on")
+        memory = device.detect_device().memory_bytes
+        spare = memory - resting - reserved
+        costs: list[int] = []
+
+        def fitting(alike: Sequence[Batch]) -> int:
+            def cost(length: int) -> int:
+                costs.append(self._trial_peak(alike, length) - resting)
+                return costs[-1]
+
+            return longest_fitting(cost, max(len(batch[-1].ids) for batch in alike), spare)
+
+        if spare <= 0 or not (longest := fitting([[entry] for batch in batches for entry in batch])):
+            raise ModelTooLargeError(
+                f"Training on even {FIRST_LENGTH} tokens needs more than the {format_bytes(memory)} "
+                "that this machine can give. Choose a smaller model."
+            )
+        self._refuse_longer_than(longest, "this machine's memory can train on")
+        for rows in sorted({len(batch) for batch in batches} - {1}):
+            can_start = rows * costs[0] <= spare
+            self._longest_whole[rows] = (
+                fitting([batch for batch in batches if len(batch) == rows]) if can_start else 0
+            )
+        return resting + reserved + max(cost for cost in costs if cost <= spare)
 
     def forecast(self) -> TrainingForecast:
-        largest = max(self._trained, key=size_of)
-        self._work_up_to(self._trained[-1][-1])
-        peak, _ = self._trial(largest)
+        peak = self._fit_in_memory()
         usual = sorted(self._trained, key=size_of)[len(self._trained) // 2]
-        training = self._trial(usual)[1] / size_of(usual)
         started = time.perf_counter()
-        mx.eval(self._losses(usual))
+        self._gradients(self._parts(usual))
+        training = (time.perf_counter() - started) / size_of(usual)
+        self._module.eval()
+        started = time.perf_counter()
+        for part in self._parts(usual):
+            mx.eval(self._losses(part))
         evaluation = (time.perf_counter() - started) / size_of(usual) * sum(map(size_of, self._held_out))
         steps = self._steps_left()
         evaluations = sum(map(self._is_evaluated, steps)) + (not self._record.held_out)
-        moments = 0 if self._record.losses else 2 * sum(array.nbytes for array in self._weights().values())
         return TrainingForecast(
-            memory_bytes=peak + moments,
+            memory_bytes=peak,
             seconds=training * sum(size_of(self._batch_at(step)) for step in steps) + evaluations * evaluation,
             steps_done=len(self._record.losses),
         )
@@ -188,7 +223,7 @@ class Trainer:
         return loss
 
     def _step(self, batch: Batch) -> float:
-        loss, gradients = self._gradients(batch)
+        loss, gradients = self._gradients(self._parts(batch))
         self._optimiser.update(self._module, gradients)
         mx.eval(loss, self._module.trainable_parameters(), self._optimiser.state)
         if not math.isfinite(float(loss)):
@@ -236,6 +271,10 @@ class Trainer:
 
     # Comparing
 
+    def _question(self, entry: Encoded) -> str:
+        request = entry.example.request
+        return self._vocabulary.decode(entry.ids[: entry.prompt]) if request.raw else request.messages[-2].content
+
     def _answer(self, entry: Encoded) -> str:
         prompt = entry.ids[: entry.prompt]
         reader = ReplyReader(self._vocabulary, self._template, entry.example.request, prompt[-8:], False)
@@ -249,7 +288,7 @@ class Trainer:
         afters = [self._answer(entry) for entry in asked if not stopped()]
         self._module.update(tree_map(mx.zeros_like, self._module.trainable_parameters()))
         return tuple(
-            Comparison(question=entry.example.request.messages[-2].content, before=self._answer(entry), after=after)
+            Comparison(question=self._question(entry), before=self._answer(entry), after=after)
             for entry, after in zip(asked, afters, strict=False)
             if not stopped()
         )

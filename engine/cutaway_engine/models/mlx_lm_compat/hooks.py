@@ -3,12 +3,15 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
+from mlx_lm.models import gated_delta
 from mlx_lm.models.switch_layers import SwitchGLU, SwitchMLP
 
+RECURRENT_CHUNK = 32  # tokens
 Listener = Callable[..., None]
 patching = threading.RLock()  # held while a function of MLX or mlx-lm is being replaced
 
@@ -123,3 +126,25 @@ def watching_layers(blocks: Sequence[Any], *, enter: Listener, attend: Listener,
         for hook in hooks:
             stack.enter_context(_listening(*hook))
         yield
+
+
+def _recur_in_chunks(_: object, *arguments: Any) -> tuple[mx.array, mx.array]:
+    # queries, keys, values, decays and rates are each [batch, tokens, ...]
+    queries, keys, values, decays, rates, state, mask = arguments
+    inputs = (queries, keys, values, decays.astype(mx.float32), rates.astype(mx.float32))
+    outputs = []
+    for start in range(0, queries.shape[1], RECURRENT_CHUNK):
+        chunk = slice(start, start + RECURRENT_CHUNK)
+        update = partial(mx.fast.gated_delta_update, mask=None if mask is None else mask[:, chunk])
+        output, state = mx.checkpoint(update)(*(part[:, chunk] for part in inputs), state)
+        outputs.append(output)
+    return mx.concatenate(outputs, axis=1).astype(queries.dtype), state
+
+
+def fused_recurrence() -> AbstractContextManager[None]:
+    """For gradients. mlx-lm's own loop keeps a recurrent layer's state at every token, which is megabytes each.
+
+    So does the backward pass of MLX's fused one, on a CPU and on Apple chips before the M5.
+    Given a chunk at a time, it keeps one state for each chunk, and computes the others again.
+    """
+    return _wrapping(gated_delta, "gated_delta_ops", _recur_in_chunks)
