@@ -11,7 +11,7 @@ from pathlib import Path
 
 import habit
 from cutaway.storage import paths
-from cutaway.teaching import examples
+from cutaway.teaching import files
 from cutaway_engine import Engine, Lesson, Message, ModelOptions, Request, Sampling, TrainingForecast
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,7 +40,7 @@ lora.train_model(args, model, *load_dataset(args, tokenizer)[:2], Report())
 """
 
 with tempfile.TemporaryDirectory() as home, Engine(paths.models_dir()) as engine:
-    found = examples.from_file(habit.write(Path(home, "train.jsonl")))
+    found = files.read(habit.write(Path(home, "train.jsonl")))
     lesson = Lesson(options=ModelOptions(model=SMOL), examples=tuple(found), output=Path(home, "ours"), steps=40)
     for event in (job := engine.train(lesson)):
         if isinstance(event, TrainingForecast):

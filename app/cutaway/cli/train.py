@@ -13,7 +13,7 @@ from cutaway_engine import Example, Job, Lesson, Trained, TrainingForecast, Trai
 from ..chats.store import Store
 from ..errors import AppError
 from ..storage import paths
-from ..teaching import examples
+from ..teaching import examples, files
 from ..teaching.adapters import STILL_TAUGHT
 from ..text import wording
 from .options import AsJson, EngineFlags, takes_engine_flags
@@ -24,9 +24,9 @@ _COMPARED = 3
 
 def _examples(data: Path | None, folder: str | None, good: bool) -> list[Example]:
     if (data is not None) + (folder is not None) + good != 1:
-        raise AppError("Give one source of examples: a JSON Lines file, --folder NAME or --good.")
+        raise AppError("Give one source of examples: a file, --folder NAME or --good.")
     if data:
-        return examples.from_file(data)
+        return files.read(data)
     warn(STILL_TAUGHT)
     with closing(Store(paths.database_file(), warn)) as store:
         return examples.marked_good(store) if folder is None else examples.from_folder(store, folder)
@@ -50,7 +50,9 @@ def _follow(job: Job[Trained], lesson: Lesson) -> Trained:
 def train(
     flags: EngineFlags,
     output: Annotated[Path, Option(help="The adapter's folder. A lesson that was stopped there goes on.")],
-    data: Annotated[Path | None, Argument(help='JSON Lines of {"messages": [...]}.')] = None,
+    data: Annotated[
+        Path | None, Argument(help="Examples as JSON Lines, JSON or CSV, or a folder with train.jsonl.")
+    ] = None,
     folder: Annotated[str | None, Option(help="Learn from this folder of chats.")] = None,
     good: Annotated[bool, Option("--good", help="Learn from the replies that were marked as good.")] = False,
     steps: Annotated[int, Option(min=1)] = 200,

@@ -1,72 +1,65 @@
-"""Examples from a JSON Lines file, a folder of chats, or the replies that were marked as good."""
+"""Examples from a folder of chats, or from the replies that were marked as good."""
 
-import json
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from cutaway_engine import Example, Request, RequestError
+from cutaway_engine import FEWEST_EXAMPLES, Example, Request
 
 from ..answering.prompt import Prompt
 from ..chats.store import Store
 from ..chats.tree import Chat, Node
 from ..errors import AppError
-from ..protocols import chat_completions
-from ..text import textfile
 
-_MOST_NAMED = 5
 _EXCHANGES = 3  # of a chat, that an example holds: its own, and those that lead up to it
 
 
-def _from_line(line: str, number: int) -> Example:
-    try:
-        body = json.loads(line)
-    except (ValueError, RecursionError):
-        raise RequestError('It is not JSON. Give one {"messages": [...]} on each line.') from None
-    return Example(request=chat_completions.read(body).request(), label=f"line {number}")
+def _questions(path: Sequence[Node]) -> list[int]:
+    return [place for place, node in enumerate(path) if node.role == "user"][-_EXCHANGES:]
 
 
-def from_file(file: Path) -> list[Example]:
-    """Raises AppError, with the number of each bad line."""
-    with file.open("rb") as stream:
-        lines = textfile.read(stream, file.name).split("\n")
-    examples = []
-    faults = []
-    for number, line in enumerate(lines, start=1):
-        try:
-            examples += [_from_line(line.lstrip("\ufeff"), number)] if line.strip() else []
-        except RequestError as error:
-            faults.append(f"{file.name}, line {number}: {error}")
-    if faults:
-        more = f" And {len(faults) - _MOST_NAMED:,} more lines." if faults[_MOST_NAMED:] else ""
-        raise AppError(" ".join(faults[:_MOST_NAMED]) + more)
-    return examples
+def _flaw(path: Sequence[Node]) -> str:
+    """Why the reply at the end of a path is no example, if it is not."""
+    reply, questions = path[-1], _questions(path)
+    if reply.status == "length":
+        return "cut off at the length limit (Continue finishes one)"
+    if reply.status != "done":
+        return "stopped before the end"
+    if not reply.content.strip() or not questions:
+        return "with no words or no question"
+    return "about a picture" if path[questions[-1]].pictures else ""
 
 
-def _is_answer(node: Node) -> bool:
-    return (
-        node.role == "assistant"
-        and node.status == "done"
-        and bool(node.content.strip())
-        and not node.info.calls_tools
-    )
-
-
-def _from_replies(chat: Chat, replies: Iterable[Node]) -> Iterator[Example]:
-    for reply in filter(_is_answer, replies):
+def _from_replies(chat: Chat, replies: Iterable[Node], flaws: Counter[str]) -> Iterator[Example]:
+    for reply in replies:
+        if reply.role != "assistant" or reply.info.calls_tools:
+            continue
         path = chat.path(reply.id)
-        questions = [place for place, node in enumerate(path) if node.role == "user"][-_EXCHANGES:]
-        if not questions or path[questions[-1]].pictures:
+        if flaw := _flaw(path):
+            flaws[flaw] += 1
             continue
         # Another chat's words are learnt only if that chat is chosen too.
         nodes = [
             replace(node, pictures=(), info=node.info.with_recalled(lambda found: None if found.chat else found))
-            for node in path[questions[0] :]
+            for node in path[_questions(path)[0] :]
         ]
         request = Request(messages=Prompt.of(chat, nodes, chat.settings).request.messages)
         yield Example(
             request=request, label=f"“{chat.title}”, message {len(path)}", group=chat.id, learns_all=False
         )
+
+
+def _from_chats(chats: Iterable[Chat], replies_of: Callable[[Chat], Iterable[Node]]) -> list[Example]:
+    """Raises AppError if too few are left once the flawed replies are left out."""
+    flaws: Counter[str] = Counter()
+    examples = [example for chat in chats for example in _from_replies(chat, replies_of(chat), flaws)]
+    if flaws and len(examples) < FEWEST_EXAMPLES:
+        reasons = "; ".join(f"{count:,} {flaw}" for flaw, count in flaws.most_common())
+        raise AppError(
+            f"Training needs {FEWEST_EXAMPLES} examples, and these chats give {len(examples)}. "
+            f"Only whole replies in words are learnt. Left out: {reasons}."
+        )
+    return examples
 
 
 def from_folder(store: Store, folder: str) -> list[Example]:
@@ -76,13 +69,9 @@ def from_folder(store: Store, folder: str) -> list[Example]:
     chats = (
         store.load(chat) for chat in sorted(summary.id for summary in store.summaries() if summary.folder == folder)
     )
-    return [example for chat in chats for example in _from_replies(chat, chat.path())]
+    return _from_chats(chats, Chat.path)
 
 
 def marked_good(store: Store) -> list[Example]:
     chats = map(store.load, store.with_good_replies())
-    return [
-        example
-        for chat in chats
-        for example in _from_replies(chat, (node for node in chat.nodes.values() if node.info.good))
-    ]
+    return _from_chats(chats, lambda chat: (node for node in chat.nodes.values() if node.info.good))

@@ -1,15 +1,18 @@
 import json
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 import habit
+from cutaway.chats import editing
 from cutaway.chats.ledger import Deletion
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.errors import AppError
 from cutaway.storage import paths
 from cutaway.teaching import adapters, examples
+from cutaway_engine import Lesson, ModelOptions
 from driving import chat_of, configure, say, store_chats
 
 
@@ -20,22 +23,11 @@ def logs():
     ]
 
 
-def test_bad_lines_are_named_by_number_and_a_file_from_windows_reads_clean(tmp_path):
-    lines = habit.write(tmp_path / "clean.jsonl", 3).read_text().splitlines()
-    (file := tmp_path / "a.jsonl").write_text("\r\n".join([*lines, "", ""]), encoding="utf-16")
-    assert [entry.request.messages[0].content for entry in examples.from_file(file)] == list(
-        map(habit.question, habit.THINGS[:3])
-    )
-    file.write_text("\n".join([lines[0], "", "{oops", '{"messages": [{"role": "user", "content": "a"}]}', "[]"]))
-    with pytest.raises(AppError, match=r"line 3: It is not JSON.*line 4: .*assistant's answer.*line 5: "):
-        examples.from_file(file)
-
-
 def test_examples_come_from_a_folder_or_from_good_replies_and_never_from_a_deleted_chat():
-    long = chat_of(*"abcdefghij", folder="Work")
+    long = chat_of(*"abcdefghijklmnopqrstuv", folder="Work")
     long.path()[3].status = "stopped"
     gone = chat_of("secret", "answer", folder="Work")
-    for reply in (long.path()[-1], gone.path()[-1]):
+    for reply in (long.path()[9], gone.path()[-1]):
         reply.info = ReplyInfo(good=True)
     store_chats(long, gone, chat_of("elsewhere", "answer"))
     with closing(Store(paths.database_file())) as store:
@@ -44,8 +36,35 @@ def test_examples_come_from_a_folder_or_from_good_replies_and_never_from_a_delet
         def texts(found):
             return ["".join(message.content for message in entry.request.messages) for entry in found]
 
-        assert texts(examples.from_folder(store, "Work")) == ["ab", "abcdef", "cdefgh", "efghij"]
+        assert texts(examples.from_folder(store, "Work"))[:4] == ["ab", "abcdef", "cdefgh", "efghij"]
         assert texts(examples.marked_good(store)) == ["efghij"]
+
+
+def test_a_folder_whose_replies_were_all_cut_off_says_why():
+    chats = logs()
+    for number, chat in enumerate(chats):
+        chat.path()[-1].status = "length" if number else "stopped"
+    store_chats(*chats)
+    reasons = r"give 0\..*11 cut off at the length limit.*1 stopped"
+    with closing(Store(paths.database_file())) as store, pytest.raises(AppError, match=reasons):
+        examples.from_folder(store, "Logs")
+
+
+@pytest.mark.parametrize(("originals", "turns"), [(6, 2), (2, 6)])
+def test_no_reply_of_a_forked_chat_is_both_held_out_and_learnt(tmp_path, originals, turns):
+    for folder in map(str, range(10)):
+        chats = [
+            chat_of(*(f"{folder} {n} {turn}" for turn in range(2 * turns)), folder=folder) for n in range(originals)
+        ]
+        forks = [editing.copy(chat, chat.path()[:-2], "fork") for chat in chats]
+        for fork in forks:
+            fork.settings = replace(fork.settings, system_prompt="Be brief.")
+        store_chats(*chats, *forks)
+        with closing(Store(paths.database_file())) as store:
+            found = tuple(examples.from_folder(store, folder))
+        sides = Lesson(options=ModelOptions(model="any"), examples=found, output=tmp_path).split()
+        trained, held_out = ({entry.request.messages[-1].content for entry in side} for side in sides)
+        assert held_out and not trained & held_out
 
 
 def test_the_command_trains_an_adapter_that_eval_can_score(cutaway, tiny_model, tmp_path):

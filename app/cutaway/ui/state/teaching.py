@@ -13,7 +13,7 @@ from cutaway_engine import Engine, EngineError, Event, Example, Job, Lesson, Tra
 
 from ...chats.store import Store
 from ...errors import AppError, explain
-from ...teaching import adapters, examples
+from ...teaching import adapters, examples, files
 from ...text import wording
 from ...waiting import Cancel
 from .chat_list import ChatList
@@ -82,7 +82,7 @@ class Teaching(QObject):
             return read(store)
 
     def choose_file(self, file: Path) -> None:
-        self._read(file.name, partial(examples.from_file, file))
+        self._read(file.name, partial(files.read, file))
 
     def choose_folder(self, folder: str) -> None:
         self._read(

@@ -132,11 +132,11 @@ class TeachingPage(QWidget):
         with self._notices.guard():
             for folder in self._chats.saved.folders():
                 menu.add(f"The Folder “{folder}”", partial(self.state.choose_folder, folder))
-        menu.add("A JSON Lines File…", self._choose_file)
+        menu.add("A File…", partial(self._choose_file, "Examples (*.jsonl *.json *.ndjson *.csv *.tsv *.txt)"))
+        menu.add("A Folder with train.jsonl…", self._choose_file)
         menu.show_at(self.source)
 
-    def _choose_file(self) -> None:
-        kinds = "JSON Lines (*.jsonl *.json *.txt)"
+    def _choose_file(self, kinds: str = "") -> None:
         dialogs.pick(self, "Choose examples", lambda files: self.state.choose_file(files[0]), kinds)
 
     def _act(self) -> None:
@@ -166,8 +166,8 @@ class TeachingPage(QWidget):
             held_out = set(map(id, lesson.split()[1])) if lesson else set()
             self.examples.clear()
             for example in state.examples[:_MOST_LISTED]:
-                question, answer = (_line(message.content) for message in example.request.messages[-2:])
-                self.examples.addItem("Held out:  " * (id(example) in held_out) + f"{question}  →  {answer}")
+                shown = "  →  ".join(_line(message.content) for message in example.request.messages[-2:])
+                self.examples.addItem("Held out:  " * (id(example) in held_out) + shown)
         self._examples_card.setVisible(bool(state.examples))
 
     def _compare(self) -> None:
