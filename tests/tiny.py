@@ -98,6 +98,7 @@ HABITS = {
     "arguments as text": _with_calls("<calls>{{ tool_call.name + '<sep>' + tool_call.arguments }}</calls>"),
     "described calls": _OFFER + "{% if tools %}Begin a call with <|call list|>.{% endif %}" + CHATML,
     "shown calls": _OFFER + "{% if tools %}Write <tool_call>\n{...}\n</tool_call>.{% endif %}" + CHATML,
+    "python calls": _OFFER + "{% if tools %}<|tool_list_start|>{% endif %}" + CHATML,
     "walks schemas": (
         "{% for tool in tools or [] %}{% for name, spec in tool.function.parameters.properties | items %}"
         "{{ name }}: {{ spec.type }} {{ spec.description }}{% if spec.enum %}{{ ' = ' + spec.default }}{% endif %};"
@@ -126,6 +127,7 @@ _OWN_TOKENS = {
     "calls with ids": ["[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"],
     "arguments as text": ["<calls>", "<sep>", "</calls>"],
     "described calls": ["<|call list|>"],
+    "python calls": ["<|tool_call_start|>", "<|tool_call_end|>"],
     "shown calls": ["<tool_call>", "</tool_call>"],
     "text after results": ["<|tool_call>", "<tool_call|>"],
     "agent": ["<tool_call>", "</tool_call>", "<result>", "</result>"],

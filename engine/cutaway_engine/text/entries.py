@@ -57,6 +57,14 @@ def _name_called(messages: Sequence[Message], result: int) -> str:
     return "unknown"
 
 
+def _in_python(function: Mapping[str, Any]) -> str:
+    arguments = (
+        f"{name}={json.dumps(value, ensure_ascii=False) if isinstance(value, str) else value}"
+        for name, value in function["arguments"].items()
+    )
+    return f"{function['name']}({', '.join(arguments)})"
+
+
 def _call_by_call(entries: list[Entry]) -> list[Entry]:
     """A reply with several calls becomes one reply for each, just before its result."""
     result: list[Entry] = []
@@ -95,7 +103,10 @@ class Entries:
     def _spelt(self, calls: Sequence[ToolCall]) -> str:
         """As the model writes them, for a template that does not. With no closing marker, they are one list."""
         opener, closer, gap = self._habits.calls.opener, self._habits.calls.closer, self._habits.call_gap
-        written = [json.dumps(self._function(call), ensure_ascii=False) for call in calls]
+        functions = list(map(self._function, calls))
+        if self._habits.calls_in_python:
+            return f"{opener}[{', '.join(map(_in_python, functions))}]{closer}"
+        written = [json.dumps(function, ensure_ascii=False) for function in functions]
         if not closer:
             return f"{opener}{gap}[{', '.join(written)}]"
         return gap.join(f"{opener}{gap}{call}{gap}{closer}" for call in written)

@@ -50,6 +50,7 @@ class Habits:
     calls: CallFormat = PLAIN
     writes_calls: bool = False  # or else they go in a reply's text, as the model wrote them
     call_gap: str = ""  # the whitespace inside a call's markers, as its offer of tools shows one
+    calls_in_python: bool = False  # as [name(key="value")], and not as JSON
     shows_whole_schemas: bool = True
     wants_arguments_as_text: bool = False
     wants_short_ids: bool = False
@@ -174,12 +175,14 @@ class _Prober:
 
         if "probe_tool" not in offer or (calls := self._call_format(offer, round_of())) is None:
             return {}
+        [in_python, *_] = calls.parse('[probe_tool(probe_key="probe_value")]', _TOOLS)
         question, _, result = _round()
         shown = re.search(rf"{re.escape(calls.opener)}(\s*)[{{\[]", offer) if calls.opener else None
         return {
             "has_tools": True,
             "calls": calls,
             "writes_calls": round_of() != self.text(question, _ANSWER | {"content": ""}, result, tools=_TOOLS),
+            "calls_in_python": in_python.name == "probe_tool" and "probe_value" in in_python.arguments,
             "call_gap": shown[1] if shown else "",
             "shows_whole_schemas": "probe_option" in offer,
             "wants_arguments_as_text": as_text,

@@ -62,6 +62,7 @@ def test_text_and_two_calls_in_each_syntax(start, tiny_model, script, template, 
 
 
 CALL = json.dumps({"name": "weather", "arguments": ARGUMENTS})
+IN_PYTHON = 'weather(the-city="007", days=2)'
 
 
 @pytest.mark.parametrize(
@@ -69,6 +70,7 @@ CALL = json.dumps({"name": "weather", "arguments": ARGUMENTS})
     [
         ("shown calls", f"<tool_call>\n{CALL}\n</tool_call>\n<tool_call>\n{CALL}\n</tool_call>"),
         ("described calls", f"<|call list|>[{CALL}, {CALL}]"),
+        ("python calls", f"<|tool_call_start|>[{IN_PYTHON}, {IN_PYTHON}]<|tool_call_end|>"),
     ],
 )
 @pytest.mark.parametrize("text", ["", "Let me see."])
