@@ -123,6 +123,7 @@ class Preferences(BaseModel):
     api_port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT
     api_origins: tuple[str, ...] = ()  # the web pages that may call it
     default_preset: str = DEFAULT_PRESET
+    default_preset_chosen: bool = False  # every file names Balanced, also where nobody chose it
     presets: Mapping[str, ChatSettings] = {}
     prompts: Mapping[str, str] = {}  # system prompts, by name
     default_prompt: str = ""

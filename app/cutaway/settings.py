@@ -12,14 +12,16 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 import cutaway_resources
-from cutaway_engine import MIN_WINDOW, RequestError, Sampling
+from cutaway_engine import MIN_WINDOW, Loaded, RequestError, Sampling
 
+from . import sampling_defaults
 from .errors import AppError
 from .records import SELF_CHECKING
 from .text import schemas
 
 DATE_PLACEHOLDER = "{date}"
 DEFAULT_PRESET = "Balanced"
+MODELS_OWN = "Model’s own"
 _LEAST_ANSWER = 256  # tokens of the reply limit that no thinking budget takes
 _ESCAPES = {"n": "\n", "t": "\t", "s": " "}
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -34,6 +36,11 @@ def varied(sampling: Sampling) -> Sampling:
     """Controls under which asking again can give another answer."""
     usual = built_in_presets()[DEFAULT_PRESET]
     return replace(sampling, temperature=sampling.temperature or usual.temperature, seed=None)
+
+
+def with_sliders_of(sampling: Sampling, other: Sampling) -> Sampling:
+    """The seed and the logit bias stay: no publisher has a view on those."""
+    return replace(other, seed=sampling.seed, logit_bias=sampling.logit_bias)
 
 
 def _schema_text(text: str) -> str:
@@ -62,6 +69,8 @@ class ChatSettings:
     adapter: str = ""  # the name of one that was taught here. It applies while its own model answers
     thinking_budget: Annotated[int, Field(ge=0, lt=2**31)] | None = None  # None is two thirds of `max_tokens`
     escape_loops: bool = True
+    model: str = ""  # the one that answers, unless a server does. Until the chat has one, that in use
+    follows_model: bool = False  # `sampling` is kept at the values that the model's publisher recommends
 
     @property
     def highest_thinking_budget(self) -> int:
@@ -73,6 +82,14 @@ class ChatSettings:
         if self.thinking_budget is None:
             return self.max_tokens * 2 // 3
         return min(self.thinking_budget, self.highest_thinking_budget)
+
+    def for_model(self, model: Loaded | None) -> "ChatSettings":
+        """With the sampling values that apply while this model answers. None is another server's."""
+        if not self.follows_model:
+            return self
+        published = sampling_defaults.recommended(model, self.thinking) if model else None
+        values = published or built_in_presets()[DEFAULT_PRESET]
+        return replace(self, sampling=with_sliders_of(self.sampling, values))
 
     def uses_tools(self, model_has_tools: bool) -> bool:
         return not self.schema and (model_has_tools if self.tools is None else self.tools)

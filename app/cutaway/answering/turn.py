@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 
-from cutaway_engine import Event, Finished, Job, Request, Sampling
+from cutaway_engine import Event, Finished, Job, Loaded, Request, Sampling
 
 from ..chats.reply_info import ReplyInfo
 from ..chats.store import Store
 from ..chats.trace import TOP
 from ..chats.tree import Chat, Node
 from ..errors import AppError, explain
-from ..settings import ChatSettings
+from ..settings import ChatSettings, varied
 from ..waiting import Cancel
 from .approvals import Approvals
 from .calls import Calls
@@ -43,7 +43,7 @@ class Turn:
         rewinds: bool = True,
         adjust: Callable[[Request], Request] = lambda request: request,
     ) -> None:
-        """The `others` are further versions of the reply, written in the same batch.
+        """The `others` are further versions of the reply, written in the same batch, with sampling that lets them differ.
 
         With `whole`, the chat's files are read to their end. `adjust` has the last word on each request.
         `rewinds` is false where text that has been shown cannot be taken back, as in a terminal.
@@ -81,7 +81,7 @@ class Turn:
 
     def set_sampling(self, sampling: Sampling) -> None:
         if not self.settings.server:
-            self._context.settings = replace(self.settings, sampling=sampling)
+            self._context.settings = replace(self.settings, sampling=sampling, follows_model=False)
             self.reply.info |= ReplyInfo(settings=self.settings, steered=True)
             if self._job:
                 self._job.set_sampling(sampling)
@@ -113,14 +113,21 @@ class Turn:
     def _offer_tools(self) -> None:
         self._context.tools = self._context.services.tools(self.chat, self.settings, self._has_tools)
 
-    def _start_tools(self) -> Iterator[Changed]:
-        services = self._context.services
+    def _meet_model(self) -> None:
+        """Waits for it to load: only then are its tools and its publisher's values known."""
+        model: Loaded | None = None
         if not self.settings.server:
-            model = self.cancel.watch(services.engine.loaded()).result()
+            model = self.cancel.watch(self._context.services.engine.loaded()).result()
             self.cancel.check()
             self._has_tools = model.has_tools
+        settings = self.settings.for_model(model)
+        self._context.settings = replace(settings, sampling=varied(settings.sampling)) if self._others else settings
+        for recording in (self.recording, *self._others):
+            recording.reply.info |= ReplyInfo(settings=self.settings)
+
+    def _start_tools(self) -> Iterator[Changed]:
         if self.settings.uses_tools(self._has_tools):
-            yield from (Changed(warning=warning) for warning in services.toolbox.start(self.cancel))
+            yield from (Changed(warning=warning) for warning in self._context.services.toolbox.start(self.cancel))
         self._offer_tools()
 
     def _write(
@@ -172,6 +179,7 @@ class Turn:
             finished = yield from self._write()
 
     def _answer(self) -> Iterator[Event | Changed]:
+        self._meet_model()
         yield from self._start_tools()
         resume = bool(self.reply.content or self.reply.reasoning) or self._next_token is not None
         if not resume:

@@ -162,6 +162,12 @@ class Chat:
         return bool(self.draft.strip() or self.draft_pictures)
 
     @property
+    def last_model(self) -> str:
+        """The model that wrote its latest reply in Cutaway, on this machine's engine. Other apps store no settings."""
+        infos = (node.info for node in reversed(self.nodes.values()))
+        return next((info.model for info in infos if info.settings and not info.server), "")
+
+    @property
     def damage(self) -> str:
         """What could not be read of it, as a sentence."""
         if not self.unreadable:

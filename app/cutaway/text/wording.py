@@ -93,6 +93,8 @@ def account(stats: Stats) -> list[str]:
     if stats.reread_reason:
         lines.append(f"Read {stats.reread_tokens:,} of them again: {REREAD_REASONS[stats.reread_reason]}.")
     lines.append(f"Wrote {stats.completion_tokens:,} tokens in {stats.decode_passes + 1:,} passes.")
+    if stats.rewound_tokens:
+        lines.append(f"Took back {count(stats.rewound_tokens, 'more token')} that repeated earlier ones.")
     if stats.shared_passes:
         lines.append(f"Shared {stats.shared_passes:,} of those passes with other replies.")
     if stats.drafted_tokens:

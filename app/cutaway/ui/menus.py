@@ -102,6 +102,10 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
 
     menu = bar.addMenu("Chat")
     _add(menu, "Stop", session.activity.stop, "Ctrl+.")
+    answer_now = _add(menu, "Answer Now", session.turns.answer_now, "Ctrl+Shift+A")
+    answer_now.setEnabled(False)
+    for signal in (session.turns.streamed, session.turns.changed, session.open_chat.opened):
+        signal.connect(lambda: answer_now.setEnabled(session.turns.can_answer_now))
     _add(menu, "Pause or Resume", session.turns.toggle_pause, "Ctrl+P")
     _add(menu, "Write One Token", session.turns.step, "Ctrl+]")
     _add(menu, "Regenerate", on_last("assistant", session.replies.regenerate), "Ctrl+R")

@@ -106,6 +106,7 @@ class Workspace(QMainWindow):
             open_chat,
             model,
             session.replies,
+            turns,
             session.messages,
             session.pins,
             session.checks,
@@ -308,7 +309,7 @@ class Workspace(QMainWindow):
         self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
         local = bool(session.chat.nodes) and not session.chat.settings.server
         self.legend.setVisible(session.lens.enabled and local)
-        self.model_banner.tell(model_notice(session.model) if local else None)
+        self.model_banner.tell(model_notice(session.open_chat, session.model) if local else None)
         self.storage_banner.tell(storage_notice(session.chats, session.deletions))
 
     def _sides(self) -> dict[QWidget, int]:

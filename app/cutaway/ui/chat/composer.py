@@ -142,7 +142,7 @@ class Composer(QFrame):
     def _show(self) -> None:
         room = self._room
         chat = self._open.chat
-        model = None if chat.settings.server else self._model.info
+        model = self._open.loaded
         verb = "Text to complete with" if model and not model.has_template else "Message"
         if self.editor.placeholderText() != (hint := f"{verb} {self._open.answerer}"):
             self.editor.setPlaceholderText(hint)

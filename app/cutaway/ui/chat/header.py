@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt, Signal
 from PySide6.QtGui import QResizeEvent
@@ -105,7 +106,7 @@ class Header(QFrame):
     def refresh(self) -> None:
         turn = self._turns.shown
         remote = self._open.chat.settings.server or (turn and turn.settings.server)
-        info = None if remote else self._model.info
+        info = None if remote else self._open.loaded
         is_narrow = self.width() < theme.scaled(_NARROW)
         self.title.setText(self._open.chat.title)
         name = self.model.fontMetrics().elidedText(
@@ -126,7 +127,7 @@ class Header(QFrame):
         restyle(self.place, "tone", tone)
         local = "Private" if self._open.chat.private else "Offline" if self._preferences.offline else "On device"
         self.place.setText("Leaves this machine" if remote else local)
-        self.place.setToolTip(tooltip(destination(self._open.chat.settings.server, self._model, self._preferences)))
+        self.place.setToolTip(tooltip(destination(self._open, self._preferences)))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self.refresh()
@@ -135,7 +136,9 @@ class Header(QFrame):
         menu = Menu(self)
         model = self._model
         settings = self._open.chat.settings
-        for choice in model.choices():
+        own = self._open.model
+        can_be_had = model.is_downloaded(own) or not Path(own).is_absolute()  # a lost folder has no download
+        for choice in dict.fromkeys([*[own] * can_be_had, *model.choices()]):
             text = catalogue.display_name(choice)
             if not model.is_downloaded(choice):
                 entry = catalogue.find(choice)
@@ -143,10 +146,10 @@ class Header(QFrame):
             menu.add(
                 text,
                 partial(self._open.use_model, choice),
-                checked=choice == model.options.model and not settings.server,
+                checked=choice == own and not settings.server,
             )
         menu.addSeparator()
-        for name in adapters.for_model(model.options.model):
+        for name in adapters.for_model(own):
             chosen = replace(settings, server="", adapter="" if name == settings.adapter else name)
             menu.add(
                 f"With the Adapter “{name}”",

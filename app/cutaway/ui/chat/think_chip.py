@@ -54,7 +54,7 @@ class ThinkChip(Button):
 
     def _show(self) -> None:
         settings = self._open.chat.settings
-        model = None if settings.server else self._model.info
+        model = self._model.described(settings)
         self._has_switch = bool(settings.server or (model and model.can_think))
         self._efforts = _EFFORTS_ELSEWHERE if settings.server else model.reasoning_efforts if model else ()
         by_default = bool(model and model.thinks_by_default)

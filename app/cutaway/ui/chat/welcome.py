@@ -1,6 +1,8 @@
 """What an empty chat shows: the first run, a download, a load, a failure, or an invitation."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QPixmap
@@ -17,16 +19,23 @@ from ..widgets import icon
 from ..widgets.parts import Button, centred, column, label, restyle, row
 
 
-def destination(name: str, model: ModelState, preferences: Preferences) -> str:
-    """Where a chat goes that names this server, or none."""
-    if not name:
-        return f"{model.name} runs on this machine. Nothing you type leaves it."
+def destination(open_chat: OpenChat, preferences: Preferences) -> str:
+    """Where the shown chat goes."""
+    if not (name := open_chat.chat.settings.server):
+        return f"{open_chat.answerer} runs on this machine. Nothing you type leaves it."
     server = preferences.servers.get(name)
     return f"All of this chat, with the passages of its files, is sent to {server.host if server else name}."
 
 
-def model_notice(model: ModelState) -> Notice | None:
-    """The model's state as a sentence and a button, unless it is ready."""
+def model_notice(open_chat: OpenChat, model: ModelState) -> Notice | None:
+    """The state of the shown chat's model as a sentence and a button, unless it is ready."""
+    settings = open_chat.chat.settings
+    if model.is_gone(settings):
+        return replace(open_chat.model_gone_notice(settings), is_error=False)
+    if model.is_another(settings) and model.phase not in ("downloading", "loading"):
+        text = f"This chat’s model, {open_chat.answerer}, is not in memory. Your next message loads it."
+        stay = (f"Use {model.name}", partial(open_chat.use_model, model.options.model))
+        return Notice(text, stay if model.phase == "ready" else None, is_error=False)
     if model.phase == "ready":
         return None
     if model.phase == "failed":
@@ -42,10 +51,13 @@ def model_notice(model: ModelState) -> Notice | None:
             is_error=False,
         )
     entry = catalogue.find(model.options.model)
-    size = f" · {format_bytes(entry.download_gb * 1e9)}" if entry else ""
     suits = "suits this machine. It " if entry in catalogue.suitable() else ""
     text = f"{model.name} {suits}is downloaded once, and then works offline."
-    return Notice(text, (f"Download {model.name}{size}", model.load), is_error=False)
+    return Notice(text, (f"Download {_with_size(entry) if entry else model.name}", model.load), is_error=False)
+
+
+def _with_size(entry: catalogue.CatalogueEntry) -> str:
+    return f"{entry.name} · {format_bytes(entry.download_gb * 1e9)}"
 
 
 class Welcome(QWidget):
@@ -69,9 +81,10 @@ class Welcome(QWidget):
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
         self.button = Button("OK", self._act)
+        self.quick = Button("Quick Start", lambda: open_chat.use_model(catalogue.quick_start().id))
         self._other = Button("Choose Another Model", choose_model, "flat")
         card = QWidget()
-        buttons = column(row(None, self.button, None), row(None, self._other, None), spacing=6)
+        buttons = column(*(row(None, button, None) for button in (self.button, self.quick, self._other)), spacing=6)
         card.setLayout(
             column(None, picture, self.title, self.text, centred(self._bar, 280), 4, buttons, None, spacing=10)
         )
@@ -81,14 +94,34 @@ class Welcome(QWidget):
         open_chat.settings_changed.connect(self._show)
         self._show()
 
+    def _offers_two(self) -> bool:
+        """Whether a first download is still to be chosen, on a machine that can run more than the quick start."""
+        offers = {catalogue.recommended().id, catalogue.quick_start().id}
+        settings = self._open.chat.settings
+        is_open = self._model.phase == "absent" and not (settings.server or settings.model)
+        is_first = self._model.options.model in offers and not any(map(self._model.is_downloaded, offers))
+        return is_open and is_first and len(offers) == 2
+
+    def _notice(self) -> Notice | None:
+        if not self._offers_two():
+            return model_notice(self._open, self._model)
+        best = catalogue.recommended()
+        text = (
+            f"{best.name} is the best model that should run briskly on this machine. "
+            f"{catalogue.quick_start().name} is a smaller download. Either then works offline."
+        )
+        return Notice(
+            text, (f"Download {_with_size(best)}", partial(self._open.use_model, best.id)), is_error=False
+        )
+
     def _act(self) -> None:
-        if (notice := model_notice(self._model)) and notice.action:
+        if (notice := self._notice()) and notice.action:
             notice.action[1]()
 
     def _show(self) -> None:
         model = self._model
         remote = self._open.chat.settings.server
-        notice, phase = (None, "ready") if remote else (model_notice(model), model.phase)
+        notice, phase = (None, "ready") if remote else (self._notice(), model.phase)
         titles = {
             "absent": "Welcome to Cutaway",
             "downloading": f"Downloading {model.name}",
@@ -105,11 +138,14 @@ class Welcome(QWidget):
         elif model.info and not (model.info.has_template or remote):
             self.text.setText(f"{model.name} is a base model: it completes your text, and does not answer it.")
         else:
-            self.text.setText(destination(remote, model, self._preferences))
+            self.text.setText(destination(self._open, self._preferences))
         self._bar.setVisible(phase in ("downloading", "loading"))
         self._bar.setMaximum(1000 if model.fraction else 0)  # 0 pulses, for a size that is not known
         self._bar.setValue(round(model.fraction * 1000))
-        self.button.setVisible(notice is not None)
+        self.button.setVisible(bool(notice and notice.action))
+        self.quick.setVisible(self._offers_two())
+        self.quick.setText(f"Start Quickly with {_with_size(catalogue.quick_start())}")
+        self.quick.setAccessibleName(self.quick.text())
         self._other.setVisible(phase in ("absent", "failed"))
         if notice and notice.action:
             self.button.setText(notice.action[0].replace("&", "&&"))

@@ -15,7 +15,7 @@ from ...text import wording
 from ..state.model import ModelState
 from ..state.open_chat import OpenChat
 from ..widgets import dialogs
-from ..widgets.parts import Button, Menu, column, label, mnemonic_safe, restyle, row
+from ..widgets.parts import Button, Menu, Switch, column, label, mnemonic_safe, restyle, row, tooltip
 from ..widgets.slider import Control, SliderRow
 from ..widgets.theme import font
 
@@ -26,6 +26,7 @@ MAIN = (
     Control("min_p", "Min-p", "Drops the long shots", 0, 1, 0.01),
     Control("repetition_penalty", "Repetition", "Discourages repeats", 1, 2, 0.01),
     Control("max_tokens", "Reply limit", "Longest answer", 16, 32768, 16, logarithmic=True),
+    Control("thinking_budget", "Thinking budget", "Longest thought", 0, 32768, 16),
     Control("window", "Window", "How much it remembers", 128, 32768, 32, logarithmic=True),
 )
 MORE = (
@@ -59,11 +60,18 @@ class Controls(QWidget):
         self.stops.editingFinished.connect(lambda: self._set("stop", parse_stops(self.stops.text())))
         self._bias_error = label(size=11, tone="error", wrap=True)
         self.window_cost = label(size=11, tone="dim", wrap=True)
+        self.values_to_come = label("The model’s own values appear when it has loaded.", 11, tone="dim", wrap=True)
+        self.loop_guard = Switch("Escape loops")
+        self.loop_guard.setToolTip(
+            tooltip("When a reply begins to repeat itself, take that back and go another way.")
+        )
+        self.loop_guard.clicked.connect(lambda is_on: self._set("escape_loops", is_on))
         self.more = QWidget()
         self.more.setVisible(False)
         self.more.setLayout(
             column(
                 *(self.rows[control.field] for control in MORE),
+                self.loop_guard,
                 row(label("Seed", 12, 500), label("The same seed repeats a reply", 11, tone="dim"), None),
                 self.seed,
                 row(label("Logit bias", 12, 500), label("Nudges tokens, by id", 11, tone="dim"), None),
@@ -77,6 +85,7 @@ class Controls(QWidget):
         self.setLayout(
             column(
                 heading,
+                self.values_to_come,
                 chart,
                 *(self.rows[control.field] for control in MAIN),
                 self.window_cost,
@@ -84,7 +93,7 @@ class Controls(QWidget):
                 spacing=8,
             )
         )
-        for signal in (open_chat.opened, open_chat.settings_changed, model.changed):
+        for signal in (open_chat.opened, open_chat.settings_changed, open_chat.branch_changed, model.changed):
             signal.connect(self._show)
         self._show()
 
@@ -98,7 +107,7 @@ class Controls(QWidget):
         self._set(control.field, round(value) if control.step >= 1 else round(value, 2))
 
     def _reset(self, field: str) -> None:
-        self._set(field, _value(self._open.presets.for_new_chat(), field))
+        self._set(field, _value(self._open.presets.default_for(self._open.chat.settings), field))
 
     def _set_bias(self) -> None:
         problem = ""
@@ -109,9 +118,25 @@ class Controls(QWidget):
         self._bias_error.setText(problem)
         restyle(self.bias, "invalid", bool(problem))
 
+    def _thinks(self) -> bool:
+        """A model with no switch for it shows that it thinks by doing so."""
+        chat = self._open.chat
+        model = self._model.described(chat.settings)
+        if model is None:
+            return False
+        if model.can_think:
+            return model.thinks_by_default if chat.settings.thinking is None else chat.settings.thinking
+        has_thought = any(node.reasoning and node.info.model == self._open.model for node in chat.path())
+        return has_thought or bool(model.reasoning_efforts)
+
     def _show(self) -> None:
         settings = self._open.chat.settings
-        model = self._model.info
+        model = self._model.described(settings)
+        self.values_to_come.setVisible(settings.follows_model and not (model or settings.server))
+        self.loop_guard.setVisible(not settings.server)
+        self.loop_guard.setChecked(settings.escape_loops)
+        self.rows["thinking_budget"].setVisible(self._thinks())
+        self.rows["thinking_budget"].set_highest(settings.highest_thinking_budget)
         self.rows["window"].setEnabled(model is not None)
         self.rows["window"].setVisible(not settings.server)
         if model:
@@ -120,7 +145,7 @@ class Controls(QWidget):
             self.window_cost.setText(wording.window_cost(model.cache_size, window, model.active_bytes))
         self.window_cost.setVisible(model is not None and not settings.server)
         for field, slider in self.rows.items():
-            value = _value(settings, field)
+            value = settings.applied_thinking_budget if field == "thinking_budget" else _value(settings, field)
             slider.show_value((model.window if model else 4096) if value is None else value)
         self.seed.setText("" if settings.sampling.seed is None else str(settings.sampling.seed))
         if not self.stops.hasFocus():

@@ -113,7 +113,7 @@ class Panel(QFrame):
 
     def _show(self) -> None:
         readings = self._gauges.readings
-        model = self._model.info
+        model = self._open.loaded
         if readings.phase != "idle" and readings.ttft_s is None:
             self._clock.start()
         else:

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFrame, QWidget
 from cutaway_engine import Candidate
 
 from ..engine_panel.gauges import Gauge, write
-from ..state.lens import Lens
+from ..state.lens import Lens, trace_at
 from ..widgets.parts import Button, ElidedLabel, column, label, row, tooltip
 from ..widgets.theme import colour, font
 
@@ -107,7 +107,7 @@ class CandidateCard(QFrame):
     def _show(self) -> None:
         lens = self._lens
         self.setVisible(lens.focus is not None)
-        if lens.focus is None or (trace := lens.focus[0].trace) is None:
+        if lens.focus is None or (trace := trace_at(lens.focus)) is None:
             return
         index = lens.focus[1]
         chosen = trace.steps[index].id

@@ -14,7 +14,7 @@ from cutaway_engine import Engine, Inspected, Job, Piece, Tokenized
 from ...chats.tree import Node
 from ...errors import explain
 from ...text import wording
-from ..state.lens import Focus, Lens
+from ..state.lens import Focus, Lens, trace_at
 from ..state.model import ModelState
 from ..state.open_chat import OpenChat
 from ..state.turns import Turns
@@ -120,6 +120,10 @@ class Inspector(QWidget):
             self.account.setText(reply.info.account() if reply else "")
         elif tab == "Attention":
             self._show_attention()
+        elif self._model.is_another(self._open.chat.settings):  # its tokens are not those of the one in memory
+            self._asked.clear()
+            for view in (self.prompt, self.tokens):
+                view.show_pieces((), f"{self._open.answerer} is not in memory. Your next message loads it.")
         elif tab == "Tokenizer":
             self._fill(self.tokens, self._engine.tokenize(self.sample.toPlainText()[:200_000]), wording.token_count)
         elif reply and reply.parent and reply is self._reply:
@@ -157,7 +161,7 @@ class Inspector(QWidget):
 
     def _fill(self, view: PieceView, job: Job[Tokenized], summarise: Callable[[tuple[Piece, ...]], str]) -> None:
         def ended(error: Exception | None) -> None:
-            if self._asked[view] is job:
+            if self._asked.get(view) is job:
                 pieces = () if error else job.result().pieces
                 view.show_pieces(pieces, explain(error) if error else summarise(pieces))
 
@@ -185,7 +189,7 @@ class Inspector(QWidget):
                 lens.inspect()
         focus, inspected = lens.inspected if lens.inspected and lens.inspected[0] == lens.selected else (None, None)
         self.layer.setVisible(inspected is not None)
-        if focus is None or inspected is None or focus[0].trace is None:
+        if focus is None or inspected is None or (trace := trace_at(focus)) is None:
             self.heading.setText(
                 "Running that token’s pass again…"
                 if lens.inspecting
@@ -202,7 +206,6 @@ class Inspector(QWidget):
         if self._shown == (focus, layer):
             return
         self._shown = (focus, layer)
-        trace = focus[0].trace
         self.heading.setText(
             f"What the model looked at to choose “{visible(trace.pieces[trace.steps[focus[1]].id])}”"
         )

@@ -3,12 +3,13 @@
 from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt, QTimer
 from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QPainter, QPen
 
+from ...chats.trace import Trace
 from ...chats.tree import Node
 from ..chat.transcript.message import REASONING_BASE
 from ..chat.transcript.text import Mark
 from ..chat.transcript.view import Transcript
 from ..engine_panel.gauges import Gauge, write
-from ..state.lens import Focus, Lens, holds
+from ..state.lens import Focus, Lens, trace_at
 from ..widgets.theme import colour, font
 from .bars import Alternatives
 
@@ -22,11 +23,10 @@ BANDS = (
 )
 
 
-def span_of(node: Node, index: int) -> tuple[int, int]:
+def span_of(node: Node, trace: Trace, index: int) -> tuple[int, int]:
     """Where a token's text is among the transcript's offsets, without its leading space."""
-    assert node.trace
-    step = node.trace.steps[index]
-    (text, thought) = node.trace.ends_before(index)
+    step = trace.steps[index]
+    (text, thought) = trace.ends_before(index)
     source = node.content
     start = text
     end = step.text_end
@@ -39,9 +39,8 @@ def span_of(node: Node, index: int) -> tuple[int, int]:
     return base + end - len(source[start:end].lstrip()), base + end
 
 
-def _index_at(node: Node, offset: int) -> int:
-    assert node.trace
-    return node.trace.index_at(offset if offset >= 0 else offset - REASONING_BASE, reasoning=offset < 0)
+def _index_at(trace: Trace, offset: int) -> int:
+    return trace.index_at(offset if offset >= 0 else offset - REASONING_BASE, reasoning=offset < 0)
 
 
 def _doubts(node: Node, start: int, end: int) -> list[Mark]:
@@ -106,16 +105,16 @@ class Tints(QObject):
     @property
     def shown(self) -> Focus | None:
         focus = (self._hovered or self._lens.selected) if self._lens.enabled else None
-        return focus if focus and holds(focus) and focus[0] in self._view.rows.nodes else None
+        return focus if focus and trace_at(focus) and focus[0] in self._view.rows.nodes else None
 
     def _marks(self, node: Node, start: int, end: int) -> list[Mark]:
-        if not (self._lens.enabled and node.trace):
+        if not (self._lens.enabled and (trace := node.trace)):
             return _doubts(node, start, end)
         marks = []
-        for index in range(_index_at(node, start), min(_index_at(node, end) + 1, len(node.trace.steps))):
-            _, _, tone, line = next(band for band in BANDS if node.trace.steps[index].probability >= band[0])
+        for index in range(_index_at(trace, start), min(_index_at(trace, end) + 1, len(trace.steps))):
+            _, _, tone, line = next(band for band in BANDS if trace.steps[index].probability >= band[0])
             if tone := "selection" if (node, index) in (self._lens.selected, self._hovered) else tone:
-                marks.append(Mark(*span_of(node, index), colour(tone), line))
+                marks.append(Mark(*span_of(node, trace, index), colour(tone), line))
         return marks
 
     def _show(self) -> None:
@@ -125,13 +124,15 @@ class Tints(QObject):
         if (state := (lens.enabled, lens.selected, self._hovered)) != self._drawn:
             self._drawn = state
             view.viewport().update()
-        if focus is None or focus[0].trace is None:
+        if focus is None or (trace := trace_at(focus)) is None:
             self.popover.hide()
             return
         index = view.rows.nodes.index(focus[0])
-        rect = view.rows.layout(index).rect_of(span_of(*focus)[0]).translated(view.corner_of(index))
+        rect = (
+            view.rows.layout(index).rect_of(span_of(focus[0], trace, focus[1])[0]).translated(view.corner_of(index))
+        )
         candidates = lens.candidates if focus == lens.focus else lens.estimate(focus)
-        self.popover.show_candidates(candidates, focus[0].trace.steps[focus[1]].id)
+        self.popover.show_candidates(candidates, trace.steps[focus[1]].id)
         below = rect.bottom() + 4 + self.popover.height() <= view.height()
         y = rect.bottom() + 4 if below else max(rect.top() - 4 - self.popover.height(), 0)
         self.popover.move(round(min(max(rect.left() - 24, 8), view.width() - self.popover.width() - 16)), round(y))
@@ -147,7 +148,11 @@ class Tints(QObject):
         index, inside = self._view.locate(point)
         node = self._view.rows.nodes[index]
         offset = self._view.rows.layout(index).character_at(inside)
-        if offset is None or node.trace is None or (place := _index_at(node, offset)) >= len(node.trace.steps):
+        if (
+            offset is None
+            or node.trace is None
+            or (place := _index_at(node.trace, offset)) >= len(node.trace.steps)
+        ):
             return None
         return (node, place) if offset < 0 or offset >= node.trace.start[0] else None
 
@@ -160,12 +165,12 @@ class Tints(QObject):
         view = self._view
         focus = self._lens.selected
         node = focus[0] if focus else view.rows.nodes[view.focused_row] if view.focused_row is not None else None
-        if node is None or node.trace is None:
+        if node is None or (trace := node.trace) is None:
             return False
-        count = len(node.trace.steps)
+        count = len(trace.steps)
         first = focus[1] + direction if focus else 0 if direction > 0 else count - 1
         for index in range(first, count if direction > 0 else -1, direction):
-            start, end = span_of(node, index)
+            start, end = span_of(node, trace, index)
             if start < end and (start >= 0 or node.id in view.rows.unfolded):
                 self._hovered = None
                 view.reveal(view.rows.nodes.index(node), start)

@@ -142,8 +142,7 @@ class Detail(QWidget):
         else:
             self._preferences.kv_bits = self.cache_bits.value
             window = min(self._window, state.about.context_length) or None
-            self._model.options = replace(state.options, window=window, kv_bits=None)
-            self._model.load()
+            self._model.use(replace(state.options, window=window, kv_bits=None))
             self.used.emit()
 
     def _choose_adapter(self) -> None:

@@ -9,6 +9,7 @@ from ...text import wording
 from .checks import Checks
 from .gauges import Gauges
 from .model import ModelState
+from .open_chat import OpenChat
 from .outbox import Outbox
 from .serving import Serving
 from .turns import Turns, awaited
@@ -26,6 +27,7 @@ class Activity(QObject):
         self,
         parent: QObject,
         model: ModelState,
+        open_chat: OpenChat,
         turns: Turns,
         checks: Checks,
         outbox: Outbox,
@@ -34,6 +36,7 @@ class Activity(QObject):
     ) -> None:
         super().__init__(parent)
         self._model = model
+        self._open = open_chat
         self._turns = turns
         self._checks = checks
         self._outbox = outbox
@@ -41,6 +44,7 @@ class Activity(QObject):
         self._gauges = gauges
         for signal in (
             model.changed,
+            open_chat.settings_changed,
             turns.changed,
             checks.changed,
             outbox.changed,
@@ -94,6 +98,8 @@ class Activity(QObject):
             return "Checking", "busy"
         if self._gauges.are_remote:
             return "Another server", "idle"
+        if self._model.is_another(self._open.chat.settings):
+            return "Not loaded", "idle"
         return ("Ready", "ready") if phase == "ready" else ("No model", "idle")
 
     @property

@@ -12,6 +12,7 @@ from ...answering.checking.checker import Checker
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node
 from ...documents.indexing import Progress
+from ...settings import ChatSettings
 from .model import ModelState
 from .notices import Notice, Notices
 from .open_chat import OpenChat
@@ -77,15 +78,15 @@ class Checks(QObject):
             return (
                 "A check needs the model that wrote the answer on this machine, and this chat uses another server."
             )
-        if (
-            reply.info.model
-            and reply.info.model != self._model.options.model
-            and self._model.is_downloaded(reply.info.model)
-        ):
+        if reply.info.model not in ("", self._open.model) and self._model.is_downloaded(reply.info.model):
             return f"{catalogue.display_name(reply.info.model)} wrote this answer. Choose that model to check it."
-        if self._turns.would_be_ended_by(reply.info.settings or self._open.chat.settings):
-            return "This check needs another adapter. Wait for the replies that are being written, or stop them."
+        if self._turns.would_be_ended_by(self._settings_of(reply)):
+            return "This check needs another model or adapter. Wait for the other chats’ replies, or stop them."
         return ""
+
+    def _settings_of(self, reply: Node) -> ChatSettings:
+        """Its adapter, on the chat's model."""
+        return replace(reply.info.settings or self._open.chat.settings, model=self._open.model)
 
     def _offer_embedder(self, chat: Chat, reply: Node) -> None:
         def accept() -> None:
@@ -112,7 +113,9 @@ class Checks(QObject):
             self._notices.warn(obstacle)
             return
         chat = self._open.chat
-        self._model.make_ready_for(reply.info.settings or chat.settings)
+        if self._open.is_model_gone(chat.settings):
+            return
+        self._model.make_ready_for(self._settings_of(reply))
         self._model.wake()
         checker = Checker(self._engine, reply, self._open.prompt(chat.path(reply.id)[:-1], reply))
         self._running[chat.id] = checker

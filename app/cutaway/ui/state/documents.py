@@ -197,7 +197,7 @@ class DocumentsState(QObject):
     def is_too_long(self, text: str) -> bool:
         """Whether pasted text would overfill the window, reckoned at once from its bytes."""
         settings = self._open.chat.settings
-        model = self._model.info
+        model = self._model.described(settings)
         server = self._services.preferences.servers.get(settings.server)
         window = server.window if server else settings.window or (model.window if model else 4096)
         return len(text.encode(errors="replace")) > window * _BYTES_A_TOKEN

@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Candidate, Candidates, Engine, Inspected, Job, Request
+from cutaway_engine import Candidate, Candidates, Engine, Inspected, Job, Request, Rewind
 
 from ... import catalogue
+from ...answering.turn import Turn
 from ...chats.editing import reply_before
 from ...chats.estimate import estimate
+from ...chats.trace import Trace
 from ...chats.tree import Node
 from ...preferences import Preferences
 from .gauges import Gauges
@@ -22,9 +24,10 @@ from .worker import Follower
 Focus = tuple[Node, int]  # a reply, and the place of a token in its trace
 
 
-def holds(focus: Focus | None) -> bool:
-    """A reply that another model continues starts a new trace."""
-    return focus is not None and focus[0].trace is not None and focus[1] < len(focus[0].trace.steps)
+def trace_at(focus: Focus | None) -> Trace | None:
+    """The reply's, if it still has that token. A repeat may be taken back at any moment, so keep what this gives."""
+    trace = focus[0].trace if focus else None
+    return trace if focus and trace and focus[1] < len(trace.steps) else None
 
 
 class Lens(QObject):
@@ -68,6 +71,7 @@ class Lens(QObject):
         for signal in (open_chat.opened, open_chat.branch_changed, model.changed):
             signal.connect(self._reset)
         model.load_dropped.connect(self._stop_inspecting)
+        turns.advanced.connect(self._follow_rewinds)
 
     @property
     def enabled(self) -> bool:
@@ -78,10 +82,16 @@ class Lens(QObject):
         self.select(None)
 
     def _reset(self) -> None:
-        if not (holds(self.selected) and self.selected and self.selected[0] in self._open.chat.path()):
+        if not (trace_at(self.selected) and self.selected and self.selected[0] in self._open.chat.path()):
             self.selected = None
         self._in_engine = None
         self.refresh()
+
+    def _follow_rewinds(self, turn: Turn, events: list[object]) -> None:
+        """Another token may stand in the place of the one that was in focus."""
+        if any(isinstance(event, Rewind) for event in events) and self.focus and self.focus[0] is turn.reply:
+            self.selected = self.focus = self.inspected = None
+            self._reset()
 
     def select(self, focus: Focus | None) -> None:
         self.selected = focus
@@ -89,10 +99,11 @@ class Lens(QObject):
 
     def _latest(self) -> Focus | None:
         node = self._open.chat.nodes.get(self._open.chat.leaf or 0)
-        return (node, len(node.trace.steps) - 1) if node and node.trace and node.trace.steps else None
+        count = len(node.trace.steps) if node and node.trace else 0
+        return (node, count - 1) if node and count else None
 
     def estimate(self, focus: Focus) -> tuple[Candidate, ...]:
-        trace = focus[0].trace
+        trace = trace_at(focus)
         return estimate(trace.steps[focus[1]], trace.pieces, self._open.chat.settings.sampling) if trace else ()
 
     def refresh(self) -> None:
@@ -161,7 +172,7 @@ class Lens(QObject):
         return replace(request, written=tuple(step.id for step in partial.trace.steps) if partial.trace else ())
 
     def branch(self, focus: Focus, token: int) -> None:
-        if self.can_replay(focus[0]):
+        if self.can_replay(focus[0]) and trace_at(focus):
             self.selected = None
             self._replies.branch(*focus, token)
 
@@ -171,7 +182,7 @@ class Lens(QObject):
 
     def inspect(self) -> None:
         """Run the token's pass again, for its exact candidates and its attention."""
-        if (focus := self.focus) is None or not self.can_replay(focus[0]):
+        if (focus := self.focus) is None or not (self.can_replay(focus[0]) and trace_at(focus)):
             return
         self._stop_inspecting()
         self._in_engine = None

@@ -37,7 +37,7 @@ class LostTraces(QObject):
         return is_ours and is_written and node.parent is not None and node.id not in self._tried and not node.trace
 
     def _replay_next(self) -> None:
-        if self._job or not self._preferences.confidence or self._model.phase != "ready":
+        if self._job or not self._preferences.confidence or self._open.loaded is None:
             return
         chat = self._open.chat
         if (reply := next(filter(self._is_lost, reversed(chat.path())), None)) is None:

@@ -46,6 +46,8 @@ class ModelState(QObject):
     load_asked = Signal()  # just before `changed` tells of it
     load_dropped = Signal()  # what waits for that load must stop now, or another model would do it
     token_asked = Signal()
+    chosen = Signal()  # the person has picked the model of `options`, for the shown chat
+    cancelled = Signal()  # and has taken that back
 
     def __init__(self, parent: QObject, engine: Engine, preferences: Preferences, options: ModelOptions) -> None:
         super().__init__(parent)
@@ -60,6 +62,7 @@ class ModelState(QObject):
         self._job: Job[Loaded] | None = None
         self._unloading: Job[None] | None = None  # which makes way for that load
         self._last_loaded: _Choice | None = None
+        self._described: dict[str, Loaded] = {}  # each model that has been loaded since the launch
         self.taught: Path | None = None  # a chat's own adapter, which stands in for that of the options
         preferences.watch("kv_bits", self._reload)
         preferences.watch("offline", self._stop_download_if_offline)
@@ -86,6 +89,23 @@ class ModelState(QObject):
     def is_downloaded(self, model: str) -> bool:
         return self._engine.is_downloaded(model)
 
+    def of(self, settings: ChatSettings) -> str:
+        """The model that answers with these settings, unless a server does."""
+        return settings.model or self.options.model
+
+    def is_another(self, settings: ChatSettings) -> bool:
+        """Whether these settings need another model than the one in use."""
+        return not settings.server and self.of(settings) != self.options.model
+
+    def described(self, settings: ChatSettings) -> Loaded | None:
+        """What their model was like when it was last loaded. It may not be in memory now."""
+        return None if settings.server else self._described.get(self.of(settings))
+
+    def is_gone(self, settings: ChatSettings) -> bool:
+        """Whether they name a model that would have to be downloaded first, which nobody has asked for."""
+        is_at_hand = not self.is_another(settings) and self.phase != "absent"
+        return bool(settings.model) and not (settings.server or is_at_hand or self.is_downloaded(settings.model))
+
     def choices(self) -> list[str]:
         installed = [model.id for model in self._engine.library.installed() if not model.gguf]
         known = [
@@ -109,32 +129,53 @@ class ModelState(QObject):
             self.options = replace(self.options, model=best.id, adapter=None, draft_model=None, window=None)
             self.changed.emit()
 
+    def _options_for(self, model: str) -> ModelOptions:
+        """An adapter or a draft model belongs to one model."""
+        return replace(self.options, model=model, adapter=None, draft_model=None, window=None)
+
+    def use(self, options: ModelOptions) -> None:
+        """The person's choice of a model, and of how to load it."""
+        if options.model != self.options.model:
+            self.taught = None
+        self.options = options
+        self._ask_engine()
+        self.chosen.emit()  # first, so that whoever hears of the change finds the shown chat on its new model
+        self._tell_of_load()
+
     def choose(self, model: str) -> None:
         if model == self.options.model:
             if not self.takes_requests:
                 self.load()
         elif self.is_waiting and self._last_loaded and model == self._last_loaded.options.model:
             self.cancel()
-        else:  # an adapter or a draft model belongs to one model
-            self.options = replace(self.options, model=model, adapter=None, draft_model=None, window=None)
-            self.taught = None
-            self.load()
+        else:
+            self.use(self._options_for(model))
+            return
+        self.chosen.emit()
 
     def adapter_for(self, settings: ChatSettings) -> Path | None:
         """None if the chat's has been deleted, or is another model's."""
-        adapter = adapters.for_model(self.options.model).get(settings.adapter) if settings.adapter else None
+        adapter = adapters.for_model(self.of(settings)).get(settings.adapter) if settings.adapter else None
         return adapter.folder if adapter else None
 
     def is_ready_for(self, settings: ChatSettings) -> bool:
-        """False if this chat wants another adapter than the last did."""
-        return bool(settings.server) or self.adapter_for(settings) == self.taught
+        """False if this chat wants another model or adapter than the last did."""
+        return bool(settings.server) or (
+            not self.is_another(settings) and self.adapter_for(settings) == self.taught
+        )
 
     def make_ready_for(self, settings: ChatSettings) -> None:
         if not self.is_ready_for(settings):
+            if self.is_another(settings):
+                self.options = self._options_for(settings.model)
             self.taught = self.adapter_for(settings)
             self.load()
 
     def load(self) -> None:
+        self._ask_engine()
+        self._tell_of_load()
+
+    def _ask_engine(self) -> None:
         self._drop_load()
         options = replace(self.options, kv_bits=self.options.kv_bits or self._preferences.kv_bits or None)
         options = replace(options, adapter=self.taught or options.adapter)
@@ -146,6 +187,8 @@ class ModelState(QObject):
         Follower(self, unloading, on_end=lambda _: self._note_unloaded(unloading))
         self._job = job = self._engine.load(options)
         Follower(self, job, lambda events: self._advance(job, events), lambda error: self._end(job, error))
+
+    def _tell_of_load(self) -> None:
         self.load_asked.emit()
         self.changed.emit()
 
@@ -176,11 +219,14 @@ class ModelState(QObject):
 
     def unload(self) -> None:
         """Give the memory back. The next message loads the model again."""
+        self._let_go()
+        self.changed.emit()
+
+    def _let_go(self) -> None:
         self._drop_load()
         self._engine.unload()
         self.phase = "absent"
         self.in_memory = None
-        self.changed.emit()
 
     def wake(self) -> None:
         if self.phase == "absent" and self.is_downloaded(self.options.model):
@@ -189,9 +235,13 @@ class ModelState(QObject):
     def record_speed(self, stats: Stats) -> None:
         """Passes a second, so that a reply which speculation sped up does not flatter the model.
 
-        A reply that shared its passes was slowed by the others, and says nothing of the model's own speed.
+        A reply that shared its passes or took tokens back was slowed by that, and says nothing of the model.
         """
-        if self.info and stats.decode_passes >= _PASSES_TO_MEASURE and not stats.shared_passes:
+        if (
+            self.info
+            and stats.decode_passes >= _PASSES_TO_MEASURE
+            and not (stats.shared_passes or stats.rewound_tokens)
+        ):
             speed = stats.decode_tps * stats.decode_passes / (stats.completion_tokens - 1)
             version = catalogue.version_key(self.info.model, self.info.bits)
             self._preferences.speeds = {**self._preferences.speeds, version: round(speed, 1)}
@@ -226,9 +276,10 @@ class ModelState(QObject):
         if last and self.options is last.options and self.in_memory:
             self.phase = "ready"
             self._confirm(self.in_memory)
-            self.changed.emit()
         else:
-            self.unload()
+            self._let_go()
+        self.cancelled.emit()
+        self.changed.emit()
 
     def _confirm(self, expected: Loaded) -> None:
         """The engine may have let the model go just before Cancel reached it."""
@@ -249,7 +300,7 @@ class ModelState(QObject):
         if isinstance(event, Loaded):
             self._job = None
             self.phase = "ready"
-            self.in_memory = event
+            self.in_memory = self._described[self.options.model] = event
             self._last_loaded = _Choice(self.options, self.taught)
             self._remember(event)
         elif progress := progress_of(event):

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from cutaway_engine import Picture
+from cutaway_engine import Loaded, Picture
 
+from ... import catalogue
 from ...answering.prompt import Prompt
 from ...answering.services import Services
 from ...chats.tree import Chat, Node, remembered_from
-from ...settings import ChatSettings
+from ...settings import ChatSettings, with_sliders_of
 from ...tools.tool import Tool
 from .chat_list import ChatList
 from .deletions import Deletions
@@ -55,6 +56,10 @@ class OpenChat(QObject):
             signal.connect(self.branch_changed)
             signal.connect(self.version_shown)
         chats.deleted_outside.connect(self._leave_with_draft)
+        self._models_before: dict[Chat, str] = {}  # of the chats that were given a model which has yet to load
+        model.chosen.connect(self._adopt_model)
+        model.cancelled.connect(self._restore_models)
+        model.changed.connect(self._follow_model)
 
     # Which chat
 
@@ -77,6 +82,7 @@ class OpenChat(QObject):
         if left is not chat and self._chats.is_listed(left) and self._is_empty(left):
             self._deletions.delete(left.id, quietly=True)
         self.chat = chat
+        chat.settings = self.presets.followed(replace(chat.settings, model=chat.settings.model or chat.last_model))
         if left is not chat:
             self._notices.turn_to(chat.id)
             self._notices.warn(chat.damage)
@@ -154,7 +160,11 @@ class OpenChat(QObject):
         self.draft_replaced.emit()
 
     def set_settings(self, settings: ChatSettings) -> None:
-        self.chat.settings = settings
+        """A slider that has moved ends the following of the model's values."""
+        before = self.chat.settings
+        if before.follows_model and with_sliders_of(before.sampling, settings.sampling) != before.sampling:
+            settings = replace(settings, follows_model=False)
+        self.chat.settings = self.presets.followed(settings)
         self._edited.start()
         self.settings_changed.emit()
 
@@ -163,8 +173,8 @@ class OpenChat(QObject):
         self.settings_changed.emit()
 
     def use_model(self, model: str) -> None:
-        self.set_settings(replace(self.chat.settings, server=""))
         self._model.choose(model)
+        self.set_settings(replace(self.chat.settings, server=""))
 
     def step_version(self, node: Node, step: int) -> None:
         versions = self.chat.children()[node.parent]
@@ -175,20 +185,66 @@ class OpenChat(QObject):
             self.branch_changed.emit()
             self.version_shown.emit()
 
+    # Its model
+
+    def _adopt_model(self) -> None:
+        if self._model.phase != "ready":
+            self._models_before.setdefault(self.chat, self.chat.settings.model)
+        self.set_settings(replace(self.chat.settings, model=self._model.options.model))
+
+    def _restore_models(self) -> None:
+        while self._models_before:
+            chat, model = self._models_before.popitem()
+            chat.settings = self.presets.followed(replace(chat.settings, model=model))
+            self.save(chat=chat)
+        self.settings_changed.emit()
+
+    def _follow_model(self) -> None:
+        if self._model.phase == "ready":
+            self._models_before.clear()
+        if (followed := self.presets.followed(self.chat.settings)) != self.chat.settings:
+            self.chat.settings = followed
+            self.settings_changed.emit()
+
+    def is_model_gone(self, settings: ChatSettings) -> bool:
+        """If so, the person is told how to go on."""
+        if is_gone := self._model.is_gone(settings):
+            self._notices.tell(replace(self.model_gone_notice(settings), chat=self.chat.id))
+        return is_gone
+
+    def model_gone_notice(self, settings: ChatSettings) -> Notice:
+        name = catalogue.display_name(settings.model)
+        text = f"This chat’s model, {name}, is not on this machine. To go on, choose another or download it."
+        in_use = self._model.options.model
+        if self._model.is_downloaded(in_use):
+            return Notice(text, (f"Use {self._model.name}", lambda: self.use_model(in_use)))
+        return Notice(text)
+
     # What would answer it
 
     @property
+    def model(self) -> str:
+        """Its own, which need not be the one in memory."""
+        return self._model.of(self.chat.settings)
+
+    @property
+    def loaded(self) -> Loaded | None:
+        """Its model, while that is ready and no server answers in its place."""
+        settings = self.chat.settings
+        return None if settings.server or self._model.is_another(settings) else self._model.info
+
+    @property
     def answerer(self) -> str:
-        return self.chat.settings.server or self._model.name
+        return self.chat.settings.server or catalogue.display_name(self.model)
 
     @property
     def has_tools(self) -> bool:
-        return bool(self._model.info and self._model.info.has_tools and not self.chat.settings.server)
+        return bool(self.loaded and self.loaded.has_tools)
 
     @property
     def is_blind(self) -> bool:
         """Whether what answers is known not to see."""
-        return bool(self._model.info and not self._model.info.sees and not self.chat.settings.server)
+        return bool(self.loaded and not self.loaded.sees)
 
     def draft(self) -> Node:
         return Node("user", self.chat.draft, pictures=() if self.is_blind else self.chat.draft_pictures)

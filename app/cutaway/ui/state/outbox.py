@@ -40,13 +40,15 @@ class Outbox(QObject):
         chat = self._open.chat
         if not (chat.has_draft and self._open.is_still_there()):
             return
+        if self._open.is_model_gone(chat.settings):
+            return
         if chat.draft_pictures and self._open.is_blind:
             self._notices.warn(f"{self._model.name} cannot see pictures. Use their text, or a model that can.")
             return
         self._notices.clear()
         self.queue.append(chat)
         self._open.queue_draft()
-        if not chat.settings.server:
+        if not (chat.settings.server or self._model.is_another(chat.settings)):
             self._model.wake()
         self._send_next()
         self._open.save()
@@ -55,6 +57,9 @@ class Outbox(QObject):
         """Why a chat's next message cannot be sent yet. Empty if it can."""
         if self._turns.of(chat):
             return "Queued"
+        if self._model.is_another(chat.settings):
+            is_held = self._turns.would_be_ended_by(chat.settings) or self._model.is_gone(chat.settings)
+            return "Waits for its model" if is_held else ""
         if not (chat.settings.server or self._model.takes_requests):
             return "Waits for a model"
         return "Waits for its adapter" if self._turns.would_be_ended_by(chat.settings) else ""

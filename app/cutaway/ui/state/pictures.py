@@ -49,7 +49,7 @@ class DraftPictures(QObject):
                 self.tokens = dict(zip(pictures, found.each, strict=True))
                 self.changed.emit()
 
-        if pictures and self._model.info and self._model.info.sees and not chat.settings.server:
+        if pictures and self._open.loaded and self._open.loaded.sees:
             Follower(self, self._engine.count_pictures(pictures), counted)
 
     def _begin(self) -> Callable[[Exception | None], None]:

@@ -34,7 +34,11 @@ class Pins(QObject):
     def toggle(self, node: Node) -> None:
         chat = self._open.chat
         self._set(chat, node, not node.pinned)
-        if not (node.pinned and self._model.takes_requests) or chat.settings.server:
+        if (
+            not (node.pinned and self._model.takes_requests)
+            or chat.settings.server
+            or self._model.is_another(chat.settings)
+        ):
             return
         job = self._engine.measure(self._open.prompt([*chat.path(), Node("user")]).request)
 

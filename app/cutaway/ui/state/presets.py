@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
+from ... import sampling_defaults
 from ...preferences import Preferences
-from ...settings import DEFAULT_PRESET, ChatSettings, built_in_presets
+from ...settings import DEFAULT_PRESET, MODELS_OWN, ChatSettings, built_in_presets
 from .model import ModelState
-
-MODELS_OWN = "Model’s own"
 
 
 class Presets:
@@ -22,20 +21,36 @@ class Presets:
                 self.save(name, preset)
                 preferences.default_prompt = name if name == self.default else preferences.default_prompt
 
+    def followed(self, settings: ChatSettings) -> ChatSettings:
+        """With the values of their model, if they follow it and it has been loaded. Else the turn finds them."""
+        model = self._model.described(settings)
+        return settings.for_model(model) if model or settings.server else settings
+
     def applied_to(self, settings: ChatSettings) -> dict[str, ChatSettings]:
         """What each preset makes of these settings. Only the user's own carry limits, and none a system prompt."""
-        samplings = dict(self._built_in)
-        if self._model.info and self._model.info.recommended:
-            samplings[MODELS_OWN] = self._model.info.recommended
-        presets = {name: replace(settings, sampling=values) for name, values in samplings.items()}
+        presets = {
+            name: replace(settings, sampling=values, follows_model=False) for name, values in self._built_in.items()
+        }
+        presets[MODELS_OWN] = self.followed(replace(presets[DEFAULT_PRESET], follows_model=True))
         presets |= self._preferences.presets
         return {
-            name: replace(preset.with_reach_of(settings), system_prompt=settings.system_prompt)
+            name: replace(
+                preset.with_reach_of(settings), system_prompt=settings.system_prompt, model=settings.model
+            )
             for name, preset in presets.items()
         }
 
+    def _has_no_values(self, settings: ChatSettings) -> bool:
+        """Whether what answers is known to have none from its publisher."""
+        model = self._model.described(settings)
+        return sampling_defaults.recommended(model, settings.thinking) is None if model else bool(settings.server)
+
     def name_of(self, settings: ChatSettings) -> str | None:
-        matching = [name for name, result in self.applied_to(settings).items() if result == settings]
+        """The user's own name for these values comes first."""
+        fixed = replace(settings, follows_model=False)
+        matching = [name for name, result in self.applied_to(settings).items() if result in (settings, fixed)]
+        if MODELS_OWN in matching and self._has_no_values(settings):
+            matching.remove(MODELS_OWN)
         return matching[-1] if matching else None
 
     def is_users(self, name: str) -> bool:
@@ -43,17 +58,30 @@ class Presets:
 
     @property
     def default(self) -> str:
-        return self._preferences.default_preset
+        name = self._preferences.default_preset
+        is_chosen = self._preferences.default_preset_chosen or name != DEFAULT_PRESET or self.is_users(name)
+        return name if is_chosen else MODELS_OWN
 
     def set_default(self, name: str) -> None:
         self._preferences.default_preset = name
+        self._preferences.default_preset_chosen = True
+
+    def default_for(self, settings: ChatSettings) -> ChatSettings:
+        """What the default preset gives with the same model and Think switch."""
+        plain = replace(
+            ChatSettings(settings.system_prompt).with_reach_of(settings),
+            model=settings.model,
+            thinking=settings.thinking,
+        )
+        presets = self.applied_to(plain)
+        return presets.get(self.default, presets[MODELS_OWN])
 
     def for_new_chat(self) -> ChatSettings:
-        plain = ChatSettings(self._preferences.prompts.get(self._preferences.default_prompt, ""))
-        return self.applied_to(plain).get(self.default, plain)
+        return self.default_for(ChatSettings(self._preferences.prompts.get(self._preferences.default_prompt, "")))
 
     def save(self, name: str, settings: ChatSettings) -> None:
-        self._preferences.presets = {**self._preferences.presets, name: replace(settings, system_prompt="")}
+        preset = replace(settings, system_prompt="", model="", follows_model=False)
+        self._preferences.presets = {**self._preferences.presets, name: preset}
 
     def save_prompt(self, name: str, text: str) -> None:
         self._preferences.prompts = {**self._preferences.prompts, name: text}
@@ -67,4 +95,4 @@ class Presets:
         presets = self._preferences.presets
         self._preferences.presets = {other: presets[other] for other in presets if other != name}
         if self.default == name:
-            self.set_default(DEFAULT_PRESET)
+            self.set_default(MODELS_OWN)

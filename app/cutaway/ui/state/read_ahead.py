@@ -63,7 +63,7 @@ class ReadAhead(QObject):
     def _start(self) -> None:
         chat = self._open.chat
         self.stop()
-        if self._model.phase != "ready" or chat.settings.server:
+        if self._open.loaded is None:
             self.measured.emit(None)
             return
         request = self._open.prompt([*chat.path(), self._open.draft()]).request

@@ -17,7 +17,7 @@ from ...chats.ledger import Deletion
 from ...chats.reply_info import ReplyInfo
 from ...chats.tree import Chat, Node
 from ...errors import AppError, StorageError
-from ...settings import ChatSettings, varied
+from ...settings import ChatSettings
 from .chat_list import ChatList
 from .model import ModelState
 from .notices import Notice, Notices
@@ -59,14 +59,20 @@ class Replies(QObject):
         if self._turns.shown:
             self._turns.tell_busy()
             return False
-        is_switch = model not in (None, self._model.options.model)
-        if (is_switch and self._turns.local) or self._turns.would_be_ended_by(settings or chat.settings):
+        settings = replace(chat.settings, model=model, server="") if model else settings or chat.settings
+        if not model and self._open.is_model_gone(settings):
+            return False
+        if self._turns.local and not self._model.is_ready_for(settings):
             text = "This needs another model or adapter. Wait for the other chats’ replies, or stop them."
             self._notices.tell(Notice(text, is_error=False, seconds=6, chat=chat.id))
             return False
         if model:
             self._open.use_model(model)
-        if not (self._model.takes_requests or chat.settings.server):
+        elif self._turns.would_be_ended_by(settings):
+            text = f"This needs another model. Wait for {self._model.name} to download, or cancel that."
+            self._notices.tell(Notice(text, is_error=False, seconds=6, chat=chat.id))
+            return False
+        if not (self._model.takes_requests or settings.server or self._model.is_another(settings)):
             self._model.load()
         return self._turns.shown is None  # a message that waited for a model may just have been sent
 
@@ -80,6 +86,7 @@ class Replies(QObject):
 
     def ask(self, chat: Chat, text: str, parent: int | None, pictures: tuple[Picture, ...] = ()) -> None:
         shown = chat.leaf
+        had_model = bool(chat.settings.model)
         question = chat.add(Node("user", text, parent, pictures=pictures))
         if not (chat.title and (chat.named or len(chat.nodes) > 1)):
             titles.take_from(chat, question)
@@ -88,6 +95,8 @@ class Replies(QObject):
             self._discard(chat, chat.path()[-1])
             self._discard(chat, question)
             chat.leaf = shown
+            if not had_model:
+                chat.settings = replace(chat.settings, model="")
             if chat.titled_from == question.id:
                 titles.take_from(chat, titles.first_question(chat))
             self._open.restore_draft(chat, text, pictures)
@@ -127,8 +136,7 @@ class Replies(QObject):
         chat = self._open.chat
         versions = [chat.add(Node("assistant", parent=reply.parent)) for _ in range(MORE_ANSWERS)]
         chat.leaf = versions[0].id
-        settings = replace(chat.settings, sampling=varied(chat.settings.sampling))
-        self._start(chat, versions[0], settings, others=versions[1:])
+        self._start(chat, versions[0], chat.settings, others=versions[1:])
 
     def resume(self, reply: Node) -> None:
         """Continue a reply that was cut."""
@@ -139,9 +147,9 @@ class Replies(QObject):
     def branch(self, reply: Node, index: int, token: int) -> None:
         """A new version of a reply, which takes another token at `index` and goes on from there."""
         chat = self._open.chat
-        if reply.id not in chat.nodes:
+        if reply.id not in chat.nodes or not (reply.trace and index < len(reply.trace.steps)):
             return
-        settings = replace(self._open.settings_for(reply), server="")
+        settings = replace(self._open.settings_for(reply), server="", model=reply.info.model)
         if (turn := self._turns.shown) and turn.reply is reply:
             self._turns.after_stopping(chat, partial(self.branch, reply, index, token))
         elif self._open.is_still_there() and self._can_start(settings):
@@ -183,8 +191,11 @@ class Replies(QObject):
         """`refused` undoes the start, should the window prove too small for it, or its model not come."""
         chat.updated = time.time()
         reply.status = "writing"
+        if not settings.server:
+            settings = replace(settings, model=self._model.of(settings))
+            chat.settings = replace(chat.settings, model=chat.settings.model or settings.model)
         self._open.save(*chat.path()[-2:], chat=chat)
-        model = settings.server or self._model.options.model
+        model = settings.server or settings.model
         store = self._chats.store_of(chat)
 
         def for_the_same_model(request: Request) -> Request:

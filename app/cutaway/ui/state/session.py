@@ -80,7 +80,7 @@ class Session(QObject):
         self._forecast = CacheForecast(self, engine, model, open_chat, turns)
         self.gauges = gauges = Gauges(self, open_chat, turns, self._forecast)
         self.memory = Memory(self, engine, model, chats, open_chat)
-        self.activity = Activity(self, model, turns, self.checks, self.outbox, self.serving, gauges)
+        self.activity = Activity(self, model, open_chat, turns, self.checks, self.outbox, self.serving, gauges)
         self.idle = IdleUnloading(self, preferences, model, self.activity)
         self.lens = Lens(self, engine, preferences, model, open_chat, turns, replies, gauges, notices)
         self._lost_traces = LostTraces(self, engine, preferences, model, open_chat)

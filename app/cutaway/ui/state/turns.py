@@ -7,13 +7,13 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from cutaway_engine import Event, Sampling
+from cutaway_engine import Event
 
 from ...answering.approvals import Approval
 from ...answering.changes import Changed
 from ...answering.turn import Turn
 from ...chats.tree import Chat
-from ...settings import ChatSettings
+from ...settings import ChatSettings, with_sliders_of
 from ...text import wording
 from .chat_list import ChatList
 from .model import ModelState
@@ -36,7 +36,7 @@ class _Running:
 
     turn: Turn
     on_end: OnEnd
-    sampling: Sampling  # its chat's, when that was last looked at
+    settings: ChatSettings  # its chat's, when those were last looked at
     awaits_model: bool = False  # it began during a load, which has not ended
     afterwards: list[Callable[[], object]] = field(default_factory=list)  # what waits for it to stop
 
@@ -97,14 +97,15 @@ class Turns(QObject):
         self._notices.tell(self._busy)
 
     def would_be_ended_by(self, settings: ChatSettings) -> bool:
-        """Whether a request with these settings would load another adapter under a turn that still needs this one."""
-        return bool(self.local) and not self._model.is_ready_for(settings)
+        """Whether these settings would load another model or adapter under a turn, or in place of a download."""
+        is_downloading_another = self._model.phase == "downloading" and self._model.is_another(settings)
+        return is_downloading_another or (bool(self.local) and not self._model.is_ready_for(settings))
 
     # Running
 
     def start(self, turn: Turn, on_end: OnEnd) -> None:
         # First, since loading an adapter tells the outbox, which must find this chat taken.
-        self._running[turn.chat.id] = running = _Running(turn, on_end, turn.chat.settings.sampling)
+        self._running[turn.chat.id] = running = _Running(turn, on_end, turn.chat.settings)
         self._model.make_ready_for(turn.settings)
         running.awaits_model = not turn.settings.server and self._model.phase != "ready"
         is_on_cpu = self._model.info and self._model.info.device == "cpu"
@@ -190,9 +191,24 @@ class Turns(QObject):
 
     def _steer(self) -> None:
         chat = self._open.chat
-        if (running := self._running.get(chat.id)) and chat.settings.sampling != running.sampling:
-            running.sampling = chat.settings.sampling
-            running.turn.set_sampling(running.sampling)
+        if (running := self._running.get(chat.id)) is None:
+            return
+        before, running.settings = running.settings, chat.settings
+        sampling = chat.settings.sampling
+        if before.follows_model and chat.settings.follows_model:  # the reply keeps the values of its own model
+            if with_sliders_of(sampling, before.sampling) != before.sampling:
+                running.turn.set_sampling(with_sliders_of(sampling, running.turn.settings.sampling))
+        elif sampling != before.sampling:
+            running.turn.set_sampling(sampling)
+
+    @property
+    def can_answer_now(self) -> bool:
+        return self.shown is not None and self.shown.can_answer_now
+
+    def answer_now(self) -> None:
+        if turn := self.shown:
+            turn.answer_now()
+            self.changed.emit()
 
     def toggle_pause(self) -> None:
         if turn := self.shown:

@@ -20,6 +20,7 @@ from ...state.open_chat import OpenChat
 from ...state.pins import Pins
 from ...state.recall import RecallState
 from ...state.replies import MORE_ANSWERS, Replies
+from ...state.turns import Turns
 from ...widgets.parts import Menu
 from ...widgets.picture import show_large
 from ..case_sheet import CaseSheet
@@ -50,6 +51,7 @@ class TranscriptActions(QObject):
         open_chat: OpenChat,
         model: ModelState,
         replies: Replies,
+        turns: Turns,
         messages: Messages,
         pins: Pins,
         checks: Checks,
@@ -61,6 +63,7 @@ class TranscriptActions(QObject):
         self._open = open_chat
         self._model = model
         self._replies = replies
+        self._turns = turns
         self._messages = messages
         self._pins = pins
         self._checks = checks
@@ -97,6 +100,8 @@ class TranscriptActions(QObject):
         elif spot.action in ("previous", "next"):
             view.hold_place()
             self._open.step_version(node, 1 if spot.action == "next" else -1)
+        elif spot.action == "answer now":
+            self._turns.answer_now()
         elif spot.action == "menu":
             self.menu_for(node).show_at(place)
         else:

@@ -94,12 +94,12 @@ def tool_card(node: Node, width: float, unfolded: bool, activity: str) -> Box:
     return box
 
 
-def note(text: str, glyph: str, width: float) -> Box:
+def note(text: str, glyph: str, width: float, tone: str = "secondary") -> Box:
     """A small line under a reply."""
     box = Box()
     inset = theme.px(20)
     _paragraph(box, text, Look(theme.px(12), "secondary"), inset, width - inset)
-    box.glyph(glyph, QPointF(theme.px(7), theme.px(9)), size=13)
+    box.glyph(glyph, QPointF(theme.px(7), theme.px(9)), tone, 13)
     return box
 
 

@@ -38,6 +38,7 @@ class TranscriptFeed(QObject):
         for signal in (turns.streamed, model.changed):
             signal.connect(self._advance)
         gauges.held_changed.connect(self._move_line)
+        open_chat.settings_changed.connect(self._advance)
 
     def _note_start(self, turn: Turn) -> None:
         self._has_started = turn.chat is self._open.chat
@@ -53,9 +54,9 @@ class TranscriptFeed(QObject):
 
     def _advance(self) -> None:
         rows = self._view.rows
-        remembered = rows.remembered_from
+        before = (rows.remembered_from, rows.answerer)
         self._update()
-        if rows.nodes and rows.remembered_from == remembered:
+        if rows.nodes and (rows.remembered_from, rows.answerer) == before:
             self._view.show_growth()
         else:
             self._view.settle()
@@ -64,6 +65,7 @@ class TranscriptFeed(QObject):
         rows = self._view.rows
         readings = self._gauges.readings
         rows.follow(self._gauges.held)
+        rows.answerer = self._open.chat.settings.server or self._open.model
         progress = (
             wording.progress_of(readings.prefill) if readings.phase == "reading" and readings.prefill else None
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter
 
+from .... import catalogue
 from ....chats.tree import Node
 from ....documents import citations
 from ....text import wording
@@ -19,6 +20,12 @@ REASONING_BASE = -(10**9)  # offsets in the reasoning come before those in the a
 _FOLDED_CHARACTERS = 900
 _FOLDED_LINES = 12
 _ENDINGS = {"length": "Reached the reply limit", "stopped": "Stopped", "interrupted": "Interrupted"}
+_CUTS = {
+    "budget": "Cut short at its budget",
+    "asked": "Cut short by Answer Now",
+    "loop": "Cut short for repeating itself",
+}
+_REPEAT_MARK = "caret-up-fill"
 # A word, a glyph, its colour, what a click does, and a tooltip.
 _PINNED = ("Pinned", "push-pin-fill", "pinned", "pin", "This exchange never rotates out. Click to unpin it.")
 _RECALLED = (
@@ -47,6 +54,7 @@ class Setting:
     originals: tuple[Node | None, ...] = ()  # of what it recalled
     original_marks: object = None  # their pins and bars, so that a change is laid out
     given: tuple[citations.Source, ...] = ()
+    is_by_another: bool = False  # than the chat's model
     activity: str = ""  # for a reply that is being written: what the engine is doing,
     figures: str = ""  # and its figures so far
 
@@ -128,7 +136,7 @@ class MessageLayout:
 
     def update(self, setting: Setting, *, refresh: bool = False) -> None:
         node = self.node
-        state = (setting, len(node.content), len(node.reasoning), node.status, node.pinned, node.info)
+        state = (setting, node.content, node.reasoning, node.status, node.pinned, node.info)
         if state == self._state and not refresh:
             return
         before = self.boxes
@@ -229,6 +237,7 @@ class MessageLayout:
         self._pour(self._answer_flow, self.answer.blocks, look, 0, setting.width, refresh)
         if writing and node.content:
             self._caret()
+        self._mark_repeats(setting)
         if node.status == "failed":
             problem = Box()
             text = Text([Run(node.info.error, 0)], replace(look, tone="error"), setting.width)
@@ -243,6 +252,8 @@ class MessageLayout:
             self._add(cards.sources_box(node, setting.given, setting.width), 10 if node.content else 0)
         if node.info.check:
             self._add(cards.check_box(node.info.check, setting.width, setting.given), 6)
+        if remark := _on_repeats(node, setting.unfolded):
+            self._add(cards.note(remark, _REPEAT_MARK, setting.width, "pinned"), 8)
         if node.info.unapplied:
             self._add(cards.note(wording.unapplied(node.info.unapplied), "info", setting.width), 8)
         self._add(self._footer(setting), 4)
@@ -258,18 +269,44 @@ class MessageLayout:
             dot.fill(QRectF(centre.x() - 4, centre.y() - 4, 9, 9), "accent", 4.5)
             self.boxes.append((x, y, dot))
 
+    def _mark_repeats(self, setting: Setting) -> None:
+        """As a proofreader would, under the line. The marks are drawn, and so are never copied."""
+        node = self.node
+        for repeat in node.info.repeats:
+            source, base = (node.reasoning, REASONING_BASE) if repeat.in_reasoning else (node.content, 0)
+            if not source.strip() or (repeat.in_reasoning and not setting.unfolded):
+                continue
+            kept = len(source[: repeat.offset].rstrip())
+            letter = self.rect_of(base + max(kept - 1, 0))
+            mark = Box(letter.height())
+            centre = QPointF(letter.right() + 2 if kept else letter.left(), letter.height() - 1)
+            mark.spots.append(
+                Spot(mark.glyph(_REPEAT_MARK, centre, "pinned", 11), "", "A repeat was taken back here.")
+            )
+            self.boxes.append((0, letter.top(), mark))
+
     def _reasoning_head(self, setting: Setting) -> Box:
         box = Box(theme.px(28))
         node = self.node
         seconds = node.info.reasoning_s
         title = f"Thought for {wording.duration(seconds)}" if seconds is not None else "Reasoning"
-        if node.status == "writing" and not node.content:
+        cut = node.info.thought_cut
+        is_thinking = node.status == "writing" and not (node.content or cut)
+        if is_thinking:
             title = "Thinking…"
         arrow = box.glyph(
             "caret-down" if setting.unfolded else "caret-right", QPointF(5, box.height / 2 - 2), size=12
         )
         words = box.caption(title, theme.px(16), box.height / 2 - 2, "secondary", 500)
         box.spots.append(Spot(words.united(arrow).adjusted(0, 0, 6, 0), "fold", "Show or hide the reasoning"))
+        x = words.right() + 14
+        if cut:
+            box.caption(_CUTS[cut], x, box.height / 2 - 2, most=setting.width - x)
+        elif is_thinking and not node.info.server:
+            button = box.caption("Answer Now", x, box.height / 2 - 2, "accent", 600)
+            box.spots.append(
+                Spot(button.adjusted(-6, 0, 6, 0), "answer now", "End the thought, and begin the answer")
+            )
         return box
 
     def _tools(self, box: Box, right: float, tools: list[tuple[str, str, str]]) -> float:
@@ -335,6 +372,9 @@ class MessageLayout:
             button = box.caption(word, x, middle, "accent", 600)
             box.spots.append(Spot(button.adjusted(-6, 0, 6, 0), action))
             x = button.right() + 14
+        if setting.is_by_another and node.info.stats:  # without figures, its name stands in their place
+            author = node.info.server or catalogue.display_name(node.info.model)
+            x = box.caption(f"By {author}", x, middle, "secondary", 500, right - x - 8).right() + 14
         if about := node.info.account():
             figures = wording.figures(node.info.stats) if node.info.stats else ""
             words = box.caption(figures or about, x, middle, most=right - x - 8)
@@ -409,6 +449,15 @@ class MessageLayout:
                     if y + text.origin.y() < bottom and y + text.origin.y() + text.height > top:
                         text.draw(painter, marks(*text.extent_between(top - y, bottom - y)))
                 painter.translate(-x, -y)
+
+
+def _on_repeats(node: Node, shows_reasoning: bool) -> str:
+    places = sum(shows_reasoning or not repeat.in_reasoning for repeat in node.info.repeats)
+    if node.status != "writing" and node.info.stats and node.info.stats.ended_in_loop:
+        return "This reply was ended, because it kept repeating itself."
+    if places > 1:
+        return f"Repeats were taken back at the {places:,} marks."
+    return "A repeat was taken back at the mark." if places else ""
 
 
 def _memory_line(width: float) -> Box:

@@ -30,6 +30,7 @@ class Rows:
         self.live = ("", "")  # the running reply's activity and figures
         self.built: dict[int, MessageLayout] = {}  # by message id, least recently used first
         self.remembered_from = 0
+        self.answerer = ""  # the chat's model or server
         self._versions: dict[int, tuple[int, int]] = {}
         self._heights: list[float] = []
         self._tops: list[float] | None = None
@@ -106,6 +107,7 @@ class Rows:
             unfolded=node.id in self.unfolded,
             editor_height=self.editing[1] * (self.editing[0] == node.id),
             given=self.given(node),
+            is_by_another=node.info.model not in ("", self.answerer),
             activity=activity,
             figures=figures,
         )

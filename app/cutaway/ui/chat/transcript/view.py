@@ -126,9 +126,9 @@ class Transcript(QAbstractScrollArea):
         """Like `settle` when only the last message has changed. Painting less leaves the engine more."""
         last = len(self.rows.nodes) - 1
         scroll = self._scroll
-        top = self.rows.tops[last]
+        top, end = self.rows.tops[last:]
         self._place_rows()
-        if top != self.rows.tops[last]:
+        if top != self.rows.tops[last] or self.rows.tops[-1] < end:  # a repeat that is taken back leaves a gap
             self.viewport().update()
             return
         self.viewport().scroll(0, scroll - self._scroll)
