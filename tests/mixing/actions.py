@@ -6,13 +6,17 @@ from contextlib import contextmanager
 from functools import wraps
 from unittest import mock
 
+import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from PySide6.QtCore import Qt
 
+import circling
 from cutaway.answering.erase import Eraser
 from cutaway.chats.transfer import exporting
 from cutaway.ui.chat.delete_sheet import DeleteSheet
+from cutaway_engine import Sampling
+from driving import configure
 
 from . import rules
 
@@ -78,7 +82,7 @@ class Person(RuleBasedStateMachine):
 
     @contextmanager
     def answering(self):
-        self._stop_here()
+        self._make_way()
         self.world.prepare_to_answer()
         before = set(self.world.chat.nodes)
         yield
@@ -100,6 +104,14 @@ class Person(RuleBasedStateMachine):
             self.world.window.escape()
             self.world.rest()
             assert reply.status == "stopped", "Esc did not stop the shown chat's reply"
+
+    def _make_way(self):
+        """A chat on another model would wait for the paused replies for ever."""
+        self._stop_here()
+        if self.session.turns.would_be_ended_by(self.world.chat.settings):
+            chat = self.world.chat
+            self._resume_all()
+            self.session.open_chat.open(chat.id)
 
     def say(self, text):
         with self.answering():
@@ -179,17 +191,21 @@ class Person(RuleBasedStateMachine):
 
     # Several at once. A paused reply stays in the engine, as a slow one would, and makes the steps repeatable.
 
-    def _begin_a_reply(self):
+    def _begin_a_reply(self, thinking=None):
         world = self.world
-        self._stop_here()
-        world.prepare_to_answer(max_tokens=60)
+        self._make_way()
+        world.prepare_to_answer(60, thinking)
         self.session.open_chat.set_draft(f"{world.mark()}!")
         self.session.turns.started.connect(
             lambda turn: turn.set_paused(True), Qt.ConnectionType.SingleShotConnection
         )
         self.session.outbox.send()
         turn = self.session.turn
-        world.wait_until(lambda: self.session.turn is None or turn.reply.content or self.session.turns.step())
+        world.wait_until(
+            lambda: (
+                self.session.turn is None or turn.reply.content or turn.reply.reasoning or self.session.turns.step()
+            )
+        )
         world.wait_until(lambda: self.session.turn is None or self.session.gauges.readings.phase == "writing")
         if self.session.turn:
             world.answering[world.chat.id] = turn.reply
@@ -233,6 +249,44 @@ class Person(RuleBasedStateMachine):
         need(self.world.answering and self.world.chat.id not in self.world.answering)
         self.world.window.escape()
 
+    # Thinking, loops and models
+
+    def _use_model(self, model):
+        need(model == self.session.model.options.model or not self.world.answering)
+        self.session.open_chat.use_model(model)
+        self.world.rest()
+
+    @action(and_ask=st.booleans())
+    def change_model(self, and_ask):
+        [other] = set(self.world.models) - {self.session.open_chat.model}
+        self._use_model(other)
+        if and_ask:
+            self.say(f"{self.world.mark()}!")
+
+    @action(at_once=st.booleans())
+    def think(self, at_once):
+        self._use_model(self.world.models[1])
+        self._begin_a_reply(thinking=True)
+        if reply := self.world.answering.pop(self.world.chat.id, None):
+            self.session.turns.answer_now() if at_once else self.session.turns.toggle_pause()
+            self.world.rest()
+            assert reply.content, "a thought left no answer"
+            assert reply.info.thought_cut == ("asked" if at_once else "budget")
+
+    @action()
+    def go_round_in_circles(self):
+        self._make_way()
+        before = self.world.chat.leaf
+        with pytest.MonkeyPatch.context() as patch:
+            circling.leader(patch)(self.session.engine)
+            with self.answering():
+                configure(self.world.window, sampling=Sampling(temperature=0), max_tokens=260)
+                self.session.open_chat.set_draft(f"{self.world.mark()}!")
+                self.session.outbox.send()
+        if self.world.chat.leaf != before:
+            reply = self.world.chat.path()[-1]
+            assert reply.content == circling.BEFORE + circling.WAY_OUT and reply.info.repeats, "a repeat stayed"
+
     # Chats
 
     @action(private=RARELY)
@@ -243,7 +297,10 @@ class Person(RuleBasedStateMachine):
     @action(choice=CHOICE)
     def open_chat(self, choice):
         chat = pick(self.world.listed_chats(), choice)
+        in_memory = self.session.model.info
         self.session.open_chat.open(chat)
+        self.world.rest()
+        assert self.session.model.info is in_memory, "opening a chat loaded a model"
 
     @action(choice=CHOICE)
     def fork(self, choice):

@@ -47,6 +47,7 @@ def claims_are_in_the_prompt(world):
 def a_new_reply_says_all_it_had(world):
     chat = world.chat
     *earlier, reply = chat.path()
+    assert reply.info.edited or reply.info.model == chat.settings.model, "another model than the chat's answered"
     if not (seen := world.knows.prompts.get(reply.created)):
         return
     claimed = {source.name for source in chat.given(reply)}
@@ -131,6 +132,12 @@ def each_chat_has_its_own_reply(world):
     assert ("Paused" in window.panel.state.text()) == is_answering, "the status is that of another chat"
 
 
+def traces_fit_their_text(world):
+    for node in world.chat.path():
+        if node.trace and node.status != "writing":
+            assert node.trace.ends_before(len(node.trace.steps)) == (len(node.content), len(node.reasoning))
+
+
 def _untrue_gauge(world):
     """By the engine's own account."""
     session = world.session
@@ -148,6 +155,8 @@ def _untrue_gauge(world):
     stats = next((node.info.stats for node in reversed(path) if node.info.stats), None)
     if panel.speed.figures[0] != (f"{stats.ttft_s:.2f}" if stats and stats.ttft_s else "–"):
         return "Speed"
+    if session.open_chat.loaded is None:
+        return "Cache" if session.gauges.readings.cache else ""
     prompt = session.open_chat.prompt([*path, session.open_chat.draft()])
     with suppress(RequestError):  # the pins leave no room for a question
         use = session.engine.cache_use(prompt.request).result()
@@ -169,6 +178,7 @@ def gauges_are_the_shown_chats(world):
 AFTER_EVERY_STEP = (
     claims_are_in_the_prompt,
     shown_is_stored,
+    traces_fit_their_text,
     deleted_stays_deleted,
     erased_text_is_in_no_file,
     each_chat_has_its_own_reply,

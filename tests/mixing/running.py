@@ -7,6 +7,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+import tiny
 from cutaway_engine.cache.entry import CacheEntry
 
 from .actions import Person
@@ -40,13 +41,14 @@ def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0):
     for name, value in _HURRIED.items():
         monkeypatch.setattr(name, value)
     windows = _watch_windows(monkeypatch)
+    thinker = tiny.build(Path(tempfile.mkdtemp(dir=tmp_path)), "llama", "thinks when asked", 1, False)
     counts = Counter()
     people = []
 
     def person():
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         monkeypatch.setenv("CUTAWAY_HOME", str(folder / "home"))
-        people[:] = [Person(World(qtbot, model, folder, windows), counts)]
+        people[:] = [Person(World(qtbot, (str(model), str(thinker)), folder, windows), counts)]
         return people[0]
 
     limits = settings(

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 
 from PySide6.QtCore import QCoreApplication, QEvent
 
-import tiny
 from cutaway.ui.state.worker import Follower, Poll
 from cutaway.ui.window import MainWindow
-from cutaway_engine import ModelOptions, Sampling
+from cutaway_engine import ModelOptions
 from damaging import files_no_larger_than
 from driving import configure
 from support import on_engine
@@ -39,14 +38,14 @@ def _is_polling(follower):
 
 
 class World:
-    def __init__(self, qtbot, model, folder, windows):
-        """`windows` has the tokens that each chat's cache was last planned to hold."""
+    def __init__(self, qtbot, models, folder, windows):
+        """The second of the `models` can think. `windows` has the tokens that each chat's cache was last planned to hold."""
         self.qtbot = qtbot
         self.folder = folder
         self.knows = Knowledge()
         self.is_full = False
         self.answering = {}  # the replies that were left paused in mid-text, by chat
-        self._model = model
+        self.models = models
         self._windows = windows
         self._limits = ExitStack()
         self.launch()
@@ -60,7 +59,7 @@ class World:
         return self.session.chat
 
     def launch(self):
-        self.window = MainWindow(ModelOptions(model=str(self._model), window=WINDOW), chosen=True)
+        self.window = MainWindow(ModelOptions(model=self.models[0], window=WINDOW), chosen=True)
         self.window.show()
         self.session.preferences.embedder = ""
         self.session.turns.ended.connect(self._note_prompt)
@@ -110,8 +109,8 @@ class World:
             self.knows.private.add(word)
         return word
 
-    def prepare_to_answer(self, max_tokens=6):
-        configure(self.window, sampling=Sampling(logit_bias=tiny.LETTERS), max_tokens=max_tokens, tools=False)
+    def prepare_to_answer(self, max_tokens=6, thinking=None):
+        configure(self.window, max_tokens=max_tokens, thinking=thinking, tools=False)
 
     def _note_prompt(self, turn):
         if turn.reply.content and (tokens := self._windows.get(turn.chat.id)):

@@ -67,9 +67,11 @@ def test_tints_hover_branch_and_the_stored_chart(qtbot, open_window):
     assert view.tints(reply, 0, 999) == []
     window.header.confidence.click()
     unsure = [index for index, step in enumerate(reply.trace.steps) if step.probability < 0.7]
-    assert [mark[:2] for mark in view.tints(reply, 0, 999)] == [span_of(reply, index) for index in unsure]
+    assert [mark[:2] for mark in view.tints(reply, 0, 999)] == [
+        span_of(reply, reply.trace, index) for index in unsure
+    ]
     index = next(index for index in unsure if index > 2)
-    start, end = span_of(reply, index)
+    start, end = span_of(reply, reply.trace, index)
     assert reply.content[start:end] == reply.trace.pieces[reply.trace.steps[index].id].strip()
 
     qtbot.mouseMove(view.viewport(), point_at(view, 1, start))

@@ -66,7 +66,7 @@ MEANT = {
     "counting": "".join(f"The square of the number {n} is equal to {n * n}. " for n in range(30)),
     "like items": "".join(
         f"- On this day we all have the same lunch: {food}\n"
-        for food in "soup rice fish eggs beans pasta bread stew".split()
+        for food in ["soup", "rice", "fish", "eggs", "beans", "pasta", "bread", "stew"]
     ),
     "a refrain": VERSES[0] + CHORUS + VERSES[1] + CHORUS + CHORUS,
     "zeros": "0, " * 300,

@@ -31,7 +31,9 @@ class Presets:
         presets = {
             name: replace(settings, sampling=values, follows_model=False) for name, values in self._built_in.items()
         }
-        presets[MODELS_OWN] = self.followed(replace(presets[DEFAULT_PRESET], follows_model=True))
+        presets[MODELS_OWN] = self.followed(
+            settings if settings.follows_model else replace(presets[DEFAULT_PRESET], follows_model=True)
+        )
         presets |= self._preferences.presets
         return {
             name: replace(
@@ -72,6 +74,8 @@ class Presets:
             ChatSettings(settings.system_prompt).with_reach_of(settings),
             model=settings.model,
             thinking=settings.thinking,
+            sampling=settings.sampling,
+            follows_model=settings.follows_model,
         )
         presets = self.applied_to(plain)
         return presets.get(self.default, presets[MODELS_OWN])
