@@ -43,17 +43,6 @@ def on_model(engine, work):
     return engine._jobs.on_model(lambda resident, _: iter([[work(resident)]]), Priority.PERSON).result()[0]
 
 
-def samples():
-    with running(speculate=False) as engine:
-        ratios = []
-        for topic in TOPICS[:5]:
-            question = [Message("user", f"Write about this: {topic}")]
-            ask(engine, question)
-            one, four = (timed(lambda n=n, asked=question: ask(engine, asked, 40, ENDLESS, n=n)) for n in (1, 4))
-            ratios.append(four / one)
-        print(f"n = 4 against one reply: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
-
-
 def disk_writes():
     def saved(engine, folder, known):
         def save(resident):
@@ -197,7 +186,7 @@ def prediction_head():
     )
 
 
-for section in (samples, disk_writes, quantised_cache, embedding, prediction_head):
+for section in (disk_writes, quantised_cache, embedding, prediction_head):
     if section.__name__ in sys.argv[2:] or not sys.argv[2:]:
         print(f"# {section.__name__}", flush=True)
         section()

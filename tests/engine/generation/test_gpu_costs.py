@@ -56,6 +56,14 @@ def test_the_host_waits_once_a_pass(start, tiny_model, tmp_path, case):
     assert Counter(call.name for call in log if call.name != "async_eval") == {"tolist": 1 + stats.decode_passes}
 
 
+def test_steering_costs_no_read(start, tiny_model):
+    """After the thought is closed, its markers are barred in the same way as a loop's phrases."""
+    engine = start(tiny_model("qwen3_5", "opens thinking"), speculate=False)
+    stats, log = logged(engine, request("q", sampling=WINDOWS, max_tokens=40, thinking_budget=5, escape_loops=True))
+    assert stats.thought_cut
+    assert Counter(call.name for call in log if call.name != "async_eval") == {"tolist": 1 + stats.decode_passes}
+
+
 @pytest.mark.parametrize("architecture", ["llama", "qwen3_5", "gemma4_moe"])
 def test_a_batch_is_read_once_a_pass_after_its_next_is_enqueued(start, tiny_model, architecture):
     engine = start(tiny_model(architecture))
