@@ -1,4 +1,4 @@
-"""The figures for batches, the disk, quantised caches, embedding and prediction heads in docs/performance.md.
+"""The figures for the disk, quantised caches, embedding and prediction heads in docs/performance.md.
 
 Usage: .venv/bin/python scripts/bench/speed.py XQUAD_EN_JSON [SECTION...]
 """
