@@ -1,6 +1,6 @@
-"""The loop guard, for docs/performance.md: what it escapes, what it leaves alone, and what it costs.
+"""The loop guard, for docs/performance.md: what it escapes, what it leaves alone, what it costs. And a budget.
 
-Usage: .venv/bin/python scripts/bench/loops.py {escapes,spares,cost} [--keep FOLDER]
+Usage: .venv/bin/python scripts/bench/loops.py {escapes,spares,cost,budget} [--model M] [--keep FOLDER]
 """
 
 import argparse
@@ -98,8 +98,20 @@ def cost(engine, _):
     print(f"Decode with the guard, against without: {median(ratios):.2f}x ({min(ratios):.2f}–{max(ratios):.2f})")
 
 
+def budget(engine, _):
+    """For a model that thinks."""
+    options = {"sampling": Sampling(temperature=0.6, top_p=0.95, seed=1), "thinking_budget": 32, "max_tokens": 64}
+    jobs = [engine.generate(Request(messages=(Message("user", text),), **options)) for text in PROMPTS["short"]]
+    for finished in (job.result() for job in jobs):
+        stats = finished.stats
+        print(
+            f"{stats.reasoning_tokens} thought, {stats.thought_cut}, {finished.reason}: {finished.text!r}",
+            flush=True,
+        )
+
+
 def main():
-    parts = {"escapes": escapes, "spares": spares, "cost": cost}
+    parts = {"escapes": escapes, "spares": spares, "cost": cost, "budget": budget}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")

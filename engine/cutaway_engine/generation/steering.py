@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..events import Rewind, ThoughtCut, ThoughtCutReason, Token
 from ..models.load import Model
 from ..request import Request
-from ..text.repeats import Given, Repeat, RepeatFinder
+from ..text.repeats import Given, LoopStart, RepeatFinder
 from .reply import Reply
 from .sampling import AVOIDED_RUN
 
@@ -106,7 +106,7 @@ class LoopGuard:
         if (repeat := self._finder.add(*self._pieces[-1])) and not reply.is_forced:
             yield from self._escape(repeat)
 
-    def _escape(self, repeat: Repeat) -> Iterator[Rewind | ThoughtCut]:
+    def _escape(self, repeat: LoopStart) -> Iterator[Rewind | ThoughtCut]:
         reply = self._reply
         reply.sampler.avoid(self._ways_into(repeat))
         self._tries = 1 if repeat.start - self._tried_at > _FORGIVEN_AFTER else self._tries + 1
@@ -122,7 +122,7 @@ class LoopGuard:
             reply.ended_in_loop = True
             reply.force([min(self._vocabulary.end_tokens)])
 
-    def _ways_into(self, repeat: Repeat) -> Iterator[Sequence[int]]:
+    def _ways_into(self, repeat: LoopStart) -> Iterator[Sequence[int]]:
         """Runs of the repeat's tokens whose last is not to be drawn again after the others.
 
         That one opens a sentence or a plain word, so that no name, number or spelling is bent.

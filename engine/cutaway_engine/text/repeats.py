@@ -102,7 +102,7 @@ class _Sentence:
 
 
 @dataclass(frozen=True, slots=True)
-class Repeat:
+class LoopStart:
     """Where a text began to repeat itself, in the reply's tokens."""
 
     start: int
@@ -122,7 +122,7 @@ class RepeatFinder:
         self._words: set[str] = set()
         self._stretch: list[_Sentence] = []  # the latest sentences, from the first that repeated
 
-    def add(self, place: int, piece: str) -> Repeat | None:
+    def add(self, place: int, piece: str) -> LoopStart | None:
         """Take a token's text. If a repeat is found, the token is the last of it or the first after it."""
         repeat = self._close() if self._sentence and self._sentence.ends_before(piece) else None
         if self._sentence is None and piece.strip():
@@ -143,7 +143,7 @@ class RepeatFinder:
         """Count again from here."""
         self._stretch = []
 
-    def _close(self) -> Repeat | None:
+    def _close(self) -> LoopStart | None:
         sentence, self._sentence = self._sentence, None
         assert sentence
         sentence.words = words_of(sentence.body)
@@ -157,7 +157,7 @@ class RepeatFinder:
         if sentence.verdict is not _Verdict.REPEAT or not self._is_loop():
             return None
         openings = tuple(one.first_word for one in self._stretch if one.first_word is not None)
-        return Repeat(self._stretch[0].start, openings)
+        return LoopStart(self._stretch[0].start, openings)
 
     def _judge(self, sentence: _Sentence) -> _Verdict:
         words = sentence.words
