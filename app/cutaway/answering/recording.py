@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 from cutaway_engine import CacheUse, Event, Eviction, Finished, Prefill, Rewind, ThoughtCut, Token
 
-from ..chats.reply_info import NO_INFO, CacheRecord, Repeat, ReplyInfo, Timeline
+from ..chats.reply_info import NO_INFO, CacheRecord, RepeatMark, ReplyInfo, Timeline
 from ..chats.trace import Trace
 from ..chats.tree import Node, Status
 from ..documents.citations import Source
@@ -102,7 +102,7 @@ class Recording:
         self.trace = reply.trace = replace(self.trace, steps=self.trace.steps[:kept])
         reply.content = reply.content[:text_end]
         reply.reasoning = reply.reasoning[:reasoning_end]
-        place = Repeat(offset=reasoning_end if in_reasoning else text_end, in_reasoning=in_reasoning)
+        place = RepeatMark(offset=reasoning_end if in_reasoning else text_end, in_reasoning=in_reasoning)
         earlier = reply.info.repeats_before(text_end, reasoning_end + (not in_reasoning))
         reply.info |= ReplyInfo(repeats=(*earlier, place))
 

@@ -55,7 +55,7 @@ class WholeReading(BaseModel):
     prefill_tokens: NonNegativeInt = 0
 
 
-class Repeat(BaseModel):
+class RepeatMark(BaseModel):
     """A place where a reply began to repeat itself, and what it wrote from there was taken back."""
 
     model_config = ConfigDict(frozen=True)
@@ -77,7 +77,7 @@ class ReplyInfo(BaseModel):
     timeline: Timeline | None = None
     reasoning_s: NonNegativeFloat | None = None
     thought_cut: Literal["budget", "asked", "loop"] | None = None  # why the thought was ended for the model
-    repeats: tuple[Repeat, ...] = ()
+    repeats: tuple[RepeatMark, ...] = ()
     sources: tuple[Source, ...] = ()  # the passages that this message brought into the chat
     given: tuple[int, ...] = ()  # the numbers of all that the model had
     unseen: tuple[str, ...] = ()  # files and collections of which it had nothing
@@ -122,7 +122,7 @@ class ReplyInfo(BaseModel):
         tokens = self.recalled_tokens * len(recalled) // len(self.recalled)
         return self | ReplyInfo(recalled=recalled, recalled_tokens=tokens)
 
-    def repeats_before(self, text_end: int, reasoning_end: int) -> tuple[Repeat, ...]:
+    def repeats_before(self, text_end: int, reasoning_end: int) -> tuple[RepeatMark, ...]:
         """Those that still have a place once the answer and the reasoning are cut to these lengths."""
         return tuple(
             repeat

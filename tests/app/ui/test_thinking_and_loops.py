@@ -9,7 +9,7 @@ from PySide6.QtGui import QAction, QGuiApplication
 from circling import BEFORE, CIRCLE, WAY_OUT
 from cutaway.answering.recording import Recording
 from cutaway.chats.editing import reply_before
-from cutaway.chats.reply_info import Repeat
+from cutaway.chats.reply_info import RepeatMark
 from cutaway.chats.tree import Node
 from cutaway.settings import ChatSettings
 from cutaway.ui.chat.transcript.boxes import Box
@@ -107,7 +107,7 @@ def test_a_repeat_leaves_the_screen_and_its_mark_survives_a_restart(qtbot, open_
 
     window.quit_now()
     window = open_window()
-    assert window.session.chat.path()[-1].info.repeats == (Repeat(offset=len(BEFORE)),)
+    assert window.session.chat.path()[-1].info.repeats == (RepeatMark(offset=len(BEFORE)),)
     assert "A repeat was taken back here." in tips(window, 1)
     window.transcript.selectAll()
     window.transcript.copy()
@@ -144,5 +144,5 @@ def test_each_sample_takes_back_only_its_own_tokens():
     ]
     assert [reply.info.repeats for reply in replies] == [
         (),
-        (Repeat(offset=1, in_reasoning=True), Repeat(offset=1)),
+        (RepeatMark(offset=1, in_reasoning=True), RepeatMark(offset=1)),
     ]
