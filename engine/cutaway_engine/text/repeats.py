@@ -10,7 +10,8 @@ _RUN = 4  # words, or about six tokens
 _MOSTLY = 0.7  # of a sentence's words must lie in runs that came before
 _LOOP_WORDS = 24
 _LONGEST_SENTENCE = 40  # words; a loop may have no full stop
-_LONGEST_ITEM = 12  # words, in a line of a list or of verse
+_LONGEST_ITEM = 12  # words, in a line of a list
+_LONGEST_VERSE = 18  # words, in a line of a stanza
 _LONGEST_REFRAIN = 90  # words
 _REFRAIN_ROUNDS = 3
 
@@ -80,12 +81,22 @@ class _Sentence:
     """Or a line. Places are counted in the reply's tokens."""
 
     start: int
-    opens_line: bool
+    breaks: int  # how many line breaks come before it
     first_word: int | None = None  # after any list marker
     text: str = ""
     words: list[str] = field(default_factory=list)
-    is_verse: bool = False
     verdict: _Verdict = _Verdict.NEW
+
+    @property
+    def is_line(self) -> bool:
+        return bool(self.breaks) and "\n" in self.text
+
+    @property
+    def is_verse(self) -> bool:
+        """A longer line is verse only within a stanza: alone, it is a paragraph."""
+        in_stanza = self.breaks == 1 or self.text.rstrip().endswith(",")
+        longest = _LONGEST_VERSE if in_stanza else _LONGEST_ITEM
+        return self.is_line and len(self.words) <= longest and not _MARKER.match(self.text)
 
     @property
     def body(self) -> str:
@@ -115,7 +126,7 @@ class RepeatFinder:
     def __init__(self, given: Given) -> None:
         self._given = given
         self._sentence: _Sentence | None = None
-        self._indent: str | None = ""  # None in mid-line
+        self._gap = "\n"  # the whitespace since the last sentence
         self._in_fence = False
         self._runs: set[tuple[str, ...]] = set()
         self._whole: set[tuple[str, ...]] = set()
@@ -126,18 +137,13 @@ class RepeatFinder:
         """Take a token's text. If a repeat is found, the token is the last of it or the first after it."""
         repeat = self._close() if self._sentence and self._sentence.ends_before(piece) else None
         if self._sentence is None and piece.strip():
-            self._sentence = _Sentence(place, opens_line=self._indent is not None, text=self._indent or "")
-            self._indent = None
+            self._sentence = _Sentence(place, self._gap.count("\n"), text=self._gap.rpartition("\n")[2])
         if sentence := self._sentence:
             sentence.text += piece
             if sentence.first_word is None and any(map(str.isalpha, piece)):
                 sentence.first_word = place
-        if "\n" in piece:
-            self._indent = piece.rpartition("\n")[2].replace("\r", "")
-            return (self._close() if sentence else None) or repeat
-        if self._indent is not None:
-            self._indent += piece
-        return repeat
+        self._gap = piece[len(piece.rstrip()) :] if piece.strip() else self._gap + piece
+        return (self._close() if sentence and "\n" in piece else None) or repeat
 
     def forgive(self) -> None:
         """Count again from here."""
@@ -147,7 +153,7 @@ class RepeatFinder:
         sentence, self._sentence = self._sentence, None
         assert sentence
         sentence.words = words_of(sentence.body)
-        self._in_fence ^= bool(sentence.opens_line and _FENCE.match(sentence.text))
+        self._in_fence ^= bool(sentence.breaks and _FENCE.match(sentence.text))
         if not sentence.words:
             return None
         sentence.verdict = self._judge(sentence)
@@ -171,10 +177,8 @@ class RepeatFinder:
             return _Verdict.MEANT
         if _covered(words, is_known) < _MOSTLY * len(words):
             return _Verdict.NEW
-        is_short_line = sentence.opens_line and "\n" in sentence.text and len(words) <= _LONGEST_ITEM
-        sentence.is_verse = is_short_line and not _MARKER.match(sentence.text)
         counts_on = tuple(words) not in self._whole and any(map(str.isdigit, "".join(words)))
-        is_like_item = is_short_line and not self._words.issuperset(words)
+        is_like_item = sentence.is_line and len(words) <= _LONGEST_ITEM and not self._words.issuperset(words)
         return _Verdict.MEANT if counts_on or is_like_item or self._given.holds(words) else _Verdict.REPEAT
 
     def _extend_stretch(self, sentence: _Sentence) -> None:

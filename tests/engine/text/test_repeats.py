@@ -7,6 +7,10 @@ from cutaway_engine.text.repeats import Given, RepeatFinder
 OPENING = "The keeper woke early and climbed the stairs to see whether the storm had passed. "
 ROUND = "He looked out at the grey water for a long time. He knew that nobody would come to the island that day. "
 CHORUS = "Rain on the window, rain on the door\nRain on the river, rain on the shore\nLet it come down all night long\nThis is my only song\n\n"
+LONG_CHORUS = (
+    "And we will all go down to the harbour when the evening tide is high,\n"
+    "And we will watch the little boats that never learn to say goodbye.\n\n"
+)
 VERSES = [
     "I left my coat at the station\nMy shoes were full of sand\n\n",
     "Now summer is a rumour\nAnd clouds have bought the land\n\n",
@@ -69,6 +73,7 @@ MEANT = {
         for food in ["soup", "rice", "fish", "eggs", "beans", "pasta", "bread", "stew"]
     ),
     "a refrain": VERSES[0] + CHORUS + VERSES[1] + CHORUS + CHORUS,
+    "a refrain of long lines": (VERSES[0] + LONG_CHORUS + VERSES[1] + LONG_CHORUS),
     "zeros": "0, " * 300,
     "a summary": OPENING + ROUND + "Then the boat arrived after all, with bread and letters from home. " + OPENING,
 }
