@@ -88,6 +88,10 @@ class _Sentence:
     verdict: _Verdict = _Verdict.NEW
 
     @property
+    def numbers(self) -> tuple[str, ...]:
+        return tuple(word for word in self.words if any(map(str.isdigit, word)))
+
+    @property
     def is_line(self) -> bool:
         return bool(self.breaks) and "\n" in self.text
 
@@ -129,7 +133,7 @@ class RepeatFinder:
         self._gap = "\n"  # the whitespace since the last sentence
         self._in_fence = False
         self._runs: set[tuple[str, ...]] = set()
-        self._whole: set[tuple[str, ...]] = set()
+        self._numbers: set[tuple[str, ...]] = {()}  # those of each sentence
         self._words: set[str] = set()
         self._stretch: list[_Sentence] = []  # the latest sentences, from the first that repeated
 
@@ -157,7 +161,7 @@ class RepeatFinder:
         if not sentence.words:
             return None
         sentence.verdict = self._judge(sentence)
-        self._whole.add(tuple(sentence.words))
+        self._numbers.add(sentence.numbers)
         self._words.update(sentence.words)
         self._extend_stretch(sentence)
         if sentence.verdict is not _Verdict.REPEAT or not self._is_loop():
@@ -177,7 +181,7 @@ class RepeatFinder:
             return _Verdict.MEANT
         if _covered(words, is_known) < _MOSTLY * len(words):
             return _Verdict.NEW
-        counts_on = tuple(words) not in self._whole and any(map(str.isdigit, "".join(words)))
+        counts_on = sentence.numbers not in self._numbers
         is_like_item = sentence.is_line and len(words) <= _LONGEST_ITEM and not self._words.issuperset(words)
         return _Verdict.MEANT if counts_on or is_like_item or self._given.holds(words) else _Verdict.REPEAT
 

@@ -47,6 +47,13 @@ LOOPS = {
         "他每天早上都去海边散步。他觉得那里的风景非常美丽。",
         "他每天早上都去海边散步。他觉得那里的风景非常美丽。" * 4,
     ),
+    "the same year each time": (
+        "In 1901 the keeper left the island and went to live with his sister. ",
+        "".join(
+            f"In 1901 the keeper left the island and went to live with his {kin}. "
+            for kin in ("aunt", "son", "wife")
+        ),
+    ),
     "after code": ("```\nx = 1\n```\n" + ROUND, ROUND * 4),
 }
 
