@@ -24,6 +24,7 @@ class _Released:
     text: int  # characters
     reasoning: int
     is_thought: bool
+    is_held: bool  # all of its text is still to come
 
 
 class Reply:
@@ -84,6 +85,14 @@ class Reply:
     @property
     def is_between_pieces(self) -> bool:
         return self._reader.is_between_pieces
+
+    @property
+    def tokens_in_last_piece(self) -> int:
+        """A character can take several tokens, of which only the last releases any text."""
+        count = 1
+        while count < len(self._released) and self._released[-count - 1].is_held:
+            count += 1
+        return count
 
     @property
     def is_forced(self) -> bool:
@@ -177,7 +186,8 @@ class Reply:
         reasoning, text = self._release(choice.id)
         self.reasoning += reasoning
         self.text += text
-        self._released.append(_Released(len(text), len(reasoning), was_thinking and self.is_thinking))
+        is_held = not (text or reasoning or self.is_between_pieces)
+        self._released.append(_Released(len(text), len(reasoning), was_thinking and self.is_thinking, is_held))
         self.reasoning_tokens += self._released[-1].is_thought
         return Token(
             id=choice.id,

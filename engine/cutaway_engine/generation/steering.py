@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ..events import Rewind, ThoughtCut, ThoughtCutReason, Token
 from ..models.load import Model
 from ..request import Request
-from ..text.repeats import Given, LoopStart, RepeatFinder
+from ..text.repeats import Given, LoopStart, RepeatFinder, opens_plain_word
 from .reply import Reply
 from .sampling import AVOIDED_RUN
 
@@ -102,8 +102,9 @@ class LoopGuard:
         is_meant_to_repeat = not reply.is_thinking and (reply.sampler.constraint or self._given.asks_for_repeats)
         if not piece or is_meant_to_repeat:
             return
-        self._pieces.append((len(reply.written) - 1, piece))
-        if (repeat := self._finder.add(*self._pieces[-1])) and not reply.is_forced:
+        place = len(reply.written) - reply.tokens_in_last_piece
+        self._pieces.append((place, piece))
+        if (repeat := self._finder.add(place, piece)) and not reply.is_forced:
             yield from self._escape(repeat)
 
     def _escape(self, repeat: LoopStart) -> Iterator[Rewind | ThoughtCut]:
@@ -129,7 +130,5 @@ class LoopGuard:
         """
         written = self._reply.written
         for place in range(repeat.start, len(written)):
-            piece = self._vocabulary.piece(written[place])
-            opens_plain_word = (piece[:1] == " " or not piece.isascii()) and piece.strip().isalpha()
-            if place in repeat.openings or (opens_plain_word and piece == piece.lower()):
+            if place in repeat.openings or opens_plain_word(self._vocabulary.piece(written[place])):
                 yield written[max(place + 1 - AVOIDED_RUN, 0) : place + 1]

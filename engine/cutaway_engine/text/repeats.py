@@ -31,6 +31,11 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
+def opens_plain_word(piece: str) -> bool:
+    """Whether a token begins a word that is no name or number."""
+    return bool(re.match(rf" [^\W\d_]|[{_UNSPACED}]", piece)) and piece == piece.lower()
+
+
 def _runs(words: Sequence[str]) -> list[tuple[str, ...]]:
     """A short sentence is one run."""
     return [tuple(words[start : start + _RUN]) for start in range(max(len(words) - _RUN, 0) + 1)]
@@ -62,7 +67,8 @@ class Given:
         return bool(_SO_MANY_TIMES.search(self._question))
 
     def holds(self, words: Sequence[str]) -> bool:
-        if self._question_words.issuperset(words):
+        is_chant = len(set(words)) <= len(words) / 2  # its runs go round the end of what it copies
+        if is_chant and self._question_words.issuperset(words):
             return True
         is_known = [f" {' '.join(run)} " in self._words for run in _runs(words)]
         return _covered(words, is_known) >= _MOSTLY * len(words)

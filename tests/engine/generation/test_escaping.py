@@ -100,3 +100,12 @@ def test_the_guard_is_off_unless_asked_for_and_changes_no_text_that_does_not_loo
         engine.generate(request("Go", sampling=Sampling(temperature=0), max_tokens=300)).result().text
         == CIRCLE[:300]
     )
+
+
+def test_a_loop_is_taken_back_to_a_whole_character(start, tiny_model, lead):
+    engine = start(tiny_model(), speculate=False)
+    once = "他每天早上都去海边散步。她觉得那里的风景非常美丽。"
+    lead(engine, once * 6)
+    events = list(engine.generate(asking()))
+    assert events[-1].text == once + WAY_OUT
+    assert len(kept(events)) == len(events[-1].text.encode()) + 1

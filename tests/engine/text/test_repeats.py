@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from cutaway_engine.text.repeats import Given, RepeatFinder
+from cutaway_engine.text.repeats import Given, RepeatFinder, opens_plain_word
 
 OPENING = "The keeper woke early and climbed the stairs to see whether the storm had passed. "
 ROUND = "He looked out at the grey water for a long time. He knew that nobody would come to the island that day. "
@@ -105,3 +105,12 @@ def test_a_copy_of_the_prompt_is_left_alone(prompt, text):
 )
 def test_a_question_can_ask_for_repeats(question, asks):
     assert Given(str, question).asks_for_repeats == asks
+
+
+def test_a_long_question_with_the_same_words_excuses_no_loop():
+    assert kept(ROUND * 4, " ".join(sorted(ROUND.split()))) == ROUND.strip()
+
+
+def test_only_the_start_of_a_plain_word_may_be_barred():
+    pieces = [" sea", " море", "海", " Paris", "ing", "ость", " 19", " ", ","]
+    assert list(filter(opens_plain_word, pieces)) == pieces[:3]
