@@ -36,6 +36,6 @@ def reply_before(reply: Node, index: int) -> Node:
     version.info = reply.info.grounds | reply.info.only("model")
     if repeats := reply.info.repeats_before(text_end, reasoning_end):
         version.info |= ReplyInfo(repeats=repeats)
-    if text_end:  # it has all of the thought
+    if reply.content and reasoning_end == len(reply.reasoning):  # it has all of the thought
         version.info |= reply.info.only("reasoning_s", "thought_cut")
     return version

@@ -126,7 +126,9 @@ def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
         elif _are_notes(parts):
             sentences.append(f"Read all of {name}{note} in parts, and answered from its notes on them.")
         else:
-            places = "; ".join(source.location for source in parts[:12])
+            places = "; ".join(
+                f"part of {source.location}" if source.cut else source.location for source in parts[:12]
+            )
             if len(parts) > 12:
                 places += "…"
             share = f"{len(parts):,} of {count(parts[0].parts, 'part')}"

@@ -155,7 +155,7 @@ def test_the_best_passages_go_at_the_ends_and_a_tiny_window_gets_a_part(qtbot, w
     assert [Path(source.path).stem for source in reply.info.sources] == ["second", "fourth", "third", "best"]
     window.session.open_chat.new()
     configure(window, collections=("Colours",), window=512)
-    assert "1 of 1 part, shortened" in seen(window, say(qtbot, window, "lighthouse"))
+    assert "1 of 1 part, shortened: part of line" in seen(window, say(qtbot, window, "lighthouse"))
     window.session.open_chat.new()
     configure(window, collections=("Colours",))
     assert seen(window, say(qtbot, window, "zzzz")) == "Saw nothing of “Colours”."

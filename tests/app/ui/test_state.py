@@ -40,6 +40,7 @@ def test_edits_and_second_tries_are_versions(qtbot, open_window, tiny_model):
     assert second.info.stats.seed != first.info.stats.seed
     session.replies.regenerate(second, model=str(tiny_model("qwen3")))
     assert wait_for_reply(qtbot, window).info.model == str(tiny_model("qwen3"))
+    assert session.chat.settings.model == str(tiny_model())
     click(qtbot, view, 1, "previous")
     assert contents(window) == ["one", second.content]
     window.transcript_actions.edit(second)

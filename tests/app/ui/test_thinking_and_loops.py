@@ -9,12 +9,12 @@ from PySide6.QtGui import QAction, QGuiApplication
 from circling import BEFORE, CIRCLE, WAY_OUT
 from cutaway.answering.recording import Recording
 from cutaway.chats.editing import reply_before
-from cutaway.chats.reply_info import RepeatMark
+from cutaway.chats.reply_info import RepeatMark, ReplyInfo
 from cutaway.chats.tree import Node
 from cutaway.settings import ChatSettings
 from cutaway.ui.chat.transcript.boxes import Box
 from cutaway.ui.engine_panel.controls import Controls
-from cutaway_engine import Logprob, Rewind, Sampling, Token
+from cutaway_engine import Logprob, Rewind, Sampling, Stats, Token
 from driving import click, configure, say, spot, type_and_send, wait_for_reply
 
 
@@ -146,3 +146,20 @@ def test_each_sample_takes_back_only_its_own_tokens():
         (),
         (RepeatMark(offset=1, in_reasoning=True), RepeatMark(offset=1)),
     ]
+
+
+def test_a_branch_at_the_answers_first_token_keeps_the_thoughts_heading(qtbot, open_window, tiny_model):
+    window = open_window(tiny_model(template="opens thinking"))
+    configure(window, max_tokens=30, thinking_budget=6)
+    reply = say(qtbot, window, "Why?")
+    first = next(place for place, step in enumerate(reply.trace.steps) if step.text_end)
+    assert [reply_before(reply, place).info.thought_cut for place in (2, first)] == [None, "budget"]
+
+
+def test_a_reply_that_was_stopped_before_it_began_has_one_line_under_it(qtbot, open_window, captions):
+    window = open_window()
+    configure(window)
+    reply = say(qtbot, window, "Hi")
+    reply.info |= ReplyInfo(stats=Stats(prompt_tokens=9, prefill_tokens=9))
+    assert "\n" in reply.info.account()
+    assert not any("\n" in caption for caption in captions(window, 1))

@@ -25,7 +25,7 @@ MAIN = (
     Control("top_k", "Top-k", "Keeps this many; 0 keeps all", 0, 200, 1),
     Control("min_p", "Min-p", "Drops the long shots", 0, 1, 0.01),
     Control("repetition_penalty", "Repetition", "Discourages repeats", 1, 2, 0.01),
-    Control("max_tokens", "Reply limit", "Longest answer", 16, 32768, 16, logarithmic=True),
+    Control("max_tokens", "Reply limit", "Longest reply", 16, 32768, 16, logarithmic=True),
     Control("thinking_budget", "Thinking budget", "Longest thought", 0, 32768, 16),
     Control("window", "Window", "How much it remembers", 128, 32768, 32, logarithmic=True),
 )

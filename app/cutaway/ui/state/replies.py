@@ -53,22 +53,20 @@ class Replies(QObject):
         self._withdrawn: set[Turn] = set()
         turns.withdrawn.connect(self._note_withdrawn)
 
-    def _can_start(self, settings: ChatSettings | None = None, model: str | None = None) -> bool:
+    def _can_start(self, settings: ChatSettings | None = None) -> bool:
         """In the shown chat, with its own settings or these. If so, the model is made to load."""
         chat = self._open.chat
         if self._turns.shown:
             self._turns.tell_busy()
             return False
-        settings = replace(chat.settings, model=model, server="") if model else settings or chat.settings
-        if not model and self._open.is_model_gone(settings):
+        settings = settings or chat.settings
+        if self._open.is_model_gone(settings):
             return False
         if self._turns.local and not self._model.is_ready_for(settings):
             text = "This needs another model or adapter. Wait for the other chats’ replies, or stop them."
             self._notices.tell(Notice(text, is_error=False, seconds=6, chat=chat.id))
             return False
-        if model:
-            self._open.use_model(model)
-        elif self._turns.would_be_ended_by(settings):
+        if self._turns.would_be_ended_by(settings):
             text = f"This needs another model. Wait for {self._model.name} to download, or cancel that."
             self._notices.tell(Notice(text, is_error=False, seconds=6, chat=chat.id))
             return False
@@ -116,7 +114,9 @@ class Replies(QObject):
         if reply.parent is None:
             self._notices.warn("This reply’s question has been deleted. Ask it again in the message box.")
             return
-        if not self._can_start(settings, model):
+        if model:  # for this version only
+            settings = replace(self._open.chat.settings, model=model, server="")
+        if not self._can_start(settings):
             return
         chat = self._open.chat
         if reply.id not in chat.nodes:

@@ -377,7 +377,7 @@ class MessageLayout:
             x = box.caption(f"By {author}", x, middle, "secondary", 500, right - x - 8).right() + 14
         if about := node.info.account():
             figures = wording.figures(node.info.stats) if node.info.stats else ""
-            words = box.caption(figures or about, x, middle, most=right - x - 8)
+            words = box.caption(figures or about.partition("\n")[0], x, middle, most=right - x - 8)
             box.spots.append(Spot(words, "timeline" if node.info.timeline else "", about))
         return box
 
