@@ -20,6 +20,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _MARKER = re.compile(r"\s*(?:\d+[.)]|[-*+•])(?:\s|$)")
 _FULL_STOP = re.compile(r"""[^\W\d]{2}[.!?…؟।]+["'”’)*]*$""")
 _WIDE_STOP = re.compile(r"[。！？]$")
+_HEADING = re.compile(r"\s*(?:#+ .*|.*:\**|\*\*[^*]+\*\*)\s*")
 _FENCE = re.compile(r"\s*(?:```|~~~)")
 _CODE_OR_TABLE = re.compile(r"^(?: {4}|\t)+[^\s\d*+•-]|\|.*\||\t.*\t|[{}]|\w\(.*\);?\s*$|</\w+>| = ")
 _SO_MANY_TIMES = re.compile(
@@ -79,7 +80,7 @@ class _Verdict(Enum):
 
     NEW = auto()
     REPEAT = auto()
-    MEANT = auto()  # to repeat: code, a table, a like item, or a copy of the prompt
+    MEANT = auto()  # to repeat: code, a table, a like item, a new heading, or a copy of the prompt
 
 
 @dataclass(slots=True)
@@ -100,6 +101,10 @@ class _Sentence:
     @property
     def is_line(self) -> bool:
         return bool(self.breaks) and "\n" in self.text
+
+    @property
+    def is_heading(self) -> bool:
+        return self.is_line and len(self.words) <= _LONGEST_ITEM and bool(_HEADING.fullmatch(self.text))
 
     @property
     def is_verse(self) -> bool:
@@ -141,6 +146,7 @@ class RepeatFinder:
         self._runs: set[tuple[str, ...]] = set()
         self._numbers: set[tuple[str, ...]] = {()}  # those of each sentence
         self._words: set[str] = set()
+        self._headings: set[tuple[str, ...]] = set()
         self._stretch: list[_Sentence] = []  # the latest sentences, from the first that repeated
 
     def add(self, place: int, piece: str) -> LoopStart | None:
@@ -169,6 +175,9 @@ class RepeatFinder:
         sentence.verdict = self._judge(sentence)
         self._numbers.add(sentence.numbers)
         self._words.update(sentence.words)
+        if sentence.is_heading and tuple(sentence.words) not in self._headings:
+            self._headings.add(tuple(sentence.words))
+            sentence.verdict = _Verdict.MEANT
         self._extend_stretch(sentence)
         if sentence.verdict is not _Verdict.REPEAT or not self._is_loop():
             return None
@@ -204,7 +213,9 @@ class RepeatFinder:
         size = _size(repeats)
         if size < _LOOP_WORDS or (len(repeats) == 1 and size < _LONGEST_SENTENCE):
             return False
-        if not all(sentence.is_verse for sentence in repeats):
+        # Under headings such as "Day 1" and "Day 2", the same lines may come back as a refrain does.
+        has_sections = len(self._headings) > 1
+        if not all(sentence.is_verse or (has_sections and sentence.is_line) for sentence in repeats):
             return True
         # A refrain comes back whole, and at a song's end twice. A loop comes round a third time.
         lines = [tuple(sentence.words) for sentence in repeats]

@@ -54,6 +54,7 @@ LOOPS = {
             for kin in ("aunt", "son", "wife")
         ),
     ),
+    "a section for ever": ("## One\nHello.\n## Two\n- " + OPENING + "\n", ("## Two\n- " + OPENING + "\n") * 6),
     "after code": ("```\nx = 1\n```\n" + ROUND, ROUND * 4),
 }
 
@@ -81,6 +82,11 @@ MEANT = {
     ),
     "a refrain": VERSES[0] + CHORUS + VERSES[1] + CHORUS + CHORUS,
     "a refrain of long lines": (VERSES[0] + LONG_CHORUS + VERSES[1] + LONG_CHORUS),
+    "like sections": "".join(
+        f"Day {day}:\n- Porridge with a little honey and some cinnamon on the top\n"
+        "- Grilled chicken with a salad, roasted vegetables and a slice of brown bread\n- Baked fish and rice\n\n"
+        for day in range(1, 8)
+    ),
     "zeros": "0, " * 300,
     "a summary": OPENING + ROUND + "Then the boat arrived after all, with bread and letters from home. " + OPENING,
 }
