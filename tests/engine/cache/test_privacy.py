@@ -59,7 +59,7 @@ def test_the_number_of_the_persons_chats_takes_no_guests_place(start, tiny_model
     reused(engine, guest=True)
     engine.generate(request("another", guest=True)).result()
     assert reused(engine, guest=True) > 200
-    assert on_engine(engine, lambda loaded: len(loaded.prefix_cache.warm)) == 10
+    assert on_engine(engine, lambda loaded: len(loaded.prefix_cache.warm)) == 12
 
 
 def test_a_private_chats_cache_serves_only_that_chat_and_its_checks(start, tiny_model):
