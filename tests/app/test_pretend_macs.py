@@ -96,9 +96,9 @@ def test_the_chip_is_asked_of_the_system(monkeypatch, said, bandwidth):
 @pytest.mark.parametrize("gigabytes", [8, 16, 24, 64])
 def test_the_first_run(qtbot, pretend, hub, tiny_model, open_window, monkeypatch, gigabytes):
     wired = pretend(gigabytes)
-    offered = catalogue.quick_start()
+    offered = catalogue.recommended()
     hub.publish(offered.id, tiny_model("qwen3"))
-    window = open_window(offered.id, wait=False, chosen=False)
+    window = open_window(catalogue.quick_start().id, wait=False, chosen=False)
     assert offered.name in window.welcome.button.text()
     window.welcome.button.click()
     configure(window)
