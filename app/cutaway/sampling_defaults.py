@@ -10,7 +10,6 @@ def recommended(model: Loaded, thinking: bool | None) -> Sampling | None:
     entry = catalogue.find(model.model)
     if entry is None or entry.sampling is None:
         return model.recommended
-    thinks = model.can_think and (model.thinks_by_default if thinking is None else thinking)
-    if thinks and entry.thinking_sampling:
+    if model.is_switched_to_think(thinking) and entry.thinking_sampling:
         return entry.thinking_sampling
     return entry.sampling

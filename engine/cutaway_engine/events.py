@@ -70,6 +70,10 @@ class Loaded:
     tower_bytes: int = 0  # what the first picture adds to `weight_bytes`
     active_bytes: int = 0  # of the weights, those that each token reads
 
+    def is_switched_to_think(self, thinking: bool | None) -> bool:
+        """For a request's `thinking`, where None is the template's default. False for a model with no switch."""
+        return self.can_think and (self.thinks_by_default if thinking is None else thinking)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Waiting:

@@ -125,7 +125,7 @@ class Controls(QWidget):
         if model is None:
             return False
         if model.can_think:
-            return model.thinks_by_default if chat.settings.thinking is None else chat.settings.thinking
+            return model.is_switched_to_think(chat.settings.thinking)
         has_thought = any(node.reasoning and node.info.model == self._open.model for node in chat.path())
         return has_thought or bool(model.reasoning_efforts)
 
