@@ -41,7 +41,7 @@ else:
     known = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True, check=True).stdout
     binaries.append((re.search(r"libopenblas\.so\.0 .*=> (.+)", known)[1], "."))
     datas.append((str(MLX / "include"), "mlx/include"))  # for the kernels that MLX compiles on a CPU
-    datas.append((str(ROOT / "engine/cutaway_engine/device/kernels.cpp"), "cutaway_engine/device"))
+    datas.append((str(ROOT / "engine/cutaway_engine/device/kernels"), "cutaway_engine/device/kernels"))
 
 analysis = Analysis(
     [str(ROOT / "packaging/entry.py")],

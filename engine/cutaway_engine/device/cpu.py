@@ -11,14 +11,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-_SOURCE = Path(__file__).with_name("kernels.cpp")
+_SOURCE = Path(__file__).with_name("kernels") / "kernels.cpp"
 _FLAGS = (
     "-std=c++20",
     "-O2",
     "-march=native",
     "-fopenmp",
     "-fno-math-errno",
-    "-ffp-contract=fast",
+    "-ffp-contract=off",
     "-shared",
     "-fPIC",
 )
@@ -37,7 +37,8 @@ def _build(mlx: Path) -> Path:
     """Once for each source, copy of MLX and processor."""
     library = mlx / "lib/libmlx.so"
     features = re.findall(r"^(?:flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)[:1]
-    key = f"{_SOURCE.read_text()} {_FLAGS} {library} {library.stat().st_mtime_ns} {features}"
+    sources = [path.read_text() for path in (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))]
+    key = f"{sources} {_FLAGS} {library} {library.stat().st_mtime_ns} {features}"
     built = _own_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.so"
     with FileLock(built.with_suffix(".lock")):
         if not built.exists():
@@ -69,9 +70,8 @@ def _load_kernels() -> str:
 
 def load() -> tuple[str | None, str]:
     """The BLAS's name, and why the kernels are not in. Call before MLX is imported: it gets what loads first."""
-    # Idle threads of either library would spin on the cores that the other, and Python, need.
+    # Its idle threads would spin on the cores that ours, and Python, need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         blas = ctypes.CDLL("libopenblas.so.0")
     except OSError:

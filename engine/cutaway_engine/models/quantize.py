@@ -11,6 +11,7 @@ import mlx.core as mx
 import mlx.nn as nn
 from filelock import FileLock
 from mlx.utils import tree_flatten, tree_map
+from mlx_lm.models.switch_layers import QuantizedSwitchLinear
 from mlx_lm.utils import dequantize_model, get_total_parameters, save_config, save_model
 
 from .. import device
@@ -131,8 +132,8 @@ def keep(module: nn.Module, config: dict[str, Any], source: Path, target: Path) 
 
 
 def _has_fast_kernel(part: nn.Module) -> bool:
-    is_dense = isinstance(part, nn.QuantizedLinear | nn.QuantizedEmbedding) and part.mode == "affine"
-    return is_dense and part.bits in (4, 8) and part.weight.shape[-1] * 32 // part.bits % 64 == 0
+    is_known = isinstance(part, nn.QuantizedLinear | nn.QuantizedEmbedding | QuantizedSwitchLinear)
+    return is_known and part.mode == "affine" and part.bits in (4, 8)
 
 
 def fit_to_cpu(module: nn.Module) -> bool:

@@ -1,8 +1,9 @@
-"""kernels.cpp, which stands in front of OpenBLAS and of MLX's scalar functions."""
+"""The CPU's kernels, which stand in front of OpenBLAS and of MLX's scalar functions."""
 
 import ctypes
 import io
 import os
+import platform
 import subprocess
 import sys
 
@@ -74,23 +75,83 @@ def uses_ours(array):
     return "Kernel" in graph.getvalue()
 
 
-def assert_same_as_mlx(function, x):
+def assert_same_as_mlx(function, x, as_mlx_gets_it=lambda x: x):
     """An array that is being differentiated goes to MLX's own function, which makes that the reference."""
     ours = function(x)
     assert uses_ours(ours)
     theirs = []
-    mx.vjp(lambda traced: (theirs.append(function(traced)), traced)[1], [x], [x])
+    mx.vjp(lambda traced: (theirs.append(function(traced)), traced)[1], [as_mlx_gets_it(x)], [x])
     assert not uses_ours(theirs[0])
     assert np.allclose(ours, theirs[0], atol=2e-4, rtol=1e-4)
 
 
+def rounded_to_8_bits(x):
+    blocks = np.array(x).reshape(-1, 32)
+    top = np.abs(blocks).max(axis=1, keepdims=True)
+    return mx.array((np.rint(blocks * (127 / top)) * (top / 127)).reshape(x.shape))
+
+
 @pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("group", [32, 64, 128])
-@pytest.mark.parametrize("rows", [1, 2, 7, 24, 25, 70])
-def test_packed_products(bits, group, rows):
-    packed = mx.quantize(normal(37, 256), group, bits)
-    across = normal(1, 256, rows).swapaxes(1, 2)  # so that no row is contiguous
-    assert_same_as_mlx(lambda x: mx.quantized_matmul(x, *packed, group_size=group, bits=bits), across)
+@pytest.mark.parametrize(("group", "width"), [(32, 96), (32, 352), (64, 256), (128, 640)])
+@pytest.mark.parametrize("rows", [1, 7, 33, 70])
+def test_packed_products(bits, group, width, rows):
+    packed = mx.quantize(normal(37, width), group, bits)
+    across = normal(1, width, rows).swapaxes(1, 2)  # so that no row is contiguous
+    assert_same_as_mlx(
+        lambda x: mx.quantized_matmul(x, *packed, group_size=group, bits=bits), across, rounded_to_8_bits
+    )
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_packed_products_of_the_largest_values_do_not_overflow(bits, sign):
+    words = mx.full((8, 2 * bits), 2**32 - 1, mx.uint32)
+    ones = mx.ones((8, 1))
+    product = mx.quantized_matmul(mx.full((2, 64), float(sign)), words, ones, ones * 0, group_size=64, bits=bits)
+    assert np.allclose(product, sign * 64 * (2**bits - 1))
+
+
+def test_rounding_keeps_zeros_and_does_not_hide_a_nan():
+    x = mx.zeros((2, 64))
+    x[1, 5] = mx.nan
+    product = np.array(mx.quantized_matmul(x, *mx.quantize(normal(8, 64), 64, 4), group_size=64, bits=4))
+    assert (product[0] == 0).all()
+    assert np.isnan(product[1]).all()
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize(
+    ("inputs", "choices"), [((1, 1, 1, 1), (1, 1, 3)), ((2, 5, 3, 1), (2, 5, 3)), ((200, 1), (200,)), ((3,), (4,))]
+)
+def test_packed_experts(bits, inputs, choices):
+    packed = mx.quantize(normal(5, 20, 128), 32, bits)
+    chosen = mx.random.randint(0, 5, choices, key=mx.random.key(1))
+    assert_same_as_mlx(
+        lambda x: mx.gather_qmm(x, *packed, rhs_indices=chosen, group_size=32, bits=bits),
+        normal(*inputs, 128),
+        rounded_to_8_bits,
+    )
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_row_of_a_product_is_the_same_to_the_bit_alone(bits):
+    packed = mx.quantize(normal(100, 960), 32, bits)
+    x = normal(45, 960)
+    together, *alone = (mx.quantized_matmul(rows, *packed, group_size=32, bits=bits) for rows in (x, *x))
+    assert np.array_equal(together, mx.stack(alone))
+
+
+@pytest.mark.parametrize("heads", [1, 2, 3, 16])
+@pytest.mark.parametrize("mask", ["causal", "array"])
+def test_a_query_is_the_same_to_the_bit_alone(heads, mask):
+    queries, keys, values = normal(1, heads, 70, 64), normal(1, 1, 70, 64) * 2, normal(1, 1, 70, 40)
+    attend = mx.fast.scaled_dot_product_attention
+    together = attend(queries, keys, values, scale=0.1, mask=mx.tri(70) > 0 if mask == "array" else mask)
+    alone = [
+        attend(queries[:, :, end - 1 : end], keys[:, :, :end], values[:, :, :end], scale=0.1)
+        for end in range(1, 71)
+    ]
+    assert np.array_equal(together, mx.concatenate(alone, axis=2))
 
 
 GAIN = normal(48)
@@ -113,13 +174,28 @@ def test_functions_of_rows(name):
     assert_same_as_mlx(FUNCTIONS[name], normal(2, 5, 3, 48).swapaxes(1, 2))
 
 
-@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize("rows", [1, 5, 19])
 @pytest.mark.parametrize("mask", [None, "causal", "array"])
 def test_attention_over_part_of_a_buffer(rows, mask):
-    keys = normal(2, 2, 30, 16)[:, :, :21]
-    values = normal(2, 2, 31, 8)[:, :, :21]
-    mask = normal(2, 1, rows, 21) > -0.5 if mask == "array" else mask
+    keys = normal(2, 2, 130, 16)[:, :, :121]
+    values = normal(2, 2, 131, 40)[:, :, :121]
+    mask = normal(2, 1, rows, 121) > -0.5 if mask == "array" else mask
     assert_same_as_mlx(
         lambda queries: mx.fast.scaled_dot_product_attention(queries, keys, values, scale=0.3, mask=mask),
         normal(2, rows, 6, 16).swapaxes(1, 2),
     )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Elsewhere the other tests already take that path.")
+def test_the_portable_path_passes_these_tests_too():
+    script = f"""
+import pytest
+from cutaway_engine import device
+device.cpu._FLAGS += ("-march=x86-64",)
+assert device.detect_device().has_kernels
+raise SystemExit(pytest.main([{__file__!r}, "-q", "--noconftest", "-k", "packed or bit or attention"]))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "3"}
+    )
+    assert done.returncode == 0, done.stdout
