@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -48,14 +49,29 @@ def tiny_model(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def tiny_copies():
+    """By model and bits, the quantised copies of the session's tiny models, which take longer to make than to copy."""
+    return {}
+
+
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, tmp_path_factory, tiny_copies):
     """Start an engine with a model in it. Tiny models are quantised into the test's own folder."""
     with ExitStack() as stack:
 
         def start(model, cache_dir=None, models_dir=tmp_path / "models", **options):
+            options = ModelOptions(model=str(model), **options)
+            made = tiny_copies.get((model, options.bits))
+            if made and not (place := models_dir / "quantised" / made.name).exists():
+                shutil.copytree(made, place)
             engine = stack.enter_context(Engine(models_dir, cache_dir=cache_dir))
-            engine.info = engine.load(ModelOptions(model=str(model), **options)).result()
+            engine.info = engine.load(options).result()
+            kept = Path(engine.info.folder)
+            if not made and Path(model).parent == tmp_path.parent and kept.parent == models_dir / "quantised":
+                tiny_copies[model, options.bits] = shutil.copytree(
+                    kept, tmp_path_factory.mktemp("copy") / kept.name
+                )
             return engine
 
         yield start
@@ -67,6 +83,7 @@ def smol(models_dir):
     from support import SMOL
 
     with Engine(models_dir) as engine:
+        engine.prepare(ModelOptions(model=SMOL)).result()  # in case an older copy is still there
         engine.info = engine.load(ModelOptions(model=SMOL)).result()
         yield engine
 

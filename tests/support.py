@@ -1,6 +1,7 @@
 """Helpers that the engine's and the app's tests share."""
 
 import json
+import shutil
 import time
 from dataclasses import dataclass, field
 from itertools import count
@@ -9,9 +10,11 @@ from unittest.mock import patch
 
 import mlx.core as mx
 import numpy as np
+from mlx_lm.utils import save_config, save_model
 
-from cutaway_engine import Job, Message, Request, Sampling, Token
+from cutaway_engine import Job, Library, Message, Request, Sampling, Token
 from cutaway_engine.jobs.scheduler import Priority
+from cutaway_engine.models import load, quantize
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -147,3 +150,17 @@ def assert_same_tokens(found, expected, tolerance=1e-4):
 def alone(engine, asked):
     cool(engine)
     return list(engine.generate(asked))
+
+
+def write_older_copy(models_dir, model):
+    """The 4-bit copy that earlier versions kept, with plain rounding, and where the one that replaces it belongs."""
+    library = Library(models_dir)
+    source = library.locate(str(model))
+    newer = library.copies(str(model), 4, quantize.fingerprint(source))[0]
+    older = newer.with_name(newer.name.replace("-weighted", ""))
+    shutil.copytree(source, older, ignore=shutil.ignore_patterns("*.safetensors"))
+    module, config = load.open_weights(source)
+    config["quantization"] = quantize.quantize(module, 4)
+    save_model(older, module)
+    save_config(config, older / "config.json")
+    return older, newer

@@ -89,8 +89,8 @@ class Engine:
         return self._jobs.beside(lambda job: on_own_thread(self._jobs.fetcher.describe(options), job))
 
     def prepare(self, options: ModelOptions) -> Job[Prepared]:
-        """Download and quantise a model without loading it. Replies go first."""
-        return self._jobs.beside(lambda job: self._jobs.fetcher.prepare(options, job))
+        """Download and quantise a model without loading it, or make an older copy again. Replies go first."""
+        return self._jobs.beside(lambda job: self._jobs.fetcher.prepare(options, job, renew=True))
 
     def load(self, options: ModelOptions) -> Job[Loaded]:
         """Download the model if need be, and load it in place of the current one."""

@@ -29,7 +29,7 @@ class Downloading:
 class Loading:
     """A stage on the way to a model that can answer."""
 
-    stage: Literal["starting", "quantising", "loading", "checking", "measuring"]
+    stage: Literal["starting", "waiting", "quantising", "loading", "checking", "measuring"]
     fraction: float = 0.0
 
 
@@ -69,6 +69,7 @@ class Loaded:
     sees: bool = False  # it takes pictures
     tower_bytes: int = 0  # what the first picture adds to `weight_bytes`
     active_bytes: int = 0  # of the weights, those that each token reads
+    older_copy: bool = False  # it runs from a copy with plain rounding, which `Engine.prepare` makes again
 
     def is_switched_to_think(self, thinking: bool | None) -> bool:
         """For a request's `thinking`, where None is the template's default. False for a model with no switch."""

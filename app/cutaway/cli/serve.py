@@ -9,10 +9,20 @@ from typing import Annotated
 
 from typer import Option
 
+from cutaway_engine import EngineError, Job, Prepared
+
 from ..api.host import Host
 from ..api.server import ApiServer
 from ..preferences import DEFAULT_PORT, Preferences
 from .options import EngineFlags, takes_engine_flags
+from .progress import warn
+
+
+def _warn_if_not_renewed(renewing: Job[Prepared]) -> None:
+    try:
+        renewing.result()
+    except EngineError as error:
+        warn(f"The model's older copy stays in use, since it could not be made again: {error}")
 
 
 @takes_engine_flags
@@ -35,6 +45,10 @@ def serve(
         server.start(Host(engine, lambda: model.model, lambda: embedder, rotates=rotate))
         key = "in CUTAWAY_API_KEY" if os.environ.get("CUTAWAY_API_KEY", "").strip() else server.key
         print(f"Serving {model.model} at {server.url}. The key is {key}", file=sys.stderr, flush=True)
+        if model.older_copy:
+            threading.Thread(
+                target=_warn_if_not_renewed, args=(engine.prepare(flags.options()),), daemon=True
+            ).start()
         while not ended.wait(0.2):
             pass
         server.close()  # before the engine, so that no request finds it gone

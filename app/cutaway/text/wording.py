@@ -20,6 +20,7 @@ from cutaway_engine import (
 
 _STAGES = {
     "starting": "Starting the engine",
+    "waiting": "Waiting for the model, which is already being quantised",
     "quantising": "Quantising the model, this once",
     "loading": "Loading the weights",
     "measuring": "Measuring",

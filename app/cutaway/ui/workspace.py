@@ -36,7 +36,6 @@ from .sidebar import sidebar
 from .sidebar.menus import ChatMenus
 from .sidebar.transfer import Transfer
 from .sidebar.unsaved import storage_notice
-from .state.model_library import LibraryState
 from .state.notices import Notice
 from .state.session import Session
 from .state.teaching import Teaching
@@ -227,7 +226,7 @@ class Workspace(QMainWindow):
     def show_library(self) -> None:
         session = self.session
         if self.library is None:
-            state = LibraryState(session, session.engine, session.preferences, session.model, session.notices)
+            state = session.library
             self.library = LibraryPage(state, session.model, session.preferences, self.show_chat)
             self.library.detail.compare_asked.connect(
                 lambda: CompareDialog(self, state, session.engine, session.model, session.turns).open()

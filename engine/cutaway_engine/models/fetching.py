@@ -59,9 +59,9 @@ class Fetcher:
             yield None  # a job that was stopped ends here
         return folder
 
-    def prepare(self, options: ModelOptions, job: Job[Any]) -> Steps:
+    def prepare(self, options: ModelOptions, job: Job[Any], *, renew: bool = False) -> Steps:
         folder = yield from self.fetch(options, job)
-        quantising = self._submit(lambda _: self._manager.quantise(options, folder), Priority.LIBRARY)
+        quantising = self._submit(lambda _: self._manager.quantise(options, folder, renew), Priority.LIBRARY)
         try:
             yield from on_own_thread(iter(quantising), job)
         finally:

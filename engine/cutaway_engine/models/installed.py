@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..errors import ModelError
+from .older import OlderCopies, remove_folder
 
 WEIGHTS = "model*.safetensors"
 HEAD_TYPE = "qwen3_5_mtp"  # the model_type of a multi-token prediction head
@@ -154,11 +154,12 @@ class Library:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.older = OlderCopies()
 
     def download_folder(self, model: str) -> Path:
         return self.folder / "downloads" / model.replace("/", "--")
 
-    def kept_prefix(self, model: str) -> Path:
+    def _kept_prefix(self, model: str) -> Path:
         """How the folders of a model's quantised copies begin."""
         path = Path(model).expanduser()
         name = model.replace("/", "--")
@@ -166,9 +167,16 @@ class Library:
             name = f"{path.resolve().name}-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]}"
         return self.folder / "quantised" / name
 
-    def _kept(self, model: str) -> dict[Path, int]:
-        prefix = self.kept_prefix(model)
-        pattern = re.compile(rf"{re.escape(prefix.name)}-(\d)bit-[0-9a-f]{{16}}")
+    def copies(self, model: str, bits: int, fingerprint: str) -> tuple[Path, Path]:
+        """Where a model's quantised copy belongs, and where an older one with plain rounding would be."""
+        prefix = self._kept_prefix(model)
+        name = f"{prefix.name}-{bits}bit"
+        return prefix.with_name(f"{name}-weighted-{fingerprint}"), prefix.with_name(f"{name}-{fingerprint}")
+
+    def _kept(self, model: str, mark: str = "") -> dict[Path, int]:
+        """With their bits. An unfinished one has a dot as its `mark`."""
+        prefix = self._kept_prefix(model)
+        pattern = re.compile(rf"{re.escape(mark + prefix.name)}-(\d)bit(-weighted)?-[0-9a-f]{{16}}")
         return {path: int(found[1]) for path in prefix.parent.glob("*") if (found := pattern.fullmatch(path.name))}
 
     def _places(self, model: str) -> Iterator[tuple[Source, Path]]:
@@ -236,11 +244,11 @@ class Library:
         return found
 
     def own_folders(self, model: str) -> list[Path]:
-        """What Cutaway fetched or made for a model, an unfinished download included."""
+        """What Cutaway fetched or made for a model, an unfinished download or copy included."""
         download = self.download_folder(model)
         partial = [path for path in download.parent.glob(".*@*") if path.name.startswith(f".{download.name}@")]
         fetched = [folder for folder in (download, *partial) if _HUB_ID.fullmatch(model) and folder.is_dir()]
-        return [*fetched, *self._kept(model)]
+        return [*fetched, *self._kept(model), *self._kept(model, ".")]
 
     def remove(self, model: str) -> int:
         """Delete a model's `own_folders`, and return the bytes freed. Nothing else is touched."""
@@ -250,8 +258,5 @@ class Library:
             raise ModelError(f"{model} is not on this machine. “cutaway models list” shows those that are.")
         freed = sum(map(folder_bytes, ours))
         for folder in ours:
-            # Renamed first, so that a crash cannot leave half a model under its real name.
-            doomed = folder.with_name(f".{folder.name.lstrip('.')}@removed")
-            shutil.rmtree(doomed, ignore_errors=True)
-            shutil.rmtree(folder.rename(doomed))
+            remove_folder(folder)
         return freed

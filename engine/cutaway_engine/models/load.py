@@ -16,13 +16,16 @@ from mlx_lm import utils
 from .. import device
 from ..cache.probe import Layout, inspect_layout, measure_cache
 from ..errors import EngineError, ModelError, ModelTooLargeError, RequestError
-from ..events import Loading, Prepared
+from ..events import Loading
+from ..jobs.steps import Step
 from ..request import ModelOptions, Request, Sampling
 from ..text.completion import RawTemplate
 from ..text.prompt import Template
 from ..text.vocabulary import Vocabulary
+from ..units import format_bytes
 from ..vision.encoder import VisionEncoder, find_encoder
-from . import quantize
+from . import copies, quantize
+from .calibration import calibration_tokens
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
 from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config, require_whole
@@ -44,6 +47,7 @@ class Model:
     active_bytes: int
     bits: int | None
     expanded: bool
+    older_copy: bool
     window: int
     max_window: int
     logit_count: int
@@ -172,8 +176,29 @@ def outline(options: ModelOptions, folder: Path, memory: int) -> tuple[nn.Module
     return *_packed(options, folder), False
 
 
-def prepare(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Loading, None, Path]:
-    """The folder to load from: the model's own, or a quantised copy, which is made if it is missing."""
+def _require_room_to_quantise(options: ModelOptions, folder: Path, memory: int, taken: int) -> None:
+    """A copy is not made if it could never run."""
+    forecast_of(_packed(options, folder)[0], options).require(options.model, memory, options.window)
+    if (needed := copies.working_bytes(open_weights(folder)[0])) <= memory - taken:
+        return
+    if needed <= memory:
+        raise ModelTooLargeError(
+            f"{options.model} is downloaded, but there is no room to quantise it beside the model in use. "
+            "Unload that one and try again."
+        )
+    raise ModelTooLargeError(
+        f"Quantising {options.model} needs {format_bytes(needed)} of memory, and this machine can give "
+        f"{format_bytes(memory)}. Choose a version that is published quantised."
+    )
+
+
+def prepare(
+    options: ModelOptions, folder: Path, library: Library, memory: int, *, taken: int = 0, renew: bool = False
+) -> Generator[Step, None, Path]:
+    """The folder to load from: the model's own, or a quantised copy, which is made if it is missing.
+
+    An older copy serves, unless it is to be renewed. The model in use may have `taken` some of the memory.
+    """
     published = read_config(folder)
     vet(options.model, published)
     if not any(folder.glob(WEIGHTS)):
@@ -181,28 +206,15 @@ def prepare(options: ModelOptions, folder: Path, library: Library, memory: int) 
     require_whole(folder.glob(WEIGHTS))
     if not options.bits or is_quantised(published):
         return folder
-    kept = quantize.kept_folder(library.kept_prefix(options.model), folder, options.bits)
-    if not quantize.is_kept(kept, folder):
-        module, config = _packed(options, folder)
-        forecast_of(module, options).require(options.model, memory, options.window)
-        yield from quantize.keep(module, config, folder, kept)
+    kept, older = library.copies(options.model, options.bits, quantize.fingerprint(folder))
+    if not copies.is_kept(kept, folder):
+        if not renew and library.older.hold(older, kept) and copies.is_kept(older, folder):
+            return older
+        _require_room_to_quantise(options, folder, memory, taken)
+        tokens = calibration_tokens(read_vocabulary(folder).tokenizer, trained_length(published))
+        yield from copies.keep(lambda: open_weights(folder), options.bits, tokens, folder, kept)
+    library.older.discard(older)
     return kept
-
-
-def quantise_beside(
-    options: ModelOptions, folder: Path, library: Library, taken: int
-) -> Iterator[Loading | Prepared]:
-    """`prepare`, while the model in use has `taken` some of the memory."""
-    try:
-        kept = yield from prepare(options, folder, library, device.detect_device().memory_bytes - taken)
-    except ModelTooLargeError:
-        if not taken:
-            raise
-        raise ModelTooLargeError(
-            f"{options.model} is downloaded, but there is no room to quantise it beside the model in use. "
-            "Unload that one and try again."
-        ) from None
-    yield Prepared(folder=str(kept))
 
 
 def _vision_encoder(folder: Path, vocabulary: Vocabulary) -> VisionEncoder | None:
@@ -211,7 +223,7 @@ def _vision_encoder(folder: Path, vocabulary: Vocabulary) -> VisionEncoder | Non
         return find_encoder(folder, sorted(folder.glob(WEIGHTS)), config, vocabulary) if has_tower(config) else None
 
 
-def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Loading, None, Model]:
+def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> Generator[Step, None, Model]:
     """Load the model in `folder` into at most `memory` bytes."""
     published = folder  # a quantised copy has no vision tower
     folder = yield from prepare(options, folder, library, memory)
@@ -254,6 +266,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         active_bytes=active_total(module, experts_per_token(config), weight_bytes),
         bits=bits_of(config),
         expanded=expanded,
+        older_copy=folder != published and library.older.holds(folder),
         window=window,
         max_window=max(max_window, window),
         logit_count=forward(mx.array([0]), [layer.cache for layer in layout.make_layers()], 1).shape[1],

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from .. import device, net
 from ..cache import folder as cache_folder
 from ..errors import ModelError
-from ..events import Loading, MemoryUse
+from ..events import Loading, MemoryUse, Prepared
 from ..jobs.job import Job
 from ..jobs.scheduler import Priority, Scheduler, Task
 from ..jobs.steps import Step, Steps, Until, until_stopped
@@ -145,12 +145,14 @@ class ModelManager:
         self.resident = ResidentModel(options, model, draft, self._cache_dir, self._disk_bytes)
         yield self.resident.info
 
-    def quantise(self, options: ModelOptions, folder: Path) -> Steps:
+    def quantise(self, options: ModelOptions, folder: Path, renew: bool) -> Steps:
         self.start_mlx()
-        from .load import quantise_beside
+        from .load import prepare
 
+        memory = device.detect_device().memory_bytes
         taken = self.resident.info.weight_bytes if self.resident else 0
-        yield from quantise_beside(options, folder, self._library, taken)
+        kept = yield from prepare(options, folder, self._library, memory, taken=taken, renew=renew)
+        yield Prepared(folder=str(kept))
 
     def embed(self, model: str, texts: Sequence[str], query: bool) -> Steps:
         if (folder := self._library.locate(model)) is None:
@@ -194,6 +196,7 @@ class ModelManager:
         """Save the warm caches and free the models, on the thread that used them."""
         self._encoder = None
         self._unload()
+        self._library.older.let_go()
         if self._uses_mlx:
             import mlx.core as mx
 

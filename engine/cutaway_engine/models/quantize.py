@@ -1,26 +1,20 @@
-"""Quantising a model on the device, once, and expanding one for the CPU."""
+"""Which of a model's layers are packed and how, and expanding them for the CPU."""
 
 import hashlib
 import json
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
 import mlx.nn as nn
-from filelock import FileLock
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.models.switch_layers import QuantizedSwitchLinear
-from mlx_lm.utils import dequantize_model, get_total_parameters, save_config, save_model
+from mlx_lm.utils import dequantize_model, get_total_parameters
 
 from .. import device
-from ..errors import ModelError
-from ..events import Loading
-from ..units import format_bytes
-from .forward import weight_bytes
 from .hub import SUPPORT_FILES
-from .installed import WEIGHTS, is_whole, read_config
+from .installed import WEIGHTS
 
 
 def fingerprint(*folders: Path) -> str:
@@ -29,10 +23,6 @@ def fingerprint(*folders: Path) -> str:
     files = sorted({path for folder in folders for pattern in patterns for path in folder.glob(pattern)})
     facts = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
-
-
-def kept_folder(prefix: Path, source: Path, bits: int) -> Path:
-    return prefix.with_name(f"{prefix.name}-{bits}bit-{fingerprint(source)}")
 
 
 def pack_as_published(module: nn.Module, settings: dict[str, Any]) -> None:
@@ -49,7 +39,7 @@ def pack_as_published(module: nn.Module, settings: dict[str, Any]) -> None:
 
 
 def quantize(module: nn.Module, bits: int) -> dict[str, Any]:
-    """Quantise lazily, in place, and return the config's `quantization` entry."""
+    """Round plainly and lazily, in place, and return the config's `quantization` entry."""
     # Small models lose much to quantisation, and less with small groups.
     group_size = 32 if get_total_parameters(module) < 1e9 else 64
     settings: dict[str, Any] = {"group_size": group_size, "bits": bits, "mode": "affine"}
@@ -81,54 +71,6 @@ def materialise(module: nn.Module) -> Iterator[float]:
         if done - reported > total / 50:
             reported = done
             yield done / total
-
-
-def _copied(source: Path) -> list[Path]:
-    return [path for pattern in SUPPORT_FILES for path in source.glob(pattern) if path.name != "config.json"]
-
-
-def is_kept(target: Path, source: Path) -> bool:
-    """Whether all of a quantised copy is there. A power cut or a copy between disks can leave part of one."""
-    try:
-        read_config(target)
-        shards = json.loads((target / "model.safetensors.index.json").read_bytes())["weight_map"].values()
-        has_support = all((target / path.name).stat().st_size == path.stat().st_size for path in _copied(source))
-        return has_support and all(is_whole(target / shard) for shard in set(shards))
-    except (FileNotFoundError, ModelError, ValueError, LookupError, TypeError):
-        return False
-
-
-def _save(module: nn.Module, config: dict[str, Any], source: Path, staging: Path) -> None:
-    try:
-        save_model(staging, module)
-        for path in _copied(source):
-            shutil.copyfile(path, staging / path.name)
-        save_config(dict(config), staging / "config.json")
-    except (RuntimeError, OSError) as error:  # MLX gives no errno
-        if device.is_out_of_memory(error):
-            raise
-        raise ModelError(
-            f"The quantised copy could not be written to {staging.parent}: the disk is full, or refused it "
-            f"({error}). It takes {format_bytes(weight_bytes(module))}. Make room and try again."
-        ) from error
-
-
-def keep(module: nn.Module, config: dict[str, Any], source: Path, target: Path) -> Iterator[Loading]:
-    """Write a lazily quantised model to `target`, whole or not at all, in place of any part of one."""
-    for fraction in materialise(module):
-        yield Loading(stage="quantising", fraction=fraction)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    staging = target.with_name(f".{target.name}")
-    with FileLock(target.with_name(f".{target.name}.lock")):
-        if is_kept(target, source):
-            return
-        try:
-            for leftover in (staging, target):
-                shutil.rmtree(leftover, ignore_errors=True)
-            _save(module, config, source, staging)
-            staging.rename(target)
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
 
 
 def _has_fast_kernel(part: nn.Module) -> bool:

@@ -111,6 +111,7 @@ class ResidentModel:
         self.info = Loaded(
             model=options.model,
             folder=str(model.folder),
+            older_copy=model.older_copy,
             device=machine.kind,
             bits=model.bits,
             expanded=model.expanded,

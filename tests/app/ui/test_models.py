@@ -5,11 +5,12 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog
 
 import tiny
+from crowd import served
 from cutaway import catalogue
 from cutaway.ui.models.compare import CompareDialog
 from cutaway_engine import ModelOptions, Sampling
 from driving import answer_sheet, configure, say
-from support import PROSE, write_adapter
+from support import PROSE, write_adapter, write_older_copy
 
 
 def shown_ids(page):
@@ -179,3 +180,22 @@ def test_a_model_with_a_prediction_head_offers_it(open_window):
     state.options = ModelOptions(model=entry.id)
     window.library.detail.head.click()
     assert state.options.draft_model == entry.head
+
+
+def test_the_window_makes_an_older_copy_again_while_that_answers(qtbot, open_window, hub, tiny_model, tmp_path):
+    older, newer = write_older_copy(tmp_path / "models", tiny_model())
+    window = open_window()
+    assert window.session.model.info.folder == str(older)
+    qtbot.waitUntil(lambda: newer.exists() and not window.session.library.fetches, timeout=60_000)
+    configure(window)
+    assert say(qtbot, window, "hello").status == "length"
+    window.quit_now()
+    assert not older.exists()
+
+
+def test_serve_makes_an_older_copy_again(qtbot, hub, tiny_model, tmp_path):
+    older, newer = write_older_copy(tmp_path / "models", tiny_model())
+    with served("--model", tiny_model()):
+        qtbot.waitUntil(newer.exists, timeout=60_000)
+        assert older.exists()
+    assert not older.exists()

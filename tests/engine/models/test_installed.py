@@ -10,7 +10,7 @@ import pytest
 
 import tiny
 from cutaway_engine import Engine, Library, ModelError, ModelOptions, ModelTooLargeError, device, model_id
-from cutaway_engine.models import quantize
+from cutaway_engine.models import copies
 from cutaway_engine.models.forward import weight_bytes
 from support import GREEDY, PROSE, SMOL, Conversation, on_engine, request
 
@@ -105,7 +105,7 @@ def test_quantising_never_leaves_half_a_model(tiny_model, tmp_path, monkeypatch)
 
     with Engine(tmp_path / "models") as engine:
         with monkeypatch.context() as patch, pytest.raises(Exception, match="No space left"):
-            patch.setattr(quantize, "save_config", full_disk)
+            patch.setattr(copies, "save_config", full_disk)
             engine.prepare(ModelOptions(model=str(tiny_model()), bits=6)).result()
         assert not list(tmp_path.rglob("*.safetensors"))
         folders = [

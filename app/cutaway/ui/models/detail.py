@@ -138,7 +138,7 @@ class Detail(QWidget):
         elif state.about is None:
             state.describe(state.options)
         elif not state.is_ready:
-            state.fetch()
+            state.fetch(state.options)
         else:
             self._preferences.kv_bits = self.cache_bits.value
             window = min(self._window, state.about.context_length) or None

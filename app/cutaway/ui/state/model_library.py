@@ -68,6 +68,8 @@ class LibraryState(QObject):
         self.problem = ""
         self.is_gated = False  # that is the problem
         self._asking: object = None
+        self._renewed: set[str] = set()  # older copies, each of which is tried once in a launch
+        model.changed.connect(self._renew_older_copy)
 
     def refresh(self) -> None:
         self.installed = {model.id: model for model in self._engine.library.installed()}
@@ -196,10 +198,16 @@ class LibraryState(QObject):
     def can_remove(self) -> bool:
         return bool(self._engine.library.own_folders(self.options.model))
 
-    def fetch(self) -> None:
+    def _renew_older_copy(self) -> None:
+        info = self._model.info
+        if info and info.older_copy and info.folder not in self._renewed and info.model not in self.fetches:
+            self._renewed.add(info.folder)
+            self.fetch(self._model.options)
+
+    def fetch(self, options: ModelOptions) -> None:
         """Download and quantise, while the current model goes on answering."""
-        model = self.options.model
-        self.fetches[model] = fetch = Fetch(self._engine.prepare(replace(self.options, window=None)))
+        model = options.model
+        self.fetches[model] = fetch = Fetch(self._engine.prepare(replace(options, window=None)))
 
         def advanced(events: list[Event]) -> None:
             if progress := wording.progress_of(events[-1]):

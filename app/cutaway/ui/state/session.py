@@ -27,6 +27,7 @@ from .lost_traces import LostTraces
 from .memory import Memory
 from .messages import Messages
 from .model import ModelState
+from .model_library import LibraryState
 from .notices import Notices
 from .open_chat import OpenChat
 from .outbox import Outbox
@@ -59,6 +60,7 @@ class Session(QObject):
         self.services = services = Services(engine, preferences, notices.announce)
 
         self.model = model = ModelState(self, engine, preferences, options)
+        self.library = LibraryState(self, engine, preferences, model, notices)
         self.serving = Serving(self, engine, preferences, model)
         self.chats = chats = ChatList(self, notices)
         self.filing = Filing(preferences, chats, notices)

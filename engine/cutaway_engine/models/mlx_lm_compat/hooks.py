@@ -9,7 +9,7 @@ from typing import Any
 import mlx.core as mx
 import mlx.nn as nn
 from mlx_lm.models import gated_delta
-from mlx_lm.models.switch_layers import SwitchGLU, SwitchMLP
+from mlx_lm.models.switch_layers import SwitchGLU, SwitchLinear, SwitchMLP
 
 RECURRENT_CHUNK = 32  # tokens
 Listener = Callable[..., None]
@@ -125,6 +125,17 @@ def watching_layers(blocks: Sequence[Any], *, enter: Listener, attend: Listener,
     with ExitStack() as stack:
         for hook in hooks:
             stack.enter_context(_listening(*hook))
+        yield
+
+
+@contextmanager
+def watching_products(listen: Listener) -> Iterator[None]:
+    """Show each unquantised layer with what it multiplies, and for experts with the indices of those chosen."""
+    with (
+        _listening(nn.Linear, "__call__", listen),
+        _listening(nn.Embedding, "as_linear", listen),
+        _listening(SwitchLinear, "__call__", listen),
+    ):
         yield
 
 
