@@ -208,13 +208,13 @@ class Engine:
 
         return self._jobs.on_model(work, priority_of(request), client=request.client)
 
-    def score(self, text: str) -> Job[Scored]:
-        """The perplexity of a text, with no template."""
+    def score(self, text: str, *, likeliest: bool = False) -> Job[Scored]:
+        """The perplexity of a text, with no template, and if asked the `likeliest` token at each place."""
 
         def work(resident: "ResidentModel", job: Job[Scored]) -> Steps:
             from .analysis.score import score_text
 
-            return score_text(resident, text, job)
+            return score_text(resident, text, likeliest, job)
 
         return self._jobs.on_model(work, Priority.PERSON)
 

@@ -265,6 +265,7 @@ class Scored:
     tokens: int
     perplexity: float
     prefill_tokens: int
+    likeliest: tuple[int, ...] = ()  # where asked for, the model's first choice for each token after the first
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -106,7 +106,7 @@ def compare_versions(
     file: Annotated[Path, Argument(help="The text to measure perplexity on.")],
     as_json: AsJson = False,
 ) -> None:
-    """Compare the size, speed and perplexity of two models, or two versions of one."""
+    """Compare the size, speed and perplexity of two models or versions, and what quantising costs each."""
     with file.open("rb") as source:
         text = textfile.read(source, str(file))
     versions = []

@@ -1,7 +1,6 @@
 """`cutaway score`: a text's perplexity."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
 
 from ..text import textfile
@@ -17,7 +16,9 @@ def score(flags: EngineFlags, file: Path, as_json: AsJson = False) -> None:
     with flags.engine() as (engine, _):
         scored = finish(engine.score(text))
     print(
-        json.dumps(asdict(scored))
+        json.dumps(
+            {"tokens": scored.tokens, "perplexity": scored.perplexity, "prefill_tokens": scored.prefill_tokens}
+        )
         if as_json
         else f"Perplexity {scored.perplexity:.2f} over {scored.tokens:,} tokens"
     )

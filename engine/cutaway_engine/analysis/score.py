@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import mlx.core as mx
+import numpy as np
 
 from ..cache.admission import wait_until
 from ..cache.kv_cache import KVCache
@@ -19,11 +20,12 @@ PINNED = 4  # the first tokens serve as attention's sink
 _LARGEST_CHUNK = 256  # every row of logits is needed here, and they are large
 
 
-def score(kv_cache: KVCache, tokens: Sequence[int]) -> Iterator[Prefill | Scored]:
+def score(kv_cache: KVCache, tokens: Sequence[int], likeliest: bool = False) -> Iterator[Prefill | Scored]:
     if len(tokens) < 2:
         raise RequestError("A text needs at least two tokens to be scored. Give a longer one.")
     tally = Tally()
     loss = 0.0
+    choices: list[int] = []
     done = 0
     total = len(tokens) - 1
     while done < total:
@@ -40,15 +42,22 @@ def score(kv_cache: KVCache, tokens: Sequence[int]) -> Iterator[Prefill | Scored
         logits, _ = read_chunk(kv_cache, tokens[done : done + count], rows=count)  # [count, vocabulary]
         targets = mx.array(list(tokens[done + 1 : done + count + 1]))[:, None]  # [count, 1]
         loss += float((mx.logsumexp(logits, axis=1) - mx.take_along_axis(logits, targets, axis=1)[:, 0]).sum())
+        if likeliest:
+            choices += np.asarray(logits).argmax(axis=1).tolist()
         done += count
-    yield Scored(tokens=len(tokens), perplexity=math.exp(loss / total), prefill_tokens=total + tally.prefill_tokens)
+    yield Scored(
+        tokens=len(tokens),
+        perplexity=math.exp(loss / total),
+        prefill_tokens=total + tally.prefill_tokens,
+        likeliest=tuple(choices),
+    )
 
 
-def score_text(resident: ResidentModel, text: str, job: Job[Scored]) -> Steps:
+def score_text(resident: ResidentModel, text: str, likeliest: bool, job: Job[Scored]) -> Steps:
     tokens = resident.model.vocabulary.encode_text(text)
     admission = resident.admission
     needed = resident.model.forecast.cache.at(min(len(tokens), resident.model.window))
     with admission.lease(Request(messages=(Message("user", text),)), job) as lease:  # never admitted, so not kept
         yield from wait_until(lambda: admission.can_reserve(lease, needed))
         admission.reserve(lease, needed)
-        yield from score(lease.entry.kv_cache, tokens)
+        yield from score(lease.entry.kv_cache, tokens, likeliest)

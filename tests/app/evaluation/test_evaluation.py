@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,9 +14,9 @@ from cutaway.evaluation import calibration, cases, compare, runs
 from cutaway.evaluation.decisions import Decision
 from cutaway.ui.chat.case_sheet import CaseSheet
 from cutaway.waiting import AT_ONCE, in_order
-from cutaway_engine import ModelOptions, Sampling, Scored
+from cutaway_engine import Loaded, ModelOptions, Sampling, Scored, device
 from driving import answer_sheet, configure, say
-from support import SMOL, request
+from support import PROSE, SMOL, request
 
 
 def write(file, *records):
@@ -234,10 +235,47 @@ def test_compare_gives_no_speed_that_was_shared_with_another_reply(start, tiny_m
     versions = [ModelOptions(model=str(tiny_model()), bits=None)] * 2
     comparison = compare.VersionComparison(engine, versions, "Some text to score.")
     for event in comparison.events():
-        if isinstance(event, Scored) and comparison.results:
+        if isinstance(event, Scored) and comparison.stage == "Version 2 of 2":
             engine.generate(request("Go", sampling=Sampling(logit_bias=tiny.LETTERS), max_tokens=10**6, guest=True))
     assert comparison.results[0].decode_tps > 0
     assert compare.table(comparison.results)[3][2] == "Not timed: the model was busy"
+
+
+def compared(engine, *versions):
+    comparison = compare.VersionComparison(
+        engine, [ModelOptions(model=str(model), bits=bits) for model, bits in versions], PROSE
+    )
+    loads = [event.bits for event in comparison.events() if isinstance(event, Loaded)]
+    return comparison.results, compare.table(comparison.results), loads
+
+
+def test_compare_measures_each_version_against_its_full_weights_which_it_reads_once(start, tiny_model):
+    engine = start(tiny_model(), bits=None)
+    full = engine.score(PROSE).result().perplexity
+    (four, eight), table, loads = compared(engine, (tiny_model(), 4), (tiny_model(), 8))
+    assert loads == [4, 8, None]
+    assert four.perplexity_ratio == pytest.approx(four.perplexity / full)
+    assert 0.3 < four.agreement < eight.agreement <= 1
+    assert table[6][1] == f"On {100 * four.agreement:.1f} % of tokens"
+    assert compare.table([replace(four, perplexity_ratio=1.094)])[5][1] == "Perplexity 9.4 % higher"
+
+
+def test_compare_says_why_it_has_no_cost(start, tiny_model, monkeypatch):
+    engine = start(tiny_model())
+    versions = (engine.info.folder, 4), (tiny_model(), 4)
+    about = engine.describe(ModelOptions(model=str(tiny_model()))).result()
+    machine = replace(device.detect_device(), memory_bytes=about.total_bytes(2048))
+    monkeypatch.setattr(device, "detect_device", lambda: machine)
+    _, table, _ = compared(engine, *versions)
+    assert table[5][1:] == ["They are not on disk", "They do not fit in memory"]
+
+
+def test_a_comparison_that_is_stopped_gives_no_result(start, tiny_model):
+    comparison = compare.VersionComparison(start(tiny_model()), [ModelOptions(model=str(tiny_model()))] * 2, PROSE)
+    for _ in comparison.events():
+        if comparison.stage == "The full weights":
+            comparison.stop()
+    assert (comparison.stage, comparison.results) == ("The full weights", [])
 
 
 def test_the_window_keeps_to_a_schema_and_saves_a_reply_as_a_case(qtbot, open_window, tmp_path):

@@ -116,6 +116,7 @@ def test_an_adapter_changes_the_reply_and_compare_gives_the_model_back(qtbot, op
     qtbot.waitUntil(lambda: dialog.status.text().startswith("Measured"), timeout=60_000)
     assert [cell.text().rpartition(", ")[2] for cell in dialog.cells[0][1:]] == ["4-bit", "full"]
     assert dialog.cells[4][1].text() != dialog.cells[4][2].text()
+    assert dialog.cells[5][2].text() == "These are the full weights" and "% of tokens" in dialog.cells[6][1].text()
     dialog.reject()
     qtbot.waitUntil(lambda: window.session.model.phase == "ready")
     assert window.session.model.info.bits == 4

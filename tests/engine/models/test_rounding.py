@@ -130,6 +130,5 @@ def test_a_model_is_quantised_in_a_small_part_of_its_size(tmp_path, monkeypatch)
 
 def test_four_bits_cost_the_real_model_far_less_than_with_plain_rounding(smol, start, models_dir):
     full = start(SMOL, models_dir=models_dir, bits=None, window=512)
-    ours, theirs = (engine.score(PROSE, likeliest=True).result() for engine in (smol, full))
-    print(ours.perplexity / theirs.perplexity)
+    ours, theirs = (engine.score(PROSE).result() for engine in (smol, full))
     assert ours.perplexity / theirs.perplexity < 1.15

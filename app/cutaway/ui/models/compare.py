@@ -60,7 +60,7 @@ class CompareDialog(QDialog):
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
         self._bar.hide()
-        self.cells = [[label(weight=400 if line and place else 500) for place in range(3)] for line in range(5)]
+        self.cells = [[label(weight=400 if line and place else 500) for place in range(3)] for line in range(7)]
         self._table = QWidget()
         grid = QGridLayout()
         for line, cells in enumerate(self.cells):
@@ -80,7 +80,7 @@ class CompareDialog(QDialog):
             self.status,
         )
         self.setLayout(column(*parts, buttons, spacing=10, margins=(20, 20, 20, 16)))
-        self.resize(600, 440)
+        self.resize(600, 490)
         self.finished.connect(self._stop)
 
     def _read(self, files: list[Path]) -> None:
@@ -110,11 +110,11 @@ class CompareDialog(QDialog):
 
     def _advance(self, events: list[Event]) -> None:
         if self._running and (progress := wording.progress_of(events[-1])):
-            self.status.setText(f"Version {min(len(self._running.results) + 1, 2)} of 2: {progress[0]}")
+            self.status.setText(f"{self._running.stage}: {progress[0]}")
             self._bar.setValue(round(1000 * (progress[1] or 0)))
 
     def _end(self, error: Exception | None) -> None:
-        if self._running and len(self._running.results) == 2:
+        if self._running and self._running.results:
             for cells, texts in zip(self.cells, compare.table(self._running.results), strict=True):
                 for cell, text in zip(cells, texts, strict=True):
                     cell.setText(text)
