@@ -252,6 +252,32 @@ OTHERS = {
         "mamba_d_state": 32,
     },
 }
+_EIGHT_EXPERTS = _BASE | {"num_local_experts": 8, "num_experts_per_tok": 2}
+_MULTIPLIERS = ("logits_scaling", "attention_multiplier", "embedding_multiplier", "residual_multiplier")
+OTHER_MIXTURES = {
+    "granite": _EIGHT_EXPERTS
+    | dict.fromkeys(_MULTIPLIERS, 1.0)
+    | {"model_type": "granitemoe", "attention_bias": False},
+    "qwen3_moe": _EIGHT_EXPERTS
+    | _EXPERTS
+    | {"model_type": "qwen3_moe", "decoder_sparse_step": 1, "mlp_only_layers": [], "norm_topk_prob": True},
+    "llama4": {
+        "model_type": "llama4",
+        "text_config": _EIGHT_EXPERTS
+        | {
+            "model_type": "llama4_text",
+            "num_experts_per_tok": 1,
+            "num_hidden_layers": 4,
+            "intermediate_size": 64,
+            "intermediate_size_mlp": 64,
+            "interleave_moe_layer_step": 1,
+            "attention_bias": False,
+            "attention_chunk_size": 64,
+            "rope_scaling": None,
+            "use_qk_norm": False,
+        },
+    },
+}
 
 
 def write_tokenizer(folder, template):
@@ -276,7 +302,7 @@ def write_tokenizer(folder, template):
 
 
 def build(folder, architecture="llama", template="chatml", seed=0, bf16=False):
-    config = (CATALOGUE | OTHERS)[architecture]
+    config = (CATALOGUE | OTHERS | OTHER_MIXTURES)[architecture]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config | {"dtype": "bfloat16" if bf16 else "float32"}))
     model_class, args_class = _get_classes(config)

@@ -3,6 +3,7 @@
 Importing it does not import MLX: that happens on the engine's thread, with the first model.
 """
 
+from .bench_events import Benchmark, Race, Spread
 from .device import Device, detect_device, expected_bandwidth, expects_gpu, installed_memory, unfit_python
 from .engine import Engine
 from .errors import (
@@ -15,14 +16,12 @@ from .errors import (
     TooLongError,
 )
 from .events import (
-    Benchmark,
     CacheSize,
     CacheUse,
     CallPart,
     Candidate,
     Candidates,
     Check,
-    Comparison,
     Description,
     Downloading,
     Embedded,
@@ -43,19 +42,14 @@ from .events import (
     Piece,
     Prefill,
     Prepared,
-    Race,
     Rewind,
     Room,
     Scored,
-    Spread,
     Stats,
     ThoughtCut,
     ThoughtCutReason,
     Token,
     Tokenized,
-    Trained,
-    TrainingForecast,
-    TrainingStep,
     Waiting,
     Weighed,
 )
@@ -67,6 +61,7 @@ from .net import HangUp, connect, connect_async, use_hub_token, watch_network
 from .picture import Picture, read_picture
 from .request import MIN_WINDOW, Message, ModelOptions, Request, Sampling, ToolCall
 from .text.tool_calls import read_call
+from .training_events import Comparison, Trained, TrainingForecast, TrainingStep
 from .units import format_bytes
 
 __all__ = [

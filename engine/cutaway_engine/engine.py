@@ -10,9 +10,9 @@ from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
+from .bench_events import Benchmark
 from .dispatch import Dispatcher, priority_of, priority_of_embedding
 from .events import (
-    Benchmark,
     CacheUse,
     Candidates,
     Check,
@@ -29,8 +29,6 @@ from .events import (
     Scored,
     Token,
     Tokenized,
-    Trained,
-    TrainingForecast,
     Weighed,
 )
 from .jobs.job import Job
@@ -42,6 +40,7 @@ from .models.installed import Library
 from .picture import Picture
 from .request import ModelOptions, Request, Sampling
 from .training import process
+from .training_events import Trained, TrainingForecast
 
 if TYPE_CHECKING:
     from .models.resident import ResidentModel

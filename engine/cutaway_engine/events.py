@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from .bench_events import Benchmark
 from .picture import Picture
 from .request import Owner, Sampling, ToolCall
+from .training_events import Trained, TrainingForecast, TrainingStep
 
 if TYPE_CHECKING:
     import numpy as np
@@ -70,6 +72,7 @@ class Loaded:
     tower_bytes: int = 0  # what the first picture adds to `weight_bytes`
     active_bytes: int = 0  # of the weights, those that each token reads
     older_copy: bool = False  # it runs from a copy with plain rounding, which `Engine.prepare` makes again
+    expert_share: float | None = None  # of a mixture's experts, those in memory. The rest are read from disk
 
     def is_switched_to_think(self, thinking: bool | None) -> bool:
         """For a request's `thinking`, where None is the template's default. False for a model with no switch."""
@@ -215,6 +218,7 @@ class Stats:
     loops_escaped: int = 0
     rewound_tokens: int = 0
     ended_in_loop: bool = False
+    expert_hits: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -289,51 +293,6 @@ class PictureTokens:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Spread:
-    """A measurement over several rounds."""
-
-    median: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Race:
-    """This engine against one peer. Ratios are ours over the peer's, taken round by round."""
-
-    peer: str
-    greedy: bool
-    prefill_tps: Spread
-    peer_prefill_tps: Spread
-    prefill_ratio: Spread
-    decode_tps: Spread
-    peer_decode_tps: Spread
-    decode_ratio: Spread
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Benchmark:
-    """Every race, and in fields of their own the figures against mlx-lm with the sampling that was asked for."""
-
-    prompt_tokens: int
-    reply_tokens: int
-    rounds: int
-    prefill_tps: Spread
-    mlx_lm_prefill_tps: Spread
-    prefill_ratio: Spread
-    decode_tps: Spread
-    mlx_lm_decode_tps: Spread
-    decode_ratio: Spread
-    sampling_ms: float
-    mlx_lm_sampling_ms: float
-    bandwidth_bytes_per_s: float
-    bandwidth_share: float
-    stock_prefill_tps: float | None
-    stock_decode_tps: float | None
-    races: tuple[Race, ...] = ()
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Description:
     """A model's facts, and a forecast of its memory on this machine."""
 
@@ -354,6 +313,8 @@ class Description:
     default_window: int
     estimated_tps: float | None  # from memory bandwidth; None for packed weights on a CPU
     active_bytes: int = 0  # of the weights, those that each token reads
+    expert_share: float | None = None  # of a mixture's experts, those in memory
+    left_on_disk_bytes: int = 0  # the other experts, which `weight_bytes` leaves out
 
     def cache_bytes(self, window: int, kv_bits: int | None = None) -> int:
         return self.cache_sizes[kv_bits].at(window)
@@ -443,45 +404,6 @@ class Check:
     name: str
     passed: bool | None  # None if it does not apply to this model
     detail: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TrainingForecast:
-    """What a lesson will take, from a few trial steps."""
-
-    memory_bytes: int
-    seconds: float
-    steps_done: int  # in an earlier run, from which it goes on
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class TrainingStep:
-    """Losses are nats for each of the assistant's tokens. Step 0 is before any training."""
-
-    step: int
-    loss: float | None
-    held_out_loss: float | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Comparison:
-    """A held-out question, answered without the adapter and with it."""
-
-    question: str
-    before: str
-    after: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Trained:
-    """The adapter is that of the step with the lowest held-out loss."""
-
-    loss_before: float
-    loss_after: float
-    best_step: int
-    peak_bytes: int
-    step_seconds: float  # the mean
-    comparisons: tuple[Comparison, ...]
 
 
 Event = (

@@ -204,8 +204,11 @@ class ModelOptions:
     speculate: bool = True
     draft_model: str | None = None
     adapter: Path | None = None
+    expert_share: float | None = None
 
     def __post_init__(self) -> None:
+        if self.expert_share is not None:
+            _check("expert-share", self.expert_share, 0, 1)
         if self.bits not in (4, 6, 8, None):
             raise RequestError(f"bits must be 4, 6, 8 or full, not {self.bits!r}.")
         if self.kv_bits not in (4, 8, None):

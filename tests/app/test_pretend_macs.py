@@ -40,8 +40,10 @@ def test_each_model_on_each_mac(pretend, hub, tiny_model, tmp_path, entry):
         for gigabytes in (8, 16, 24, 64, 128):
             pretend(gigabytes)
             about = engine.describe(ModelOptions(model=entry.id)).result()
-            assert about.weight_bytes == pytest.approx(entry.download_gb * 1e9, rel=0.25)  # less any vision tower
+            weights = about.weight_bytes + about.left_on_disk_bytes
+            assert weights == pytest.approx(entry.download_gb * 1e9, rel=0.25)  # less any vision tower
             if entry in catalogue.suitable():
+                assert not about.left_on_disk_bytes
                 assert 4096 <= about.default_window <= 16384
                 spare = about.memory_bytes - about.total_bytes(0)
                 assert about.cache_bytes(about.default_window) - about.cache_bytes(0) <= spare / 2
@@ -49,6 +51,9 @@ def test_each_model_on_each_mac(pretend, hub, tiny_model, tmp_path, entry):
             elif about.total_bytes(512) > about.memory_bytes:
                 with pytest.raises(ModelTooLargeError, match="would fit"):
                     engine.load(ModelOptions(model=entry.id)).result()
+            elif about.left_on_disk_bytes:
+                assert about.default_window >= 4096
+                assert about.total_bytes(about.default_window) <= about.memory_bytes
     assert hub.weight_bytes_sent == 0
     # The pretended chip has 100 GB/s. The shapes have 4 bits throughout, and gpt-oss's real attention has 8.
     assert 25 <= about.estimated_tps * entry.brisk_gbps / 100 < (33 if "oss" in entry.id else 27)

@@ -38,6 +38,12 @@ class EngineFlags:
     speculate: Annotated[Literal["auto", "off"], Option(help="Speculative decoding.")] = "auto"
     draft_model: Annotated[str | None, Option(help="A smaller model or a prediction head to draft with.")] = None
     adapter: Annotated[Path | None, Option(help="A LoRA adapter's folder.")] = None
+    expert_share: Annotated[
+        float | None,
+        Option(
+            help="The share of a mixture's experts to keep in memory, from 0 to 1. Default: the most that fits."
+        ),
+    ] = None
     disk_cache: Annotated[bool, Option("--disk-cache", help="Keep caches on disk, as the window does.")] = False
 
     def options(self) -> ModelOptions:
@@ -53,6 +59,7 @@ class EngineFlags:
             speculate=self.speculate == "auto",
             draft_model=self.draft_model or chosen.draft_model or None,
             adapter=self.adapter or (Path(chosen.adapter) if chosen.adapter else None),
+            expert_share=self.expert_share,
         )
 
     def idle_engine(self) -> Engine:
@@ -62,7 +69,12 @@ class EngineFlags:
     def engine(self) -> Iterator[tuple[Engine, Loaded]]:
         options = self.options()
         with self.idle_engine() as engine:
-            yield engine, finish(engine.load(options))
+            model = finish(engine.load(options))
+            if model.expert_share is None and self.expert_share is not None:
+                print(
+                    f"{model.model} is not a mixture of experts, so --expert-share does nothing.", file=sys.stderr
+                )
+            yield engine, model
 
 
 def takes_engine_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -11,7 +11,8 @@ import mlx.core as mx
 from mlx_lm.sample_utils import make_sampler
 
 from .. import device
-from ..events import Benchmark, Finished, Loading, Race, Spread
+from ..bench_events import Benchmark, Race, Spread
+from ..events import Finished, Loading
 from ..generation.generate import generate_now
 from ..generation.sampling import Sampler
 from ..models.describe import measured_bandwidth

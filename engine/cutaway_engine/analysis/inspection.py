@@ -9,6 +9,7 @@ import mlx.core as mx
 
 from ..cache.kv_cache import KVCache
 from ..events import LayerView
+from ..models.experts.slots import SlottedExperts
 from ..models.mlx_lm_compat.hooks import watching_layers
 
 
@@ -40,9 +41,10 @@ def _watching(blocks: list[Any]) -> Iterator[tuple[dict[int, mx.array], dict[int
         attention[current] = _attention(queries, keys, scale, options.get("mask"), options.get("sinks"))
 
     def route(_: Any, __: mx.array, indices: mx.array, *___: Any, **____: Any) -> None:
-        experts[current] = indices.reshape(-1, indices.shape[-1])[-1]
+        # The first call has the router's choice. Experts from disk go on to call with the numbers of slots.
+        experts.setdefault(current, indices.reshape(-1, indices.shape[-1])[-1])
 
-    with watching_layers(blocks, enter=enter, attend=attend, route=route):
+    with watching_layers(blocks, enter=enter, attend=attend, route=route, stand_ins=[SlottedExperts]):
         yield attention, experts
 
 

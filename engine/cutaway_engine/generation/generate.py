@@ -1,7 +1,7 @@
 """The job that answers a request: admit it, read its prompt, give its sequences to the loop, and sum up."""
 
 import secrets
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +14,7 @@ from ..events import Event, Eviction, Finished, Stats
 from ..jobs.job import Job
 from ..jobs.scheduler import Priority, Task
 from ..jobs.steps import Step, Steps, until_stopped
+from ..models.load import Model
 from ..models.resident import ResidentModel
 from ..request import Message, Request
 from .drafters import drafter_for
@@ -49,6 +50,13 @@ def _read_prompt(resident: ResidentModel, lease: Lease, tally: Tally) -> Generat
         admission.reserve(lease, needed)
         if (logits := (yield from while_held(lease, read_window(resident, lease, tally)))) is not None:
             return logits
+
+
+def _count_expert_hits(model: Model) -> Callable[[], float | None]:
+    """A function for the share of experts that were found in memory from now on. A dense model has none."""
+    if experts := model.forward.experts:
+        return partial(experts.hits_since, experts.asked, experts.found)
+    return lambda: model.expert_share
 
 
 def _figures(resident: ResidentModel, lease: Lease, tally: Tally, stats: Stats) -> Stats:
@@ -91,6 +99,7 @@ def generate(
         entry = lease.entry
         entry.unsaved = True
         tally = Tally()
+        expert_hits = _count_expert_hits(resident.model)
         stats = _follow(entry, plan, tally)
         seed = secrets.randbelow(2**31)
         replies = [
@@ -116,7 +125,7 @@ def generate(
             before = request.messages[-1].content if request.resume else ""
             answer = Message("assistant", before + replies[0].text, tool_calls=replies[0].calls)
             entry.window.digests.append(digest(entry.window.digests[-1], answer))
-        stats = _figures(resident, lease, tally, stats)
+        stats = replace(_figures(resident, lease, tally, stats), expert_hits=expert_hits())
         use = resident.use_of(entry)
     job._publish(use)
     first, *others = (reply.finished(stats) for reply in replies)

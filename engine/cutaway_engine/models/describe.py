@@ -4,6 +4,7 @@ import functools
 import re
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from .installed import WEIGHTS, folder_bytes, read_config
 _DENSE = 0.8
 _EXPERTS = 0.5
 _CPU = 0.3
+_DISK_BYTES_PER_S = 1.5e9  # what the slowest SSDs in Apple Silicon Macs are reported to read
 
 
 @functools.cache
@@ -50,6 +52,13 @@ def _parameters(module: Any) -> int:
     return int(get_total_parameters(module))
 
 
+def _reading_seconds(plan: load.ModelOutline) -> float:
+    """For one token. It is cautious: as if the router chose at random, and the system cached none of the files."""
+    if not plan.forecast.left_on_disk:
+        return 0.0
+    return plan.forecast.left_on_disk * plan.mixture.fewest_slots / plan.mixture.count / _DISK_BYTES_PER_S
+
+
 def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = None) -> Description:
     """For a model that is still on the Hub, `folder` holds its small files, and `remote_bytes` is its size."""
     machine = device.detect_device()
@@ -57,9 +66,9 @@ def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = Non
     load.vet(options.model, published)
     if remote_bytes is None and not any(folder.glob(WEIGHTS)):
         raise load.no_weights(folder)
-    module, config, expanded = load.outline(options, folder, machine.memory_bytes)
+    plan = load.outline(replace(options, adapter=None), folder, machine.memory_bytes)
+    module, config, forecast = plan.module, plan.config, plan.forecast
     experts = load.experts_per_token(config)
-    forecast = load.forecast_of(module, options)
     _, window = load.windows(forecast, config, machine.memory_bytes)
     share = (0 if options.packed else _CPU) if machine.kind == "cpu" else _EXPERTS if experts else _DENSE
     bandwidth = device.rated_bandwidth() or measured_bandwidth()
@@ -71,7 +80,7 @@ def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = Non
         licence=_licence(folder),
         published_quantised=load.is_quantised(published),
         bits=load.bits_of(config),
-        expanded=expanded,
+        expanded=plan.expanded,
         context_length=load.trained_length(config),
         parameters=_parameters(module),
         active_parameters=active_total(module, experts, _parameters, lookups=True),
@@ -80,6 +89,8 @@ def describe(options: ModelOptions, folder: Path, remote_bytes: int | None = Non
         cache_sizes={bits: measure_cache(module, bits) for bits in (None, 8, 4)},
         memory_bytes=machine.memory_bytes,
         default_window=window or 512,
-        estimated_tps=share * bandwidth / active_bytes or None,
+        estimated_tps=1 / (active_bytes / (share * bandwidth) + _reading_seconds(plan)) if share else None,
         active_bytes=active_bytes,
+        expert_share=plan.expert_share,
+        left_on_disk_bytes=forecast.left_on_disk,
     )

@@ -50,7 +50,11 @@ class Fetcher:
             if options.model == options.draft_model and read_config(folder)["model_type"] == HEAD_TYPE:
                 return
             about = self._describe(options, folder, size)
-            forecast = Forecast(weights=about.weight_bytes, cache=about.cache_sizes[options.kv_bits])
+            forecast = Forecast(
+                weights=about.weight_bytes,
+                cache=about.cache_sizes[options.kv_bits],
+                left_on_disk=about.left_on_disk_bytes,
+            )
             forecast.require(options.model, about.memory_bytes, options.window)
 
         while (folder := self._library.locate(options.model)) is None:

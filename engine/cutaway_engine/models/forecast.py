@@ -17,14 +17,19 @@ class Forecast:
 
     weights: int
     cache: CacheSize
+    left_on_disk: int = 0  # of a mixture's experts, which `weights` leaves out
 
     @property
     def scratch(self) -> int:
         """Prefill's working memory. Mid-size models are reported to take 1.7 to 2.7 GB."""
-        return min(max(self.weights // 2, 300_000_000), 2_700_000_000)
+        return min(max((self.weights + self.left_on_disk) // 2, 300_000_000), 2_700_000_000)
 
     def total(self, window: int) -> int:
         return self.weights + self.cache.at(window) + self.scratch
+
+    def fits(self, memory: int, window: int | None) -> bool:
+        """At `window`, or at any useful window if that is None."""
+        return self.total(window or _SMALLEST_USEFUL_WINDOW) <= memory
 
     def largest_window(self, memory: int, ceiling: int) -> int:
         """The largest window, up to `ceiling`, that fits in `memory`; 0 if none does."""
@@ -41,18 +46,19 @@ class Forecast:
         return self.largest_window(memory, min(window, ceiling))
 
     def require(self, model: str, memory: int, window: int | None) -> None:
-        """Refuse a model that does not fit at `window`, or at any useful window if that is None."""
-        window = window or _SMALLEST_USEFUL_WINDOW
-        if self.total(window) <= memory:
+        """Refuse a model that does not fit."""
+        if self.fits(memory, window):
             return
+        window = window or _SMALLEST_USEFUL_WINDOW
         fitting = self.largest_window(memory, window)
         way_out = (
             f"A window of {fitting:,} tokens would fit."
             if fitting
             else f"A model with up to {format_bytes(max(memory * 0.6, memory - 3.5e9))} of weights would fit."
         )
+        even = f", with {format_bytes(self.left_on_disk)} of its experts left on disk," if self.left_on_disk else ""
         raise ModelTooLargeError(
-            f"{model} needs {format_bytes(self.total(window))} of memory ({format_bytes(self.weights)} of "
+            f"{model}{even} needs {format_bytes(self.total(window))} of memory ({format_bytes(self.weights)} of "
             f"weights, {format_bytes(self.cache.at(window))} of cache, and working room), and this machine "
             f"can give {format_bytes(memory)}. {way_out}"
         )

@@ -10,6 +10,7 @@ from mlx.utils import tree_flatten
 
 from ..cache.probe import Keep
 from ..vision.encoder import MultimodalInput, VisionEncoder
+from .experts.slots import ExpertStore
 from .mlx_lm_compat import hooks, patches
 
 TILE = 64  # Metal's quantised products work in tiles of rows, and a pass pays for whole ones
@@ -23,9 +24,12 @@ def _is_experts(part: nn.Module) -> bool:
 class ForwardPass:
     """Calls the model, and keeps track of what a token costs."""
 
-    def __init__(self, module: nn.Module, vision: VisionEncoder | None = None) -> None:
+    def __init__(
+        self, module: nn.Module, vision: VisionEncoder | None = None, experts: ExpertStore | None = None
+    ) -> None:
         self.module = module
         self.vision = vision
+        self.experts = experts  # if some are read from disk
         self._last_rows = patches.install_last_rows(module)
         self.seconds_per_token = 0.01  # prefill speed, as last seen
         self.tile = _TILE_WITH_EXPERTS if any(map(_is_experts, module.modules())) else TILE
@@ -40,8 +44,11 @@ class ForwardPass:
     def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]:
         return hooks.watching_rope(listen)
 
-    def recording(self, caches: list[Any]) -> AbstractContextManager[Callable[[int], None]]:
-        return hooks.recording(self.module.layers, caches)
+    @contextmanager
+    def recording(self, caches: list[Any]) -> Iterator[Callable[[int], None]]:
+        with hooks.recording(self.module.layers, caches) as replay:
+            # A replay's output is never used, so no expert need be read for it.
+            yield self.experts.skipping()(replay) if self.experts else replay
 
     def _with_pictures(self, chunk: MultimodalInput, caches: list[Any]) -> Any:
         embeddings = patches.token_ends(self.module)[0](chunk.ids)
@@ -104,7 +111,7 @@ def active_total(
     total = size(module)
     for name, part in parts.items():
         is_table = isinstance(part, nn.Embedding | nn.QuantizedEmbedding) and (has_own_head or "per_layer" in name)
-        if _is_experts(part) and experts:
+        if _is_experts(part) and experts and not name.endswith(".linear"):  # that is inside an adapter's layer
             total -= size(nn.Sequential(part)) * (part.num_experts - experts) // part.num_experts
         elif is_table and not lookups:
             total -= size(nn.Sequential(part))

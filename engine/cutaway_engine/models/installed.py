@@ -75,17 +75,24 @@ def folder_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
 
 
+def array_spans(weights: Path) -> dict[str, range]:
+    """Where a safetensors file's header says that each array's bytes are."""
+    with weights.open("rb") as file:
+        header_size = int.from_bytes(file.read(8), "little")
+        header = json.loads(file.read(header_size)) if header_size < os.fstat(file.fileno()).st_size else None
+    if not isinstance(header, dict):
+        raise ValueError(f"{weights} has no header")
+    header.pop("__metadata__", None)
+    return {
+        name: range(*(8 + header_size + end for end in array["data_offsets"])) for name, array in header.items()
+    }
+
+
 def is_whole(weights: Path) -> bool:
     """Whether a safetensors file is as long as its header says."""
     try:
-        with weights.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            header_size = int.from_bytes(file.read(8), "little")
-            header = json.loads(file.read(header_size)) if header_size < size else None
-        if not isinstance(header, dict):
-            return False
-        ends = (array["data_offsets"][1] for name, array in header.items() if name != "__metadata__")
-        return bool(size >= 8 + header_size + max(ends, default=0))
+        size = weights.stat().st_size
+        return all(span.stop <= size for span in array_spans(weights).values())
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return False
 

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +26,36 @@ from ..units import format_bytes
 from ..vision.encoder import VisionEncoder, find_encoder
 from . import copies, quantize
 from .calibration import calibration_tokens
+from .experts.locate import StoredProjection, locate
+from .experts.share import Mixture
+from .experts.slots import ExpertStore
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
 from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config, require_whole
 from .mlx_lm_compat import loading
 
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 16384, "cuda": 16384}
+# What a mixture that runs from disk leaves free, where it can. The sizes are above the catalogue's largest.
+_TOKENS_BESIDE_EXPERTS = 16384  # a default window takes half of what is free
+_TOWER_BYTES = 1_200_000_000
+_DRAFT_BYTES = 600_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelOutline:
+    """A model as it would sit in memory, with nothing read or computed."""
+
+    module: nn.Module
+    config: dict[str, Any]
+    expanded: bool  # to f32
+    mixture: Mixture
+    slots: int  # how many of a layer's experts are held
+    forecast: Forecast
+    stored: dict[str, StoredProjection] | None = None  # where the others are, once there are files to read
+
+    @property
+    def expert_share(self) -> float | None:
+        return self.slots / self.mixture.count if self.mixture.count else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +72,7 @@ class Model:
     bits: int | None
     expanded: bool
     older_copy: bool
+    expert_share: float | None
     window: int
     max_window: int
     logit_count: int
@@ -166,19 +191,70 @@ def _packed(options: ModelOptions, folder: Path) -> tuple[nn.Module, dict[str, A
     return module, config
 
 
-def outline(options: ModelOptions, folder: Path, memory: int) -> tuple[nn.Module, dict[str, Any], bool]:
-    """The model as it would sit in memory, with nothing read or computed, and whether that is expanded to f32."""
-    if device.prefers_f32() and not options.packed:
-        module, config = _packed(options, folder)
-        expanded = quantize.fit_to_cpu(module)
-        if forecast_of(module, options).total(options.window or 2048) <= memory:
-            return module, config, expanded
-    return *_packed(options, folder), False
+def _whole(options: ModelOptions, folder: Path, *, for_cpu: bool) -> ModelOutline:
+    module, config = _packed(options, folder)
+    expanded = for_cpu and quantize.fit_to_cpu(module)
+    if options.adapter:
+        require_whole(options.adapter.glob("adapters.safetensors"), "Train or copy the adapter again.")
+        with reading(f"the adapter {options.adapter}"):
+            utils.load_adapters(module, str(options.adapter)).eval()
+    mixture = Mixture(module, experts_per_token(config))
+    forecast = forecast_of(module, options)
+    return ModelOutline(
+        module=module, config=config, expanded=expanded, mixture=mixture, slots=mixture.count, forecast=forecast
+    )
+
+
+def _from_disk(whole: ModelOutline, options: ModelOptions, memory: int) -> ModelOutline:
+    """With the share of experts that was asked for, or else the most that leaves room for a conversation."""
+    mixture = whole.mixture
+    if options.expert_share is None:
+        memory -= _TOWER_BYTES if has_tower(whole.config) else 0
+        memory -= _DRAFT_BYTES if options.draft_model and options.speculate else 0
+        window = options.window or min(_TOKENS_BESIDE_EXPERTS, trained_length(whole.config))
+        slots = mixture.most_slots(whole.forecast, memory, window)
+    else:
+        slots = mixture.slots_for(options.expert_share)
+    return replace(whole, slots=slots, forecast=mixture.forecast(whole.forecast, slots))
+
+
+def _choose(options: ModelOptions, folder: Path, memory: int) -> tuple[ModelOutline, ModelOutline]:
+    """The first form of the model that fits, or else the smallest; and that form with all its experts."""
+    forms = []
+    for for_cpu in (True, False) if device.prefers_f32() and not options.packed else (False,):
+        whole = _whole(options, folder, for_cpu=for_cpu)
+        plan = whole if options.expert_share is None else _from_disk(whole, options, memory)
+        if plan.forecast.fits(memory, options.window or (2048 if for_cpu else None)):
+            return plan, whole
+        forms.append(whole)
+    for whole in forms:
+        plan = _from_disk(whole, options, memory)
+        if plan.slots < plan.mixture.count and plan.forecast.fits(memory, options.window):
+            break
+    return plan, whole
+
+
+def outline(options: ModelOptions, folder: Path, memory: int) -> ModelOutline:
+    """How the model would be held in `memory`. Its forecast says whether it fits."""
+    plan, whole = _choose(options, folder, memory)
+    will_be_copied = options.bits and not is_quantised(read_config(folder))
+    if plan.slots == plan.mixture.count or will_be_copied or not any(folder.glob(WEIGHTS)):
+        return plan
+    with reading(folder):
+        stored = locate(open_weights(folder)[0], folder)
+    if stored:
+        return replace(plan, stored=stored)
+    if options.expert_share is None:
+        return whole
+    raise ModelError(
+        f"{options.model} keeps its experts in a form that must be converted as it loads, so they cannot be read "
+        "from disk one by one. Leave out --expert-share, or choose an MLX version of the model."
+    )
 
 
 def _require_room_to_quantise(options: ModelOptions, folder: Path, memory: int, taken: int) -> None:
     """A copy is not made if it could never run."""
-    forecast_of(_packed(options, folder)[0], options).require(options.model, memory, options.window)
+    outline(options, folder, memory).forecast.require(options.model, memory, options.window)
     if (needed := copies.working_bytes(open_weights(folder)[0])) <= memory - taken:
         return
     if needed <= memory:
@@ -227,12 +303,8 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     """Load the model in `folder` into at most `memory` bytes."""
     published = folder  # a quantised copy has no vision tower
     folder = yield from prepare(options, folder, library, memory)
-    module, config, expanded = outline(options, folder, memory)
-    if options.adapter:
-        require_whole(options.adapter.glob("adapters.safetensors"), "Train or copy the adapter again.")
-        with reading(f"the adapter {options.adapter}"):
-            utils.load_adapters(module, str(options.adapter)).eval()
-    forecast = forecast_of(module, options)
+    plan = outline(options, folder, memory)
+    module, config, forecast = plan.module, plan.config, plan.forecast
     trained = trained_length(config)
     if options.window and options.window > trained:
         raise ModelError(
@@ -244,12 +316,15 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     window = options.window or window
 
     vocabulary = read_vocabulary(folder)
+    active_bytes = active_total(module, experts_per_token(config), weight_bytes)
     with reading(folder):
+        if experts := ExpertStore(plan.stored) if plan.stored else None:
+            experts.install(module, plan.mixture, plan.slots)
         for fraction in quantize.materialise(module):
             yield Loading(stage="loading", fraction=fraction)
     yield Loading(stage="checking", fraction=1.0)
     vision = _vision_encoder(published, vocabulary)
-    forward = ForwardPass(module, vision)
+    forward = ForwardPass(module, vision, experts)
     layout = inspect_layout(forward, options.kv_bits, trained)
     _time_a_pass(forward, layout)
     mx.clear_cache()
@@ -263,10 +338,11 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
             vocabulary, loading.chat_template(vocabulary.tokenizer), vision.family if vision else None
         ),
         forecast=forecast,
-        active_bytes=active_total(module, experts_per_token(config), weight_bytes),
+        active_bytes=active_bytes,
         bits=bits_of(config),
-        expanded=expanded,
         older_copy=folder != published and library.older.holds(folder),
+        expanded=plan.expanded,
+        expert_share=plan.expert_share,
         window=window,
         max_window=max(max_window, window),
         logit_count=forward(mx.array([0]), [layer.cache for layer in layout.make_layers()], 1).shape[1],

@@ -131,7 +131,7 @@ class ModelManager:
         from .resident import ResidentModel
 
         folder = yield from fetch(options)
-        drafting = replace(options, model=options.draft_model or "", adapter=None, window=None)
+        drafting = replace(options, model=options.draft_model or "", adapter=None, window=None, expert_share=None)
         draft_folder = (yield from fetch(drafting)) if drafting.model and options.speculate else None
         yield from self._evict(switch)
         memory = device.detect_device().memory_bytes

@@ -129,6 +129,7 @@ class ResidentModel:
             speculation=_speculation(options, model, draft),
             cache_size=model.forecast.cache,
             active_bytes=model.active_bytes,
+            expert_share=model.expert_share,
             sees=model.template.shows_pictures,
             tower_bytes=vision.tower.nbytes if vision else 0,
         )

@@ -19,13 +19,13 @@ from mlx_lm.tuner.utils import linear_to_lora_layers
 
 from .. import device
 from ..errors import EngineError, ModelTooLargeError, TooLongError
-from ..events import Comparison, Trained, TrainingForecast, TrainingStep
 from ..lesson import Lesson
 from ..models import load, quantize
 from ..models.forward import weight_bytes
 from ..models.mlx_lm_compat import hooks, loading, patches
 from ..text.prompt import Template
 from ..text.reader import ReplyReader
+from ..training_events import Comparison, Trained, TrainingForecast, TrainingStep
 from ..units import format_bytes
 from .batches import Encoded, ExampleEncoder, in_batches, learnt_in, size_of
 from .checkpoints import BEST, Checkpoints

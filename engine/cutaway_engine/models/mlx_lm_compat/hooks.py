@@ -114,13 +114,31 @@ def rope_in_three_axes(positions: mx.array, sections: Sequence[int]) -> Abstract
 
 
 @contextmanager
-def watching_layers(blocks: Sequence[Any], *, enter: Listener, attend: Listener, route: Listener) -> Iterator[None]:
-    """Show the calls to each block, to attention, and to a mixture's experts."""
+def watching_rearrangements(listen: Listener) -> Iterator[None]:
+    """Show the name, result and arguments of each call with which a `sanitize` cuts up or joins arrays."""
+
+    def show(name: str, original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        result = original(*arguments, **options)
+        listen(name, result, *arguments, **options)
+        return result
+
+    watched = {mx: ("split", "stack", "contiguous"), mx.array: ("__getitem__", "view", "flatten", "reshape")}
+    with ExitStack() as stack:
+        for owner, names in watched.items():
+            for name in names:
+                stack.enter_context(_wrapping(owner, name, partial(show, name)))
+        yield
+
+
+@contextmanager
+def watching_layers(
+    blocks: Sequence[Any], *, enter: Listener, attend: Listener, route: Listener, stand_ins: Sequence[type] = ()
+) -> Iterator[None]:
+    """Show the calls to each block, to attention, and to a mixture's experts or the classes that stand in for them."""
     hooks: list[tuple[Any, str, Listener]] = [
         *((kind, "__call__", enter) for kind in set(map(type, blocks))),
         (mx.fast, "scaled_dot_product_attention", attend),
-        (SwitchGLU, "__call__", route),
-        (SwitchMLP, "__call__", route),
+        *((kind, "__call__", route) for kind in (SwitchGLU, SwitchMLP, *stand_ins)),
     ]
     with ExitStack() as stack:
         for hook in hooks:
