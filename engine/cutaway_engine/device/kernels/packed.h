@@ -13,7 +13,7 @@
 #include "vectors.h"
 
 constexpr int BLOCK = 32;
-constexpr int MOST_ROWS = 32;  // that share one unpacking of the weights; more would not stay in the cache
+constexpr int MOST_ROWS = 64;  // that share one unpacking of the weights; more would not stay in the cache
 
 struct InputBlock {
     int32_t quads[BLOCK / 4];  // four values in each, in the order that unpacking gives the weights
@@ -37,7 +37,31 @@ static void round_block(const float* in, InputBlock& out) {
     out.sum = out.scale * sum;
 }
 
-// Eight outputs' weights.
+// One block of eight outputs' weights, a nibble to a byte.
+template <int BITS>
+struct WeightBlock {
+    Ints low[BITS], high[BITS];
+    Floats scale, bias;
+};
+
+// The one step that every product is made of. `totals` has a vector for each row and tile.
+template <int ROWS, int TILES, int BITS>
+static INLINE void add_block(const WeightBlock<BITS>* weights, const InputBlock* in, long stride, Floats* totals) {
+    ByteDots lows[ROWS][TILES], highs[ROWS][TILES];
+    UNROLLED(word, BITS) UNROLLED(row, ROWS) UNROLLED(tile, TILES) {
+        // At 4 bits each nibble is a weight. At 8 the two are the digits of one.
+        lows[row][tile].add(weights[tile].low[word], in[row * stride].quads[BITS == 4 ? 2 * word : word]);
+        (BITS == 4 ? lows : highs)[row][tile].add(weights[tile].high[word], in[row * stride].quads[BITS == 4 ? 2 * word + 1 : word]);
+    }
+    UNROLLED(row, ROWS) UNROLLED(tile, TILES) {
+        Ints whole = lows[row][tile].total() + (BITS == 4 ? Ints{} : highs[row][tile].total() << 4);
+        Floats& total = totals[row * TILES + tile];
+        total = multiply_add(weights[tile].bias, in[row * stride].sum - Floats{}, total);
+        total = multiply_add(__builtin_convertvector(whole, Floats), weights[tile].scale * in[row * stride].scale, total);
+    }
+}
+
+// Eight outputs' weights, as MLX stores them.
 template <int BITS>
 struct Tile {
     const int32_t* words;
@@ -45,7 +69,7 @@ struct Tile {
     long blocks, groups;
 
     // A value for each group, as a vector for each group.
-    void spread(const float* values, Floats* out) const {
+    INLINE void spread(const float* values, Floats* out) const {
         long group = 0;
         for (Ints four[4]; group + 4 <= groups; group += 4) {
             load_columns(values + group, groups, four);
@@ -54,45 +78,58 @@ struct Tile {
         for (; group < groups; group++) UNROLLED(lane, LANES) out[group][lane] = values[lane * groups + group];
     }
 
-    static INLINE Ints dot(const Ints* low, const Ints* high, const InputBlock& in) {
-        ByteDots first, second;
-        if (BITS == 4) {
-            UNROLLED(word, 4) first.add(low[word], in.quads[2 * word]), first.add(high[word], in.quads[2 * word + 1]);
-            return first.total();
-        }
-        UNROLLED(word, BITS) first.add(low[word], in.quads[word]), second.add(high[word], in.quads[word]);
-        return first.total() + (second.total() << 4);
-    }
-
-    // `in` holds the first block of every row, then the second, and so on.
-    INLINE void multiply(const InputBlock* in, long rows, Floats* __restrict totals) const {
+    template <class Take>
+    INLINE void unpack(Take take) const {
         Floats group_scales[groups], group_biases[groups];
         spread(scales, group_scales);
         spread(biases, group_biases);
         long stride = blocks * BITS, shift = __builtin_ctzl(blocks / groups);
-        for (long row = 0; row < rows; row++) totals[row] = Floats{};
         for (long block = 0; block < blocks; block++) {
+            long group = block >> shift;
             // The processor does not see eight short streams coming, so ask for the next tile.
             UNROLLED(line, BITS / 2) __builtin_prefetch(words + LANES * (stride + block * BITS) + 16 * line);
-            __builtin_prefetch(scales + LANES * (groups + (block >> shift)));
-            __builtin_prefetch(biases + LANES * (groups + (block >> shift)));
-            Ints low[BITS], high[BITS];
-            UNROLLED(part, BITS / 4) load_columns(words + block * BITS + 4 * part, stride, low + 4 * part);
-            UNROLLED(word, BITS) high[word] = low[word] >> 4 & 0x0F0F0F0F, low[word] &= 0x0F0F0F0F;
-            Floats scale = group_scales[block >> shift], bias = group_biases[block >> shift];
-            for (long row = 0; row < rows; row++, in++) {
-                Floats sums = __builtin_convertvector(dot(low, high, *in), Floats);
-                totals[row] = multiply_add(sums, scale * in->scale, multiply_add(bias, in->sum - Floats{}, totals[row]));
-            }
+            __builtin_prefetch(scales + LANES * (groups + group));
+            __builtin_prefetch(biases + LANES * (groups + group));
+            WeightBlock<BITS> weights{.scale = group_scales[group], .bias = group_biases[group]};
+            UNROLLED(part, BITS / 4) load_columns(words + block * BITS + 4 * part, stride, weights.low + 4 * part);
+            UNROLLED(word, BITS) weights.high[word] = weights.low[word] >> 4 & 0x0F0F0F0F;
+            UNROLLED(word, BITS) weights.low[word] &= 0x0F0F0F0F;
+            take(block, weights);
         }
     }
 };
+
+// `in` holds one row after another. `totals` gets two vectors for each row.
+template <int BITS>
+static void multiply_tiles(const Tile<BITS> (&tiles)[2], const InputBlock* in, long rows, Floats* totals) {
+    long blocks = tiles[0].blocks;
+    if (rows == 1) {  // the weights go no further than the registers
+        for (int tile = 0; tile < 2; tile++) {
+            Floats total = {};
+            tiles[tile].unpack([&](long block, auto& weights) { add_block<1, 1>(&weights, in + block, blocks, &total); });
+            totals[tile] = total;
+        }
+        return;
+    }
+    struct alignas(64) Pair { WeightBlock<BITS> weights[2]; };
+    static thread_local std::vector<Pair> scratch;
+    if ((long)scratch.size() < blocks) scratch.resize(blocks);
+    Pair* pairs = scratch.data();
+    for (int tile = 0; tile < 2; tile++) tiles[tile].unpack([&](long block, auto& weights) { pairs[block].weights[tile] = weights; });
+    auto multiply = [&]<int ROWS>(long row) {
+        Floats sums[2 * ROWS] = {};
+        for (long block = 0; block < blocks; block++) add_block<ROWS, 2>(pairs[block].weights, in + row * blocks + block, blocks, sums);
+        UNROLLED(i, 2 * ROWS) totals[2 * row + i] = sums[i];
+    };
+    for (long row = 0; row + 2 <= rows; row += 2) multiply.template operator()<2>(row);
+    if (rows % 2) multiply.template operator()<1>(rows - 1);
+}
 
 // in: the input, the weights, their scales and their biases; with experts, also the expert for each row.
 template <int BITS>
 static void multiply_packed(const Arrays& in, float* out) {
     long width = in[0].shape(-1), rows = in[0].size() / width, outputs = in[1].shape(-2);
-    long blocks = width / BLOCK, groups = in[2].shape(-1), tiles = ceil_div(outputs, LANES);
+    long blocks = width / BLOCK, groups = in[2].shape(-1), pairs = ceil_div(outputs, 2 * LANES);
 
     std::vector<uint32_t> experts(rows);
     if (in.size() > 4)
@@ -107,27 +144,26 @@ static void multiply_packed(const Arrays& in, float* out) {
     for (long place = 0; place < rows; runs.back().count++, place++)
         if (!place || runs.back().count == MOST_ROWS || experts[order[place]] != experts[order[place - 1]])
             runs.push_back({place, 0});
-    long usual_rows = rows / runs.size();
 
     std::unique_ptr<InputBlock[]> rounded(new InputBlock[rows * blocks]);
-    in_parallel(runs.size(), 2 * usual_rows * width, [&](long number) {
-        auto [first, count] = runs[number];
-        for (long row = 0; row < count; row++) {
-            Matrix line(in[0], order[first + row]);
-            for (long block = 0; block < blocks; block++)
-                round_block<BITS>(line.data + block * BLOCK, rounded[first * blocks + block * count + row]);
-        }
+    in_parallel(rows, 2 * width, [&](long place) {
+        Matrix line(in[0], order[place]);
+        for (long block = 0; block < blocks; block++) round_block<BITS>(line.data + block * BLOCK, rounded[place * blocks + block]);
     });
 
-    in_parallel(runs.size() * tiles, usual_rows * width / 2, [&](long number) {
-        auto [first, count] = runs[number / tiles];
-        long output = std::min(number % tiles * LANES, outputs - LANES);  // a last tile that is short overlaps
-        long line = experts[order[first]] * outputs + output;
-        Tile<BITS> tile{in[1].data<int32_t>() + line * blocks * BITS, in[2].data<float>() + line * groups,
-                        in[3].data<float>() + line * groups, blocks, groups};
-        Floats totals[MOST_ROWS];
-        // Told that there is one row, the compiler keeps its total in a register.
-        count == 1 ? tile.multiply(&rounded[first * blocks], 1, totals) : tile.multiply(&rounded[first * blocks], count, totals);
-        for (long row = 0; row < count; row++) *(Floats*)(out + order[first + row] * outputs + output) = totals[row];
+    in_parallel(runs.size() * pairs, rows / runs.size() * width, [&](long number) {
+        auto [first, count] = runs[number / pairs];
+        Tile<BITS> tiles[2];
+        long starts[2];
+        for (int tile = 0; tile < 2; tile++) {
+            starts[tile] = std::min((number % pairs * 2 + tile) * LANES, outputs - LANES);  // a short last tile overlaps
+            long line = experts[order[first]] * outputs + starts[tile];
+            tiles[tile] = {in[1].data<int32_t>() + line * blocks * BITS, in[2].data<float>() + line * groups,
+                           in[3].data<float>() + line * groups, blocks, groups};
+        }
+        Floats totals[2 * MOST_ROWS];
+        multiply_tiles(tiles, &rounded[first * blocks], count, totals);
+        for (long row = 0; row < count; row++)
+            UNROLLED(tile, 2) *(Floats*)(out + order[first + row] * outputs + starts[tile]) = totals[2 * row + tile];
     });
 }

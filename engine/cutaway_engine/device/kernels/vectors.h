@@ -10,8 +10,8 @@
 #define INLINE inline __attribute__((always_inline))
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLLED(index, count) PRAGMA(GCC unroll 16) for (int index = 0; index < (count); index++)
-#define EACH(index, count) PRAGMA(omp simd) for (long index = 0; index < (count); index++)
-#define REDUCE(how, index, count) PRAGMA(omp simd reduction(how)) for (long index = 0; index < (count); index++)
+#define EACH(index, count) PRAGMA(omp simd simdlen(8)) for (long index = 0; index < (count); index++)
+#define REDUCE(how, index, count) PRAGMA(omp simd simdlen(8) reduction(how)) for (long index = 0; index < (count); index++)
 
 constexpr int LANES = 8;
 typedef float Floats __attribute__((vector_size(32), aligned(4), may_alias));
@@ -61,7 +61,10 @@ struct ByteDots {
     INLINE Ints total() const { return (Ints)sums; }
 #elif defined(__AVX2__)
     Shorts pairs = {};
-    INLINE void add(Ints own, int32_t shared) { pairs += (Shorts)_mm256_maddubs_epi16((__m256i)own, _mm256_set1_epi32(shared)); }
+    INLINE void add(Ints own, int32_t shared) {
+        pairs += (Shorts)_mm256_maddubs_epi16((__m256i)own, _mm256_set1_epi32(shared));
+        asm("" : "+x"(pairs));  // or the compiler puts off the additions, and runs out of registers
+    }
     INLINE Ints total() const { return (Ints)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1)); }
 #else
     Shorts pairs = {};
