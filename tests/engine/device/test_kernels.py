@@ -86,13 +86,15 @@ def assert_same_as_mlx(function, x, as_mlx_gets_it=lambda x: x):
 
 
 def rounded_to_8_bits(x):
+    if x.shape[-1] <= 256:  # a narrow one is taken as it is
+        return x
     blocks = np.array(x).reshape(-1, 32)
     top = np.abs(blocks).max(axis=1, keepdims=True)
     return mx.array((np.rint(blocks * (127 / top)) * (top / 127)).reshape(x.shape))
 
 
 @pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize(("group", "width"), [(32, 96), (32, 352), (64, 256), (128, 640)])
+@pytest.mark.parametrize(("group", "width"), [(32, 96), (32, 352), (64, 256), (64, 320), (128, 640)])
 @pytest.mark.parametrize("rows", [1, 7, 33, 70])
 def test_packed_products(bits, group, width, rows):
     packed = mx.quantize(normal(37, width), group, bits)
@@ -105,16 +107,16 @@ def test_packed_products(bits, group, width, rows):
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_packed_products_of_the_largest_values_do_not_overflow(bits, sign):
-    words = mx.full((8, 2 * bits), 2**32 - 1, mx.uint32)
-    ones = mx.ones((8, 1))
-    product = mx.quantized_matmul(mx.full((2, 64), float(sign)), words, ones, ones * 0, group_size=64, bits=bits)
-    assert np.allclose(product, sign * 64 * (2**bits - 1))
+    words = mx.full((8, 16 * bits), 2**32 - 1, mx.uint32)
+    ones = mx.ones((8, 8))
+    product = mx.quantized_matmul(mx.full((2, 512), float(sign)), words, ones, ones * 0, group_size=64, bits=bits)
+    assert np.allclose(product, sign * 512 * (2**bits - 1))
 
 
 def test_rounding_keeps_zeros_and_does_not_hide_a_nan():
-    x = mx.zeros((2, 64))
+    x = mx.zeros((2, 512))
     x[1, 5] = mx.nan
-    product = np.array(mx.quantized_matmul(x, *mx.quantize(normal(8, 64), 64, 4), group_size=64, bits=4))
+    product = np.array(mx.quantized_matmul(x, *mx.quantize(normal(8, 512), 64, 4), group_size=64, bits=4))
     assert (product[0] == 0).all()
     assert np.isnan(product[1]).all()
 
@@ -123,12 +125,13 @@ def test_rounding_keeps_zeros_and_does_not_hide_a_nan():
 @pytest.mark.parametrize(
     ("inputs", "choices"), [((1, 1, 1, 1), (1, 1, 3)), ((2, 5, 3, 1), (2, 5, 3)), ((200, 1), (200,)), ((3,), (4,))]
 )
-def test_packed_experts(bits, inputs, choices):
-    packed = mx.quantize(normal(5, 20, 128), 32, bits)
+@pytest.mark.parametrize("width", [128, 288])
+def test_packed_experts(bits, inputs, choices, width):
+    packed = mx.quantize(normal(5, 20, width), 32, bits)
     chosen = mx.random.randint(0, 5, choices, key=mx.random.key(1))
     assert_same_as_mlx(
         lambda x: mx.gather_qmm(x, *packed, rhs_indices=chosen, group_size=32, bits=bits),
-        normal(*inputs, 128),
+        normal(*inputs, width),
         rounded_to_8_bits,
     )
 
@@ -139,6 +142,13 @@ def test_a_row_of_a_product_is_the_same_to_the_bit_alone(bits):
     x = normal(45, 960)
     together, *alone = (mx.quantized_matmul(rows, *packed, group_size=32, bits=bits) for rows in (x, *x))
     assert np.array_equal(together, mx.stack(alone))
+
+
+def test_a_row_of_an_adapter_is_the_same_to_the_bit_alone():
+    x, down, up = normal(45, 960), normal(960, 8), normal(8, 333)
+    together, *alone = (rows @ down @ up for rows in (x, *x[:, None]))
+    assert np.array_equal(together, mx.concatenate(alone))
+    assert np.allclose(together, np.array(x) @ np.array(down) @ np.array(up), atol=1e-3)
 
 
 @pytest.mark.parametrize("heads", [1, 2, 3, 16])

@@ -20,12 +20,24 @@ void cblas_sgemm(int, int, int, int, int, int, float, const float*, int, const f
 
 using Maybe = const std::optional<array>&;
 enum { ROW_MAJOR = 101, PLAIN = 111, TRANSPOSED = 112 };
+constexpr int THIN = 32;
 
-// sgemm repacks the whole matrix even to multiply one row by it, as decoding does.
+// An adapter's products, which sgemm would sum in one order for one row and in another for many.
+static void multiply_thin(int m, int n, int k, const float* a, int lda, const float* b, int ldb, float* c, int ldc) {
+    in_parallel(m, n * k / 2, [&](long row) {
+        float* __restrict out = c + row * ldc;
+        std::fill_n(out, n, 0.f);
+        for (long place = 0; place < k; place++) EACH(i, n) out[i] += a[row * lda + place] * b[place * ldb + i];
+    });
+}
+
 extern "C" void cblas_sgemm(int order, int a_form, int b_form, int m, int n, int k, float alpha, const float* a, int lda,
                             const float* b, int ldb, float beta, float* c, int ldc) {
     static auto* blas = behind(cblas_sgemm);
+    bool is_plain = order == ROW_MAJOR && a_form == PLAIN && b_form == PLAIN && alpha == 1 && beta == 0;
+    if (is_plain && std::min(n, k) <= THIN) return multiply_thin(m, n, k, a, lda, b, ldb, c, ldc);
     if (order != ROW_MAJOR || m != 1 || k == 0) return blas(order, a_form, b_form, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+    // sgemm repacks the whole matrix even to multiply one row by it, as decoding does.
     int step = a_form == PLAIN ? 1 : lda;
     if (b_form == PLAIN) return cblas_sgemv(order, TRANSPOSED, k, n, alpha, b, ldb, a, step, beta, c, 1);
     cblas_sgemv(order, PLAIN, n, k, alpha, b, ldb, a, step, beta, c, 1);

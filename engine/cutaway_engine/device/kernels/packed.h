@@ -14,6 +14,9 @@
 
 constexpr int BLOCK = 32;
 constexpr int MOST_ROWS = 64;  // that share one unpacking of the weights; more would not stay in the cache
+constexpr int NARROW = 256;
+
+struct Run { long first, count; };  // of rows in the order of their experts, all for one
 
 struct InputBlock {
     int32_t quads[BLOCK / 4];  // four values in each, in the order that unpacking gives the weights
@@ -125,6 +128,30 @@ static void multiply_tiles(const Tile<BITS> (&tiles)[2], const InputBlock* in, l
     if (rows % 2) multiply.template operator()<1>(rows - 1);
 }
 
+// In f32, for weights so narrow that rounding the input would gain little.
+template <int BITS>
+static void multiply_narrow(const Arrays& in, const std::vector<long>& order, long expert, Run run, float* out) {
+    long width = in[0].shape(-1), outputs = in[1].shape(-2), shift = __builtin_ctzl(width / in[2].shape(-1));
+    std::vector<float> rows(run.count * width);
+    for (long row = 0; row < run.count; row++) std::copy_n(Matrix(in[0], order[run.first + row]).data, width, &rows[row * width]);
+    constexpr Ints SHIFTS = {0, BITS, 2 * BITS, 3 * BITS, 4 * BITS % 32, 5 * BITS % 32, 6 * BITS % 32, 7 * BITS % 32};
+    const float *scales = in[2].data<float>(), *biases = in[3].data<float>();
+    for (long output = 0; output < outputs; output++) {
+        Floats weights[NARROW / LANES];
+        for (long i = 0, place = (expert * outputs + output) * width; i < width / LANES; i++, place += LANES) {
+            const int32_t* word = in[1].data<int32_t>() + place * BITS / 32;
+            int32_t low = word[0], high = word[BITS / 8];
+            Ints values = Ints{low, low, low, low, high, high, high, high} >> SHIFTS & (1 << BITS) - 1;
+            weights[i] = __builtin_convertvector(values, Floats) * scales[place >> shift] + biases[place >> shift];
+        }
+        for (long row = 0; row < run.count; row++) {
+            Floats s = {};
+            for (long i = 0; i < width / LANES; i++) s = multiply_add(weights[i], ((const Floats*)&rows[row * width])[i], s);
+            out[order[run.first + row] * outputs + output] = ((s[0] + s[4]) + (s[1] + s[5])) + ((s[2] + s[6]) + (s[3] + s[7]));
+        }
+    }
+}
+
 // in: the input, the weights, their scales and their biases; with experts, also the expert for each row.
 template <int BITS>
 static void multiply_packed(const Arrays& in, float* out) {
@@ -139,11 +166,14 @@ static void multiply_packed(const Arrays& in, float* out) {
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(), [&](long one, long other) { return experts[one] < experts[other]; });
 
-    struct Run { long first, count; };  // of rows in that order, all for one expert
     std::vector<Run> runs;
     for (long place = 0; place < rows; runs.back().count++, place++)
         if (!place || runs.back().count == MOST_ROWS || experts[order[place]] != experts[order[place - 1]])
             runs.push_back({place, 0});
+    if (width <= NARROW) {
+        for (Run run : runs) multiply_narrow<BITS>(in, order, experts[order[run.first]], run, out);
+        return;
+    }
 
     std::unique_ptr<InputBlock[]> rounded(new InputBlock[rows * blocks]);
     in_parallel(rows, 2 * width, [&](long place) {
