@@ -2,8 +2,8 @@
 
     python scripts/bench/rounding.py MODEL_FOLDER TEXT_FILE [TEXT_FILE ...]
 
-Each text is read in pieces of 512 tokens, in f32, so that only the rounding differs. The weighted copy is made anew
-in a temporary folder, and timed.
+Each text is read in pieces of 512 tokens, with the kernels that replies use. The weighted copy is made anew in a
+temporary folder, and timed.
 """
 
 import argparse
@@ -33,10 +33,11 @@ arguments = parser.parse_args()
 
 def predictions(module, pieces):
     """The log-probabilities of every next token, a piece at a time."""
-    quantize.expand(module)
+    if device.prefers_f32():
+        quantize.fit_to_cpu(module)
     list(quantize.materialise(module))
     for piece in pieces:
-        logits = module(mx.array([piece[:-1]]))[0]
+        logits = module(mx.array([piece[:-1]]))[0].astype(mx.float32)
         yield np.array(logits - mx.logsumexp(logits, axis=1, keepdims=True))
 
 
@@ -74,10 +75,13 @@ for text in arguments.texts:
 
 with tempfile.TemporaryDirectory() as models:
     with Engine(Path(models)) as engine:
-        started = time.perf_counter()
+        started, busy = time.perf_counter(), time.process_time()
         kept = engine.prepare(ModelOptions(model=str(arguments.model), bits=arguments.bits)).result().folder
-        seconds = time.perf_counter() - started
-    print(f"Quantised in {seconds:.1f} s, with at most {mx.get_peak_memory() / 1e9:.2f} GB of arrays", flush=True)
+    print(
+        f"Quantised in {time.perf_counter() - started:.1f} s ({time.process_time() - busy:.1f} s of processor time), "
+        f"with at most {mx.get_peak_memory() / 1e9:.2f} GB of arrays",
+        flush=True,
+    )
     full = list(predictions(load.open_weights(arguments.model)[0], pieces))
     module = load.open_weights(arguments.model)[0]
     quantize.quantize(module, arguments.bits)
