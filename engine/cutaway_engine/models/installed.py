@@ -166,7 +166,7 @@ class Library:
     def download_folder(self, model: str) -> Path:
         return self.folder / "downloads" / model.replace("/", "--")
 
-    def _kept_prefix(self, model: str) -> Path:
+    def kept_prefix(self, model: str) -> Path:
         """How the folders of a model's quantised copies begin."""
         path = Path(model).expanduser()
         name = model.replace("/", "--")
@@ -176,13 +176,13 @@ class Library:
 
     def copies(self, model: str, bits: int, fingerprint: str) -> tuple[Path, Path]:
         """Where a model's quantised copy belongs, and where an older one with plain rounding would be."""
-        prefix = self._kept_prefix(model)
+        prefix = self.kept_prefix(model)
         name = f"{prefix.name}-{bits}bit"
         return prefix.with_name(f"{name}-weighted-{fingerprint}"), prefix.with_name(f"{name}-{fingerprint}")
 
     def _kept(self, model: str, mark: str = "") -> dict[Path, int]:
         """With their bits. An unfinished one has a dot as its `mark`."""
-        prefix = self._kept_prefix(model)
+        prefix = self.kept_prefix(model)
         pattern = re.compile(rf"{re.escape(mark + prefix.name)}-(\d)bit(-weighted)?-[0-9a-f]{{16}}")
         return {path: int(found[1]) for path in prefix.parent.glob("*") if (found := pattern.fullmatch(path.name))}
 
