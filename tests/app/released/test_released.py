@@ -164,8 +164,14 @@ def test_its_adapter_answers_and_its_lesson_goes_on(release, released, qtbot, op
 
 def test_a_released_calibration_is_applied(cutaway, smol):
     arguments = ["decide", "--model", SMOL, "--question", "Fruit or tool?", "--choice", "fruit", "--choice", "tool"]
-    decided = cutaway(*arguments, "--calibration", HERE / "3201256/calibration.json", "--json", "banana")
-    assert json.loads(decided)["probabilities"]["fruit"] == pytest.approx(0.967, abs=0.02)
+    own, calibrated = (
+        json.loads(cutaway(*arguments, *more, "--json", "banana"))["probabilities"]
+        for more in ([], ["--calibration", HERE / "3201256/calibration.json"])
+    )
+    # The file's scale and offsets, on the odds that today's rounding and kernels give.
+    odds = (own["fruit"] / own["tool"]) ** 1.77358 * np.exp(-2 * 2.79010)
+    assert calibrated["fruit"] == pytest.approx(odds / (1 + odds), abs=0.002)
+    assert abs(calibrated["fruit"] - own["fruit"]) > 0.01
 
 
 @pytest.mark.parametrize(
