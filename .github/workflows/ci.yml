@@ -29,8 +29,14 @@ jobs:
     strategy:
       max-parallel: 1 # the first makes the release
       matrix:
-        os: [macos-14, macos-15, macos-26] # each gets MLX's wheel for that macOS
+        include: # the target chooses the wheels, and so the oldest macOS that the app runs on
+          - { os: macos-15, target: "14.0" }
+          - { os: macos-15, target: "15.0" }
+          - { os: macos-26, target: "26.0" }
     runs-on: ${{ matrix.os }}
+    env:
+      MACOSX_DEPLOYMENT_TARGET: ${{ matrix.target }}
+      UV_MANAGED_PYTHON: "1" # the runner's own Python may need the runner's macOS
     timeout-minutes: 45
     permissions:
       contents: write
