@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 import cutaway_resources
-from cutaway_engine import MIN_WINDOW, Loaded, RequestError, Sampling
+from cutaway_engine import MIN_WINDOW, Loaded, Message, Request, RequestError, Sampling
 
 from . import sampling_defaults
 from .errors import AppError
@@ -83,11 +83,21 @@ class ChatSettings:
             return self.max_tokens * 2 // 3
         return min(self.thinking_budget, self.highest_thinking_budget)
 
+    @property
+    def thinking_switch(self) -> bool | None:
+        """What its requests tell the model. A schema, for one, turns thinking off."""
+        return Request(
+            messages=(Message("user", "?"),),
+            thinking=self.thinking,
+            reasoning_effort=self.reasoning_effort,
+            schema={} if self.schema else None,
+        ).thinking_switch
+
     def for_model(self, model: Loaded | None) -> "ChatSettings":
         """With the sampling values that apply while this model answers. None is another server's."""
         if not self.follows_model:
             return self
-        published = sampling_defaults.recommended(model, self.thinking) if model else None
+        published = sampling_defaults.recommended(model, self.thinking_switch) if model else None
         values = published or built_in_presets()[DEFAULT_PRESET]
         return replace(self, sampling=with_sliders_of(self.sampling, values))
 

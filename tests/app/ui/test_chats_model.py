@@ -46,7 +46,9 @@ def test_a_new_chat_follows_the_publisher_until_a_slider_moves(qtbot, open_windo
     reply = say(qtbot, window, "Sent before it has loaded")
     assert (reply.info.settings.sampling, reply.info.steered, temperature.value()) == (THINKING, False, 0.9)
     assert controls.preset.text().startswith(MODELS_OWN)
-    change(window, thinking=False)
+    change(window, schema='{"type": "boolean"}')  # which turns thinking off
+    assert say(qtbot, window, "Hi").info.settings.sampling == window.session.chat.settings.sampling == PLAIN
+    change(window, schema="", thinking=False)
     assert say(qtbot, window, "Hi").info.settings.sampling == window.session.chat.settings.sampling == PLAIN
     use(qtbot, window, tiny_model())
     assert (temperature.value(), controls.preset.text().split()[0]) == (0.7, "Balanced")

@@ -45,7 +45,11 @@ class Presets:
     def _has_no_values(self, settings: ChatSettings) -> bool:
         """Whether what answers is known to have none from its publisher."""
         model = self._model.described(settings)
-        return sampling_defaults.recommended(model, settings.thinking) is None if model else bool(settings.server)
+        return (
+            sampling_defaults.recommended(model, settings.thinking_switch) is None
+            if model
+            else bool(settings.server)
+        )
 
     def name_of(self, settings: ChatSettings) -> str | None:
         """The user's own name for these values comes first."""
