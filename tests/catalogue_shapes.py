@@ -47,3 +47,14 @@ _SHAPES = {
     "gpt-oss 120B": _gpt_oss(36, 128),
 }
 CONFIGS = {name: shape | _PACKED for name, shape in _SHAPES.items()}
+
+
+def narrowed(name):
+    """The model with its real heads and experts, but two thin layers: one of each kind that it has."""
+    config = _SHAPES[name]
+    text = config.get("text_config", config)
+    thin = {key: 64 for key in text if key.endswith("intermediate_size")} | {"hidden_size": 64, "vocab_size": 320}
+    thin |= {"num_hidden_layers": 2, "full_attention_interval": 2, "sliding_window_pattern": 2}
+    thin |= {"num_kv_shared_layers": 0, "hidden_size_per_layer_input": 0}
+    thin |= {"linear_key_head_dim": 32, "linear_value_head_dim": 32}
+    return config | {"text_config": text | thin, "vocab_size": 320} if "text_config" in config else text | thin

@@ -110,7 +110,7 @@ def test_the_first_run(qtbot, pretend, hub, tiny_model, open_window, monkeypatch
     assert say(qtbot, window, "Hello").content
     model = window.session.model.info
     assert (model.device, model.expanded) == ("metal", False)
-    assert wired[-1] == model.weight_bytes + model.cache_size.at(model.window)
+    assert model.weight_bytes + model.cache_size.at(1) < wired[-1] < model.memory_bytes
     assert "slower" in window.panel.controls.window_cost.text()
     monkeypatch.setattr(manager, "UNWIRE_AFTER_SECONDS", 0)
     qtbot.waitUntil(lambda: wired[-1] == 0, timeout=10_000)

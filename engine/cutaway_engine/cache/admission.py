@@ -93,6 +93,7 @@ class Admission:
         self.budget_bytes = budget_bytes
         self.limit_bytes = limit_bytes
         self.leases: list[Lease] = []  # in order of arrival
+        self.on_reserve: Callable[[], None] | None = None  # is told once a lease may hold more
         self._arrivals = count()
 
     # The line
@@ -136,6 +137,11 @@ class Admission:
         return lease.owner != "person" and any(
             other.owner == "person" and other.is_running for other in self.leases
         )
+
+    def is_alone(self, lease: Lease) -> bool:
+        """Whether somebody waits for this lease and nobody for another, so that its steps may be long."""
+        others = (other for other in self.leases if other is not lease and other.owner != "background")
+        return lease.owner != "background" and all(other.job._is_resting for other in others)
 
     def _has_turn(self, lease: Lease) -> bool:
         earlier = takewhile(lambda other: other is not lease, self.leases)
@@ -246,6 +252,8 @@ class Admission:
         if lease.prompt and lease.prompt.nbytes and _held(self.leases) > self._limit_for(lease):
             self.preempt(lease.prompt)
         self._evict_for(lease)
+        if self.on_reserve:
+            self.on_reserve()
 
     def preempt(self, lease: Lease) -> None:
         """Take a lease's memory. It keeps its window, and reads that again when it has reserved once more."""

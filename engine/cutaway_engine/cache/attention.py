@@ -1,11 +1,15 @@
-"""Attention over keys as they are stored, for the layers whose keys the fused kernel cannot take."""
+"""Attention that the fused kernel cannot take as it comes: over keys as they are stored, or for too many rows."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import mlx.core as mx
 from mlx_lm.models.base import create_causal_mask
+
+from .. import device
+from ..device import metal
 
 # One plain array, or packed values with their scales and biases. Each is [batch, heads, tokens, width].
 Parts = list[mx.array]
@@ -30,6 +34,28 @@ def stored(keys: mx.array, values: mx.array, attend: Attend) -> tuple[mx.array, 
     return marked, values
 
 
+def attend_in_pieces(
+    fused: Attend, queries: mx.array, keys: mx.array, values: mx.array, *, mask: Any = None, **options: Any
+) -> mx.array:
+    """A draft may have more rows than Metal fuses for these heads. Then they go a few at a time."""
+    _, heads, rows, width = queries.shape
+    most = 0
+    if 1 < rows <= metal.MOST_VECTOR_ROWS and device.detect_device().kind == "metal":
+        _, kv_heads, held, _ = keys.shape
+        most = metal.fused_rows(heads // kv_heads, width, held - rows, has_array_mask=isinstance(mask, mx.array))
+    if not 0 < most < rows:
+        return fused(queries, keys, values, mask=mask, **options)
+    if isinstance(mask, mx.array):
+        mask = mx.broadcast_to(mask, (*mask.shape[:-2], rows, held))
+    pieces = []
+    for start in range(0, rows, most):
+        end = min(start + most, rows)
+        visible = held - (rows - end) if isinstance(mask, str) else held  # "causal" lines the last rows up
+        seen = mask[..., start:end, :] if isinstance(mask, mx.array) else mask
+        pieces.append(fused(queries[:, :, start:end], *cut([keys, values], 0, visible), mask=seen, **options))
+    return mx.concatenate(pieces, axis=2)
+
+
 def cut(parts: Parts, start: int, end: int) -> Parts:
     return [part[:, :, start:end] for part in parts]
 
@@ -51,9 +77,19 @@ class KeyRun:
         right = parts[0]
         if self.bits is not None:
             if not expand:
-                return mx.quantized_matmul(left, right, parts[1], parts[2], transpose, self.group, self.bits)
+                return self._times_packed(left, parts, transpose=transpose)
             right = mx.dequantize(right, parts[1], parts[2], self.group, self.bits)
         return left @ (right.swapaxes(2, 3) if transpose else right)
+
+    def _times_packed(self, left: mx.array, parts: Parts, *, transpose: bool) -> mx.array:
+        # left: [batch, key heads, rows, width or tokens]
+        is_few = left.shape[2] <= metal.MOST_ROWS_WORTH_SPLITTING
+        if transpose or not is_few or device.detect_device().kind != "metal":
+            return mx.quantized_matmul(left, parts[0], parts[1], parts[2], transpose, self.group, self.bits)
+        # Each row is a product of its own, so that Metal shares its sum over the tokens among threads.
+        packed, scales, biases = (mx.expand_dims(part, 2) for part in parts)
+        each_alone = mx.expand_dims(left, 3)
+        return mx.quantized_matmul(each_alone, packed, scales, biases, False, self.group, self.bits).squeeze(3)
 
     def blocks(self, queries: mx.array, mask: mx.array | None) -> Iterator[tuple[mx.array, mx.array]]:
         """For each block of keys, its attention alone and the log of its total weight."""

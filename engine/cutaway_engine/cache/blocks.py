@@ -1,4 +1,4 @@
-"""A KV cache as files that are written once: blocks of tokens, checkpoints, and the layers' latest state."""
+"""A KV cache as files that are written once: blocks of tokens, checkpoints, and an outline of the rest."""
 
 import json
 import secrets
@@ -14,6 +14,7 @@ from .attention import cut
 from .kv_cache import Checkpoint, KVCache
 
 BLOCK = 256  # tokens. A token's place on the disk is its file's number times this, plus its row
+_WORTH_A_CHECKPOINT = 2048  # tokens that it saves reading. A large hybrid's takes 50 to 200 MB
 Files = dict[int, Any]  # by number, nested lists of arrays and plain values
 Checksums = dict[int, int]  # by a file's number
 
@@ -70,8 +71,19 @@ def _runs(places: Sequence[int]) -> Iterator[tuple[int, int]]:
         yield members[0][1], len(members)
 
 
-def changes(kv_cache: KVCache, present: set[int]) -> tuple[dict[str, Any], Files]:
-    """An index of all that makes up a cache, and the files for it that are not `present`. They copy nothing."""
+def _checkpoints_to_keep(kv_cache: KVCache, points: Sequence[int], present: set[int]) -> dict[int, Checkpoint]:
+    """Those at `points`, those that are on the disk already, and any that is far past the one before it."""
+    kept: dict[int, Checkpoint] = {}
+    for point, saved in sorted(kv_cache.checkpoints.items()):
+        is_far = point - max(kept, default=0) >= _WORTH_A_CHECKPOINT
+        if point in points or (point < points[-1] and (is_far or saved.stored_at in present)):
+            kept[point] = saved
+    return kept
+
+
+def changes(kv_cache: KVCache, points: Sequence[int], present: set[int]) -> tuple[dict[str, Any], Files]:
+    """An index of a cache up to the last of `points`, and its files that are not `present`. They copy nothing."""
+    length = points[-1]
     files: Files = {}
 
     def new_file(tree: Any) -> int:
@@ -80,17 +92,18 @@ def changes(kv_cache: KVCache, present: set[int]) -> tuple[dict[str, Any], Files
 
     places = kv_cache.stored_at
     del places[next((at for at, place in enumerate(places) if place // BLOCK not in present), len(places)) :]
-    for start in range(len(places), len(kv_cache), BLOCK):
-        end = min(start + BLOCK, len(kv_cache))
+    for start in range(len(places), length, BLOCK):
+        end = min(start + BLOCK, length)
         first = new_file([layer.block(start, end) for layer in kv_cache.full_layers]) * BLOCK
         places += range(first, first + end - start)
-    for saved in kv_cache.checkpoints.values():
+    checkpoints = _checkpoints_to_keep(kv_cache, points, present)
+    for saved in checkpoints.values():
         if saved.stored_at not in present:
             saved.stored_at = new_file(saved.layers)
     index = {
-        "runs": list(_runs(places)),
-        "checkpoints": [(point, saved.stored_at) for point, saved in kv_cache.checkpoints.items()],
-        "outline": new_file(kv_cache.outline()),
+        "runs": list(_runs(places[:length])),
+        "checkpoints": [(point, saved.stored_at) for point, saved in checkpoints.items()],
+        "outline": new_file(kv_cache.outline(length)),
     }
     return index, files
 
@@ -116,6 +129,6 @@ def load(folder: Path, index: dict[str, Any], checksums: Checksums, kv_cache: KV
             layer.put([cut(keys, row, row + count), cut(values, row, row + count), widths], coming)
         mx.eval([layer.arrays() for layer in kv_cache.full_layers])
         kv_cache.stored_at += range(first, first + count)
-    kv_cache.restore(_read_file(folder, index["outline"], checksums))
     for point, number in index["checkpoints"]:
         kv_cache.checkpoints[point] = Checkpoint(_read_file(folder, number, checksums), number)
+    kv_cache.restore(_read_file(folder, index["outline"], checksums))

@@ -57,7 +57,9 @@ def _window_in(index: Any) -> Window:
 class DiskCache:
     """Owns one model's folder of caches, and the thread that makes every change to it."""
 
-    def __init__(self, root: Path, fingerprint: str, cap_bytes: int) -> None:
+    def __init__(self, root: Path, fingerprint: str, cap_bytes: int, *, replies_change: bool) -> None:
+        """`replies_change` if the template will write a reply in another way once a question follows it."""
+        self._replies_change = replies_change
         self._root = root
         self._cap_bytes = cap_bytes
         self._fingerprint = f"{FORMAT}-{fingerprint}"
@@ -87,7 +89,9 @@ class DiskCache:
         window = entry.window
         earlier = entry.folder
         present = {number for number in entry.checksums if earlier and blocks.path_of(earlier, number).exists()}
-        index, files = blocks.changes(entry.kv_cache, present)
+        points = entry.kv_cache.resting_points(reply_will_change=self._replies_change)
+        entry.kept_bytes = entry.nbytes  # it may have a new checkpoint
+        index, files = blocks.changes(entry.kv_cache, points, present)
         index |= {"fingerprint": self._fingerprint, "window": asdict(window)}
         mx.eval(arrays_in(list(files.values())))  # a lazy array cannot cross threads
         folder = self._folder / _stems(entry.name, entry.owner, window.digests[: window.question + 1])[-1]

@@ -1,6 +1,7 @@
 """All of a model's layers for one run of tokens: feed it, step it back, drop a span from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,11 +120,37 @@ class KVCache:
         ]
         for layer in both_ways:
             layer.ahead = _later_in_same_picture(tokens)
-        logits = self._forward(vision.embed(tokens, self.pictures), rows)
-        for layer in both_ways:
-            layer.ahead = None
+        try:
+            logits = self._forward(vision.embed(tokens, self.pictures), rows)
+        finally:
+            for layer in both_ways:
+                layer.ahead = None
         self._move_on(positions_in(tokens) - len(tokens))
         return logits
+
+    @contextmanager
+    def undoing(self, interruption: type[Exception]) -> Iterator[None]:
+        """If this ends a pass between two layers, take the pass out of those that have read it."""
+        length = len(self)
+        # A snapshot of a layer that grows would make the pass copy all of its keys.
+        before: list[Any] = [
+            layer.snapshot() if layer.is_recurrent or isinstance(layer, SlidingLayer) else layer.cache.offset
+            for layer in (self.layers if length else ())
+        ]
+        try:
+            yield
+        except interruption:
+            if not length:
+                self.clear()
+                raise
+            del self.tokens[length:]
+            for layer, state in zip(self.layers, before, strict=True):
+                if isinstance(state, int):
+                    layer.rewind(layer.cache.offset - state)
+                else:
+                    layer.restore(state)
+            mx.eval(self.arrays())
+            raise
 
     def _move_on(self, positions: int) -> None:
         """Layers count a position for each token, and some models give a picture fewer."""
@@ -171,6 +198,9 @@ class KVCache:
         verifying.replay(length - verifying.start)
         self._forget_after(length)
 
+    def _snapshots(self) -> list[list[Any] | None]:
+        return [None if isinstance(layer, FullLayer) else layer.snapshot() for layer in self.layers]
+
     def checkpoint(self, keeping: Sequence[int] = ()) -> None:
         """Remember this point, for the layers that could not come back to it.
 
@@ -178,7 +208,7 @@ class KVCache:
         """
         if not self.needs_checkpoints or not self.tokens or len(self) in self.checkpoints:
             return
-        snapshots = [None if isinstance(layer, FullLayer) else layer.snapshot() for layer in self.layers]
+        snapshots = self._snapshots()
         mx.async_eval(arrays_in(snapshots))
         self.checkpoints[len(self)] = Checkpoint(snapshots)
         kept = {max((point for point in self.checkpoints if point <= goal), default=0) for goal in keeping}
@@ -243,24 +273,33 @@ class KVCache:
 
     # Copying and saving
 
-    def outline(self) -> list[Any]:
-        """All but the full layers' arrays and the checkpoints, as nested lists that later steps do not change."""
-        layers = [layer.offset if isinstance(layer, FullLayer) else layer.snapshot() for layer in self.layers]
-        return [list(self.tokens), list(self._moved), list(self._gaps), layers]
+    def outline(self, length: int) -> list[Any]:
+        """All but the arrays, as it was at `length` tokens, in nested lists that later steps do not change."""
+        later = positions_in(self.tokens[length:]) if length < len(self) else 0
+        offsets = [layer.offset - later for layer in self.full_layers]
+        return [self.tokens[:length], self._moved[:length], [gap for gap in self._gaps if gap <= length], offsets]
 
-    def _take_outline(self, outline: list[Any]) -> None:
-        self.tokens, self._moved, self._gaps, layers = outline
-        for layer, saved in zip(self.layers, layers, strict=True):
-            if isinstance(layer, FullLayer):
-                layer.offset = saved
-            else:
-                layer.restore(saved)
+    def _take_outline(self, outline: list[Any], snapshots: Sequence[list[Any] | None]) -> None:
+        self.tokens, self._moved, self._gaps, offsets = outline
+        for full, offset in zip(self.full_layers, offsets, strict=True):
+            full.offset = offset
+        for layer, snapshot in zip(self.layers, snapshots, strict=False):
+            if snapshot is not None:
+                layer.restore(snapshot)
+
+    def resting_points(self, *, reply_will_change: bool) -> list[int]:
+        """Where a chat is likely to go on from: before its reply and, if that stays as it is, after it."""
+        before_reply = max((point for point in self.checkpoints if point < len(self)), default=0)
+        if reply_will_change and before_reply > max(self._gaps, default=0):
+            return [before_reply]
+        self.checkpoint(keeping=[before_reply])
+        return [before_reply, len(self)]
 
     def share(self, other: "KVCache") -> None:
         """Become a copy of another cache. The two share their arrays until one is written to."""
         for layer, source in zip(self.full_layers, other.full_layers, strict=True):
             layer.restore(source.snapshot())
-        self._take_outline(other.outline())
+        self._take_outline(other.outline(len(other)), other._snapshots())
         self.checkpoints = {point: Checkpoint(saved.layers) for point, saved in other.checkpoints.items()}
 
     def fork(self) -> "KVCache":
@@ -270,7 +309,7 @@ class KVCache:
         if self.layout.batches and len(self) >= _WORTH_SHARING:
             pairs = zip(fork.layers, self.layers, strict=True)
             fork.layers = [TailLayer(base) if isinstance(base, FullLayer) else own for own, base in pairs]
-            fork._take_outline(self.outline())
+            fork._take_outline(self.outline(len(self)), self._snapshots())
             fork.shared = len(self)
         else:
             fork.share(self)
@@ -290,8 +329,8 @@ class KVCache:
         self.was_batched = False
 
     def restore(self, outline: list[Any]) -> None:
-        """Finish loading, once the full layers have been given their blocks."""
-        self._take_outline(outline)
+        """Finish loading, once the full layers have been given their blocks, and the checkpoints are in place."""
+        self._take_outline(outline, self.checkpoints[len(outline[0])].layers if self.needs_checkpoints else [])
         for layer in self.full_layers:
             if layer.held != len(self):
                 raise ValueError("its blocks do not hold its tokens")

@@ -13,6 +13,7 @@ from mlx_lm.models import cache as native
 from ..events import CacheSize
 from ..vision.encoder import MultimodalInput, VisionEncoder
 from .layers import MAX_CHECKPOINTS, AttentionLayer, FullLayer, Layer, NativeLayer, Rope, SlidingLayer
+from .pass_shape import PassShape
 from .rows import AttentionRows, BatchLayers
 
 _PROBE = (11, 23, 37, 41)
@@ -26,13 +27,15 @@ class Forward(Protocol):
 
     module: nn.Module
     seconds_per_token: float
-    tile: int
+    shape: PassShape
     vision: VisionEncoder | None
 
     @property
     def skips_logits(self) -> bool: ...
 
     def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]: ...
+
+    def watching_blocks(self, enter: Callable[[int, mx.array], None]) -> AbstractContextManager[None]: ...
 
     def recording(self, caches: list[Any]) -> AbstractContextManager[Callable[[int], None]]: ...
 

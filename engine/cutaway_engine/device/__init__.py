@@ -106,6 +106,13 @@ def prefers_f32() -> bool:
     return detect_device().kind == "cpu"
 
 
+def allocated_bytes() -> int:
+    """All that MLX holds: every model's weights, every cache, and the freed buffers that it keeps for reuse."""
+    import mlx.core as mx
+
+    return mx.get_active_memory() + mx.get_cache_memory()
+
+
 def wire(needed_bytes: int) -> None:
     """Keep this much resident, and no more: wiring the whole working set can starve the kernel."""
     import mlx.core as mx

@@ -1,6 +1,5 @@
 """Where drafts come from: the conversation itself, a smaller model, or a multi-token prediction head."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
@@ -166,7 +165,7 @@ class HeadDrafter(_Guesser):
 
 def drafter_for(resident: ResidentModel, entry: CacheEntry, sampler: Sampler) -> Drafter:
     def costs_of(kind: type[Drafter]) -> Costs:
-        costs = _costs.setdefault(resident, defaultdict(Costs))[kind]
+        costs = _costs.setdefault(resident, {}).setdefault(kind, Costs(resident.model.forward.shape.routed_share))
         costs.relax()
         return costs
 

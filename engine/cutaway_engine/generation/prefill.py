@@ -1,7 +1,8 @@
-"""Prefill: reading a prompt into the cache, in chunks short enough for Stop to be heard."""
+"""Prefill: reading a prompt into the cache, in chunks that are quick for the device, with Stop heard meanwhile."""
 
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import mlx.core as mx
@@ -9,14 +10,22 @@ import mlx.core as mx
 from .. import device
 from ..cache.entry import CacheEntry
 from ..cache.kv_cache import KVCache
+from ..device.metal import TILE
 from ..events import Prefill, RereadReason
-from ..models.forward import TILE
 from ..text.picture_tokens import is_picture
 
-CHUNK_SECONDS = 0.5  # Stop is heard between chunks
+CHUNK_SECONDS = 0.5  # Stop is heard this often
 _SHORT_CHUNK_SECONDS = 0.15  # for work that must not keep the person waiting
 CLOSING_TOKENS = 8  # a template's glue after a reply, which is new to the cache but no re-reading
-_LARGEST_CHUNK = 2048  # bounds prefill's scratch memory
+_LARGEST_CHUNK = 2048
+# A chunk reads nearly every expert, however short it is. So a mixture that keeps nobody waiting takes long ones.
+_MIXTURE_SECONDS = 2.0
+_FROM_DISK_SECONDS = 8.0
+_LONG_CHUNK = 512  # the least of those. Else a short chunk's slow rate would keep the next one short
+
+
+class _StoppedError(Exception):
+    """Ends a pass between two layers."""
 
 
 @dataclass(slots=True, eq=False)
@@ -34,13 +43,41 @@ class Tally:
 
 
 def chunk_size(kv_cache: KVCache, remaining: int, seconds: float = CHUNK_SECONDS) -> int:
-    """Whole tiles that take about half a second. The last chunk takes in what would be a short pass."""
-    size = min(max(int(seconds / kv_cache.forward.seconds_per_token), 1), _LARGEST_CHUNK)
-    tiles = [tile for tile in (kv_cache.forward.tile, TILE) if tile <= 2 * size]
-    if tiles or device.detect_device().kind != "cpu":  # a CPU that is slower still must hear Stop first
-        tile = max(tiles, default=TILE)
-        size = max(size // tile, 1) * tile
-    return remaining if remaining <= min(size * 1.3, _LARGEST_CHUNK) else size
+    """Whole tiles that take about so long, and fit the working room. The last takes in what would be a short pass."""
+    shape = kv_cache.forward.shape
+    size = max(int(seconds / kv_cache.forward.seconds_per_token), 1)
+    fitting = shape.most_rows(len(kv_cache) + min(remaining, _LARGEST_CHUNK))
+    most = max(min(fitting, _LARGEST_CHUNK) // TILE, 1) * TILE
+    if device.detect_device().kind != "cpu" or shape.experts_on_disk:
+        size = max(size, _LONG_CHUNK if seconds > CHUNK_SECONDS else shape.grouped_rows)
+    if 2 * size >= TILE:  # a CPU that is slower still must hear Stop first
+        size = min(max(size // TILE, 1) * TILE, most)
+    return remaining if remaining <= min(size * 1.3, most) else size
+
+
+def _seconds_for(kv_cache: KVCache, *, gives_way: bool, is_alone: bool) -> float:
+    shape = kv_cache.forward.shape
+    if gives_way:
+        return _SHORT_CHUNK_SECONDS
+    if is_alone and shape.experts:
+        return _FROM_DISK_SECONDS if shape.experts_on_disk else _MIXTURE_SECONDS
+    return CHUNK_SECONDS
+
+
+@contextmanager
+def _hearing_stop(kv_cache: KVCache, count: int, is_stopped: Callable[[], bool]) -> Iterator[None]:
+    """Compute a pass of `count` tokens a group of layers at a time. A Stop leaves the cache as it was before."""
+    layers = len(kv_cache.layers)
+    group = max(int(layers * CHUNK_SECONDS / (count * kv_cache.forward.seconds_per_token)), 1)
+
+    def enter(depth: int, hidden: mx.array) -> None:
+        if 0 < depth < layers and depth % group == 0:  # later layers have no cache, and may never be computed
+            mx.eval(hidden, kv_cache.arrays())
+        if is_stopped():
+            raise _StoppedError
+
+    with kv_cache.undoing(_StoppedError), kv_cache.forward.watching_blocks(enter):
+        yield
 
 
 def read_chunk(kv_cache: KVCache, tokens: Sequence[int], rows: int = 0) -> tuple[mx.array, float]:
@@ -64,8 +101,13 @@ def prefill(
     *,
     answer: bool = True,
     gives_way: Callable[[], bool] = lambda: False,
+    is_alone: Callable[[], bool] = lambda: False,
+    is_stopped: Callable[[], bool] = lambda: False,
 ) -> Generator[Prefill, None, mx.array]:
-    """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy."""
+    """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy.
+
+    Once `is_stopped`, a mixture's chunk is given up, and the caller must take no further step.
+    """
     base = len(kv_cache)
     done = 0
     stops = [point - base for point in checkpoints if kv_cache.needs_checkpoints]
@@ -78,12 +120,17 @@ def prefill(
         if done in stops:
             kv_cache.checkpoint(keeping=checkpoints)
         next_break = min(point for point in breaks if point > done)
-        count = chunk_size(kv_cache, next_break - done, _SHORT_CHUNK_SECONDS if gives_way() else CHUNK_SECONDS)
+        seconds = _seconds_for(kv_cache, gives_way=gives_way(), is_alone=is_alone())
+        count = chunk_size(kv_cache, next_break - done, seconds)
         if vision := kv_cache.forward.vision:
             count = vision.chunk_end(tokens, done + count) - done
             yield from (progress for _ in vision.encode(tokens[done : done + count], kv_cache.pictures))
         last = done + count == len(tokens)
-        logits, seconds = read_chunk(kv_cache, tokens[done : done + count], rows=int(last and answer))
+        try:
+            with _hearing_stop(kv_cache, count, is_stopped) if kv_cache.forward.shape.experts else nullcontext():
+                logits, seconds = read_chunk(kv_cache, tokens[done : done + count], rows=int(last and answer))
+        except _StoppedError:
+            continue
         done += count
         tally.prefill_tokens += count
         tally.prefill_seconds += seconds

@@ -30,7 +30,13 @@ def read_ahead(resident: ResidentModel, request: Request, job: Job[None]) -> Ste
         if tokens := window.tokens()[len(entry.kv_cache) : end]:
             entry.unsaved |= len(tokens) > _WORTH_SAVING
             reading = prefill(
-                entry.kv_cache, tokens, Tally(), checkpoints_for(entry), answer=False, gives_way=lambda: True
+                entry.kv_cache,
+                tokens,
+                Tally(),
+                checkpoints_for(entry),
+                answer=False,
+                gives_way=lambda: True,
+                is_stopped=lambda: job.stopped,
             )
             for step in until_stopped(reading, job):
                 yield step

@@ -40,8 +40,15 @@ def while_held(lease: Lease, steps: Generator[Step, None, Item]) -> Generator[St
 def read_window(resident: ResidentModel, lease: Lease, tally: Tally) -> Generator[Step, None, mx.array]:
     """Prefill what a cache lacks of its window, with the gauges after each chunk, for the logits that come next."""
     entry = lease.entry
-    gives_way = partial(resident.admission.gives_way, lease)
-    reading = prefill(entry.kv_cache, entry.unread(), tally, checkpoints_for(entry), gives_way=gives_way)
+    reading = prefill(
+        entry.kv_cache,
+        entry.unread(),
+        tally,
+        checkpoints_for(entry),
+        gives_way=partial(resident.admission.gives_way, lease),
+        is_alone=partial(resident.admission.is_alone, lease),
+        is_stopped=lambda: lease.job.stopped,
+    )
     while True:
         try:
             progress = next(reading)
@@ -132,7 +139,9 @@ class Sequence:
         # Keys were computed beside tokens that have since left. To go on with the same text, so must these be.
         for tokens, ranges in self._rotations:
             if unread := tokens[len(self.kv_cache) :]:
-                yield from prefill(self.kv_cache, unread, self.tally, answer=False)
+                yield from prefill(
+                    self.kv_cache, unread, self.tally, answer=False, is_stopped=lambda: self.job.stopped
+                )
             self.entry.drop(ranges)
         logits = yield from read_window(self._resident, self.lease, self.tally)
         self.tally.reread_tokens += self.tally.prefill_tokens - before

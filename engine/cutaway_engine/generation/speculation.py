@@ -8,23 +8,34 @@ import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 
+from ..device.metal import PRODUCT_COSTS
 from ..events import Prefill
 from .sampling import Draft
 
 Proposal = Generator[Prefill, None, Draft]
 
-# Before anything is measured: what a pass with a draft of this length costs, in plain passes.
-_PRIOR_COSTS = {1: 1.25, 2: 1.4, 3: 1.5, 7: 1.9, 15: 2.7, 31: 4.2}
-LONGEST_DRAFT = max(_PRIOR_COSTS)
+LONGEST_DRAFT = max(PRODUCT_COSTS) - 1
+_WAITING = 0.2  # of a pass: one with a draft cannot be enqueued before the last is read
 _WORTHWHILE = 1.15
+
+
+def _prior_costs(routed_share: float) -> dict[int, float]:
+    """What a pass with a draft of each length costs, in plain passes. Rows share weights, but seldom an expert."""
+    return {
+        rows - 1: _WAITING + (1 - routed_share) * cost + routed_share * rows for rows, cost in PRODUCT_COSTS.items()
+    }
 
 
 @dataclass(slots=True)
 class Costs:
     """What passes cost on this machine, with this model. It outlives a reply."""
 
+    routed_share: float = 0.0
     plain_seconds: float | None = None
-    relative: dict[int, float] = field(default_factory=lambda: dict(_PRIOR_COSTS))
+    relative: dict[int, float] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.relative = _prior_costs(self.routed_share)
 
     def record(self, length: int, seconds: float) -> None:
         if length == 0:
@@ -35,7 +46,7 @@ class Costs:
 
     def relax(self) -> None:
         """Drift back to the priors, so that one slow pass does not rule a length out for good."""
-        for length, prior in _PRIOR_COSTS.items():
+        for length, prior in _prior_costs(self.routed_share).items():
             self.relative[length] += 0.1 * (prior - self.relative[length])
 
     def best_length(self, hit_rates: Sequence[float]) -> int:

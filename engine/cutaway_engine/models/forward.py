@@ -8,13 +8,11 @@ import mlx.core as mx
 import mlx.nn as nn
 from mlx.utils import tree_flatten
 
+from ..cache.pass_shape import PassShape
 from ..cache.probe import Keep
 from ..vision.encoder import MultimodalInput, VisionEncoder
 from .experts.slots import ExpertStore
 from .mlx_lm_compat import hooks, patches
-
-TILE = 64  # Metal's quantised products work in tiles of rows, and a pass pays for whole ones
-_TILE_WITH_EXPERTS = 256
 
 
 def _is_experts(part: nn.Module) -> bool:
@@ -32,7 +30,7 @@ class ForwardPass:
         self.experts = experts  # if some are read from disk
         self._last_rows = patches.install_last_rows(module)
         self.seconds_per_token = 0.01  # prefill speed, as last seen
-        self.tile = _TILE_WITH_EXPERTS if any(map(_is_experts, module.modules())) else TILE
+        self.shape = PassShape()
         self.keeps_hidden = False  # for a prediction head
         patches.route_attention()
 
@@ -43,6 +41,9 @@ class ForwardPass:
 
     def watching_rope(self, listen: Callable[..., None]) -> AbstractContextManager[None]:
         return hooks.watching_rope(listen)
+
+    def watching_blocks(self, enter: Callable[[int, mx.array], None]) -> AbstractContextManager[None]:
+        return hooks.watching_blocks(self.module.layers, enter)
 
     @contextmanager
     def recording(self, caches: list[Any]) -> Iterator[Callable[[int], None]]:

@@ -14,7 +14,9 @@ from mlx.utils import tree_flatten
 from mlx_lm import utils
 
 from .. import device
+from ..cache.pass_shape import PassShape
 from ..cache.probe import Layout, inspect_layout, measure_cache
+from ..device import metal
 from ..errors import EngineError, ModelError, ModelTooLargeError, RequestError
 from ..events import Loading
 from ..jobs.steps import Step
@@ -34,6 +36,7 @@ from .forward import ForwardPass, active_total, weight_bytes
 from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config, require_whole
 from .mlx_lm_compat import loading
 
+_ACTIVATIONS = 64  # at most so many times a token's hidden state are alive within a layer
 _LARGEST_DEFAULT_WINDOW = {"cpu": 4096, "metal": 16384, "cuda": 16384}
 # What a mixture that runs from disk leaves free, where it can. The sizes are above the catalogue's largest.
 _TOKENS_BESIDE_EXPERTS = 16384  # a default window takes half of what is free
@@ -176,6 +179,24 @@ def forecast_of(module: nn.Module, options: ModelOptions) -> Forecast:
     return Forecast(weights=weight_bytes(module), cache=measure_cache(module, options.kv_bits))
 
 
+def shape_of(module: nn.Module, config: dict[str, Any], forecast: Forecast) -> PassShape:
+    per_token = experts_per_token(config)
+    active = active_total(module, per_token, weight_bytes)
+    width = _number(config, "hidden_size", "n_embd", "d_model")
+    heads = _number(config, "num_attention_heads", "n_head")
+    head_width = _number(config, "global_head_dim", "head_dim") or width // max(heads, 1)
+    is_fused = device.detect_device().kind == "metal" and metal.fuses_prefill(head_width)
+    number_bytes = 4 if _precision(module) == "f32" else 2
+    return PassShape(
+        experts=_number(config, "num_experts", "num_local_experts", "n_routed_experts"),
+        experts_per_token=per_token,
+        routed_share=active_total(module, 2 * per_token, weight_bytes) / active - 1,
+        row_bytes=max(_ACTIVATIONS * width * number_bytes, 1),
+        score_bytes=0 if is_fused else 2 * heads * number_bytes,  # before softmax, and after
+        scratch_bytes=forecast.scratch,
+    )
+
+
 def windows(forecast: Forecast, config: dict[str, Any], memory: int) -> tuple[int, int]:
     """The largest window that fits, and the default one."""
     largest = forecast.largest_window(memory, trained_length(config))
@@ -316,6 +337,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     window = options.window or window
 
     vocabulary = read_vocabulary(folder)
+    shape = shape_of(module, config, forecast)
     active_bytes = active_total(module, experts_per_token(config), weight_bytes)
     with reading(folder):
         if experts := ExpertStore(plan.stored) if plan.stored else None:
@@ -325,6 +347,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     yield Loading(stage="checking", fraction=1.0)
     vision = _vision_encoder(published, vocabulary)
     forward = ForwardPass(module, vision, experts)
+    forward.shape = replace(shape, experts_on_disk=experts is not None)
     layout = inspect_layout(forward, options.kv_bits, trained)
     _time_a_pass(forward, layout)
     mx.clear_cache()

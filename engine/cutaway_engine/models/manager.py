@@ -60,6 +60,7 @@ class ModelManager:
         self._encoder: Encoder | None = None
         self._uses_mlx = False
         self._wired_at: float | None = None  # when the model was last in use, if its memory is wired
+        self._wired_bytes = 0
         self.latest_switch = 0
         self._unfinished: set[int] = set()
 
@@ -70,10 +71,18 @@ class ModelManager:
     def ready(self) -> "ResidentModel":
         if self.resident is None:
             raise ModelError("No model is loaded. Choose one first.")
-        if self._wired_at is None:
-            device.wire(self.resident.resident_bytes)
-        self._wired_at = time.monotonic()
+        self._wire()
         return self.resident
+
+    def _wire(self) -> None:
+        """Under too low a limit, MLX wires whatever comes first, and so may leave out weights for a warm cache."""
+        assert self.resident is not None
+        needed = device.allocated_bytes() + self.resident.coming_bytes
+        # It only rises, since MLX is as blind in what it unwires.
+        if self._wired_at is None or needed > self._wired_bytes:
+            self._wired_bytes = needed
+            device.wire(needed)
+        self._wired_at = time.monotonic()
 
     def after(self, switch: int) -> Steps:
         """Wait for a switch, and for all before it."""
@@ -143,6 +152,7 @@ class ModelManager:
             memory -= model.forecast.weights + model.forecast.cache.at(model.window) // 2
             draft = yield from load(drafting, draft_folder, self._library, memory)
         self.resident = ResidentModel(options, model, draft, self._cache_dir, self._disk_bytes)
+        self.resident.admission.on_reserve = self._wire
         yield self.resident.info
 
     def quantise(self, options: ModelOptions, folder: Path, renew: bool) -> Steps:

@@ -99,13 +99,14 @@ class ResidentModel:
             )
         self.written: dict[str | None, Focus] = {}  # the last token of the person's latest chats, the latest last
         self.inspected: Focus | None = None
-        disk = DiskCache(cache_dir, model.fingerprint, disk_bytes) if cache_dir else None
+        habits = model.template.habits
+        disk = None
+        if cache_dir:  # a template that can think drops a reply's thought, even an empty one
+            disk = DiskCache(cache_dir, model.fingerprint, disk_bytes, replies_change=habits.can_think)
         self.prefix_cache = PrefixCache(lambda: KVCache(model.forward, model.layout, model.window), disk)
         self.admission = _make_admission(self.prefix_cache, models, head_bytes)
         weights = head_bytes + sum(part.forecast.weights for part in models)
-        self.resident_bytes = weights + sum(part.forecast.cache.at(model.window) for part in models)
         machine = device.detect_device()
-        habits = model.template.habits
         vision = model.forward.vision
         self._has_seen = False
         self.info = Loaded(
@@ -141,7 +142,6 @@ class ResidentModel:
         forecast.require(f"With its vision tower, {self.info.model}", self.info.memory_bytes, self.model.window)
         self.admission.limit_bytes = max(self.admission.limit_bytes - tower, forecast.cache.at(self.model.window))
         self.admission.budget_bytes = min(self.admission.budget_bytes, self.admission.limit_bytes)
-        self.resident_bytes += tower
         self._has_seen = True
 
     def planner(self, request: Request) -> Planner:
@@ -181,6 +181,12 @@ class ResidentModel:
     def _tower_bytes(self) -> int:
         vision = self.model.forward.vision
         return vision.loaded_bytes if vision else 0
+
+    @property
+    def coming_bytes(self) -> int:
+        """What the jobs under way have been promised, and have not yet allocated."""
+        tower = self.info.tower_bytes - self._tower_bytes if self._has_seen else 0
+        return tower + sum(max(lease.nbytes - lease.entry.nbytes, 0) for lease in self.admission.leases)
 
     def _use(self, window: Window, read: int, entry: CacheEntry | None) -> CacheUse:
         pinned, turns = window.shares(read)

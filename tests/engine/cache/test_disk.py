@@ -10,7 +10,7 @@ import tiny
 from cutaway_engine import Engine, ModelOptions, Sampling
 from cutaway_engine.cache import blocks, disk, folder, prefix_cache
 from cutaway_engine.jobs import scheduler
-from support import PROSE, on_engine, request
+from support import PROSE, Conversation, assert_same_tokens, on_engine, request
 
 ASKED = request(PROSE[:300], chat="owls", sampling=Sampling(temperature=0, logit_bias=tiny.LETTERS))
 
@@ -171,3 +171,59 @@ def test_no_error_in_upkeep_or_in_writing_stops_the_engine(start, tiny_model, ca
     again = engine.generate(ASKED).result()
     assert (again.text, again.stats.reused_from) == (text, "memory")
     engine.unload().result()
+
+
+@pytest.fixture
+def states_written(monkeypatch):
+    """Counts the files that hold a hybrid's state. It has a place for each layer, and a block only for full ones."""
+    written, write_file = [], blocks.write_file
+
+    def counting(path, tree):
+        written.extend([path] if None in tree else [])
+        return write_file(path, tree)
+
+    monkeypatch.setattr(blocks, "write_file", counting)
+    return written
+
+
+@pytest.mark.parametrize(("template", "states"), [("opens thinking", 1), ("chatml", 2)])
+@pytest.mark.parametrize("architecture", ["qwen3_5", "gemma4"])
+def test_a_hybrid_saves_only_the_states_it_will_go_on_from(
+    start, tiny_model, caches, states_written, architecture, template, states
+):
+    """One chat is read from the disk before each step, and the other stays in memory."""
+    options = {"chat": "owls", "sampling": ASKED.sampling, "top_logprobs": 2, "thinking": False}
+    stayed, closed = (
+        Conversation(start(tiny_model(architecture, template), place, bits=None), options)
+        for place in (None, caches)
+    )
+
+    def step(taken_back, question):
+        """How many more tokens the closed chat reads."""
+        read = []
+        for chat in (stayed, closed):
+            del chat.messages[len(chat.messages) - taken_back :]
+            read.append((chat.say(question) if question else chat.answer()).stats.prefill_tokens)
+        assert_same_tokens(closed.tokens, stayed.tokens, 1e-3)
+        states_written.clear()
+        save(closed.engine)
+        return read[1] - read[0]
+
+    # In memory, sliding layers can step back into a short reply.
+    margin = 13 if architecture == "gemma4" else 0
+    for _ in range(3):
+        assert step(0, PROSE[:100]) <= margin
+        assert len(states_written) == states
+    assert step(1, None) <= margin
+    assert step(2, "Another question") < 130  # never the whole chat
+
+
+def test_a_checkpoint_that_saves_much_reading_is_saved_too(start, tiny_model, caches, states_written, monkeypatch):
+    monkeypatch.setattr(blocks, "_WORTH_A_CHECKPOINT", 200)
+    chat = Conversation(start(tiny_model("qwen3_5", "opens thinking"), caches), {"chat": "a", "thinking": False})
+    chat.say(PROSE[:300])
+    chat.say("And then?")
+    save(chat.engine)
+    assert len(states_written) == 2
+    del chat.messages[-2:]
+    assert chat.say("And before?").stats.reused_tokens > 300

@@ -29,7 +29,8 @@ WINDOWS = Sampling(temperature=0.7, top_k=40, top_p=0.9, min_p=0.05, seed=1, log
 
 def logged(engine, asked):
     """A reply's figures, and its calls to the device from its first token's draw on, but for reading prompts."""
-    with device_log() as log:
+    with device_log() as log, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cutaway_engine.generation.prefill.CHUNK_SECONDS", 1e3)  # all layers at once, however busy
         *events, finished = engine.generate(asked)
     chunks = sum(isinstance(event, Prefill) for event in events)  # a draft model's too
     assert sum(call.name == "eval" for call in log) == chunks
@@ -145,17 +146,6 @@ def test_a_token_takes_no_more_graph_nodes_than_mlx_lms(name):
         second = step(step(mx.array([1])))
         added.append(nodes(step(second)) - nodes(second))
     assert 1000 < added[0] <= 1.01 * added[1]
-
-
-@pytest.mark.parametrize(("architecture", "tile"), [("qwen3", 64), ("gpt_oss", 256)])
-def test_prefill_goes_in_whole_tiles(start, tiny_model, monkeypatch, architecture, tile):
-    engine = start(tiny_model(architecture))
-    monkeypatch.setattr(
-        ForwardPass, "seconds_per_token", property(lambda _: 0.5 / 300, lambda *_: None), raising=False
-    )
-    marks = [event.done for event in engine.generate(request("word " * 250)) if isinstance(event, Prefill)]
-    chunks = [after - before for before, after in pairwise(marks)]
-    assert [size % tile for size in chunks if size > 20][:3] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)

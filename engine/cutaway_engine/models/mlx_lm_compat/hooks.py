@@ -94,6 +94,21 @@ def watching_rope(listen: Listener) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def watching_blocks(blocks: Sequence[Any], enter: Callable[[int, mx.array], None]) -> Iterator[None]:
+    """Show `enter` each block's depth and input, before the block runs."""
+    depths = {id(block): depth for depth, block in enumerate(blocks)}
+
+    def listen(block: Any, hidden: mx.array, *_: Any, **__: Any) -> None:
+        if id(block) in depths:
+            enter(depths[id(block)], hidden)
+
+    with ExitStack() as stack:
+        for kind in set(map(type, blocks)):
+            stack.enter_context(_listening(kind, "__call__", listen))
+        yield
+
+
 def rope_in_three_axes(positions: mx.array, sections: Sequence[int]) -> AbstractContextManager[None]:
     """mlx-lm's Qwen counts positions along one line. In a picture, frequencies take turns at time, rows and columns."""
     # positions: [3, tokens], from the cache's offset

@@ -7,7 +7,7 @@ from typing import Any
 import mlx.core as mx
 import mlx.nn as nn
 
-from ...cache.attention import StoredKeys
+from ...cache.attention import StoredKeys, attend_in_pieces
 from .hooks import patching
 
 
@@ -61,6 +61,6 @@ def route_attention() -> None:
         def attention(queries: mx.array, keys: mx.array, values: mx.array, **options: Any) -> mx.array:
             if isinstance(keys, StoredKeys) and values is keys.values:
                 return keys.attend(queries, **options)
-            return fused(queries, keys, values, **options)
+            return attend_in_pieces(fused, queries, keys, values, **options)
 
         mx.fast.scaled_dot_product_attention = attention  # type: ignore[assignment]
