@@ -67,6 +67,17 @@ def test_quantising_is_refused_only_for_want_of_its_own_room(source, options, mo
     assert len(folders(models)) == 1
 
 
+def test_a_mixture_whose_copy_does_not_fit_is_quantised_to_run_from_disk(tiny_model, models, monkeypatch):
+    options = ModelOptions(model=str(tiny_model("granite", bf16=True)), packed=True, window=1024)
+    with Engine(models) as engine:
+        machine = replace(
+            device.detect_device(), memory_bytes=engine.describe(options).result().total_bytes(1024) - 1
+        )
+        monkeypatch.setattr(device, "detect_device", lambda: machine)
+        assert engine.load(options).result().expert_share < 1
+        assert engine.generate(request("q")).result().stats.completion_tokens
+
+
 def test_an_older_copy_answers_until_it_is_replaced_and_its_caches_go_with_it(source, options, models, tmp_path):
     older, newer = write_older_copy(models, source)
     options = replace(options, adapter=write_adapter(tmp_path / "lora"))

@@ -42,7 +42,7 @@ class Fetch:
     """A download in progress."""
 
     job: Job[Prepared]
-    status: str = "Starting"
+    status: str
     fraction: float = 0.0
 
 
@@ -202,16 +202,18 @@ class LibraryState(QObject):
         info = self._model.info
         if info and info.older_copy and info.folder not in self._renewed and info.model not in self.fetches:
             self._renewed.add(info.folder)
-            self.fetch(self._model.options)
+            self.fetch(self._model.options, "Quantising again, to lose less")
 
-    def fetch(self, options: ModelOptions) -> None:
-        """Download and quantise, while the current model goes on answering."""
+    def fetch(self, options: ModelOptions, status: str = "") -> None:
+        """Download and quantise, while the current model goes on answering. A `status` is shown throughout."""
         model = options.model
-        self.fetches[model] = fetch = Fetch(self._engine.prepare(replace(options, window=None)))
+        self.fetches[model] = fetch = Fetch(
+            self._engine.prepare(replace(options, window=None)), status or "Starting"
+        )
 
         def advanced(events: list[Event]) -> None:
             if progress := wording.progress_of(events[-1]):
-                fetch.status = progress[0]
+                fetch.status = status or progress[0]
                 fetch.fraction = progress[1] or 0.0
                 self.changed.emit()
 
