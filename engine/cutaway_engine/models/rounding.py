@@ -21,6 +21,7 @@ Packed = tuple[Array, Array, Array]  # words, scales and biases
 
 STEP = 2**23  # weights that are rounded before another job may run
 _TILE = 2**17  # weights that a CPU's thread takes at once, so that they stay in its cache
+_MOST_THREADS = 4  # they take turns at the Python between operations
 _LEAST_SHARE = 0.03  # of its group's mean importance, for every column: another text may lean on it
 # The grids that are tried: how many levels a group's lowest and highest weights lie beyond the grid's ends.
 # These are the six that together left the least error in SmolLM2's matrices. Ten more took off another 2 %.
@@ -120,7 +121,7 @@ def _in_numpy(packing: Packing, rows: mx.array, shares: mx.array, owners: np.nda
         tile = slice(start, start + count)
         return _search(np, packing, weights[tile].reshape(groups), table[owners[tile]].reshape(groups))
 
-    with ThreadPoolExecutor(os.cpu_count(), "cutaway-rounding") as pool:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS), "cutaway-rounding") as pool:
         tiles = list(pool.map(search, range(0, len(weights), count)))
     words, scales, biases = (mx.array(np.concatenate(parts)) for parts in zip(*tiles, strict=True))
     return words, scales, biases
