@@ -73,7 +73,7 @@ def test_drafts_stop_when_wide_passes_cost_too_much():
     costs = Costs()
     assert costs.best_length([0.95] * 15) >= 7
     costs.record(0, 0.1)
-    for length in [1, 2, 3, 7, 15] * 4:
+    for length in [1, 2, 3, 4, 7, 15] * 4:
         costs.record(length, 0.1 * (length + 1))
     assert costs.best_length([0.95] * 15) == 0
 
