@@ -62,8 +62,9 @@ struct ByteDots {
 #elif defined(__AVX2__)
     Shorts pairs = {};
     INLINE void add(Ints own, int32_t shared) {
-        pairs += (Shorts)_mm256_maddubs_epi16((__m256i)own, _mm256_set1_epi32(shared));
-        asm("" : "+x"(pairs));  // or the compiler puts off the additions, and runs out of registers
+        Shorts sum = pairs + (Shorts)_mm256_maddubs_epi16((__m256i)own, _mm256_set1_epi32(shared));
+        asm("" : "+x"(sum));  // or the compiler puts off the additions, and runs out of registers
+        pairs = sum;
     }
     INLINE Ints total() const { return (Ints)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1)); }
 #else
