@@ -26,10 +26,12 @@ class Team {
         posted_++;
         posted_.notify_all();
         loop->help();
-        while (loop->done < count) std::this_thread::yield();
+        spin([&] { return loop->done == count; }, FOREVER);
     }
 
   private:
+    static constexpr std::chrono::hours FOREVER{24 * 365};
+
     struct Loop {
         const Task& task;
         long count;
@@ -40,11 +42,17 @@ class Team {
         }
     };
 
-    void serve() {
+    // Most waits are short, and on a busy machine a core that is given up stays away for milliseconds.
+    static void spin(auto is_over, std::chrono::microseconds longest) {
         using Clock = std::chrono::steady_clock;
+        for (auto start = Clock::now(); !is_over() && Clock::now() - start < longest;)
+            if (Clock::now() - start > std::chrono::microseconds(50)) std::this_thread::yield();
+    }
+
+    void serve() {
         constexpr std::chrono::microseconds AWAKE(300);  // the next loop usually comes sooner than a sleeper wakes
         for (int seen = 0;;) {
-            for (auto until = Clock::now() + AWAKE; posted_ == seen && Clock::now() < until;) std::this_thread::yield();
+            spin([&] { return posted_ != seen; }, AWAKE);
             posted_.wait(seen);
             seen = posted_;
             auto loop = (std::lock_guard(mutex_), latest_);
