@@ -28,6 +28,7 @@ parser.add_argument("model", type=Path, help="the folder of a model that is publ
 parser.add_argument("texts", type=Path, nargs="+")
 parser.add_argument("--tokens", type=int, default=2048, help="of each text")
 parser.add_argument("--bits", type=int, default=4)
+parser.add_argument("--inputs", action="store_true", help="also what a CPU's 8-bit inputs cost, against f32 ones")
 arguments = parser.parse_args()
 
 
@@ -88,3 +89,8 @@ with tempfile.TemporaryDirectory() as models:
     report("plain", module, pieces, owners, full)
     del module
     report("weighted", load.open_weights(Path(kept))[0], pieces, owners, full)
+    if arguments.inputs:
+        module = load.open_weights(Path(kept))[0]
+        quantize.expand(module)
+        exact = list(predictions(module, pieces))
+        report("inputs", load.open_weights(Path(kept))[0], pieces, owners, exact)

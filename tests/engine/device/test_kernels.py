@@ -10,8 +10,11 @@ import sys
 import mlx.core as mx
 import numpy as np
 import pytest
+from mlx_lm.models.cache import make_prompt_cache
+from mlx_lm.utils import dequantize_model, load
 
 from cutaway_engine import detect_device
+from support import PROSE
 
 pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or detect_device().kind != "cpu", reason="Only a Linux CPU has it."
@@ -196,6 +199,22 @@ def test_attention_over_part_of_a_buffer(rows, mask):
     )
 
 
+def log_probabilities(logits):
+    return np.array(logits - mx.logsumexp(logits, axis=-1, keepdims=True))[0]
+
+
+def test_a_real_model_loses_little_to_rounded_inputs_and_nothing_to_how_they_are_split(smol):
+    model, tokenizer = load(smol.info.folder)
+    model.set_dtype(mx.float32)
+    tokens = mx.array([tokenizer.encode(PROSE)[:60]])
+    rounded = log_probabilities(model(tokens))
+    cache = make_prompt_cache(model)
+    pieces = [model(piece, cache) for piece in mx.split(tokens, [1, 2, 5, 40], axis=1)]
+    assert np.array_equal(rounded, log_probabilities(mx.concatenate(pieces, axis=1)))
+    exact = log_probabilities(dequantize_model(model)(tokens))
+    assert 0 < (np.exp(exact) * (exact - rounded)).sum(axis=1).mean() < 0.01
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Elsewhere the other tests already take that path.")
 def test_the_portable_path_passes_these_tests_too():
     script = f"""
@@ -203,7 +222,7 @@ import pytest
 from cutaway_engine import device
 device.cpu._FLAGS += ("-march=x86-64",)
 assert device.detect_device().has_kernels
-raise SystemExit(pytest.main([{__file__!r}, "-q", "--noconftest", "-k", "packed or bit or attention"]))
+raise SystemExit(pytest.main([{__file__!r}, "-q", "--noconftest", "-k", "packed or alone or attention"]))
 """
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "3"}

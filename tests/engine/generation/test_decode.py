@@ -5,7 +5,7 @@ from pathlib import Path
 import mlx.core as mx
 import pytest
 from mlx_lm.generate import generate_step
-from mlx_lm.utils import dequantize_model, load
+from mlx_lm.utils import load
 
 import tiny
 from cutaway_engine import Sampling
@@ -19,8 +19,6 @@ def reference(engine, text, count):
     """mlx-lm's prompt, and its greedy tokens."""
     model, tokenizer = load(engine.info.folder)
     model.set_dtype(mx.float32)
-    if engine.info.model == SMOL:  # the same values; packed kernels would take minutes on a CPU
-        dequantize_model(model)
     prompt = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True)
     steps = []
     for token, _ in generate_step(mx.array(prompt), model, max_tokens=count):
