@@ -84,6 +84,15 @@ def test_a_picture_is_read_once_across_questions_second_tries_and_a_restart(fold
     assert (later.stats.reused_from, later.stats.prefill_tokens < 30) == ("disk", True)
 
 
+def test_the_tower_is_wired_before_it_loads(start, folder, monkeypatch):
+    wired = []
+    monkeypatch.setattr("cutaway_engine.device.wire", wired.append)
+    monkeypatch.setattr("cutaway_engine.device.allocated_bytes", lambda: 0)  # which leaves what is still to come
+    engine = start(folder, bits=None)
+    engine.generate(asking(shown("what", seeing.noise()))).result()
+    assert wired[-1] >= engine.info.tower_bytes + engine.info.cache_size.at(256)
+
+
 def test_a_picture_that_the_person_showed_is_encoded_again_for_a_guest(start, folder):
     engine = start(folder, bits=None)
     picture = seeing.noise()
