@@ -149,8 +149,8 @@ def _differs(found: mx.array, expected: mx.array) -> bool:
     found = found.astype(mx.float32)
     expected = expected.astype(mx.float32)
     errors = mx.sqrt(mx.square(found - expected).sum((0, 1, 3)) / (mx.square(expected).sum((0, 1, 3)) + 1e-12))
-    # The median token, since in bf16 a near-tie can send one token to another expert.
-    return not mx.sort(errors)[len(_PROBE) // 2].item() < _TOLERANCE  # type: ignore[operator]
+    # A wrong rotation spoils every token, or all but the first. Rounding can send one or two to another expert.
+    return not mx.sort(errors)[1].item() < _TOLERANCE  # type: ignore[operator]
 
 
 def _is_state(cache: Any) -> bool:
