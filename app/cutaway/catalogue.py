@@ -25,6 +25,7 @@ class CatalogueEntry:
     good_for: str
     badges: Sequence[str]  # of "thinks", "tools" and "pictures"
     brisk_gbps: int = 0  # the memory bandwidth from which its forecast is at least 25 tokens a second
+    from_disk_gb: Sequence[int] = ()  # for a mixture, the smallest and largest Mac on which it runs from disk
     head: str = ""  # its multi-token prediction head, where one is published apart
     sampling: Sampling | None = None  # what its publisher recommends
     thinking_sampling: Sampling | None = None  # where the publisher recommends other values for thinking
@@ -43,9 +44,19 @@ def entries() -> tuple[CatalogueEntry, ...]:
     return tuple(_entry(fields) for fields in cutaway_resources.read_json("catalogue.json"))
 
 
+def _memory_gb() -> int:
+    return round(installed_memory() / 2**30)
+
+
+def runs_from_disk(entry: CatalogueEntry) -> bool:
+    """Whether this machine would hold only some of its experts. That is slow, so it is never the one recommended."""
+    sizes = entry.from_disk_gb
+    return bool(sizes) and expects_gpu() and sizes[0] <= _memory_gb() <= sizes[1]
+
+
 def suitable() -> list[CatalogueEntry]:
     """Those that this machine has the memory and the processor for."""
-    memory_gb = round(installed_memory() / 2**30)
+    memory_gb = _memory_gb()
     fitting = [
         entry for entry in entries() if entry.memory_gb <= memory_gb and (expects_gpu() or not entry.needs_gpu)
     ]
@@ -75,9 +86,13 @@ def display_name(model: str) -> str:
 
 
 def ranked() -> list[CatalogueEntry]:
-    """The recommended model, the quick start, the others that suit this machine from the largest down, then the rest."""
+    """The recommended model, the quick start, the others that suit this machine from the largest down, then the rest.
+
+    Of those, the ones that run from disk come first.
+    """
     by_size = sorted(suitable(), key=lambda entry: -entry.download_gb)
-    return list({entry.id: entry for entry in (recommended(), quick_start(), *by_size, *entries())}.values())
+    in_order = (recommended(), quick_start(), *by_size, *filter(runs_from_disk, entries()), *entries())
+    return list({entry.id: entry for entry in in_order}.values())
 
 
 def standing(entry: CatalogueEntry) -> str:
@@ -85,7 +100,12 @@ def standing(entry: CatalogueEntry) -> str:
         return "Recommended"
     if entry in suitable():
         return "Quick start" if entry == quick_start() else "Suits this machine"
-    return "Needs a GPU" if entry.needs_gpu and not expects_gpu() else f"Needs {entry.memory_gb} GB of memory"
+    if runs_from_disk(entry):
+        return "Runs from disk"
+    if entry.needs_gpu and not expects_gpu():
+        return "Needs a GPU"
+    needed = next(size for size in (*entry.from_disk_gb[:1], entry.memory_gb) if size > _memory_gb())
+    return f"Needs {needed} GB of memory"
 
 
 def version_key(model: str, bits: int | None) -> str:

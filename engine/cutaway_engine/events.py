@@ -127,6 +127,7 @@ class MemoryUse:
     holders: tuple[Holder, ...]
     tower_bytes: int  # the vision tower's weights, once a picture has loaded them
     budget_bytes: int  # what the caches together keep within
+    expert_hits: float | None = None  # for a mixture that runs from disk, the share found in memory since it loaded
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

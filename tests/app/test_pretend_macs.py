@@ -9,6 +9,7 @@ from PySide6.QtCore import Qt
 from catalogue_shapes import CONFIGS
 from cutaway import catalogue
 from cutaway.cli.options import EngineFlags
+from cutaway.text import wording
 from cutaway_engine import Device, Engine, ModelOptions, ModelTooLargeError, device
 from cutaway_engine.models import manager
 from driving import configure, say
@@ -37,11 +38,15 @@ def pretend(monkeypatch):
 def test_each_model_on_each_mac(pretend, hub, tiny_model, tmp_path, entry):
     hub.publish(entry.id, tiny_model())["config.json"] = json.dumps(CONFIGS[entry.name]).encode()
     with Engine(tmp_path / "models") as engine:
-        for gigabytes in (8, 16, 24, 64, 128):
+        for gigabytes in sorted({8, 16, 24, 64, 128, *entry.from_disk_gb}):
             pretend(gigabytes)
             about = engine.describe(ModelOptions(model=entry.id)).result()
             weights = about.weight_bytes + about.left_on_disk_bytes
             assert weights == pytest.approx(entry.download_gb * 1e9, rel=0.25)  # less any vision tower
+            verdict = wording.verdict(about, about.total_bytes(about.default_window))
+            assert verdict.startswith("Runs from disk") or catalogue.standing(entry) != "Runs from disk"
+            if gigabytes == 16:
+                assert (catalogue.standing(entry) == "Runs from disk") == (about.expert_share is not None)
             if entry in catalogue.suitable():
                 assert not about.left_on_disk_bytes
                 assert 4096 <= about.default_window <= 16384
@@ -53,6 +58,7 @@ def test_each_model_on_each_mac(pretend, hub, tiny_model, tmp_path, entry):
                     engine.load(ModelOptions(model=entry.id)).result()
             elif about.left_on_disk_bytes:
                 assert about.default_window >= 4096
+                assert about.estimated_tps * entry.brisk_gbps / 100 < 25 / 2  # half of its speed when it fits
                 assert about.total_bytes(about.default_window) <= about.memory_bytes
     assert hub.weight_bytes_sent == 0
     # The pretended chip has 100 GB/s. The shapes have 4 bits throughout, and gpt-oss's real attention has 8.

@@ -123,6 +123,8 @@ def _self_test(flags: EngineFlags) -> Iterator[Finding]:
         name = Path(model.model).name if Path(model.model).is_dir() else model.model
         weights = f"{wording.bits(model.bits)}{', expanded' * model.expanded}"
         yield "ok", "Model", f"{name}; {weights}, {format_bytes(model.weight_bytes)}; window {model.window:,}"
+        if held := wording.experts_held(model):
+            yield "note", "Model", f"Runs from disk, with {held}."
         for check in engine.self_test():
             if isinstance(check, Check):
                 state = {True: "ok", False: "failed", None: "note"}[check.passed]

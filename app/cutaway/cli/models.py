@@ -37,7 +37,11 @@ def list_models(
     """List the models on this machine."""
     entries: list[dict[str, Any]]
     if offered:
-        entries = [asdict(entry) | {"suits": entry in catalogue.suitable()} for entry in catalogue.ranked()]
+        entries = [
+            asdict(entry)
+            | {"suits": entry in catalogue.suitable(), "runs_from_disk": catalogue.runs_from_disk(entry)}
+            for entry in catalogue.ranked()
+        ]
         rows = [
             [entry.id, format_bytes(entry.download_gb * 1e9), catalogue.standing(entry)]
             for entry in catalogue.ranked()
@@ -95,7 +99,7 @@ def fit(flags: EngineFlags, name: Annotated[str, Argument(metavar="MODEL")], as_
         return
     measured = Preferences.load().speeds.get(catalogue.version_key(about.model, about.bits))
     _print_columns([list(fact) for fact in wording.model_facts(about, measured)])
-    print(f"At a window of {window:,} tokens: {wording.verdict(total, about.memory_bytes)}")
+    print(f"At a window of {window:,} tokens: {wording.verdict(about, total)}")
     print(wording.window_cost(about.cache_sizes[options.kv_bits], window, about.active_bytes))
 
 

@@ -9,6 +9,7 @@ from cutaway_engine import (
     Downloading,
     Event,
     Lesson,
+    Loaded,
     Loading,
     Piece,
     Prefill,
@@ -100,6 +101,10 @@ def account(stats: Stats) -> list[str]:
         lines.append(f"Shared {stats.shared_passes:,} of those passes with other replies.")
     if stats.drafted_tokens:
         lines.append(f"Accepted {stats.accepted_tokens:,} of {stats.drafted_tokens:,} drafted tokens.")
+    if stats.expert_hits is not None and stats.expert_hits < 1:
+        lines.append(
+            f"Found {stats.expert_hits:.0%} of the experts it needed in memory, and read the rest from disk."
+        )
     if stats.evicted_tokens:
         lines.append(f"{stats.evicted_tokens:,} tokens of this chat were out of the window.")
     return lines
@@ -117,7 +122,8 @@ def model_facts(about: Description, measured_tps: float | None) -> list[tuple[st
     parameters = _parameters(about.parameters)
     if about.active_parameters < about.parameters:
         parameters += f", {_parameters(about.active_parameters)} active"
-    pace = f"About {speed(about.estimated_tps)} tok/s, estimated" if about.estimated_tps else "Slow on this CPU"
+    how = "estimated cautiously" if about.left_on_disk_bytes else "estimated"
+    pace = f"About {speed(about.estimated_tps)} tok/s, {how}" if about.estimated_tps else "Slow on this CPU"
     return [
         (
             "On disk" if about.downloaded else "Download",
@@ -131,10 +137,24 @@ def model_facts(about: Description, measured_tps: float | None) -> list[tuple[st
     ]
 
 
-def verdict(needed: int, memory: int) -> str:
-    if needed <= memory:
+def verdict(about: Description, needed: int) -> str:
+    memory = about.memory_bytes
+    if needed > memory:
+        return f"Too large by {format_bytes(needed - memory)}. Try a smaller window, cache or model."
+    if not about.left_on_disk_bytes:
         return f"Fits, with {format_bytes(memory - needed)} to spare."
-    return f"Too large by {format_bytes(needed - memory)}. Try a smaller window, cache or model."
+    return (
+        f"Runs from disk, in {format_bytes(needed)} of memory. It holds {about.expert_share:.0%} of its experts, "
+        "and reads the others as it needs them, which is slower."
+    )
+
+
+def experts_held(model: Loaded, hits: float | None = None) -> str:
+    """Empty unless the model runs from disk."""
+    if model.expert_share is None or model.expert_share == 1:
+        return ""
+    enough = "" if hits is None else f", enough {hits:.0%} of the time"
+    return f"{model.expert_share:.0%} of experts held{enough}"
 
 
 def count(number: int, noun: str) -> str:

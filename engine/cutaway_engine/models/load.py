@@ -350,6 +350,9 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
     forward.shape = replace(shape, experts_on_disk=experts is not None)
     layout = inspect_layout(forward, options.kv_bits, trained)
     _time_a_pass(forward, layout)
+    logit_count = forward(mx.array([0]), [layer.cache for layer in layout.make_layers()], 1).shape[1]
+    if experts:
+        experts.asked = experts.found = 0  # those passes say nothing of real text
     mx.clear_cache()
     sources = [folder, *([options.adapter] if options.adapter else [])]
     return Model(
@@ -368,7 +371,7 @@ def load(options: ModelOptions, folder: Path, library: Library, memory: int) -> 
         expert_share=plan.expert_share,
         window=window,
         max_window=max(max_window, window),
-        logit_count=forward(mx.array([0]), [layer.cache for layer in layout.make_layers()], 1).shape[1],
+        logit_count=logit_count,
         fingerprint=f"{quantize.fingerprint(*sources)}-{_precision(module)}-kv{options.kv_bits or 0}",
     )
 

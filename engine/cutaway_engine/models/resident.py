@@ -219,8 +219,12 @@ class ResidentModel:
 
     def memory(self) -> MemoryUse:
         admission = self.admission
+        experts = self.model.forward.experts
         return MemoryUse(
-            holders=tuple(admission.holders()), tower_bytes=self._tower_bytes, budget_bytes=admission.budget_bytes
+            holders=tuple(admission.holders()),
+            tower_bytes=self._tower_bytes,
+            budget_bytes=admission.budget_bytes,
+            expert_hits=experts.hits_since(0, 0) if experts and experts.asked else None,
         )
 
     def focus_on(self, chat: str | None, focus: Focus) -> None:

@@ -150,3 +150,11 @@ def test_the_self_test_prints_a_report_that_names_no_folder(cutaway, smol):
         ("greedy text", "rotation", "quantised cache", "speculation", "tool call"), "ok"
     )
     assert " /" not in report
+
+
+def test_a_share_of_experts(cutaway, tiny_model):
+    options = (tiny_model("granite"), "--bits", "full", "--expert-share", 0.5)
+    reply = json.loads(cutaway("run", "--model", *options, stdin=json.dumps(QUESTION).encode()))
+    about = json.loads(cutaway("models", "fit", *options, "--json"))
+    assert 0 < reply["stats"]["expert_hits"] < 1
+    assert (about["expert_share"], about["weight_bytes"]) == (0.5, reply["stats"]["weight_bytes"])

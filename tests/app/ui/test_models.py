@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 from PySide6.QtCore import Qt
@@ -200,3 +201,21 @@ def test_serve_makes_an_older_copy_again(qtbot, hub, tiny_model, tmp_path):
         qtbot.waitUntil(newer.exists, timeout=60_000)
         assert older.exists()
     assert not older.exists()
+
+
+def test_a_mixture_that_runs_from_disk_says_so(qtbot, open_window, tiny_model):
+    window = open_window(tiny_model("granite"), bits=None, expert_share=0.5)
+    gauge = window.panel.memory
+    assert gauge.accessibleDescription().endswith("50% of experts held")
+    configure(window)
+    hits = say(qtbot, window, "Hello").info.stats.expert_hits
+    assert 0 < hits < 1
+    qtbot.waitUntil(
+        lambda: re.search(r"held, enough [1-9]\d% of the time", gauge.accessibleDescription()) is not None
+    )
+    window.show_library()
+    qtbot.waitUntil(lambda: window.library.detail.verdict.text().startswith("Runs from disk, in"), timeout=60_000)
+    assert facts(window.library)["Speed"].endswith("estimated cautiously")
+    window.session.model.choose(str(tiny_model("gpt_oss")))
+    qtbot.waitUntil(lambda: window.session.model.phase == "ready", timeout=60_000)
+    assert "experts" not in gauge.accessibleDescription()

@@ -22,13 +22,16 @@ from ..state.memory import Share
 from ..state.readings import Readings
 from ..widgets.parts import tooltip
 from ..widgets.theme import colour, font, theme
+from ..widgets.zoom import set_usual_height
 
 Segment = tuple[str, float]  # a colour's name, and a share of the bar
 
 
 _CACHE_HINT = "What the model remembers of this chat: when it is full, the oldest unpinned turns leave."
 _MEMORY_HINT = "The model’s weights and everyone’s caches, against what this machine can give them."
+_ABOVE_LEGEND = 38
 _LEGEND_ROW = 18
+_SHARE_ROWS = 3
 _LEAST_SHARE = 0.02  # of the memory's bar, or a cache would be too thin to see
 _MOST_HOLDERS = 12
 _SHARE_TONES: dict[Share, str] = {
@@ -182,7 +185,7 @@ class BarGauge(ZoomedGauge):
     """A heading, a bar in segments, and their legend."""
 
     def __init__(self, name: str, explanation: str, legend_rows: int = 1) -> None:
-        super().__init__(name, 38 + _LEGEND_ROW * legend_rows)
+        super().__init__(name, _ABOVE_LEGEND + _LEGEND_ROW * legend_rows)
         self.setToolTip(tooltip(explanation))
         self.amount = ""
         self.total = ""
@@ -272,10 +275,11 @@ class MemoryGauge(BarGauge):
     """Who holds the memory, in bytes. Hovering names each chat and program."""
 
     def __init__(self, holders: Callable[[], list[tuple[str, int]]]) -> None:
-        super().__init__("Memory", _MEMORY_HINT, legend_rows=3)
+        super().__init__("Memory", _MEMORY_HINT, legend_rows=_SHARE_ROWS)
         self._holders = holders
 
-    def show_shares(self, shares: Mapping[Share, int], total: int) -> None:
+    def show_shares(self, shares: Mapping[Share, int], total: int, experts: str) -> None:
+        set_usual_height(self, _ABOVE_LEGEND + _LEGEND_ROW * (_SHARE_ROWS + bool(experts)))
         if not shares:
             self._show("", "", [], [(_SHARE_TONES[name], name) for name in ("Weights", "This chat")])
             return
@@ -283,13 +287,17 @@ class MemoryGauge(BarGauge):
         held = {name: size for name, size in shares.items() if size or name == "This chat"}
         legend = [(_SHARE_TONES[name], f"{name} {format_bytes(size)}") for name, size in held.items()]
         legend.append(("track", f"Free {format_bytes(max(total - used, 0))}"))
+        legend += [("", experts)] if experts else []
         segments = [(_SHARE_TONES[name], max(size / total, _LEAST_SHARE)) for name, size in held.items() if size]
         self._show_bytes(used, total, segments, legend)
 
     def _draw_legend(self, painter: QPainter) -> None:
         for place, (tone, text) in enumerate(self._legend):
             line, column = divmod(place, 2)
-            _key(painter, column * self.span / 2, 51 + line * _LEGEND_ROW, tone, text)
+            if tone:
+                _key(painter, column * self.span / 2, 51 + line * _LEGEND_ROW, tone, text)
+            else:  # a line of its own
+                write(painter, 0, 51 + (line + column) * _LEGEND_ROW, text, font(11, tabular=True), "secondary")
 
     def detail(self) -> str:
         holders = self._holders()

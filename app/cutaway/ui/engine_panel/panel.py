@@ -122,7 +122,7 @@ class Panel(QFrame):
         self._show_state(state, tone)
         self.speed.show_readings(readings)
         self.cache.show_use(readings.cache, self._open.chat.id, self._gauges.recalled_tokens)
-        self.memory.show_shares(self._memory.shares, self._memory.total)
+        self.memory.show_shares(self._memory.shares, self._memory.total, self._memory.experts)
         self.elsewhere.setText(elsewhere := "" if self._gauges.are_remote else self._activity.elsewhere)
         self.elsewhere.setToolTip(tooltip(f"{elsewhere}. {_SHARING_HINT}"))
         self.drafts.setVisible(not elsewhere)  # they share a line, so that no slider moves when another chat ends

@@ -180,7 +180,7 @@ class Detail(QWidget):
         self.cost.setText(wording.window_cost(about.cache_sizes[kv_bits], window, about.active_bytes))
         self.forecast.show_forecast(about, window, kv_bits)
         total = about.total_bytes(window, kv_bits)
-        self.verdict.setText(wording.verdict(total, about.memory_bytes))
+        self.verdict.setText(wording.verdict(about, total))
         restyle(self.verdict, "tone", "ok" if total <= about.memory_bytes else "error")
         self.bits.setVisible(not about.published_quantised)
         self.bits.choose(self._state.options.bits)

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import Engine, Holder, MemoryUse
 
+from ...text import wording
 from .chat_list import ChatList
 from .model import ModelState
 from .open_chat import OpenChat
@@ -83,6 +84,12 @@ class Memory(QObject):
         for holder in self._holders:
             shares[self._share_of(holder)] += holder.nbytes
         return shares
+
+    @property
+    def experts(self) -> str:
+        """How many are held, and how often that is enough. Empty unless the model runs from disk."""
+        model = self._model.in_memory
+        return wording.experts_held(model, self._use.expert_hits if self._use else None) if model else ""
 
     @property
     def total(self) -> int:

@@ -126,12 +126,12 @@ class ModelState(QObject):
         if best := min(
             usable, key=lambda model: (ranks.get(model.id, len(ranks)), -model.size_bytes), default=None
         ):
-            self.options = replace(self.options, model=best.id, adapter=None, draft_model=None, window=None)
+            self.options = self._options_for(best.id)
             self.changed.emit()
 
     def _options_for(self, model: str) -> ModelOptions:
-        """An adapter or a draft model belongs to one model."""
-        return replace(self.options, model=model, adapter=None, draft_model=None, window=None)
+        """An adapter, a draft model or a share of experts belongs to one model."""
+        return replace(self.options, model=model, adapter=None, draft_model=None, window=None, expert_share=None)
 
     def use(self, options: ModelOptions) -> None:
         """The person's choice of a model, and of how to load it."""
@@ -236,11 +236,13 @@ class ModelState(QObject):
         """Passes a second, so that a reply which speculation sped up does not flatter the model.
 
         A reply that shared its passes or took tokens back was slowed by that, and says nothing of the model.
+        Nor does one with a share of experts that was set by hand.
         """
         if (
             self.info
             and stats.decode_passes >= _PASSES_TO_MEASURE
             and not (stats.shared_passes or stats.rewound_tokens)
+            and self.options.expert_share is None
         ):
             speed = stats.decode_tps * stats.decode_passes / (stats.completion_tokens - 1)
             version = catalogue.version_key(self.info.model, self.info.bits)

@@ -12,6 +12,15 @@ def _scaled(size: QSize) -> QSize:
     return QSize(*(side if side == _UNBOUNDED else theme.scaled(side) for side in (size.width(), size.height())))
 
 
+def set_usual_height(widget: QWidget, height: int) -> None:
+    """Change a widget's fixed height, at this zoom and at any later one."""
+    if usual := widget.property("usual"):
+        for size in usual[1:3]:
+            size.setHeight(height)
+        widget.setProperty("usual", usual)
+    widget.setFixedHeight(theme.scaled(height) if usual else height)
+
+
 def follow_zoom(root: QWidget) -> None:
     """Call it on widgets that are new, and on all when the zoom changes."""
     for widget in (root, *root.findChildren(QWidget)):
