@@ -9,6 +9,7 @@ import argparse
 import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from multiprocessing import get_context
 from statistics import median
@@ -21,11 +22,12 @@ QUESTIONS = (
     "Write a Python function that merges two sorted lists into one, and say how fast it is.",
     "Plan three days in Lisbon for a family with two small children, who do not like museums.",
 )
+RUNNING = ExitStack()  # a process's engine, which lasts from one call to the next
 
 
 @cache
 def engine():
-    return Engine(paths.models_dir())
+    return RUNNING.enter_context(Engine(paths.models_dir()))
 
 
 def prepare(model):
@@ -38,18 +40,26 @@ def load(model, share):
 
 def ask(question, tokens):
     messages = (Message("user", question),)
-    request = Request(messages=messages, sampling=Sampling(temperature=0), max_tokens=tokens, owner="background")
+    request = Request(messages=messages, sampling=Sampling(temperature=0), max_tokens=tokens)
     return engine().generate(request).result()
 
 
 def close():
-    """Returns the process's peak memory, which Linux gives in kB."""
-    engine().close()
+    RUNNING.close()
+
+
+def peak_bytes():
+    """Linux gives it in kB."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
+@contextmanager
 def process():
-    return ProcessPoolExecutor(1, get_context("spawn"))
+    with ProcessPoolExecutor(1, get_context("spawn")) as one:
+        try:
+            yield one
+        finally:
+            one.submit(close).result()
 
 
 def main():
@@ -61,7 +71,6 @@ def main():
     options = parser.parse_args()
     with process() as apart:  # so that quantising is in neither peak
         apart.submit(prepare, options.model).result()
-        apart.submit(close).result()
     with process() as whole, process() as part:
         models = [
             whole.submit(load, options.model, 1).result(),
@@ -69,7 +78,7 @@ def main():
         ]
         questions = [QUESTIONS[turn % len(QUESTIONS)] for turn in range(options.rounds)]
         rounds = [[one.submit(ask, text, options.tokens).result() for one in (whole, part)] for text in questions]
-        peaks = [one.submit(close).result() for one in (whole, part)]
+        peaks = [one.submit(peak_bytes).result() for one in (whole, part)]
 
     for model, peak, replies in zip(models, peaks, zip(*rounds, strict=True), strict=True):
         prefill, decode, hits = (
