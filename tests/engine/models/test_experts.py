@@ -16,7 +16,7 @@ from mlx_lm import utils
 from mlx_lm.tuner.utils import linear_to_lora_layers
 
 from cutaway_engine import Engine, ModelError, ModelOptions, ModelTooLargeError, RequestError, device
-from cutaway_engine.models import forward
+from cutaway_engine.models import copies, forward
 from cutaway_engine.models.experts.filling import Filler
 from cutaway_engine.models.experts.slots import SlottedExperts
 from support import PROSE, alone, assert_same_tokens, ids_of, on_engine, request, together
@@ -251,6 +251,17 @@ def test_by_default_the_most_experts_that_fit_are_held(start, tiny_model, tmp_pa
     assert list(map(share_in, (everything, everything - 1, five, five - 1, two))) == [1, 7 / 8, 5 / 8, 0.5, 0.25]
     with pytest.raises(ModelTooLargeError, match="of its experts left on disk, needs"):
         share_in(two - 1)
+
+
+def test_a_mixture_that_fits_only_from_disk_is_quantised(start, tiny_model, tmp_path, monkeypatch):
+    options = ModelOptions(model=str(tiny_model("granite")), packed=True, window=1024, expert_share=0.5)
+    with Engine(tmp_path / "models") as engine:
+        needed = engine.describe(options).result().total_bytes(1024)
+    small = replace(device.detect_device(), memory_bytes=needed)
+    monkeypatch.setattr(device, "detect_device", lambda: small)
+    monkeypatch.setattr(copies, "working_bytes", lambda _: 0)  # a tiny model needs more to quantise than to run
+    info = start(options.model, packed=True, window=1024).info
+    assert (info.bits, info.expert_share) == (4, 0.5)
 
 
 @pytest.mark.parametrize("share", [-0.1, 1.5, float("nan"), "half", True])

@@ -135,5 +135,6 @@ class SlottedExperts(nn.Module):  # type: ignore[misc]
             in_slots = slots.hold(group)[choices[places[-1], None]]
             outputs.append(self.layer(tokens[mx.array(places[-1] // chosen.shape[-1])], mx.array(in_slots)))
             mx.eval(outputs[-1])  # before the next group takes the slots
+        mx.clear_cache()  # no two groups have the same size, so their freed buffers would only pile up
         in_order = mx.array(np.argsort(np.concatenate(places)))
         return mx.concatenate(outputs)[in_order].reshape(*chosen.shape, -1)
