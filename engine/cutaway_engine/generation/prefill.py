@@ -61,6 +61,9 @@ def _seconds_for(kv_cache: KVCache, *, gives_way: bool, is_alone: bool) -> float
         return _SHORT_CHUNK_SECONDS
     if is_alone and shape.experts:
         return _FROM_DISK_SECONDS if shape.experts_on_disk else _MIXTURE_SECONDS
+    if is_alone and device.detect_device().kind == "cpu":
+        # A pass unpacks every weight, and fewer rows than a tile would not repay that.
+        return max(TILE * kv_cache.forward.seconds_per_token, CHUNK_SECONDS)
     return CHUNK_SECONDS
 
 
@@ -106,7 +109,7 @@ def prefill(
 ) -> Generator[Prefill, None, mx.array]:
     """Read tokens in chunks, and return the logits after the last. Without `answer` they stay lazy.
 
-    Once `is_stopped`, a mixture's chunk is given up, and the caller must take no further step.
+    Once `is_stopped`, a long chunk is given up, and the caller must take no further step.
     """
     base = len(kv_cache)
     done = 0
@@ -120,14 +123,15 @@ def prefill(
         if done in stops:
             kv_cache.checkpoint(keeping=checkpoints)
         next_break = min(point for point in breaks if point > done)
-        seconds = _seconds_for(kv_cache, gives_way=gives_way(), is_alone=is_alone())
-        count = chunk_size(kv_cache, next_break - done, seconds)
+        allowed = _seconds_for(kv_cache, gives_way=gives_way(), is_alone=is_alone())
+        count = chunk_size(kv_cache, next_break - done, allowed)
         if vision := kv_cache.forward.vision:
             count = vision.chunk_end(tokens, done + count) - done
             yield from (progress for _ in vision.encode(tokens[done : done + count], kv_cache.pictures))
         last = done + count == len(tokens)
+        is_long = allowed > CHUNK_SECONDS or kv_cache.forward.shape.experts
         try:
-            with _hearing_stop(kv_cache, count, is_stopped) if kv_cache.forward.shape.experts else nullcontext():
+            with _hearing_stop(kv_cache, count, is_stopped) if is_long else nullcontext():
                 logits, seconds = read_chunk(kv_cache, tokens[done : done + count], rows=int(last and answer))
         except _StoppedError:
             continue

@@ -216,11 +216,12 @@ def test_a_real_model_loses_little_to_rounded_inputs_and_nothing_to_how_they_are
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Elsewhere the other tests already take that path.")
-def test_the_portable_path_passes_these_tests_too():
+@pytest.mark.parametrize("older", ["-march=x86-64", "-mno-avx512f -mno-avxvnni"])
+def test_the_paths_for_older_processors_pass_these_tests_too(older):
     script = f"""
 import pytest
 from cutaway_engine import device
-device.cpu._FLAGS += ("-march=x86-64",)
+device.cpu._FLAGS += {tuple(older.split())!r}
 assert device.detect_device().has_kernels
 raise SystemExit(pytest.main([{__file__!r}, "-q", "--noconftest", "-k", "packed or alone or attention"]))
 """

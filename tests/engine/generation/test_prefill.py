@@ -1,11 +1,12 @@
-"""A mixture's long chunks: Stop in the midst of one, who gets them, and their memory."""
+"""Long chunks: Stop in the midst of one, who gets them, and their memory."""
 
 import mlx.core as mx
 import pytest
+from mlx_lm.models.llama import TransformerBlock
 from mlx_lm.models.switch_layers import SwitchGLU
 
 import tiny
-from cutaway_engine import Job, Sampling
+from cutaway_engine import Job, Sampling, detect_device
 from cutaway_engine.generation import prefill
 from cutaway_engine.models.forward import ForwardPass
 from device_log import device_log
@@ -85,6 +86,25 @@ def test_experts_from_disk_get_the_longest_chunks(start, tiny_model, chunks):
     engine = start(tiny_model("qwen3_5_moe", "none"), expert_share=0.5)
     engine.generate(request("d" * 700, max_tokens=1)).result()
     assert chunks == [700]
+
+
+@pytest.mark.skipif(detect_device().kind != "cpu", reason="A GPU reads many tiles in half a second.")
+def test_a_slow_cpu_reads_whole_tiles_and_still_hears_stop(start, tiny_model, chunks, monkeypatch):
+    monkeypatch.setattr(ForwardPass, "seconds_per_token", property(lambda _: 0.1, lambda *_: None), raising=False)
+    engine = start(tiny_model("llama", "none"), bits=None)
+    engine.generate(request("a" * 30, max_tokens=1, background=True)).result()
+    assert max(chunks) < 10
+    chunks.clear()
+    engine.generate(request("b" * 128, max_tokens=1)).result()
+    assert chunks == [64, 64]
+
+    jobs, call = [], TransformerBlock.__call__
+    monkeypatch.setattr(
+        TransformerBlock, "__call__", lambda *given, **named: jobs[0].stop() or call(*given, **named)
+    )
+    on_engine(engine, lambda _: jobs.append(engine.generate(request("c" * 128))))
+    stopped = jobs[0].result()
+    assert (stopped.reason, stopped.stats.cache_tokens) == ("cancelled", 0)
 
 
 def test_a_chunk_stays_within_the_working_room(start, tiny_model, monkeypatch):
