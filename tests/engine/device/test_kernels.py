@@ -110,8 +110,8 @@ def test_packed_products(bits, group, width, rows):
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_packed_products_of_the_largest_values_do_not_overflow(bits, sign):
-    words = mx.full((8, 16 * bits), 2**32 - 1, mx.uint32)
-    ones = mx.ones((8, 8))
+    words = mx.full((16, 16 * bits), 2**32 - 1, mx.uint32)
+    ones = mx.ones((16, 8))
     product = mx.quantized_matmul(mx.full((2, 512), float(sign)), words, ones, ones * 0, group_size=64, bits=bits)
     assert np.allclose(product, sign * 512 * (2**bits - 1))
 
@@ -119,7 +119,7 @@ def test_packed_products_of_the_largest_values_do_not_overflow(bits, sign):
 def test_rounding_keeps_zeros_and_does_not_hide_a_nan():
     x = mx.zeros((2, 512))
     x[1, 5] = mx.nan
-    product = np.array(mx.quantized_matmul(x, *mx.quantize(normal(8, 512), 64, 4), group_size=64, bits=4))
+    product = np.array(mx.quantized_matmul(x, *mx.quantize(normal(16, 512), 64, 4), group_size=64, bits=4))
     assert (product[0] == 0).all()
     assert np.isnan(product[1]).all()
 
@@ -216,12 +216,12 @@ def test_a_real_model_loses_little_to_rounded_inputs_and_nothing_to_how_they_are
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="Elsewhere the other tests already take that path.")
-@pytest.mark.parametrize("older", ["-march=x86-64", "-mno-avx512f -mno-avxvnni"])
+@pytest.mark.parametrize("older", ["-march=x86-64", "-mno-avx512f"])
 def test_the_paths_for_older_processors_pass_these_tests_too(older):
     script = f"""
 import pytest
 from cutaway_engine import device
-device.cpu._FLAGS += {tuple(older.split())!r}
+device.cpu._FLAGS += ({older!r},)
 assert device.detect_device().has_kernels
 raise SystemExit(pytest.main([{__file__!r}, "-q", "--noconftest", "-k", "packed or alone or attention"]))
 """

@@ -35,7 +35,7 @@ struct Attention {
         UNROLLED(row, ROWS) {
             Ints parts[4];
             UNROLLED(i, 4) parts[i] = (Ints)sums[row][i];
-            transpose_halves(parts);
+            transpose_fours(parts);
             Floats halves = ((Floats)parts[0] + (Floats)parts[1]) + ((Floats)parts[2] + (Floats)parts[3]);
             Floats totals = (halves + __builtin_shuffle(halves, Ints{4, 5, 6, 7, 0, 1, 2, 3})) * scale;
             memcpy(scores[first + row] + key, &totals, 4 * sizeof(float));

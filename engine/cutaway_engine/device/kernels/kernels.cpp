@@ -48,7 +48,7 @@ namespace mlx::core {
 static bool is_packed(const array& x, const array& w, const array& scales, Maybe biases, std::optional<int> group_size,
                       std::optional<int> bits, const std::string& mode, StreamOrDevice s) {
     return mode == "affine" && biases && (bits == 4 || bits == 8) && group_size && *group_size % BLOCK == 0 &&
-           usual({&x, &scales, &*biases}, s) && w.dtype() == uint32 && w.shape(-2) >= LANES &&
+           usual({&x, &scales, &*biases}, s) && w.dtype() == uint32 && w.shape(-2) >= WIDE &&
            x.shape(-1) * *bits == w.shape(-1) * 32 &&
            x.shape(-1) == scales.shape(-1) * *group_size && biases->shape() == scales.shape() &&
            scales.size() * *group_size * *bits == w.size() * 32;

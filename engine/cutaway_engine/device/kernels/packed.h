@@ -1,7 +1,7 @@
 // Products with weights that stay packed in 4 or 8 bits: a dense layer's, or experts'.
 //
-// The input is rounded to 8 bits, in blocks of 32 with a scale each, so that the sums are of whole numbers. Eight
-// outputs are worked out at once, one in each lane. One row and many take the same steps.
+// The input is rounded to 8 bits, in blocks of 32 with a scale each, so that the sums are of whole numbers. A tile of
+// outputs is worked out at once, one in each lane. One row and many take the same steps.
 #pragma once
 
 #include <algorithm>
@@ -40,16 +40,16 @@ static void round_block(const float* in, InputBlock& out) {
     out.sum = out.scale * sum;
 }
 
-// One block of eight outputs' weights, a nibble to a byte.
+// One block of a tile's weights, a nibble to a byte.
 template <int BITS>
 struct WeightBlock {
-    Ints low[BITS], high[BITS];
-    Floats scale, bias;
+    WideInts low[BITS], high[BITS];
+    WideFloats scale, bias;
 };
 
 // The one step that every product is made of. `totals` has a vector for each row and tile.
 template <int ROWS, int TILES, int BITS>
-static INLINE void add_block(const WeightBlock<BITS>* weights, const InputBlock* in, long stride, Floats* totals) {
+static INLINE void add_block(const WeightBlock<BITS>* weights, const InputBlock* in, long stride, WideFloats* totals) {
     ByteDots lows[ROWS][TILES], highs[ROWS][TILES];
     UNROLLED(word, BITS) UNROLLED(row, ROWS) UNROLLED(tile, TILES) {
         // At 4 bits each nibble is a weight. At 8 the two are the digits of one.
@@ -57,14 +57,14 @@ static INLINE void add_block(const WeightBlock<BITS>* weights, const InputBlock*
         (BITS == 4 ? lows : highs)[row][tile].add(weights[tile].high[word], in[row * stride].quads[BITS == 4 ? 2 * word + 1 : word]);
     }
     UNROLLED(row, ROWS) UNROLLED(tile, TILES) {
-        Ints whole = lows[row][tile].total() + (BITS == 4 ? Ints{} : highs[row][tile].total() << 4);
-        Floats& total = totals[row * TILES + tile];
-        total = multiply_add(weights[tile].bias, in[row * stride].sum - Floats{}, total);
-        total = multiply_add(__builtin_convertvector(whole, Floats), weights[tile].scale * in[row * stride].scale, total);
+        WideInts whole = lows[row][tile].total() + (BITS == 4 ? WideInts{} : highs[row][tile].total() << 4);
+        WideFloats& total = totals[row * TILES + tile];
+        total = multiply_add(weights[tile].bias, in[row * stride].sum - WideFloats{}, total);
+        total = multiply_add(__builtin_convertvector(whole, WideFloats), weights[tile].scale * in[row * stride].scale, total);
     }
 }
 
-// Eight outputs' weights, as MLX stores them.
+// A tile's weights, as MLX stores them.
 template <int BITS>
 struct Tile {
     const int32_t* words;
@@ -72,27 +72,27 @@ struct Tile {
     long blocks, groups;
 
     // A value for each group, as a vector for each group.
-    INLINE void spread(const float* values, Floats* out) const {
+    INLINE void spread(const float* values, WideFloats* out) const {
         long group = 0;
-        for (Ints four[4]; group + 4 <= groups; group += 4) {
+        for (WideInts four[4]; group + 4 <= groups; group += 4) {
             load_columns(values + group, groups, four);
-            UNROLLED(i, 4) out[group + i] = (Floats)four[i];
+            UNROLLED(i, 4) out[group + i] = (WideFloats)four[i];
         }
-        for (; group < groups; group++) UNROLLED(lane, LANES) out[group][lane] = values[lane * groups + group];
+        for (; group < groups; group++) UNROLLED(lane, WIDE) out[group][lane] = values[lane * groups + group];
     }
 
     template <class Take>
     INLINE void unpack(Take take) const {
-        Floats group_scales[groups], group_biases[groups];
+        WideFloats group_scales[groups], group_biases[groups];
         spread(scales, group_scales);
         spread(biases, group_biases);
         long stride = blocks * BITS, shift = __builtin_ctzl(blocks / groups);
         for (long block = 0; block < blocks; block++) {
             long group = block >> shift;
-            // The processor does not see eight short streams coming, so ask for the next tile.
-            UNROLLED(line, BITS / 2) __builtin_prefetch(words + LANES * (stride + block * BITS) + 16 * line);
-            __builtin_prefetch(scales + LANES * (groups + group));
-            __builtin_prefetch(biases + LANES * (groups + group));
+            // The processor does not see so many short streams coming, so ask for the next tile.
+            UNROLLED(line, WIDE * BITS / 16) prefetch(words + WIDE * (stride + block * BITS) + 16 * line);
+            prefetch(scales + WIDE * (groups + group));
+            prefetch(biases + WIDE * (groups + group));
             WeightBlock<BITS> weights{.scale = group_scales[group], .bias = group_biases[group]};
             UNROLLED(part, BITS / 4) load_columns(words + block * BITS + 4 * part, stride, weights.low + 4 * part);
             UNROLLED(word, BITS) weights.high[word] = weights.low[word] >> 4 & 0x0F0F0F0F;
@@ -104,11 +104,11 @@ struct Tile {
 
 // `in` holds one row after another. `totals` gets two vectors for each row.
 template <int BITS>
-static void multiply_tiles(const Tile<BITS> (&tiles)[2], const InputBlock* in, long rows, Floats* totals) {
+static void multiply_tiles(const Tile<BITS> (&tiles)[2], const InputBlock* in, long rows, WideFloats* totals) {
     long blocks = tiles[0].blocks;
     if (rows == 1) {  // the weights go no further than the registers
         for (int tile = 0; tile < 2; tile++) {
-            Floats total = {};
+            WideFloats total = {};
             tiles[tile].unpack([&](long block, auto& weights) { add_block<1, 1>(&weights, in + block, blocks, &total); });
             totals[tile] = total;
         }
@@ -120,7 +120,7 @@ static void multiply_tiles(const Tile<BITS> (&tiles)[2], const InputBlock* in, l
     Pair* pairs = scratch.data();
     for (int tile = 0; tile < 2; tile++) tiles[tile].unpack([&](long block, auto& weights) { pairs[block].weights[tile] = weights; });
     auto multiply = [&]<int ROWS>(long row) {
-        Floats sums[2 * ROWS] = {};
+        WideFloats sums[2 * ROWS] = {};
         for (long block = 0; block < blocks; block++) add_block<ROWS, 2>(pairs[block].weights, in + row * blocks + block, blocks, sums);
         UNROLLED(i, 2 * ROWS) totals[2 * row + i] = sums[i];
     };
@@ -156,7 +156,7 @@ static void multiply_narrow(const Arrays& in, const std::vector<long>& order, lo
 template <int BITS>
 static void multiply_packed(const Arrays& in, float* out) {
     long width = in[0].shape(-1), rows = in[0].size() / width, outputs = in[1].shape(-2);
-    long blocks = width / BLOCK, groups = in[2].shape(-1), pairs = ceil_div(outputs, 2 * LANES);
+    long blocks = width / BLOCK, groups = in[2].shape(-1), pairs = ceil_div(outputs, 2 * WIDE);
 
     std::vector<uint32_t> experts(rows);
     if (in.size() > 4)
@@ -186,14 +186,14 @@ static void multiply_packed(const Arrays& in, float* out) {
         Tile<BITS> tiles[2];
         long starts[2];
         for (int tile = 0; tile < 2; tile++) {
-            starts[tile] = std::min((number % pairs * 2 + tile) * LANES, outputs - LANES);  // a short last tile overlaps
+            starts[tile] = std::min((number % pairs * 2 + tile) * WIDE, outputs - WIDE);  // a short last tile overlaps
             long line = experts[order[first]] * outputs + starts[tile];
             tiles[tile] = {in[1].data<int32_t>() + line * blocks * BITS, in[2].data<float>() + line * groups,
                            in[3].data<float>() + line * groups, blocks, groups};
         }
-        Floats totals[2 * MOST_ROWS];
+        WideFloats totals[2 * MOST_ROWS];
         multiply_tiles(tiles, &rounded[first * blocks], count, totals);
         for (long row = 0; row < count; row++)
-            UNROLLED(tile, 2) *(Floats*)(out + order[first + row] * outputs + starts[tile]) = totals[2 * row + tile];
+            UNROLLED(tile, 2) *(WideFloats*)(out + order[first + row] * outputs + starts[tile]) = totals[2 * row + tile];
     });
 }
