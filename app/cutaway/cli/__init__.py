@@ -68,7 +68,7 @@ def window(
         raise typer.Exit(run_window(flags.options(), chosen=flags.model is not None))
     if flags != EngineFlags():
         raise typer.BadParameter(
-            f"Put the options after the command: cutaway {context.invoked_subcommand} --model …"
+            f"Put the options at the end. “cutaway {context.invoked_subcommand} --help” lists those that it takes."
         )
     if context.invoked_subcommand != "doctor" and (problem := Preferences.load().problem):
         warn(problem)

@@ -17,7 +17,7 @@ from ..preferences import Preferences
 from ..storage import paths
 from ..text import textfile, wording
 from .options import AsJson, Bits, EngineFlags, takes_engine_flags
-from .progress import finish, with_progress
+from .progress import finish, warn, with_progress
 
 app = typer.Typer(help="The model library.", no_args_is_help=True, rich_markup_mode=None)
 Model = Annotated[str, Argument(help="A Hub id, its address, or a folder.")]
@@ -128,3 +128,4 @@ def compare_versions(
         print(json.dumps(list(map(asdict, results))))
     else:
         _print_columns(compare.table(results))
+        warn(compare.caveats(results))

@@ -27,6 +27,7 @@ from ..text import wording
 from ..waiting import Cancel
 
 _TIMED_TOKENS = 32
+_ENOUGH_TOKENS = 500
 Outcome = TypeVar("Outcome")
 
 
@@ -153,3 +154,16 @@ def table(results: Sequence[Result]) -> list[list[str]]:
         ["Against the full weights", *map(_cost, results)],
         ["Agrees with them", *map(_agreement, results)],
     ]
+
+
+def caveats(results: Sequence[Result]) -> str:
+    """How far the figures can be trusted."""
+    tokens = results[0].tokens
+    sentences = [
+        f"Measured on {wording.count(tokens, 'token')}.",
+        f"That is few: under {_ENOUGH_TOKENS}, chance can outweigh what quantising costs."
+        * (tokens < _ENOUGH_TOKENS),
+        "Perplexity compares fairly only between models that share a tokenizer."
+        * (len({result.model for result in results}) > 1),
+    ]
+    return " ".join(filter(None, sentences))

@@ -153,8 +153,8 @@ def experts_held(model: Loaded, hits: float | None = None) -> str:
     """Empty unless the model runs from disk."""
     if model.expert_share is None or model.expert_share == 1:
         return ""
-    enough = "" if hits is None else f", enough {hits:.0%} of the time"
-    return f"{model.expert_share:.0%} of experts held{enough}"
+    found = "" if hits is None else f", with {hits:.0%} of those needed"
+    return f"Holds {model.expert_share:.0%} of experts{found}"
 
 
 def count(number: int, noun: str) -> str:
@@ -183,7 +183,7 @@ def window_cost(cache: CacheSize, window: int, active_bytes: int) -> str:
     """Decode is bound by the bytes that a token reads: the active weights, and all of the window."""
     read = cache.per_token * window
     loss = read / (active_bytes + read)
-    return f"When full, it takes {format_bytes(cache.at(window))} and writes about {loss:.0%} slower."
+    return f"A full window takes {format_bytes(cache.at(window))}, and writing is about {loss:.0%} slower."
 
 
 def moment(seconds: float) -> str:

@@ -116,6 +116,7 @@ def test_an_adapter_changes_the_reply_and_compare_gives_the_model_back(qtbot, op
     dialog.button.click()
     qtbot.waitUntil(lambda: dialog.status.text().startswith("Measured"), timeout=60_000)
     assert [cell.text().rpartition(", ")[2] for cell in dialog.cells[0][1:]] == ["4-bit", "full"]
+    assert "That is few" in dialog.status.text() and "tokenizer" not in dialog.status.text()
     assert dialog.cells[4][1].text() != dialog.cells[4][2].text()
     assert dialog.cells[5][2].text() == "These are the full weights" and "% of tokens" in dialog.cells[6][1].text()
     dialog.reject()
@@ -206,12 +207,12 @@ def test_serve_makes_an_older_copy_again(qtbot, hub, tiny_model, tmp_path):
 def test_a_mixture_that_runs_from_disk_says_so(qtbot, open_window, tiny_model):
     window = open_window(tiny_model("granite"), bits=None, expert_share=0.5)
     gauge = window.panel.memory
-    assert gauge.accessibleDescription().endswith("50% of experts held")
+    assert gauge.accessibleDescription().endswith("Holds 50% of experts")
     configure(window)
     hits = say(qtbot, window, "Hello").info.stats.expert_hits
     assert 0 < hits < 1
     qtbot.waitUntil(
-        lambda: re.search(r"held, enough [1-9]\d% of the time", gauge.accessibleDescription()) is not None
+        lambda: re.search(r"experts, with [1-9]\d% of those needed", gauge.accessibleDescription()) is not None
     )
     window.show_library()
     qtbot.waitUntil(lambda: window.library.detail.verdict.text().startswith("Runs from disk, in"), timeout=60_000)

@@ -54,9 +54,7 @@ class CompareDialog(QDialog):
         self.text = QPlainTextEdit(placeholderText="Paste a few paragraphs of the kind of text that you work with.")
         self.text.setAccessibleName("Text to measure on")
         self.text.setTabChangesFocus(True)
-        self.status = label(
-            "Perplexity compares fairly only between models that share a tokenizer.", 12, tone="dim", wrap=True
-        )
+        self.status = label("", 12, tone="dim", wrap=True)
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Progress")
         self._bar.hide()
@@ -119,7 +117,7 @@ class CompareDialog(QDialog):
                 for cell, text in zip(cells, texts, strict=True):
                     cell.setText(text)
             self._table.show()
-            self.status.setText(f"Measured on {self._running.results[0].tokens:,} tokens.")
+            self.status.setText(compare.caveats(self._running.results))
         elif error:
             self.status.setText(explain(error))
         self._bar.hide()

@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import (
     Description,
+    Downloading,
     Engine,
     EngineError,
     Event,
@@ -43,6 +44,7 @@ class Fetch:
 
     job: Job[Prepared]
     status: str
+    stage: str = "Starting"  # for its row, which is not made again at each step
     fraction: float = 0.0
 
 
@@ -99,7 +101,7 @@ class LibraryState(QObject):
 
     def _note(self, model: str) -> str:
         if fetch := self.fetches.get(model):
-            return fetch.status
+            return fetch.stage
         if here := self.installed.get(model):
             return " · ".join(
                 filter(None, ("GGUF" if here.gguf else "", format_bytes(here.size_bytes), here.source))
@@ -215,6 +217,10 @@ class LibraryState(QObject):
             if progress := wording.progress_of(events[-1]):
                 fetch.status = status or progress[0]
                 fetch.fraction = progress[1] or 0.0
+                stage = "Downloading" if isinstance(events[-1], Downloading) else fetch.status
+                if stage != fetch.stage:
+                    fetch.stage = stage
+                    self.listed.emit()
                 self.changed.emit()
 
         def ended(error: Exception | None) -> None:

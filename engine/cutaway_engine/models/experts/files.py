@@ -47,7 +47,7 @@ class WeightFiles:
             raise ModelError(
                 f"This model runs from disk, and its files in {next(iter(self._stamps)).parent} can no longer be "
                 f"read ({error.strerror or error}). If its drive was unplugged, plug it in and try again. "
-                "Otherwise, load the model again."
+                "If they have changed, load it again: choose it in Models, and press Use This Model."
             ) from error
 
     def read_into(self, target: np.ndarray, path: Path, offset: int) -> None:
