@@ -60,7 +60,7 @@ def test_models_and_embeddings(client, encoder):
 
 
 def test_a_stream_says_what_a_whole_reply_does(client):
-    parts = [{"type": "text", "text": "Name"}, {"type": "text", "text": "a fruit."}]
+    parts = [{"type": "text", "text": "Name"}, {"type": "text", "text": "ten fruits."}]
     messages = [{"role": "developer", "content": "Be brief."}, {"role": "user", "content": parts}]
     ask = {
         "model": "any",

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QDialog
 import tiny
 from crowd import served
 from cutaway import catalogue
+from cutaway.evaluation import compare
 from cutaway.ui.models.compare import CompareDialog
 from cutaway_engine import ModelOptions, Sampling
 from driving import answer_sheet, configure, say
@@ -116,7 +117,7 @@ def test_an_adapter_changes_the_reply_and_compare_gives_the_model_back(qtbot, op
     dialog.button.click()
     qtbot.waitUntil(lambda: dialog.status.text().startswith("Measured"), timeout=60_000)
     assert [cell.text().rpartition(", ")[2] for cell in dialog.cells[0][1:]] == ["4-bit", "full"]
-    assert "That is few" in dialog.status.text() and "tokenizer" not in dialog.status.text()
+    assert re.fullmatch(r"Measured on \d+ tokens\.", dialog.status.text())
     assert dialog.cells[4][1].text() != dialog.cells[4][2].text()
     assert dialog.cells[5][2].text() == "These are the full weights" and "% of tokens" in dialog.cells[6][1].text()
     dialog.reject()
@@ -140,13 +141,19 @@ def test_an_idle_model_is_unloaded_and_the_next_message_loads_it(qtbot, open_win
     assert say(qtbot, window, "hello").status == "length"
 
 
+def test_compare_says_when_its_figures_mean_little():
+    one, other = (compare.Result(name, 4, 1, 1, 1.0, 9.0, tokens=38) for name in "ab")
+    assert "That is few" in compare.caveats([one, one]) and "tokenizer" not in compare.caveats([one, one])
+    assert "share a tokenizer" in compare.caveats([one, other])
+
+
 def test_the_catalogue_is_ranked_for_the_machine(monkeypatch):
     monkeypatch.setattr(catalogue, "expects_gpu", lambda: True)
     monkeypatch.setattr(catalogue, "installed_memory", lambda: 24 * 2**30)
     monkeypatch.setattr(catalogue, "expected_bandwidth", lambda: 273e9)
     ranked = catalogue.ranked()
     assert [entry.name for entry in ranked[:3]] == ["gpt-oss 20B", "Qwen3 4B", "Qwen3.5 9B"]
-    assert catalogue.standing(ranked[-1]) == "Needs 96 GB of memory"
+    assert catalogue.standing(ranked[-1]) == "Needs 32 GB of memory"  # to run from disk
 
 
 def test_the_commands(cutaway, hub, tiny_model, tmp_path):

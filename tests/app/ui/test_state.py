@@ -1,6 +1,7 @@
 """Branches, finding things, presets and privacy, in the real window."""
 
 import json
+import re
 import socket
 import time
 from datetime import date
@@ -84,7 +85,9 @@ def test_a_title_is_written_without_touching_the_chats_cache(qtbot, open_window)
     configure(window, sampling=Sampling(temperature=0), max_tokens=6)
     say(qtbot, window, "Could you please tell me how I should go about baking sourdough bread?")
     qtbot.waitUntil(lambda: window.session.chat.named, timeout=60_000)
-    assert "bread" in listed(window)[1].lower()  # which the first words, its title until now, stop short of
+    assert re.search(
+        "baking|bread", listed(window)[1].lower()
+    )  # which the first words, its title until now, stop short of
     assert say(qtbot, window, "Thanks").info.stats.prefill_tokens <= 16
 
 

@@ -133,7 +133,8 @@ def rotate_often(loaded, rotations):
     for ours, theirs in zip(memory.layers, fresh.layers, strict=True):
         if isinstance(ours, FullLayer):
             found, expected = ours.read()[0][:, :, : len(pins)], theirs.read()[0]
-            errors.append((mx.linalg.norm(found - expected) / mx.linalg.norm(expected)).item())
+            each = mx.linalg.norm(found - expected, axis=(1, 3)) / mx.linalg.norm(expected, axis=(1, 3))
+            errors.append(np.median(each))  # rounding can send a token to another expert
     return np.array(errors)
 
 

@@ -9,7 +9,7 @@ from mlx_lm.utils import load
 
 import tiny
 from cutaway_engine import Sampling
-from support import PROSE, SMOL, ids_of, request, resident, tokens_of
+from support import PROSE, SMOL, cool, ids_of, request, resident, tokens_of
 
 QUESTION = "Why do the boats stay in the harbour? Answer as fully as you can, please."
 UNENDING = Sampling(temperature=0, logit_bias={2: -100, 257: -100})
@@ -71,6 +71,7 @@ def test_tiny_models_packed_in_bf16(start, tiny_model, architecture):
 
 def test_smollm2_at_4_bits(smol):
     assert (smol.info.bits, Path(smol.info.folder).parent.name) == (4, "quantised")
+    cool(smol)  # a start that another chat has rotated differs in its last bits
     assert_identical(smol, f"Repeat this: {PROSE[:220]}", 48)
 
 

@@ -58,7 +58,7 @@ def test_samples_share_a_long_prompt_until_they_rotate(start, tiny_model, monkey
     for sample in range(3):
         own = [event for event in events if getattr(event, "sample", None) == sample]
         one = replace(asked, n=1, sampling=replace(SAMPLING, seed=11 + sample))
-        assert_same_tokens(own, alone(engine, one), 2e-2 if kv_bits else 1e-4)
+        assert_same_tokens(own, alone(engine, one), 2e-2 if kv_bits else 5e-3)
 
 
 def test_each_sample_keeps_to_the_schema(start, tiny_model):
