@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,6 +15,7 @@ from cutaway_engine import Engine, NetworkError, model_id
 
 from ..documents import indexing
 from ..documents.collections import Documents
+from ..documents.tables.querying import Tables
 from ..errors import AppError
 from ..preferences import Preferences
 from ..storage import paths
@@ -21,7 +23,11 @@ from ..text import wording
 from .options import AsJson, given_or_piped
 from .progress import finish, follow, printable, report_problems, warn
 
-app = typer.Typer(help="Index and search collections of files.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Index and search collections of files, and query their tables.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
 
 
 @contextmanager
@@ -87,6 +93,38 @@ def search(
                 found = (f"{printable(f'{hit.path}, {hit.location}')}\n{hit.text}\n" for hit in hits)
                 print("\n".join(found) or "Nothing was found.")
             sys.stdout.flush()
+
+
+@app.command()
+def tables(collection: str, as_json: AsJson = False) -> None:
+    """List the tables in a collection's spreadsheets, with their columns."""
+    with _documents() as (_, documents):
+        found = Tables.of([documents.collection(collection)]).all
+    if as_json:
+        shown = ("name", "path", "location", "rows", "note", "columns")
+        print(json.dumps([{name: asdict(table)[name] for name in shown} for table in found]))
+        return
+    for table in found:
+        lines = [
+            f"{table.name}: {wording.count(table.rows, 'row')} from {table.path}, {table.location}. {table.note}"
+        ]
+        for column in table.columns:
+            lines.append(f"  {column.name}: {', '.join(filter(None, [column.type, column.unit]))}. {column.note}")
+        print(*(printable(line.rstrip()) for line in lines), sep="\n")
+    if not found:
+        print(f"“{collection}” has no tables. Add a CSV file or a workbook, or run “cutaway docs add” to catch up.")
+
+
+@app.command()
+def query(collection: str, sql: str, as_json: AsJson = False) -> None:
+    """Run one of SQLite's SELECT statements on a collection's tables, and print the result as CSV."""
+    with _documents() as (_, documents):
+        result = Tables.of([documents.collection(collection)]).query(sql)
+    if as_json:
+        print(json.dumps({"columns": result.columns, "rows": result.rows, "cut": result.cut}))
+    else:
+        print(result.as_csv().replace("\r\n", "\n"), end="")
+    warn(result.account)
 
 
 @app.command("list")

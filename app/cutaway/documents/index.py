@@ -1,16 +1,17 @@
-"""One collection, or one chat's attachments: a SQLite file of passages, their terms and their vectors."""
+"""One collection, or one chat's attachments: a SQLite file of passages, their terms and their vectors, and tables."""
 
 import json
 import sqlite3
+import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from ..errors import RemovedError
+from ..errors import AppError, RemovedError
 from ..queries import Bearing, Query
 from ..records import RecordError, checked
 from ..storage.salvage import Rows
@@ -19,6 +20,7 @@ from ..text import terms
 from ..text.wording import count
 from .citations import Source
 from .passages import Passage
+from .tables.table import PackedTable, Table
 
 if TYPE_CHECKING:
     import numpy as np
@@ -42,10 +44,17 @@ _VERSION_1 = """
     CREATE VIRTUAL TABLE IF NOT EXISTS term_counts USING fts5vocab (search, row);
     CREATE VIRTUAL TABLE IF NOT EXISTS term_places USING fts5vocab (search, instance);
 """
+_VERSION_2 = """
+    -- `about` is a Table as JSON, and `packed` has its rows.
+    CREATE TABLE IF NOT EXISTS tables (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, file INTEGER NOT NULL, about TEXT NOT NULL, packed BLOB NOT NULL
+    );
+    CREATE INDEX IF NOT EXISTS tables_by_file ON tables (file);
+"""
 SCHEMA = Schema(
     name="A document index",
-    migrations=(_VERSION_1,),
-    tables=("facts", "files", "passages"),
+    migrations=(_VERSION_1, _VERSION_2),
+    tables=("facts", "files", "passages", "tables"),
     is_original=False,  # it can be made again, and a kept copy would outlive its chat
     busy_seconds=30,
 )
@@ -118,8 +127,20 @@ class _PassageRow(BaseModel):
     text: str
 
 
-def _whole_files(rows: Rows) -> Iterator[tuple[File, list[Passage]]]:
-    """The files of which every passage can still be read."""
+def _whole_tables(rows: Rows) -> dict[object, list[PackedTable]]:
+    """By their file's id."""
+    tables: dict[object, list[PackedTable]] = {}
+    for row in rows["tables"]:
+        with suppress(ValueError, TypeError, LookupError, zlib.error):
+            zlib.decompress(row["packed"])
+            table = checked(Table, json.loads(row["about"]))
+            tables.setdefault(row["file"], []).append((table, row["packed"]))
+    return tables
+
+
+def _whole_files(rows: Rows) -> Iterator[tuple[File, list[Passage], list[PackedTable]]]:
+    """The files of which every passage can still be read, with those of their tables that can."""
+    tables = _whole_tables(rows)
     parts: dict[int, dict[int, Passage]] = {}
     for row in rows["passages"]:
         with suppress(RecordError):
@@ -133,6 +154,7 @@ def _whole_files(rows: Rows) -> Iterator[tuple[File, list[Passage]]]:
                 yield (
                     File(file.path, file.signature, file.parts, file.note),
                     [found[part] for part in sorted(found)],
+                    tables.get(file.id, []),
                 )
 
 
@@ -166,8 +188,8 @@ class Index:
             for row in rows["facts"]:
                 with suppress(ValueError, TypeError, LookupError):
                     index.set_fact(checked(str, row["name"]), json.loads(row["value"]))
-            for entry, passages in _whole_files(rows):
-                list(index.put(entry, passages))
+            for entry, passages, tables in _whole_files(rows):
+                list(index.put(entry, passages, tables))
             kept = count(len(index.files()), "file")
             way_out = "Its folders are read again." if index.fact("roots") else "Add any that is missing again."
         return f"The index of {self._about} was damaged, and has been rebuilt with {kept}. {way_out}"
@@ -235,13 +257,15 @@ class Index:
         return True
 
     @healing
-    def _sign(self, file: File, number: int | None) -> None:
+    def _sign(self, file: File, number: int | None, tables: Sequence[PackedTable]) -> None:
+        rows = [(number, json.dumps(asdict(table)), packed) for table, packed in tables]
         with self._transaction() as connection:
             query = "UPDATE files SET signature = ? WHERE id = ? AND path = ?"
-            connection.execute(query, (file.signature, number, file.path))
+            if connection.execute(query, (file.signature, number, file.path)).rowcount:
+                connection.executemany("INSERT INTO tables (file, about, packed) VALUES (?, ?, ?)", rows)
 
-    def put(self, file: File, passages: Sequence[Passage]) -> Iterator[int]:
-        """Replace a file's passages, yielding how many are in so far."""
+    def put(self, file: File, passages: Sequence[Passage], tables: Sequence[PackedTable] = ()) -> Iterator[int]:
+        """Replace a file's passages and tables, yielding how many passages are in so far."""
         self.remove(file.path)
         self.hidden = self.hidden - {file.path}
         number = self._add_file(file)
@@ -250,7 +274,7 @@ class Index:
             if not self._add_passages(file, number, start + 1, batch):
                 return
             yield start + len(batch)
-        self._sign(file, number)
+        self._sign(file, number, tables)
 
     @healing
     def remove(self, path: str) -> None:
@@ -261,6 +285,9 @@ class Index:
             with self._transaction() as connection:
                 if not connection.execute("UPDATE files SET signature = NULL WHERE path = ?", (path,)).rowcount:
                     return
+                connection.execute(
+                    "DELETE FROM tables WHERE file IN (SELECT id FROM files WHERE path = ?)", (path,)
+                )
                 if not (batch := connection.execute(query, (path,)).fetchall()):
                     connection.execute("DELETE FROM files WHERE path = ?", (path,))
                 for number, text in batch:
@@ -287,6 +314,28 @@ class Index:
         query = f"{_SOURCES} AND path = ? AND part = coalesce(?, part) ORDER BY part"
         with self._transaction() as connection:
             return list(map(_source, connection.execute(query, (path, part))))
+
+    @healing
+    def tables(self) -> list[Table]:
+        query = (
+            "SELECT about, path, signature, tables.id FROM tables JOIN files ON files.id = file "
+            "WHERE signature NOT NULL ORDER BY path, tables.id"
+        )
+        with self._transaction() as connection:
+            return [
+                checked(Table, json.loads(about) | {"path": path, "signature": signature, "id": number})
+                for about, path, signature, number in connection.execute(query)
+                if path not in self.hidden
+            ]
+
+    @healing
+    def packed_rows(self, table: Table) -> bytes:
+        with self._transaction() as connection:
+            query = "SELECT packed FROM tables JOIN files ON files.id = file WHERE tables.id = ? AND path = ?"
+            row = connection.execute(query, (table.id, table.path)).fetchone()
+        if row is None or table.path in self.hidden:
+            raise AppError(f"{Path(table.path).name} has just been changed or removed. Ask again.")
+        return bytes(row[0])
 
     @healing
     def unembedded(self, model: str) -> list[int]:

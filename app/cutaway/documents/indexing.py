@@ -17,8 +17,9 @@ from ..errors import AppError, explain
 from ..waiting import NEVER, Cancel
 from .citations import Source
 from .index import File, Index, storable, text_fact
-from .passages import Passage
+from .passages import Passage, Sheet
 from .readers import reading
+from .tables.table import PackedTable, tables_in
 
 _EMBEDDED_AT_ONCE = 24
 PASTED = "pasted"  # how the signature of a text that was never a file begins
@@ -41,13 +42,17 @@ def _signature(file: Path) -> str:
 
 
 def _read(
-    file: Path, cancel: Cancel, start: float, share: float
+    file: Path, cancel: Cancel, start: float, share: float, tables: list[PackedTable]
 ) -> Generator[Progress, None, tuple[list[Passage], str]]:
-    """On a thread, so that its scanned pages can be counted off meanwhile."""
+    """On a thread, so that its scanned pages can be counted off meanwhile. Its tables are added to `tables`."""
+
+    def on_sheet(sheet: Sheet, unit: str) -> None:
+        tables.extend(tables_in(sheet, unit))
+
     pages: queue.SimpleQueue[tuple[int, int] | None] = queue.SimpleQueue()
     reading_it = cancel.child()
     with ThreadPoolExecutor(1) as pool:
-        reader = pool.submit(reading.read, file, reading_it, lambda *page: pages.put(page))
+        reader = pool.submit(reading.read, file, reading_it, lambda *page: pages.put(page), on_sheet)
         reader.add_done_callback(lambda _: pages.put(None))
         try:
             for done, total in iter(pages.get, None):
@@ -65,16 +70,17 @@ def add_files(index: Index, files: Sequence[Path], cancel: Cancel = NEVER) -> It
     for done, (file, signature) in enumerate(changed):
         progress = Progress(f"Reading {Path(storable(file)).name}", done / len(changed))
         yield progress
+        tables: list[PackedTable] = []
         try:
-            passages, note = yield from _read(file, cancel, progress.fraction, 1 / len(changed))
+            passages, note = yield from _read(file, cancel, progress.fraction, 1 / len(changed), tables)
         except InterruptedError:
             raise
         except (AppError, OSError) as error:
-            passages = []
+            passages, tables = [], []
             note = explain(error).encode(errors="backslashreplace").decode()
             if isinstance(error, OSError):  # a permission can change and leave no trace
                 signature += " unopened"
-        for count in index.put(File(storable(file), signature, len(passages), note), passages):
+        for count in index.put(File(storable(file), signature, len(passages), note), passages, tables):
             if count < len(passages):
                 yield Progress(progress.text, (done + count / len(passages)) / len(changed))
             cancel.check()

@@ -1,8 +1,10 @@
 """From a file's lines, rows or pages to passages that know where they are from."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 # In UTF-8 bytes, which follow tokens in any script more closely than characters do.
 LONGEST = 1800
@@ -10,6 +12,19 @@ _ENOUGH = 900  # past this, a passage ends at the next blank line
 _CITED_ALONE = ("page", "slide", "chapter")
 _BREAKS = (r"(?<=[.!?؟।])\s+|(?<=[。！？])", r"\n", r"\s+")
 _UNPRINTABLE = re.compile("\x1b\\[[0-9;]*m|[\0-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff\ufffe]")
+
+
+Cell = str | tuple[float, str]  # a text, or a workbook's number with its currency or "%". Its dates are ISO text
+CellRow = tuple[int, list[Cell]]  # with its number
+
+
+class Sheet(NamedTuple):
+    """A spreadsheet's cells, in which its tables are looked for."""
+
+    name: str
+    rows: list[CellRow]
+    decimal_comma: bool = False  # how to read 1,234 if no other number tells
+    note: str = ""  # which rows were left out
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +36,19 @@ class TextBlock:
     number: int
     heading: str = ""  # repeated in each passage, as a table's header is
     is_scan: bool = False  # its text has to be, or was, recognised in a picture
+    sheet: Sheet | None = None  # a block with no text follows a sheet's rows, and brings this
+
+    def to_json(self) -> str:
+        return json.dumps([self.text, self.unit, self.number, self.heading, self.is_scan, self.sheet])
+
+    @classmethod
+    def from_json(cls, line: bytes) -> "TextBlock":
+        text, unit, number, heading, is_scan, sheet = json.loads(line)
+        if sheet:
+            sheet = Sheet(*sheet)
+            for _, cells in sheet.rows:
+                cells[:] = (cell if isinstance(cell, str) else (cell[0], cell[1]) for cell in cells)
+        return cls(text, unit, number, heading, is_scan, sheet)
 
 
 @dataclass(frozen=True, slots=True)

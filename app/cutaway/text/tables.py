@@ -19,7 +19,10 @@ def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[list[s
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _delimiter(text: str) -> str:
+def delimiter_of(text: str) -> str:
+    if declared := _DECLARED.match(text):
+        return declared[1]
+
     def fitness(delimiter: str) -> int:
         widths = Counter(len(row) for row in islice(_rows(text[:200_000], delimiter), 100) if len(row) > 1)
         return max(widths.values(), default=0)
@@ -41,10 +44,9 @@ def _check_quotes(text: str, delimiter: str) -> None:
 
 def read_csv(text: str, name: str) -> list[Row]:
     """The rows that hold anything."""
-    declared = _DECLARED.match(text)
-    text = text[declared.end() :] if declared else text
     try:
-        delimiter = declared[1] if declared else _delimiter(text)
+        delimiter = delimiter_of(text)
+        text = text[declared.end() :] if (declared := _DECLARED.match(text)) else text
         _check_quotes(text, delimiter)
         rows = [
             (number, [cell.strip() for cell in row]) for number, row in enumerate(_rows(text, delimiter), start=1)

@@ -8,7 +8,6 @@ import io
 import json
 import sys
 from collections.abc import Iterable
-from dataclasses import astuple
 
 from ...errors import AppError
 from ..passages import TextBlock
@@ -89,7 +88,7 @@ def main(task: str = "read", page: str = "0") -> None:
     unread = Unread()
     try:
         for block in _recognised(data, int(page)) if task == "recognise" else _read(data, unread):
-            print(json.dumps(astuple(block)))
+            print(block.to_json())
     except AppError as error:
         print(json.dumps({"error": str(error)}))
     else:

@@ -8,6 +8,9 @@ from fractions import Fraction
 
 from xlrd.formatting import std_format_strings
 
+from ..passages import Cell
+from ..tables.numbers import CURRENCY
+
 _TOKEN = re.compile(r'"[^"]*"|\\.|[_*].|\[[^\]]*\]|general|am/pm|a/p|e[+-]|.', re.IGNORECASE | re.DOTALL)
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=)(-?[\d.]+)\]")
 _PLACES = ("0", "#", "?")
@@ -137,6 +140,32 @@ def _digits(number: float, tokens: list[str]) -> str:
     return _text(tokens[: places[0]]) + whole + f".{part}" * bool(part) + _text(after)
 
 
+def _is_moment(tokens: list[str]) -> bool:
+    return any(re.fullmatch(r"[ymdhs]|\[(h+|m+|s+)\]", token.lower()) for token in tokens)
+
+
+@functools.lru_cache(maxsize=512)
+def _meaning(code: str) -> tuple[str, str]:
+    """What a format makes of a number (a date, a time, hours, a code or an amount), and an amount's unit."""
+    tokens = _sections(code)[0]
+    letters = {token.lower() for token in tokens}
+    if _is_moment(tokens):
+        is_span = any(re.fullmatch(r"\[(h+|m+|s+)\]", token) for token in letters)
+        return "hours" if is_span else "time" if letters & set("hs") and not letters & set("dy") else "date", ""
+    if re.match(r"000[0\\ -]*$|.*[0#]\\?-[0#]", "".join(tokens)):  # a postcode or a telephone number
+        return "code", ""
+    currency = CURRENCY.search(_text([token for token in tokens if token not in _PLACES]))
+    return "amount", "%" if "%" in tokens else currency[0] if currency else ""
+
+
+def exact(number: float, code: str, is_1904: bool = False) -> Cell:
+    """A cell's real value, however its format rounds it. Nothing where that is what it shows."""
+    meaning, unit = _meaning(code)
+    if meaning == "date":
+        return shown(number, "yyyy-mm-dd hh:mm:ss" if number % 1 else "yyyy-mm-dd", is_1904)
+    return (number * 24, "hours") if meaning == "hours" else (number, unit) if meaning == "amount" else ""
+
+
 def shown(number: float, code: str, is_1904: bool = False) -> str:
     general = f"{abs(number):.15g}"
     tokens, has_own_sign = _section(code, number)
@@ -147,7 +176,7 @@ def shown(number: float, code: str, is_1904: bool = False) -> str:
             + _text([f'"{general}"' if token.lower() in ("general", "@") else token for token in tokens]).strip()
         )
     try:
-        if any(re.fullmatch(r"[ymdhs]|\[(h+|m+|s+)\]", token.lower()) for token in tokens):
+        if _is_moment(tokens):
             return _moment(number, tokens, is_1904)
         if not any(token in _PLACES for token in tokens) or (
             not number and "0" not in tokens and "-" in _text(tokens)

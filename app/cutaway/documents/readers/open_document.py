@@ -1,11 +1,14 @@
-"""OpenDocument text, slides and spreadsheets. A cell is stored as it is shown."""
+"""OpenDocument text, slides and spreadsheets."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 from ...errors import AppError
-from ..passages import TextBlock
+from ..passages import Cell, TextBlock
+from ..tables.numbers import is_code
 from . import equations, plain
+from .grid import Grid
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of
 from .shown import LOCKED, Style, Unread, comment, joined
@@ -13,10 +16,23 @@ from .shown import LOCKED, Style, Unread, comment, joined
 _NOT_SHOWN = {"tracked-changes", "deletion", "desc", "title", "ruby-text", "forms", "number", "binary-data"}
 _CHARACTERS = {"tab": "\t", "line-break": "\n"}
 _MOST_REPEATS = 1000
+_MOST_COLUMNS = 20_000
 
 
 def _times(element: Element, name: str) -> int:
     return int(attribute(element, name, "1"))
+
+
+def _is_folded(element: Element) -> bool:
+    return attribute(element, "visibility", "visible") != "visible"
+
+
+def _exact(cell: Element) -> Cell:
+    """A number's or a date's real value, which the file stores beside what is shown."""
+    kind = attribute(cell, "value-type")
+    if kind in ("float", "currency", "percentage") and not is_code(cell.findtext("{*}p", "")):
+        return float(attribute(cell, "value", "0")), "%" if kind == "percentage" else attribute(cell, "currency")
+    return attribute(cell, "date-value") if kind == "date" else ""
 
 
 class _OpenDocumentReader:
@@ -167,7 +183,9 @@ class _OpenDocumentReader:
                     above[column] = (number + _times(cell, "number-rows-spanned") - 1, text)
                 repeats = _times(cell, "number-columns-repeated")
                 cells += (
-                    [""] * min(column - len(cells), 20_000) + [text] * min(repeats, _MOST_REPEATS) if text else []
+                    [""] * min(column - len(cells), _MOST_COLUMNS) + [text] * min(repeats, _MOST_REPEATS)
+                    if text
+                    else []
                 )
                 column += repeats
             repeats = _times(row, "number-rows-repeated")
@@ -176,6 +194,43 @@ class _OpenDocumentReader:
                 self._unread.add("repeated row", repeats - _MOST_REPEATS)
             number += repeats
         return rows
+
+    def _put(self, grid: Grid, row: int, column: int, cell: Element) -> None:
+        look = self._look(cell, Style())
+        lines = (self._paragraph(line, look) for line in cell.iterfind("{*}p"))
+        text = "\n".join(filter(None, lines)) if len(cell) else attribute(cell, "value")
+        grid.put(row, column, text, "" if look.is_struck else _exact(cell))
+        for part in cell:
+            if name_of(part) != "p":
+                grid.remark(row, column, self._comment(part) if name_of(part) == "annotation" else self.text(part))
+
+    def grid(self, sheet: Element) -> Grid:
+        grid = Grid(attribute(sheet, "name"))
+        column = 0
+        for about in sheet.iter("{*}table-column"):
+            start, column = column, min(column + _times(about, "number-columns-repeated"), _MOST_COLUMNS)
+            grid.hidden_columns.update(range(start, column) if _is_folded(about) else ())
+        merged = []
+        first = 1
+        for row in sheet.iter("{*}table-row"):
+            repeats = _times(row, "number-rows-repeated")
+            numbers = range(first, first + min(repeats, _MOST_REPEATS))
+            grid.hidden_rows.update(numbers if _is_folded(row) else ())
+            column = 0
+            for cell in row:
+                start, column = column, column + _times(cell, "number-columns-repeated")
+                if len(cell) or attribute(cell, "value"):
+                    for number, place in product(
+                        numbers, range(start, min(column, start + _MOST_REPEATS, _MOST_COLUMNS))
+                    ):
+                        self._put(grid, number, place, cell)
+                    merged.append((first, first + _times(cell, "number-rows-spanned") - 1, start))
+            if repeats > _MOST_REPEATS and any(map(len, row)):
+                self._unread.add("repeated row", repeats - _MOST_REPEATS)
+            first += repeats
+        for span in merged:
+            grid.merge_down(*span)
+        return grid
 
     def is_hidden(self, table: Element) -> bool:
         style = self._styles.get(("style", attribute(table, "style-name")))
@@ -212,6 +267,6 @@ def read(package: Package, unread: Unread) -> Iterator[TextBlock]:
         if reader.is_hidden(sheet):
             unread.add("hidden sheet")
             continue
-        yield from plain.table(reader.rows(sheet), f"sheet {attribute(sheet, 'name')}, row")
+        yield from reader.grid(sheet).blocks(unread)
         if (shapes := child(sheet, "shapes")) is not None:
             yield TextBlock(reader.text(shapes), f"sheet {attribute(sheet, 'name')}, text box", 1)

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+from typing import cast
 
 from ...text import tables
-from ..passages import TextBlock
+from ..passages import CellRow, Sheet, TextBlock
 
 
 def lines(text: str, unit: str = "line", heading: str = "") -> Iterator[TextBlock]:
@@ -33,4 +35,7 @@ def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[TextBlock]:
 
 
 def csv(text: str, name: str) -> Iterator[TextBlock]:
-    return table(tables.read_csv(text, name))
+    rows = tables.read_csv(text, name)
+    yield from table(rows)
+    sheet = Sheet(PurePath(name).stem, cast(list[CellRow], rows), decimal_comma=tables.delimiter_of(text) == ";")
+    yield TextBlock("", "row", 0, sheet=sheet)

@@ -4,26 +4,19 @@ import io
 import json
 import os
 import re
-import subprocess
-import sys
-import time
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path, PurePath
-from typing import Any
-
-import psutil
 
 from cutaway_engine import Picture, RequestError, read_picture
 
 from ...errors import AppError
 from ...text import textfile
 from ...waiting import NEVER, Cancel
-from ..passages import Passage, TextBlock, passages
+from .. import isolation
+from ..passages import Passage, Sheet, TextBlock, passages
 from . import pictures, plain
 from .shown import Unread
 
@@ -31,9 +24,8 @@ MAX_FILE_BYTES = 200_000_000
 MAX_FILES = 100_000
 MAX_SECONDS = 180
 MAX_MEMORY_BYTES = 2 * 10**9
-ISOLATED_READER = ["-P", "-m", "cutaway.documents.readers.isolated"]
 
-VERSION = 2  # of what the readers make of a file. An index reads a file again if an earlier one read it
+VERSION = 3  # of what the readers make of a file. An index reads a file again if an earlier one read it
 _BINARY = {
     *(".pdf", ".rtf", ".docx", ".docm", ".dotx", ".doc", ".dot", ".odt", ".ott", ".pages", ".epub", ".msg"),
     *(
@@ -64,6 +56,7 @@ _NOT_DOCUMENTS = {
 }
 _LARGEST_ICON = 4_000  # bytes
 Report = Callable[[int, int], object]  # hears how many of a file's scanned pages are done, and how many there are
+OnSheet = Callable[[Sheet, str], object]  # hears of each sheet, and what its rows are cited by
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "__MACOSX", "site-packages"}
 
 
@@ -97,28 +90,10 @@ def files_in(root: Path, report: Callable[[OSError], object] = lambda _: None) -
 
 
 def _run_reader(name: str, data: bytes, cancel: Cancel, *arguments: str) -> bytes:
-    deadline = time.monotonic() + MAX_SECONDS
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with (
-        ThreadPoolExecutor(1) as pool,
-        subprocess.Popen([sys.executable, *ISOLATED_READER, *arguments], **pipes) as reader,
-    ):
-        output = pool.submit(reader.communicate, data)
-        try:
-            while not cancel.stopped:
-                with suppress(TimeoutError):
-                    return bytes(output.result(timeout=0.1)[0])
-                with suppress(psutil.Error):
-                    if psutil.Process(reader.pid).memory_info().rss > MAX_MEMORY_BYTES:
-                        raise AppError(
-                            f"{name} takes over {MAX_MEMORY_BYTES // 10**9} GB of memory to read. Split it."
-                        )
-                if time.monotonic() > deadline:
-                    raise AppError(f"{name} takes over {MAX_SECONDS} s to read. Split it.")
-            raise InterruptedError
-        finally:
-            reader.kill()
-            wait([output])
+    try:
+        return isolation.run([*isolation.READER, *arguments], data, cancel, MAX_SECONDS, MAX_MEMORY_BYTES)
+    except isolation.OverLimitError as limit:
+        raise AppError(f"{name} takes over {limit} to read. Split it.") from None
 
 
 def _binary(name: str, data: bytes, unread: Unread, cancel: Cancel, *task: str) -> Iterable[TextBlock]:
@@ -128,7 +103,7 @@ def _binary(name: str, data: bytes, unread: Unread, cancel: Cancel, *task: str) 
     if error := json.loads(last).get("error"):
         raise AppError(f"{name} {error}")
     unread.remark(json.loads(last)["note"])
-    return (TextBlock(*json.loads(line)) for line in lines)
+    return map(TextBlock.from_json, lines)
 
 
 def _pages(numbers: list[int]) -> str:
@@ -203,15 +178,27 @@ def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Repo
     return html.read(text, unread) if kind in (".html", ".htm", ".xhtml") else plain.lines(text)
 
 
+def _without_sheets(blocks: Iterable[TextBlock], on_sheet: OnSheet) -> Iterator[TextBlock]:
+    for block in blocks:
+        if block.sheet:
+            on_sheet(block.sheet, block.unit)
+        else:
+            yield block
+
+
 def read_data(
-    name: str, data: bytes, cancel: Cancel = NEVER, report: Report = lambda *_: None
+    name: str,
+    data: bytes,
+    cancel: Cancel = NEVER,
+    report: Report = lambda *_: None,
+    on_sheet: OnSheet = lambda *_: None,
 ) -> tuple[list[Passage], str]:
     """A file's passages, and a note on anything in it that was not read. Raises InterruptedError if it is stopped."""
     found = []
     size = 0
     unread = Unread()
     try:
-        for passage in passages(_blocks(name, data, unread, cancel, report)):
+        for passage in passages(_without_sheets(_blocks(name, data, unread, cancel, report), on_sheet)):
             cancel.check()
             if (size := size + len(passage.text)) > textfile.MAX_BYTES:
                 raise AppError(f"{name} holds more than {textfile.MAX_BYTES // 10**6} MB of text. Split it.")
@@ -235,7 +222,9 @@ def _zipped(bundle: Path, parts: list[Path]) -> bytes:
     return data.getvalue()
 
 
-def read(file: Path, cancel: Cancel = NEVER, report: Report = lambda *_: None) -> tuple[list[Passage], str]:
+def read(
+    file: Path, cancel: Cancel = NEVER, report: Report = lambda *_: None, on_sheet: OnSheet = lambda *_: None
+) -> tuple[list[Passage], str]:
     """`read_data`, for a file on disk."""
     if file.suffix.lower() in _CONVERT_FIRST:
         raise AppError(f"{file.name} is in a format that Cutaway does not read. Export it as PDF, .xlsx or .pptx.")
@@ -245,7 +234,9 @@ def read(file: Path, cancel: Cancel = NEVER, report: Report = lambda *_: None) -
         raise AppError(f"{file.name} is larger than {MAX_FILE_BYTES // 10**6} MB. Split it.")
     if not (file.is_file() or _is_bundle(file)):
         raise AppError(f"{file.name} is not a regular file. Save its text to one.")
-    return read_data(file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), cancel, report)
+    return read_data(
+        file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), cancel, report, on_sheet
+    )
 
 
 def draw_page(file: Path, number: int) -> bytes:

@@ -1,36 +1,21 @@
-"""Excel's workbooks, sheet by sheet, with values as they are shown."""
+"""Excel's workbooks, sheet by sheet, without what is hidden."""
 
 import functools
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime, time
 
 from ...errors import AppError
-from ..passages import TextBlock
-from . import number_formats, plain
+from ..passages import Cell, TextBlock
+from . import number_formats
+from .grid import Grid
 from .package import Element, Package, attribute, child, name_of, value
 from .shown import LOCKED, Style, Unread, comment, joined
 
-Grid = dict[int, list[str]]  # by the row's number
 _PRINT_CODE = re.compile(r'&("[^"]*"|\d+|K\w{6}|\w)')  # a header's fonts, fields and alignment
 _HEIGHTS = {"superscript": 1, "subscript": -1}
-
-
-def _put(grid: Grid, row: int, column: int, text: str) -> None:
-    """After whatever the cell holds."""
-    cells = grid.setdefault(row, [])
-    cells += [""] * (column + 1 - len(cells))
-    cells[column] = f"{cells[column]} {text}".strip()
-
-
-def _sheet(name: str, grid: Grid, merged: Iterable[tuple[int, int, int]] = ()) -> Iterator[TextBlock]:
-    """Each of `merged` is a first and a last row, and a column: a cell that reaches down belongs to all those rows."""
-    for first, last, column in merged:
-        for row in range(first + 1, min(last, first + 10_000) + 1):
-            if row in grid and not any(grid[row][column : column + 1]):
-                _put(grid, row, column, "".join(grid.get(first, [])[column : column + 1]))
-    return plain.table(sorted(grid.items()), f"sheet {name}, row")
+_MOST_COLUMNS = 16_384
 
 
 @functools.cache
@@ -83,21 +68,24 @@ class _Workbook:
                 code = codes.get(number) or number_formats.built_in(int(number))
                 self._formats[str(place)] = (code, _look(fonts.get(style.get("fontId"))).is_struck)
 
-    def _cell(self, cell: Element) -> str:
+    def _cell(self, cell: Element) -> tuple[str, Cell]:
+        """As it is shown, and its value if that is another."""
+        exact: Cell = ""
         parts = {name_of(part): part for part in cell}
         kind = cell.get("t", "n")
         text = _rich_text(parts["is"]) if "is" in parts else (parts["v"].text or "").strip() if "v" in parts else ""
         code, is_struck = self._formats.get(cell.get("s", "0"), ("General", False))
         if not text and "f" in parts and kind != "str":
             self._unread.remark("some formulas were saved without their results")
-            return f"={parts['f'].text or '…'}"
+            return f"={parts['f'].text or '…'}", exact
         if text and kind == "s":
             text = self._strings[int(text)]
         elif text and kind == "b":
             text = "TRUE" if text in ("1", "true") else "FALSE"
         elif text and kind == "n":
+            exact = number_formats.exact(float(text), code, self._is_1904)
             text = number_formats.shown(float(text), code, self._is_1904)
-        return joined([(text, Style(is_struck=True))]) if is_struck else text
+        return (joined([(text, Style(is_struck=True))]), "") if is_struck else (text, exact)
 
     def _add_comments(self, part: str, grid: Grid) -> None:
         threads = self._package.xml(self._package.first_related(part, "threadedComment"))
@@ -105,10 +93,10 @@ class _Workbook:
         threaded = set()
         for post in () if threads is None else threads.iterfind("{*}threadedComment"):
             threaded.add(post.get("ref"))
-            _put(grid, *_place(post.get("ref", "A1")), comment(post.findtext("{*}text", "")))
+            grid.remark(*_place(post.get("ref", "A1")), comment(post.findtext("{*}text", "")))
         for note in () if notes is None else notes.iterfind("{*}commentList/{*}comment"):
             if note.get("ref") not in threaded and (text := child(note, "text")) is not None:
-                _put(grid, *_place(note.get("ref", "A1").partition(":")[0]), comment(_rich_text(text)))
+                grid.remark(*_place(note.get("ref", "A1").partition(":")[0]), comment(_rich_text(text)))
 
     def _text_boxes(self, name: str, part: str) -> Iterator[TextBlock]:
         drawing = self._package.xml(self._package.first_related(part, "drawing"))
@@ -117,27 +105,34 @@ class _Workbook:
             yield TextBlock("\n".join(lines), f"sheet {name}, text box", number)
 
     def _read_sheet(self, name: str, part: str) -> Iterator[TextBlock]:
-        grid: Grid = {}
-        merged = []
+        grid = Grid(name)
         margins = []
         row = 0
-        for element in self._package.each(part, "row", "mergeCell", "oddHeader", "oddFooter"):
+        for element in self._package.each(part, "col", "row", "mergeCell", "oddHeader", "oddFooter"):
             if name_of(element).startswith("odd"):
                 if text := " ".join(_PRINT_CODE.sub(" ", element.text or "").split()):
                     margins.append(TextBlock(text, f"sheet {name}, {name_of(element)[3:].lower()}", 1))
                 continue
             if name_of(element) == "mergeCell":
                 first, _, last = element.get("ref", "").partition(":")
-                merged.append((_place(first)[0], _place(last)[0], _place(first)[1]))
+                grid.merge_down(_place(first)[0], _place(last)[0], _place(first)[1])
+                continue
+            is_hidden = (
+                element.get("hidden") in ("1", "true") or float(element.get("ht") or element.get("width") or 1) == 0
+            )
+            if name_of(element) == "col":
+                columns = range(int(element.get("min", 1)) - 1, min(int(element.get("max", 1)), _MOST_COLUMNS))
+                grid.hidden_columns.update(columns if is_hidden else ())
                 continue
             row = int(element.get("r", row + 1))
+            grid.hidden_rows.update([row] * is_hidden)
             column = -1
             for cell in element:
                 column = _place(reference)[1] if (reference := cell.get("r")) else column + 1
-                if len(cell) and (text := self._cell(cell)):
-                    _put(grid, row, column, text)
+                if len(cell) and any(content := self._cell(cell)):
+                    grid.put(row, column, *content)
         self._add_comments(part, grid)
-        yield from _sheet(name, grid, merged)
+        yield from grid.blocks(self._unread)
         yield from self._text_boxes(name, part)
         yield from margins
 
@@ -175,13 +170,15 @@ def read_xls(data: bytes, unread: Unread) -> Iterator[TextBlock]:
     if b"\xb6\x01\x12\x00" in data and not any(sheet.cell_note_map for sheet in book.sheets()):  # or a text box
         unread.remark("text boxes were not read")
 
-    def text_of(cell: xlrd.sheet.Cell) -> str:
+    def content_of(cell: xlrd.sheet.Cell) -> tuple[str, Cell]:
+        exact: Cell = ""
         style = book.xf_list[cell.xf_index]
         text = str(cell.value)
         if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE):
             own = book.format_map.get(style.format_key)
             code = (own and own.format_str) or number_formats.built_in(style.format_key)
             text = number_formats.shown(cell.value, code, bool(book.datemode))
+            exact = number_formats.exact(cell.value, code, bool(book.datemode))
         elif cell.ctype in (xlrd.XL_CELL_BOOLEAN, xlrd.XL_CELL_ERROR):
             text = (
                 str(bool(cell.value)).upper()
@@ -189,33 +186,44 @@ def read_xls(data: bytes, unread: Unread) -> Iterator[TextBlock]:
                 else xlrd.error_text_from_code[cell.value]
             )
         is_struck = any(font.struck_out for font in book.font_list[style.font_index :][:1])
-        return joined([(text.strip(), Style(is_struck=is_struck))])
+        return joined([(text.strip(), Style(is_struck=is_struck))]), "" if is_struck else exact
 
     for sheet in book.sheets():
         if sheet.visibility:
             unread.add("hidden sheet")
             continue
-        grid = {
-            row + 1: [text_of(cell) if cell.value != "" else "" for cell in sheet.row(row)]
-            for row in range(sheet.nrows)
-        }
+        grid = Grid(sheet.name)
+        grid.hidden_rows = {row + 1 for row, about in sheet.rowinfo_map.items() if about.hidden}
+        grid.hidden_columns = {column for column, about in sheet.colinfo_map.items() if about.hidden}
+        for row in range(sheet.nrows):
+            for column, cell in enumerate(sheet.row(row)):
+                if cell.value != "":
+                    grid.put(row + 1, column, *content_of(cell))
+        for first, end, column, _ in sheet.merged_cells:
+            grid.merge_down(first + 1, end, column)
         for (row, column), note in sheet.cell_note_map.items():
-            _put(grid, row + 1, column, comment(note.text))
-        yield from _sheet(
-            sheet.name, grid, ((first + 1, end, column) for first, end, column, _ in sheet.merged_cells)
-        )
+            grid.remark(row + 1, column, comment(note.text))
+        yield from grid.blocks(unread)
 
 
 def read_xlsb(data: bytes, unread: Unread) -> Iterator[TextBlock]:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     def text_of(cell: object) -> str:
         cell = cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell
         return f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
 
-    unread.remark("its number formats and comments were not read: saved as .xlsx, they are")
+    unread.remark(
+        "its number formats and comments were not read, nor which rows are hidden: saved as .xlsx, they are"
+    )
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    for name in book.sheet_names:
-        sheet = book.get_sheet_by_name(name)
-        rows = enumerate(sheet.to_python(), start=(sheet.start or (0, 0))[0] + 1)
-        yield from _sheet(name, {number: list(map(text_of, row)) for number, row in rows})
+    for about in book.sheets_metadata:
+        if about.visible != SheetVisibleEnum.Visible:
+            unread.add("hidden sheet")
+            continue
+        sheet = book.get_sheet_by_name(about.name)
+        grid = Grid(about.name)
+        for row, cells in enumerate(sheet.to_python(), start=(sheet.start or (0, 0))[0] + 1):
+            for column, cell in enumerate(cells):
+                grid.put(row, column, text_of(cell), (cell, "") if isinstance(cell, float) else "")
+        yield from grid.blocks(unread)

@@ -1,0 +1,1 @@
+"""The tables in spreadsheets: finding them, typing their columns, and querying them."""
