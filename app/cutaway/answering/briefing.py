@@ -1,4 +1,4 @@
-"""All that a reply is given beside its question: passages of documents, notes on whole files, and recalled messages."""
+"""All that a reply is given beside its question: passages, notes on whole files, queries, and recalled messages."""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
@@ -12,12 +12,14 @@ from ..chats.store import Store
 from ..chats.tree import Node
 from ..documents.citations import Source
 from ..documents.index import File, Index
+from ..documents.tables.querying import Tables
 from ..errors import StorageError
 from . import grounding
-from .budget import Budget
+from .budget import MOST_EXCERPTS, Budget
 from .changes import Changed
 from .context import Context
 from .recall.recaller import Asking
+from .tables import QueryWriter, bearing_on
 from .tail import Tail
 from .whole import WholeReader
 
@@ -32,7 +34,7 @@ class Briefing:
         self.tail = Tail(context.backend, context.chat, path, context.settings, context.tools)
         self.given = NO_INFO
 
-    def _take_note(self, request: Request) -> Finished:
+    def _ask_aside(self, request: Request) -> Finished:
         """Background work keeps no cache, and leaves the open chat's where it is."""
         context = self._context
         request = replace(
@@ -41,7 +43,7 @@ class Briefing:
         return context.cancel.result(context.backend.generate(request))
 
     def _notes(self, budget: Budget, files: Sequence[tuple[Index, File]]) -> Generator[Changed, None, list[Source]]:
-        reader = WholeReader(budget, files, self._path[-1].content, self._take_note)
+        reader = WholeReader(budget, files, self._path[-1].content, self._ask_aside)
         steps = reader.notes()
         try:
             while True:
@@ -52,11 +54,27 @@ class Briefing:
             self.given = ReplyInfo(whole=reader.progress)
             return list(end.value)
 
+    def _from_tables(self, budget: Budget) -> Generator[Changed, None, list[Source]]:
+        services, chat = self._context.services, self._context.chat
+        indexes = services.indexes(chat)
+        if not (tables := Tables.of(indexes)).all:
+            return []
+        question = self._path[-1].content
+        attached = services.attachments(chat)
+        in_hand = {file.path for index in ([attached] if attached else indexes) for file in index.files()}
+        in_hand |= {source.path for node in self._path[-3:] for source in node.info.sources}
+        about = bearing_on(
+            tables.all, question, services.documents.look_up(indexes, question, MOST_EXCERPTS), in_hand
+        )
+        return (yield from QueryWriter(tables, budget, self._path, self._ask_aside).sources(about))
+
     def _read_whole(self, files: Sequence[tuple[Index, File]]) -> Iterator[Changed]:
         context = self._context
         budget = Budget.beside(context.backend, context.prompt(self._path).request, context.cancel)
+        from_tables = yield from self._from_tables(budget)
+        budget = budget.after(from_tables)
         sources = grounding.in_one_piece(budget, files) or (yield from self._notes(budget, files))
-        self.given |= ReplyInfo(sources=tuple(grounding.arranged([], self._path, sources)))
+        self.given |= ReplyInfo(sources=tuple(grounding.arranged([], self._path, [*sources, *from_tables])))
         self._recall()
 
     def _held_sources(self) -> list[Source]:
@@ -72,10 +90,20 @@ class Briefing:
         room = context.backend.measure(prompt.request).result()
         budget = Budget.beside(context.backend, prompt.request, context.cancel, room)
         search = partial(context.services.documents.look_up, context.services.indexes(context.chat))
-        choose = grounding.chooser(budget, self._path, prompt, context.services.attachments(context.chat), search)
+        from_tables = yield from self._from_tables(budget)
+        queried = {
+            path
+            for source in from_tables
+            if source.result and source.result.kept != 0
+            for path in source.result.paths
+        }
+        attached = context.services.attachments(context.chat)
+        choose = grounding.chooser(budget.after(from_tables), self._path, prompt, attached, search, queried)
         kept = prompt.in_window(room.first_kept).sources
         while True:
-            self.given = ReplyInfo(sources=tuple(choose(kept)))
+            there = {replace(source, number=0) for source in kept if not source.result}
+            sources = [*choose(kept), *(source for source in from_tables if source not in there)]
+            self.given = ReplyInfo(sources=tuple(grounding.arranged([], self._path, sources)))
             self._recall()
             # What is added pushes old turns out, and their passages may then have to be given again.
             held = self._held_sources() if kept else []

@@ -45,6 +45,9 @@ class Budget:
     def cost(self, sources: Sequence[Source]) -> int:
         return self.tokens(as_data(sources)) + 3 * len(sources) if sources else 0  # their numbers are still to come
 
+    def after(self, sources: Sequence[Source]) -> "Budget":
+        return replace(self, free=self.free - self.cost(sources))
+
     def shorten(self, text: str, most: int) -> str:
         text = text[: max(most, 0) * _WIDEST_TOKEN]
         while text and (size := self.tokens(text)) > most:

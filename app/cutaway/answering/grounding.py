@@ -1,7 +1,7 @@
 """Choosing what a reply is given of the user's documents, within the room that the window has."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -64,7 +64,7 @@ def _whole(budget: Budget, index: Index, files: Sequence[File], most: int) -> li
 
 
 def _lacking(files: Sequence[File], sources: Sequence[Source]) -> list[File]:
-    held = Counter(key[:2] for key in {source.key for source in sources if not source.cut})
+    held = Counter(key[:2] for key in {source.key for source in sources if not (source.cut or source.table)})
     return [file for file in files if held[file.path, file.signature] < file.parts]
 
 
@@ -106,10 +106,18 @@ def _in_full(
 
 
 def chooser(
-    budget: Budget, path: Sequence[Node], prompt: Prompt, attached: Index | None, search: Search
+    budget: Budget,
+    path: Sequence[Node],
+    prompt: Prompt,
+    attached: Index | None,
+    search: Search,
+    queried: Collection[str],
 ) -> Callable[[list[Source]], list[Source]]:
-    """Searches once for the question that ends `path`. The result picks the passages to add to those that are kept."""
-    met = {source.file for source in prompt.sources}
+    """Searches once for the question that ends `path`. The result picks the passages to add to those that are kept.
+
+    A file that was `queried` gives no excerpts, since a few of its rows would only invite a guess.
+    """
+    met = {source.file for source in prompt.sources if not source.table}
     files = attached.files() if attached else []
     fresh = [file for file in files if (file.path, file.signature) not in met]
     questions = [node.content for node in path if node.role == "user"]
@@ -134,6 +142,7 @@ def chooser(
         if not _lacking(fresh, whole):
             room = min(room, max(budget.window // 3, 500))  # so that the last turns can stay too
         there = {source.key for source in (*whole, *kept) if not source.cut}
-        return arranged(budget.fill([source for source in ranked if source.key not in there], room), path, whole)
+        ranked = [source for source in ranked if source.key not in there and source.path not in queried]
+        return arranged(budget.fill(ranked, room), path, whole)
 
     return choose

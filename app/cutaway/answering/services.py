@@ -10,6 +10,7 @@ from ..chats.tree import Chat
 from ..documents.citations import Source
 from ..documents.collections import Documents
 from ..documents.index import Index
+from ..documents.tables.querying import Tables
 from ..errors import AppError
 from ..preferences import Preferences
 from ..settings import ChatSettings, RemoteServer
@@ -75,8 +76,13 @@ class Services:
         return tuple(names)
 
     def tools(self, chat: Chat, settings: ChatSettings, has_tools: bool) -> list[Tool]:
+        has_seen_a_table = any(source.table for node in list(chat.nodes.values()) for source in node.info.sources)
         return self.toolbox.offered(
-            settings, has_tools, lambda query: self.search(chat, query), lambda: _known_addresses(chat)
+            settings,
+            has_tools,
+            lambda query: self.search(chat, query),
+            lambda: _known_addresses(chat),
+            (lambda: Tables.of(self.indexes(chat))) if has_seen_a_table else None,
         )
 
     def close(self) -> None:

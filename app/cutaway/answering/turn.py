@@ -184,6 +184,7 @@ class Turn:
         resume = bool(self.reply.content or self.reply.reasoning) or self._next_token is not None
         if not resume:
             yield from prepare(self._context, self.saver, self.approvals, self.reply, whole=self._whole)
+            self._offer_tools()  # it may have been shown its first table
         for other in self._others:
             other.reply.info |= self.reply.info.grounds
         finished = yield from self._write(self._others, resume=resume, next_token=self._next_token)

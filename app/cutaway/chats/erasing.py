@@ -99,7 +99,7 @@ def _drop_sources(chat: Chat, is_going: Callable[[Node, Source], bool]) -> list[
 def _remove_file(chat: Chat, deletion: Deletion) -> Erased:
     def is_going(_: Node, source: Source) -> bool:
         is_of_many_files = source.notes and not source.signature
-        return is_of_many_files or deletion.is_of_path(source.path)
+        return is_of_many_files or any(map(deletion.is_of_path, source.paths))
 
     changed = _drop_what_was_derived(chat, _drop_sources(chat, is_going))
     for node in chat.nodes.values():
@@ -157,8 +157,10 @@ def _close_up(chat: Chat, ids: Container[int]) -> int | None:
 
 def _remove_messages(chat: Chat, ids: set[int]) -> Erased:
     def is_going(node: Node, source: Source) -> bool:
-        """A tool's passages are its message's own text, and notes were written with the question in mind."""
-        return bool(node.call and node.id in ids) or (source.notes and not ids.isdisjoint({node.id, node.parent}))
+        """A tool's passages are its message's own text, and notes and queries were written with the question in mind."""
+        return bool(node.call and node.id in ids) or (
+            source.is_made_for_a_question and not ids.isdisjoint({node.id, node.parent})
+        )
 
     gone = [chat.nodes[number] for number in sorted(ids)]
     takes_title = any(titles.is_made_from(chat, node) for node in gone)

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -98,6 +98,7 @@ def _result(chat: Chat, reply: Node) -> dict[str, object]:
             {"number": source.number, "path": source.path, "location": source.location, "text": source.text}
             for source in sources
         ],
+        "queries": [asdict(source.result) for source in sources if source.result],
         "parts": reading.parts if reading else int(bool(sources)),
         "prefill_tokens": sum(part.prefill_tokens for part in (reading, reply.info.stats) if part),
     }
@@ -114,6 +115,9 @@ def _cut_short(stats: Stats) -> Iterator[str]:
 
 def _report(chat: Chat, reply: Node, *, with_figures: bool) -> None:
     sources = chat.given(reply)
+    for source in sources:
+        for line in source.text.splitlines() if source.result else ():
+            warn(line)
     for source in citations.cited(reply.content, sources):
         warn(f"[{source.number}] {source.title}")
     if coverage := citations.coverage(sources, reply.info.unseen):

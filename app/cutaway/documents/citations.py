@@ -8,6 +8,7 @@ from pathlib import PurePath
 from urllib.parse import urlsplit
 
 from ..text.wording import count
+from .tables.result import QueryResult
 
 _CITATION = re.compile(r"[\[【](?:source )?(\d{1,6}(?:\s*[,;]\s*\d{1,6})*)[\]】](?!\()", re.IGNORECASE)
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]+`", re.DOTALL)
@@ -36,6 +37,17 @@ class Source:
     cut: bool = False  # shortened to fit
     notes: bool = False  # the model's own, from reading all of the file in parts
     number: int = 0  # what it is cited by: unique along a branch
+    table: str = ""  # the name of the table whose columns it gives, or that a query was about
+    result: QueryResult | None = None  # all of a query's, of which `text` may hold only the first rows
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """A query may have read several files."""
+        return self.path, *(self.result.paths if self.result else ())
+
+    @property
+    def is_made_for_a_question(self) -> bool:
+        return self.notes or self.result is not None
 
     @property
     def is_web(self) -> bool:
@@ -61,7 +73,7 @@ class Source:
 def _by_file(sources: Sequence[Source]) -> list[list[Source]]:
     files: dict[tuple[str, str], dict[int, Source]] = {}
     for source in sources:
-        if source.parts:
+        if source.parts and not source.table:
             files.setdefault(source.file, {})[source.part] = source
     return [[parts[part] for part in sorted(parts)] for parts in files.values()]
 
@@ -140,6 +152,10 @@ def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
     if more := files[_MOST_NAMED:]:
         whole = sum(_is_whole(parts) or _are_notes(parts) for parts in more)
         sentences.append(f"Saw {count(len(more), 'more file')}, {len(more) - whole:,} of them only in excerpts.")
+    if tables := list(dict.fromkeys(source.name for source in given if source.table and not source.result)):
+        sentences.append(f"Saw the columns and first rows of {', '.join(tables)}.")
+    if queries := sum(bool(source.result and not source.result.error) for source in given):
+        sentences.append(f"Saw the result of {'a query' if queries == 1 else f'{queries:,} queries'}.")
     if pages := sum(not source.parts for source in given):
         sentences.append(f"Saw snippets of {count(pages, 'web page')}.")
     if unseen:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from ..documents.citations import Source
+from ..documents.tables import sources
+from ..documents.tables.querying import LONGEST_QUERY, Tables
 from ..errors import AppError, explain
 from ..preferences import Preferences
 from ..settings import ChatSettings
@@ -47,6 +49,16 @@ CLOCK = Tool(
     },
     _now,
 )
+
+
+def _query_tool(tables: Callable[[], Tables]) -> Tool:
+    def run(arguments: Arguments, cancel: Cancel) -> list[Source]:
+        if not (present := tables()).all:
+            raise AppError("This chat has no tables any more.")
+        return [sources.of_result(present.query(arguments["sql"], cancel, sources.KEPT_ROWS), present.all)]
+
+    parameters = one_text("sql", "One SELECT statement, in SQLite's SQL.", LONGEST_QUERY)
+    return Tool("query_tables", "Query the user's spreadsheets, if no result so far answers.", parameters, run)
 
 
 def _ask(server: str, tool: str, _: Arguments) -> str:
@@ -111,8 +123,12 @@ class Toolbox:
         has_tools: bool,
         search: Callable[[str], list[Source]],
         known: Callable[[], Known] = Known,
+        tables: Callable[[], Tables] | None = None,
     ) -> list[Tool]:
-        """`has_tools` if the model was trained on them. Attaching a file changes nothing here, so the cache holds."""
+        """`has_tools` if the model was trained on them. Attaching a file changes nothing here, so the cache holds.
+
+        There are `tables` to query once the model has been shown one.
+        """
         if settings.schema:
             return []
         tools = [web_search(self._preferences.searxng)] if settings.web and self._preferences.searxng else []
@@ -125,8 +141,8 @@ class Toolbox:
             one_text("query", "What to look for.", 1000),
             lambda arguments, _: search(arguments["query"]),
         )
-        tools = [CALCULATOR, CLOCK, documents, *tools]
-        tools += self._served({"search_web", "read_page", *(tool.name for tool in tools)})
+        tools = [CALCULATOR, CLOCK, documents, *([_query_tool(tables)] if tables else []), *tools]
+        tools += self._served({"search_web", "read_page", "query_tables", *(tool.name for tool in tools)})
         return [tool for tool in tools if tool.name not in settings.tools_off]
 
     def close(self) -> None:

@@ -7,9 +7,10 @@ SPEAKERS = {"user": "You", "assistant": "Assistant", "system": "System", "tool":
 
 
 def notes_of(chat: Chat, node: Node) -> list[str]:
-    """A tool's call, or what a reply saw and cited."""
+    """A tool's call, or what a reply queried, saw and cited."""
     if node.call:
         return [f"{node.call.name} {node.call.arguments}"]
     given = chat.given(node)
     cited = [f"[{source.number}] {source.title}" for source in citations.cited(node.content, given)]
-    return list(filter(None, [citations.coverage(given, node.info.unseen), *cited]))
+    queries = [source.text for source in node.info.sources if source.result]
+    return list(filter(None, [*queries, citations.coverage(given, node.info.unseen), *cited]))

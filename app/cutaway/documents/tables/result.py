@@ -8,6 +8,18 @@ Shown = str | int | float | None
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+def as_shown(cell: Shown, *, decimals: int = 0, is_label: bool = False) -> str:
+    """On one line. Thousands are set apart, but not in what may be a year or an id."""
+    if cell is None or isinstance(cell, str):
+        return " ".join((cell or "").split())
+    if is_label or (isinstance(cell, int) and not decimals and abs(cell) < 10_000):
+        return str(cell)
+    if "e" in (text := f"{cell:,.15g}"):
+        return text
+    whole, _, fraction = text.partition(".")
+    return f"{whole}.{fraction.ljust(min(decimals, 2), '0')}".rstrip(".")
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class QueryResult:
     """A query with its rows, or with why it failed."""

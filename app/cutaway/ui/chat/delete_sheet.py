@@ -22,7 +22,10 @@ def _companions(chat: Chat, messages: set[int], files: list[str]) -> list[str]:
         found.append(count(more, "more attachment"))
     if any(titles.is_made_from(chat, chat.nodes[number]) for number in messages):
         found.append("The chat’s title, which was made from it")
-    if any(source.notes for node in chat.nodes.values() if node.parent in messages for source in node.info.sources):
+    made = [source for node in chat.nodes.values() if node.parent in messages for source in node.info.sources]
+    if any(source.result for source in made):
+        found.append("The query that was written for it")
+    if any(source.notes for source in made):
         found.append("The notes that Read It All made for it")
     if checked := erasing.checked_after(chat, messages):
         found.append(f"{count(len(checked), 'check')} of later answers")

@@ -19,7 +19,12 @@ from ..widgets import dialogs
 from ..widgets.parts import Button, Menu
 from ..widgets.theme import font
 
-_NAMES = {"calculate": "Calculator", "date_and_time": "Date and Time", "search_documents": "Search Documents"}
+_NAMES = {
+    "calculate": "Calculator",
+    "date_and_time": "Date and Time",
+    "search_documents": "Search Documents",
+    "query_tables": "Query Tables",
+}
 
 
 class ToolChip(Button):

@@ -25,7 +25,7 @@ from ...widgets.parts import Menu
 from ...widgets.picture import show_large
 from ..case_sheet import CaseSheet
 from ..delete_sheet import DeleteSheet
-from . import selection
+from . import results, selection
 from .boxes import Spot
 from .editor import MessageEditor
 from .message import REASONING_BASE
@@ -69,6 +69,7 @@ class TranscriptActions(QObject):
         self._checks = checks
         self._recall = recall
         self._notices = notices
+        self.results = results.ResultActions(view, notices)
         self.editor: MessageEditor | None = None
         view.activated.connect(self._act)
 
@@ -84,6 +85,10 @@ class TranscriptActions(QObject):
                 node.content if spot.action == "copy" else document.code_at(code_start)
             )
             QToolTip.showText(place, "Copied", view, msecShowTime=900)
+        elif spot.action in results.ACTIONS:
+            self.results.act(spot.action, node, spot.offset)
+            if spot.action.startswith("copy"):
+                QToolTip.showText(place, "Copied", view, msecShowTime=900)
         elif spot.action == "source":
             self.show_sources(node, spot.offset)
         elif spot.action == "picture":
@@ -176,6 +181,7 @@ class TranscriptActions(QObject):
                 opener.add(link[:80], partial(self._open_link, link))
         for number, picture in enumerate(node.pictures, start=1):
             menu.add(f"Show Picture {number}", partial(show_large, view, picture))
+        self.results.add_to(menu, node)
         if self._sources(node):
             menu.add("Show Sources", lambda: self.show_sources(node))
         if node.info.recalled:

@@ -63,6 +63,11 @@ class Box:
 
         self.shapes.append(paint)
 
+    def frame(self, width: float) -> None:
+        """Make it a card, behind all that it has so far."""
+        self.fill(QRectF(0, 0, width, self.height), "code", 10, "hairline")
+        self.shapes.insert(0, self.shapes.pop())
+
     def caption(
         self, text: str, x: float, middle: float, tone: str = "dim", weight: int = 400, most: float = 9999
     ) -> QRectF:

@@ -36,7 +36,7 @@ _STATES = {
 }
 
 
-def _paragraph(box: Box, text: str, look: Look, x: float, width: float) -> QRectF:
+def paragraph(box: Box, text: str, look: Look, x: float, width: float) -> QRectF:
     """Text that is no part of the message's own, so it is not selected with it."""
     drawn = Text([Run(text, 0)], look, width)
     drawn.origin = QPointF(x, box.height)
@@ -82,15 +82,14 @@ def tool_card(node: Node, width: float, unfolded: bool, activity: str) -> Box:
             if shade == "text":
                 box.fill(QRectF(0, box.height, width, 1), "hairline")
                 box.height += 8
-            area = _paragraph(box, shown, replace(look, tone=shade), inset, width - 2 * inset)
+            area = paragraph(box, shown, replace(look, tone=shade), inset, width - 2 * inset)
             box.height += 8
             if sources and shade == "text":
                 box.spots.append(Spot(area, "source", "Show these passages", sources[0].number))
     if folds:
         box.glyph("caret-down" if unfolded else "caret-right", QPointF(width - inset - 4, head / 2 + 1), size=12)
         box.spots.append(Spot(QRectF(4, 4, width - 8, head - 8), "fold", "Show or hide all of this call"))
-    box.fill(QRectF(0, 0, width, box.height), "code", 10, "hairline")
-    box.shapes.insert(0, box.shapes.pop())  # behind the rest
+    box.frame(width)
     return box
 
 
@@ -98,7 +97,7 @@ def note(text: str, glyph: str, width: float, tone: str = "secondary") -> Box:
     """A small line under a reply."""
     box = Box()
     inset = theme.px(20)
-    _paragraph(box, text, Look(theme.px(12), "secondary"), inset, width - inset)
+    paragraph(box, text, Look(theme.px(12), "secondary"), inset, width - inset)
     box.glyph(glyph, QPointF(theme.px(7), theme.px(9)), tone, 13)
     return box
 
@@ -128,7 +127,7 @@ def sources_box(node: Node, given: Sequence[citations.Source], width: float) -> 
         x += size + 6
     inset = theme.px(20)
     top = box.height
-    area = _paragraph(
+    area = paragraph(
         box,
         _was_cut_short(node) or citations.coverage(given, node.info.unseen),
         Look(theme.px(12), "secondary"),
@@ -167,7 +166,7 @@ def _recalled_entry(box: Box, place: int, recalled: Recalled, original: Node | N
     box.caption(" · ".join(filter(None, who)), inset, middle, "secondary", 500, right - inset)
     box.height += theme.px(24)
     text = "…" * bool(recalled.start) + recalled.text.strip() + "…" * (recalled.end is not None)
-    _paragraph(box, text, Look(theme.px(13), "text"), inset, width - inset)
+    paragraph(box, text, Look(theme.px(13), "text"), inset, width - inset)
     box.height += theme.px(8)
 
 

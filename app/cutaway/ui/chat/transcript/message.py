@@ -14,6 +14,7 @@ from ....text.markup.blocks import Block, Document, Run, plain
 from ...widgets.theme import BODY, colour, theme
 from . import boxes, cards
 from .boxes import Box, Spot
+from .query_card import TABLE, query_card
 from .text import Look, Mark, Text
 
 REASONING_BASE = -(10**9)  # offsets in the reasoning come before those in the answer
@@ -51,6 +52,7 @@ class Setting:
     editor_height: int = 0  # while it is being edited in place
     unfolded: bool = False
     recall_unfolded: bool = False
+    query_view: str = TABLE
     originals: tuple[Node | None, ...] = ()  # of what it recalled
     original_marks: object = None  # their pins and bars, so that a change is laid out
     given: tuple[citations.Source, ...] = ()
@@ -115,6 +117,7 @@ class MessageLayout:
         self._answer_flow = _Flow()
         self._reasoning_flow = _Flow()
         self._state: tuple[object, ...] = ()
+        self._query: tuple[object, Box] | None = None
         self.boxes: list[Placed] = []
         self.hover_box: Box | None = None  # drawn only under the pointer or the keyboard's focus
         self.citations: list[tuple[int, int, citations.Source]] = []
@@ -153,12 +156,23 @@ class MessageLayout:
         elif node.role == "user":
             self._bubble(setting, look, refresh)
         elif node.call:
-            self._add(cards.tool_card(node, setting.width, setting.unfolded, setting.activity))
-            self.height += theme.px(10)
+            if not self._add_query(setting):
+                self._add(cards.tool_card(node, setting.width, setting.unfolded, setting.activity))
+                self.height += theme.px(10)
         else:
             self._reply(setting, look, refresh)
         changed = (_changed_from(old, new) for old, new in zip(before, self.boxes, strict=False) if old != new)
         self.changed_from = min(self.changed_from, next(changed, 0.0))
+
+    def _add_query(self, setting: Setting) -> bool:
+        """Its card is kept while the reply under it grows."""
+        if source := next((source for source in self.node.info.sources if source.result), None):
+            look = (source, setting.query_view, setting.width)
+            if self._query is None or self._query[0] != look:
+                self._query = (look, query_card(*look))
+            self._add(self._query[1])
+            self.height += theme.px(10)
+        return source is not None
 
     def _bubble(self, setting: Setting, look: Look, refresh: bool) -> None:
         content = self.node.content
@@ -222,6 +236,7 @@ class MessageLayout:
             self._add(
                 cards.recall_box(node.info.recalled, setting.originals, setting.width, setting.recall_unfolded)
             )
+        self._add_query(setting)
         if node.reasoning:
             self._add(self._reasoning_head(setting))
         if node.reasoning and setting.unfolded:

@@ -9,6 +9,7 @@ from ....chats.tree import Chat, Node, pinned_places
 from ....documents.citations import Source
 from ...widgets.theme import BODY, theme
 from .message import MessageLayout, Setting
+from .query_card import TABLE
 
 MARGIN = 20
 _MOST_BUILT = 120
@@ -24,6 +25,7 @@ class Rows:
         self.width = 600.0
         self.unfolded: set[int] = set()
         self.editing: tuple[int, int] = (0, 0)  # a message's id, and its editor's height
+        self.query_views: dict[int, str] = {}  # how each message's result is shown
         self.recall_unfolded: set[int] = set()
         self._pinned: set[int] = set()
         self._recalled: set[int] = set()  # the messages of which the window holds a copy
@@ -101,6 +103,7 @@ class Rows:
             forgotten=is_forgotten,
             is_recalled=is_forgotten and node.id in self._recalled,
             recall_unfolded=node.id in self.recall_unfolded,
+            query_view=self.query_views.get(node.id, TABLE),
             originals=originals,
             original_marks=[(original.pinned, original.info.barred) for original in originals if original],
             memory_begins=index == self.remembered_from > 0,
