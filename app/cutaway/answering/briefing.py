@@ -12,7 +12,7 @@ from ..chats.store import Store
 from ..chats.tree import Node
 from ..documents.citations import Source
 from ..documents.index import File, Index
-from ..documents.tables.querying import Tables
+from ..documents.querying import Tables
 from ..errors import StorageError
 from . import grounding
 from .budget import MOST_EXCERPTS, Budget

@@ -10,7 +10,7 @@ from ..chats.tree import Chat
 from ..documents.citations import Source
 from ..documents.collections import Documents
 from ..documents.index import Index
-from ..documents.tables.querying import Tables
+from ..documents.querying import Tables
 from ..errors import AppError
 from ..preferences import Preferences
 from ..settings import ChatSettings, RemoteServer

@@ -7,10 +7,10 @@ from dataclasses import replace
 from cutaway_engine import EngineError, Finished, Message, Request, Sampling
 
 from ..chats.tree import Node
+from ..documents import table_sources
 from ..documents.citations import Source
 from ..documents.collections import SearchResults
-from ..documents.tables import sources
-from ..documents.tables.querying import Tables
+from ..documents.querying import Tables
 from ..documents.tables.result import QueryResult
 from ..documents.tables.table import Table
 from ..errors import AppError
@@ -133,7 +133,7 @@ class QueryWriter:
                 break
             yield Changed("Running the query")
             try:
-                result = self._tables.query(statement, self._budget.cancel, sources.KEPT_ROWS)
+                result = self._tables.query(statement, self._budget.cancel, table_sources.KEPT_ROWS)
             except AppError as error:
                 result = QueryResult(sql=statement, error=str(error))
             if not result.error and result.kept != 0:
@@ -146,16 +146,16 @@ class QueryWriter:
     def sources(self, about: Sequence[Table]) -> Generator[Changed, None, list[Source]]:
         """The tables' columns, and last the result, within half of the room beside the question."""
         room = self._budget.free // 2
-        described = self._budget.fill(list(map(sources.of_table, about)), room * 2 // 3)
+        described = self._budget.fill(list(map(table_sources.of_table, about)), room * 2 // 3)
         if not described or not (result := (yield from self._result("\n\n".join(one.text for one in described)))):
             return described
         return [*described, self._fitted(result, about, room - self._budget.cost(described))]
 
     def _fitted(self, result: QueryResult, about: Sequence[Table], most: int) -> Source:
         """With as many of its rows as fit. The person is shown them all."""
-        rows = sources.GIVEN_ROWS
+        rows = table_sources.GIVEN_ROWS
         tables = [*about, *self._tables.all]
-        while self._budget.cost([source := sources.of_result(result, tables, rows)]) > most and rows > 1:
+        while self._budget.cost([source := table_sources.of_result(result, tables, rows)]) > most and rows > 1:
             rows //= 2
         text = self._budget.shorten(source.text, max(most, _LEAST_TOKENS))
         return replace(source, text=text, cut=text != source.text)

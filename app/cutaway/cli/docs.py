@@ -15,7 +15,7 @@ from cutaway_engine import Engine, NetworkError, model_id
 
 from ..documents import indexing
 from ..documents.collections import Documents
-from ..documents.tables.querying import Tables
+from ..documents.querying import Tables
 from ..errors import AppError
 from ..preferences import Preferences
 from ..storage import paths

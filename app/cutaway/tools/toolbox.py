@@ -9,9 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
+from ..documents import table_sources
 from ..documents.citations import Source
-from ..documents.tables import sources
-from ..documents.tables.querying import LONGEST_QUERY, Tables
+from ..documents.querying import LONGEST_QUERY, Tables
 from ..errors import AppError, explain
 from ..preferences import Preferences
 from ..settings import ChatSettings
@@ -55,7 +55,9 @@ def _query_tool(tables: Callable[[], Tables]) -> Tool:
     def run(arguments: Arguments, cancel: Cancel) -> list[Source]:
         if not (present := tables()).all:
             raise AppError("This chat has no tables any more.")
-        return [sources.of_result(present.query(arguments["sql"], cancel, sources.KEPT_ROWS), present.all)]
+        return [
+            table_sources.of_result(present.query(arguments["sql"], cancel, table_sources.KEPT_ROWS), present.all)
+        ]
 
     parameters = one_text("sql", "One SELECT statement, in SQLite's SQL.", LONGEST_QUERY)
     return Tool("query_tables", "Query the user's spreadsheets, if no result so far answers.", parameters, run)

@@ -111,7 +111,7 @@ def _is_preamble(piece: Sequence[CellRow], following: Sequence[CellRow]) -> bool
     pairs = [[cell for cell in cells if cell] for _, cells in piece[: _LONGEST_PREAMBLE + 1]]
     if len(pairs) > _LONGEST_PREAMBLE or max(map(len, pairs)) > 2:
         return False
-    first, *rest = [kind_of(pair[1]) for pair in pairs if pair[1:]] or [""]
+    first, *rest = [kind_of(pair[1]) for pair in pairs if pair[1:]] or ["text"]
     is_table = first == "text" and len(rest) > 1 and set(rest) in ({"number"}, {"date"})
     return not is_table and any(len(filled(row)) > 2 for row in following[:_HEAD])
 

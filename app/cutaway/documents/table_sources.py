@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ...text.wording import count
-from ..citations import Source
-from .result import QueryResult
-from .table import Table, cell_text
+from ..text.wording import count
+from .citations import Source
+from .tables.result import QueryResult
+from .tables.table import Table, cell_text
 
 KEPT_ROWS = 1000  # of a result, in a chat
 GIVEN_ROWS = 40

@@ -4,15 +4,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...errors import AppError
-from ...text.wording import count
-from ...waiting import NEVER, Cancel
-from .. import isolation
-from ..index import Index
-from . import sql
-from .isolated import MAX_MEMORY_BYTES
-from .result import QueryResult
-from .table import Table, named
+from ..errors import AppError
+from ..text.wording import count
+from ..waiting import NEVER, Cancel
+from . import isolation
+from .index import Index
+from .tables import sql
+from .tables.isolated import MAX_MEMORY_BYTES
+from .tables.result import QueryResult
+from .tables.table import Table, named
 
 MAX_SECONDS = 10
 LONGEST_QUERY = 10_000
