@@ -4,7 +4,6 @@ import errno
 import itertools
 import os
 import queue
-import re
 import time
 from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +14,6 @@ from cutaway_engine import Engine
 
 from ..errors import AppError, explain
 from ..waiting import NEVER, Cancel
-from .citations import Source
 from .index import File, Index, storable, text_fact
 from .passages import Passage, Sheet
 from .readers import reading
@@ -33,7 +31,7 @@ class Progress:
     fraction: float
 
 
-def _signature(file: Path) -> str:
+def signature_of(file: Path) -> str:
     try:
         facts = file.stat()
     except OSError:
@@ -66,7 +64,9 @@ def _read(
 def add_files(index: Index, files: Sequence[Path], cancel: Cancel = NEVER) -> Iterator[Progress]:
     """Read those that are new or changed. One that cannot be read is kept with its cause."""
     known = {file.path: file.signature for file in index.files()}
-    changed = [(file, signature) for file in files if (signature := _signature(file)) != known.get(storable(file))]
+    changed = [
+        (file, signature) for file in files if (signature := signature_of(file)) != known.get(storable(file))
+    ]
     for done, (file, signature) in enumerate(changed):
         progress = Progress(f"Reading {Path(storable(file)).name}", done / len(changed))
         yield progress
@@ -90,7 +90,9 @@ def outdated(index: Index) -> list[Path]:
     """The files that an earlier reader read, and that are still as they were. An attachment keeps its text otherwise."""
     files = ((Path(file.path), file.signature) for file in index.files())
     return [
-        file for file, known in files if (now := _signature(file)) != known and now.split()[:2] == known.split()[:2]
+        file
+        for file, known in files
+        if (now := signature_of(file)) != known and now.split()[:2] == known.split()[:2]
     ]
 
 
@@ -155,10 +157,3 @@ def embed(index: Index, engine: Engine, model: str, cancel: Cancel = NEVER) -> I
         if (embedded := job.result()) is None:  # it was stopped
             raise InterruptedError
         index.set_vectors(model, dict(zip(texts, embedded.pieces, strict=True)))
-
-
-def page_of(source: Source) -> Iterator[bytes]:
-    """The page that a passage of a PDF is from, as a PNG, if the file is still as it was read."""
-    page = re.match(r"page (\d+)", source.location)
-    if page and _signature(Path(source.path)).split()[:2] == source.signature.split()[:2]:
-        yield reading.draw_page(Path(source.path), int(page[1]))

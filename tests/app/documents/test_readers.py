@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import samples
 from cutaway.documents import passages
-from cutaway.documents.readers import plain, reading
+from cutaway.documents.readers import binary, plain, reading
 from cutaway.errors import AppError
 
 
@@ -193,6 +193,6 @@ def test_limits_are_refused(tmp_path):
 
 
 def test_a_file_that_would_fill_the_memory_costs_only_that_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_MEMORY_BYTES", 10**6)
+    monkeypatch.setattr(binary, "MAX_MEMORY_BYTES", 10**6)
     with pytest.raises(AppError, match=r"big\.xlsx takes over"):
         read(samples.excel(tmp_path / "big.xlsx", {"A": {row: [row] * 9 for row in range(1, 5000)}}))

@@ -11,11 +11,9 @@ from collections.abc import Iterable
 
 from ...errors import AppError
 from ..passages import TextBlock
-from . import converted, spreadsheet
+from . import converted, recognition, spreadsheet
 from .package import Package
 from .shown import LOCKED, Unread
-
-_SCAN_PIXELS = 3300  # along a page's longer side: 300 to the inch
 
 
 def _from_package(data: bytes, unread: Unread) -> Iterable[TextBlock]:
@@ -67,27 +65,17 @@ def _read(data: bytes, unread: Unread) -> Iterable[TextBlock]:
     return pdf.read(data, unread)
 
 
-def _recognised(data: bytes, page: int) -> Iterable[TextBlock]:
-    """Page 0 is a picture's own."""
-    from cutaway_engine import read_picture
-
-    from . import pdf, pictures
-
-    image = pdf.draw(data, page, _SCAN_PIXELS) if page else read_picture(data).image()
-    return [TextBlock(pictures.recognise(image), "page", page or 1, is_scan=True)]
-
-
-def main(task: str = "read", page: str = "0") -> None:
+def main(task: str = "read", *arguments: str) -> None:
     """It can also `recognise` the text of one page, or `draw` that page, and print it as a PNG."""
     data = sys.stdin.buffer.read()
     if task == "draw":
-        from . import pdf
+        from . import pdf_page
 
-        pdf.draw(data, int(page)).save(sys.stdout.buffer, "PNG", compress_level=1)
+        pdf_page.print_png(data, *arguments)
         return
     unread = Unread()
     try:
-        for block in _recognised(data, int(page)) if task == "recognise" else _read(data, unread):
+        for block in recognition.read(data, unread, *arguments) if task == "recognise" else _read(data, unread):
             print(block.to_json())
     except AppError as error:
         print(json.dumps({"error": str(error)}))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import pypdfium2
-from PIL.Image import Image
 from pypdfium2 import raw
 
 from ...errors import AppError
@@ -85,17 +84,6 @@ def _large_pictures(page: Any) -> int:
     boxes = (picture.get_bounds() for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=2))
     least = _LARGE_PICTURE * page.get_width() * page.get_height()
     return sum((right - left) * (top - bottom) > least for left, bottom, right, top in boxes)
-
-
-def _picture(page: Any, longest: int) -> "Image":
-    picture: Image = page.render(scale=longest / max(page.get_size())).to_pil()
-    return picture
-
-
-def draw(data: bytes, number: int, longest: int = 1400) -> "Image":
-    document = pypdfium2.PdfDocument(data)
-    document.init_forms()
-    return _picture(document[number - 1], longest)
 
 
 def read(data: bytes, unread: Unread) -> Iterator[TextBlock]:

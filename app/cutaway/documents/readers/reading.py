@@ -1,29 +1,22 @@
 """Any supported file as passages, within the limits."""
 
 import io
-import json
 import os
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from itertools import groupby
 from pathlib import Path, PurePath
-
-from cutaway_engine import Picture, RequestError, read_picture
 
 from ...errors import AppError
 from ...text import textfile
 from ...waiting import NEVER, Cancel
-from .. import isolation
 from ..passages import Passage, Sheet, TextBlock, passages
-from . import pictures, plain
+from . import binary, pictures, plain, scans
+from .scans import Report
 from .shown import Unread
 
 MAX_FILE_BYTES = 200_000_000
 MAX_FILES = 100_000
-MAX_SECONDS = 180
-MAX_MEMORY_BYTES = 2 * 10**9
 
 VERSION = 3  # of what the readers make of a file. An index reads a file again if an earlier one read it
 _BINARY = {
@@ -55,7 +48,6 @@ _NOT_DOCUMENTS = {
     *(".class", ".exe", ".bin", ".db", ".sqlite", ".sqlite3", ".safetensors", ".lock", ".map", ".pem"),
 }
 _LARGEST_ICON = 4_000  # bytes
-Report = Callable[[int, int], object]  # hears how many of a file's scanned pages are done, and how many there are
 OnSheet = Callable[[Sheet, str], object]  # hears of each sheet, and what its rows are cited by
 _SKIPPED_FOLDERS = {"node_modules", "__pycache__", "__MACOSX", "site-packages"}
 
@@ -89,61 +81,6 @@ def files_in(root: Path, report: Callable[[OSError], object] = lambda _: None) -
                 yield file
 
 
-def _run_reader(name: str, data: bytes, cancel: Cancel, *arguments: str) -> bytes:
-    try:
-        return isolation.run([*isolation.READER, *arguments], data, cancel, MAX_SECONDS, MAX_MEMORY_BYTES)
-    except isolation.OverLimitError as limit:
-        raise AppError(f"{name} takes over {limit} to read. Split it.") from None
-
-
-def _binary(name: str, data: bytes, unread: Unread, cancel: Cancel, *task: str) -> Iterable[TextBlock]:
-    *lines, last = _run_reader(name, data, cancel, *task).splitlines() or [b""]
-    if not last.startswith(b"{"):
-        raise AppError(f"{name} is damaged, or is not the kind of file that its name says. Save it again.")
-    if error := json.loads(last).get("error"):
-        raise AppError(f"{name} {error}")
-    unread.remark(json.loads(last)["note"])
-    return map(TextBlock.from_json, lines)
-
-
-def _pages(numbers: list[int]) -> str:
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    listed = ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs)
-    return f"pages {listed}" if len(numbers) > 1 else f"page {listed}"
-
-
-def _with_scans(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterator[TextBlock]:
-    """Each scanned page is recognised by itself, so the limits hold for a page and not for the whole."""
-    pages = list(_binary(name, data, unread, cancel))
-    scans = [page.number for page in pages if page.is_scan]
-    blank = []
-    for page in pages:
-        found = page.text
-        if page.is_scan:
-            report(scans.index(page.number), len(scans))
-            [seen] = _binary(name, data, unread, cancel, "recognise", str(page.number))
-            found = "\n".join([seen.text, *(line for line in page.text.splitlines() if line not in seen.text)])
-        if page.unit == "page" and not found.strip():
-            blank.append(page.number)
-        yield replace(page, text=found)
-    if blank:
-        unread.remark(f"no text found on {_pages(blank)}")
-
-
-def _picture(name: str, data: bytes, unread: Unread, cancel: Cancel) -> Iterable[TextBlock]:
-    try:
-        picture = read_picture(data, name)
-    except RequestError as error:
-        raise AppError(str(error)) from None
-    if name.lower().endswith((".tif", ".tiff")):
-        unread.remark("only the first page of a TIFF file is read")
-    return _binary(name, picture.data, unread, cancel, "recognise")
-
-
-def text_in(picture: Picture) -> str:
-    return "".join(block.text for block in _binary("The picture", picture.data, Unread(), NEVER, "recognise"))
-
-
 def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterable[TextBlock]:
     from . import books, html, mail  # they bring in lxml, which a launch can do without
 
@@ -160,11 +97,11 @@ def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Repo
             else kind
         )
     if kind in pictures.SUFFIXES:
-        return _picture(name, data, unread, cancel)
+        return scans.read_picture_file(name, data, unread, cancel)
     if kind == ".pdf":
-        return _with_scans(name, data, unread, cancel, report)
+        return scans.read_pdf(name, data, unread, cancel, report)
     if kind in _BINARY:
-        return _binary(name, data, unread, cancel)
+        return binary.blocks(name, data, unread, cancel)
     mailed = {".eml": mail.message, ".emlx": mail.apple_mail, ".mbox": mail.mailbox}
     mailed |= dict.fromkeys((".mht", ".mhtml", ".webarchive"), mail.saved_page)
     if read_mail := mailed.get(kind or f".{name}"):  # Apple Mail exports a folder with "mbox" inside
@@ -237,8 +174,3 @@ def read(
     return read_data(
         file.name, _zipped(file, parts) if _is_bundle(file) else file.read_bytes(), cancel, report, on_sheet
     )
-
-
-def draw_page(file: Path, number: int) -> bytes:
-    """A PDF's page as a PNG, or nothing if it cannot be drawn."""
-    return _run_reader(file.name, file.read_bytes(), NEVER, "draw", str(number))

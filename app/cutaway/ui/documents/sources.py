@@ -7,7 +7,7 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices, QImage
 from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
-from ...documents import indexing
+from ...documents import originals
 from ...documents.citations import Source
 from ...text.markup.parser import is_safe_link
 from ..state.worker import Follower
@@ -60,7 +60,7 @@ class Sources(QWidget):
             if self.list.currentRow() >= 0 and self._sources[self.list.currentRow()] is source:
                 self.page.show_image(QImage.fromData(pictures[0]))
 
-        Follower(self, indexing.page_of(source), drawn)
+        Follower(self, originals.page_of(source), drawn)
 
     def _reveal(self) -> None:
         source = self._sources[self.list.currentRow()]

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from cutaway_engine import Engine, EngineError, Picture, PictureTokens, read_picture
 
 from ...chats.tree import Chat
-from ...documents.readers import reading
+from ...documents.readers import scans
 from ...documents.readers.pictures import open_picture
 from ...errors import explain
 from .model import ModelState
@@ -115,5 +115,5 @@ class DraftPictures(QObject):
                     )
 
         Follower(
-            self, ((picture, reading.text_in(picture)) for picture in chat.draft_pictures), arrived, self._begin()
+            self, ((picture, scans.text_in(picture)) for picture in chat.draft_pictures), arrived, self._begin()
         )
