@@ -23,20 +23,22 @@ def _pages(numbers: list[int]) -> str:
 
 def read_pdf(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Report) -> Iterator[TextBlock]:
     """Each scanned page is recognised by itself, so the limits hold for a page and not for the whole."""
-    pages = list(binary.blocks(name, data, unread, cancel))
-    scans = [page.number for page in pages if page.is_scan]
-    blank = []
-    for page in pages:
-        found = page.text
-        if page.is_scan:
-            report(scans.index(page.number), len(scans))
-            [seen] = binary.blocks(name, data, unread, cancel, "recognise", str(page.number))
-            found = "\n".join([seen.text, *(line for line in page.text.splitlines() if line not in seen.text)])
-        if page.unit == "page" and not found.strip():
-            blank.append(page.number)
-        yield replace(page, text=found)
+    blocks = list(binary.blocks(name, data, unread, cancel))
+    total = sum(block.is_scan for block in blocks)
+    done = 0
+    blank = {block.number for block in blocks if block.unit == "page"}
+    for block in blocks:
+        found = block.text
+        if block.is_scan:
+            report(done, total)
+            [seen] = binary.blocks(name, data, unread, cancel, "recognise", str(block.number))
+            found = "\n".join([seen.text, *(line for line in block.text.splitlines() if line not in seen.text)])
+            done += 1
+        if block.unit == "page" and found.strip():
+            blank.discard(block.number)
+        yield replace(block, text=found)
     if blank:
-        unread.remark(f"no text found on {_pages(blank)}")
+        unread.remark(f"no text found on {_pages(sorted(blank))}")
 
 
 def read_picture_file(name: str, data: bytes, unread: Unread, cancel: Cancel) -> Iterable[TextBlock]:
