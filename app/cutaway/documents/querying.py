@@ -82,7 +82,8 @@ class Tables:
         if "error" in result:
             raise AppError(self._explained(result["error"], used))
         read = {(table.casefold(), column) for table, column in result["read"]}
-        used = [table for table in used if any(name == table.name.casefold() for name, _ in read)]
+        if "join" not in mentioned:  # SQLite does not report the columns of a USING
+            used = [table for table in used if any(name == table.name.casefold() for name, _ in read)]
         cut = f" The result is cut off after {count(len(result['rows']), 'row')}."
         return QueryResult(
             sql=statement,

@@ -15,6 +15,7 @@ Value = str | float | None
 Kind = Literal["number", "date", "text"]
 
 _NOTHING = re.compile(r"[$€£¥\s]*[-–—]+[$€£¥\s]*|n/?a|null|none|nan|", re.IGNORECASE)
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as East Asian keyboards type digits
 _SAMPLE = 300  # cells that show whether a column is worth parsing
 _FEW_CHOICES = 24
 
@@ -38,12 +39,16 @@ def as_text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else f"{cell[0]:.15g}"
 
 
+def _narrow(text: str) -> str:
+    return text if text.isascii() else text.translate(_FULL_WIDTH)
+
+
 def _number(cell: Cell) -> numbers.Number | None:
-    return numbers.read(cell) if isinstance(cell, str) else numbers.Number(cell[0], cell[0], cell[1])
+    return numbers.read(_narrow(cell)) if isinstance(cell, str) else numbers.Number(cell[0], cell[0], cell[1])
 
 
 def _date(cell: Cell) -> dates.Date | None:
-    return dates.read(cell) if isinstance(cell, str) else None
+    return dates.read(_narrow(cell)) if isinstance(cell, str) else None
 
 
 def kind_of(cell: Cell) -> Kind:
