@@ -6,8 +6,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QMainWindow, QSizePolicy, QStackedWidget, QWidget
 
+from ..answering.evidence import Quotation
 from ..chats.tree import Node
-from ..documents.citations import Source
 from ..preferences import ZOOM_RANGE
 from .chat.approval import ApprovalBar
 from .chat.check_view import CheckView
@@ -272,10 +272,10 @@ class Workspace(QMainWindow):
         self.inspector.present(tab, reply)
         return self.inspector
 
-    def show_sources(self, sources: Sequence[Source], number: int) -> None:
+    def show_sources(self, quotations: Sequence[Quotation], place: int) -> None:
         self.sources = self.sources or Sources()
         self.dock.present("Sources", self.sources)
-        self.sources.present(sources, number)
+        self.sources.present(quotations, place)
 
     def show_check(self, reply: Node) -> None:
         self.check_view = self.check_view or CheckView()
@@ -349,6 +349,8 @@ class Workspace(QMainWindow):
         self._below.setContentsMargins(margin, 4, margin, 8 if self.panel.isHidden() else 20)
 
     def _dock_changed(self) -> None:
+        if self.sources and self.dock.page is not self.sources:
+            self.sources.clear()
         self._asked_for = self.dock if self.dock.page else None
         self._arrange()
 

@@ -178,7 +178,7 @@ def test_a_fork_has_the_branch_so_far_and_its_files(qtbot, window, tmp_path):
     say(qtbot, window, "When?")
     assert first.path()[-2].info.attachments == (str(tmp_path / "lease.pdf"),)
     click(qtbot, window.transcript, 5, "source")
-    qtbot.waitUntil(lambda: not window.sources.page.image.isNull())
+    qtbot.waitUntil(lambda: not window.sources.page.paper.image.isNull())
     assert window.transcript.isVisible() and window.dock.isVisible()
     session.messages.fork(first.path()[1])
     assert contents(window) == ["Tea", "Green."] and not window.session.documents.attached()

@@ -8,6 +8,7 @@ from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QToolTip
 
 from .... import catalogue
+from ....answering import evidence
 from ....chats.recalled import Recalled
 from ....chats.tree import Node
 from ....documents import citations
@@ -41,7 +42,7 @@ class TranscriptActions(QObject):
     """Stands between the view, which only draws, and the state."""
 
     edit_ended = Signal()
-    sources_asked = Signal(object, int)  # the passages, and the number of the one to show
+    sources_asked = Signal(object, int)  # the passages, and the place of the one to show
     check_asked = Signal(object)  # the reply whose check is to be shown
     inspector_asked = Signal(str, object)  # a tab, and a reply
 
@@ -141,7 +142,10 @@ class TranscriptActions(QObject):
         return self._view.rows.given(node) or node.info.sources
 
     def show_sources(self, node: Node, number: int = 0) -> None:
-        self.sources_asked.emit(self._sources(node), number)
+        """`number` is that of a citation that was clicked."""
+        quotations, first = evidence.behind(self._open.chat, node, self._sources(node))
+        numbers = [quotation.source.number for quotation in quotations]
+        self.sources_asked.emit(quotations, numbers.index(number) if number in numbers else first)
 
     def _open_link(self, link: str) -> None:
         if is_safe_link(link):
