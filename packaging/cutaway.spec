@@ -25,10 +25,12 @@ def modules_in(package, *parts):
 # mlx-lm imports architectures, templates and parsers by name, and MLX's extension imports its helpers.
 hidden = [name for part in ("models", "chat_templates", "tool_parsers") for name in modules_in("mlx_lm", part)]
 hidden += modules_in("mlx") + collect_submodules("cutaway_engine")
+hidden += modules_in("dateparser", "data", "date_translation_data")  # one for each language, imported by name
 datas = [
     *collect_data_files("cutaway_resources"),
     *collect_data_files("cutaway_engine"),
     *collect_data_files("chardet"),
+    *collect_data_files("dateparser"),
     *collect_data_files("ziamath"),
     *collect_data_files("ziafont"),
     *collect_data_files("latex2mathml"),

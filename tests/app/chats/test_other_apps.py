@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from cutaway.chats.store import Store
-from cutaway.chats.transfer.importing import Report, chat_from, import_paths
+from cutaway.chats.transfer.importing import chat_from, import_paths
+from cutaway.chats.transfer.report import Report
 
 WHEN = 1741600000
 

@@ -10,7 +10,8 @@ from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.chats.trace import Trace
 from cutaway.chats.transfer import exporting, own_json, sources
-from cutaway.chats.transfer.importing import Report, chat_from, import_paths
+from cutaway.chats.transfer.importing import chat_from, import_paths
+from cutaway.chats.transfer.report import Report
 from cutaway.chats.tree import Node
 from cutaway.settings import ChatSettings
 from cutaway_engine import Sampling
@@ -151,7 +152,7 @@ def test_a_long_thread_and_a_lone_surrogate(store, bring):
         (json.dumps([chatgpt("1"), chatgpt("2")]).encode()[:-30], 1, "conversation 2 is not valid JSON"),
         (b"", 0, "is empty"),
         (b"<html>", 0, "not valid JSON"),
-        (b"[" * 100_000, 0, "not valid JSON"),
+        (b"[" * 100_000, 0, "nested too deeply"),
         (b"PK\x03\x04 cut short", 0, "damaged or incomplete ZIP"),
         (b'[{"title": "caf\xe9"}]', 0, "not UTF-8"),
     ],

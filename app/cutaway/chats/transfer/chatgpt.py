@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -12,6 +11,7 @@ from ...records import JsonRecord, Truthy, checked
 from ...settings import ChatSettings
 from ..reply_info import NO_INFO, ReplyInfo
 from ..tree import Chat, Node, Role
+from .canvas import TOOL, CanvasEditor, Canvases, Receipt
 from .fields import Time, fenced, not_imported, paragraphs, stable_id
 
 _MARKER = re.compile("\ue200([^\ue201]{0,5000})\ue201")  # ChatGPT's own, which show as boxes
@@ -38,6 +38,8 @@ class _ChatGptPart(JsonRecord):
     """A picture, a file, or speech with its transcript."""
 
     text: str = ""
+    content_type: str = ""
+    asset_pointer: str = ""
 
 
 class _Thought(JsonRecord):
@@ -62,9 +64,7 @@ class _Content(JsonRecord):
         if self.content_type in ("code", "execution_output"):
             return fenced(self.text, self.language.replace("unknown", ""))
         texts = (part.text if isinstance(part, _ChatGptPart) else part for part in self.parts)
-        if text := _readable("\n".join(filter(None, texts))):
-            return text
-        return not_imported() if any(isinstance(part, _ChatGptPart) for part in self.parts) else ""
+        return _readable("\n".join(filter(None, texts)))
 
 
 def _if_shown(content: Any) -> Any:
@@ -77,6 +77,14 @@ class _Author(JsonRecord):
     """Who wrote a message."""
 
     role: Role
+    name: str = ""
+
+
+class _ChatGptFile(JsonRecord):
+    """A file that was uploaded. A picture is also one of the message's parts."""
+
+    id: str = ""
+    name: str = ""
 
 
 class _Metadata(JsonRecord):
@@ -84,6 +92,8 @@ class _Metadata(JsonRecord):
 
     model_slug: str = ""
     is_visually_hidden_from_conversation: Truthy = False
+    attachments: tuple[_ChatGptFile, ...] = ()
+    canvas: Receipt = Receipt()
 
 
 class _ChatGptMessage(JsonRecord):
@@ -93,6 +103,25 @@ class _ChatGptMessage(JsonRecord):
     content: Annotated[_Content, BeforeValidator(_if_shown)] = _Content()
     create_time: Time = None
     metadata: _Metadata = _Metadata()
+    recipient: str = ""
+
+    def shown(self) -> str:
+        text = self.content.answer()
+        files = self.metadata.attachments
+        others = [part for part in self.content.parts if isinstance(part, _ChatGptPart) and not part.text]
+        named = {file.id for file in files}
+        unnamed = [part for part in others if part.asset_pointer.rpartition("/")[2] not in named]
+        if text:  # speech has come in as its transcript
+            unnamed = [part for part in unnamed if part.asset_pointer and "audio" not in part.content_type]
+        return paragraphs(text, *(not_imported(file.name) for file in files), *(not_imported() for _ in unnamed))
+
+    @property
+    def is_from_canvas(self) -> bool:
+        return self.author.role == "tool" and self.author.name.startswith(TOOL)
+
+    @property
+    def reports_failure(self) -> bool:
+        return bool(re.search(r"\bFailed\b|\"error\"", self.content.answer()[:40]))
 
 
 class _ChatGptEntry(JsonRecord):
@@ -123,12 +152,25 @@ class _ChatGptConversation(JsonRecord):
         return children
 
 
+def _canvas_call(
+    editor: CanvasEditor, call: _ChatGptMessage, following: list[_ChatGptMessage | None], canvases: Canvases
+) -> tuple[Canvases, str]:
+    """The canvases after a call, and what is shown for it. The tool's answer tells what became of it."""
+    answer = next((message for message in following if message and message.is_from_canvas), None)
+    if answer and answer.reports_failure:
+        return canvases, ""
+    arguments = call.content.text or "".join(part for part in call.content.parts if isinstance(part, str))
+    try:
+        return editor.carry_out(arguments, answer.metadata.canvas if answer else Receipt(), canvases)
+    except (ValueError, RecursionError):  # as when the reply was stopped part way
+        return canvases, fenced(arguments)
+
+
 def _take(
-    chat: Chat, message: _ChatGptMessage, parent: int | None, reasoning: str, ends: bool
+    chat: Chat, message: _ChatGptMessage, text: str, parent: int | None, reasoning: str, ends: bool
 ) -> tuple[int | None, str]:
     """Add a message if it shows anything. Returns the parent for those under it, and reasoning still to be placed."""
     role = message.author.role
-    text = message.content.answer()
     reasoning = "" if role == "user" else paragraphs(reasoning, message.content.reasoning())
     if text and role == "system" and parent is None:
         chat.settings = ChatSettings(system_prompt=text)
@@ -146,18 +188,26 @@ def read(data: dict[str, Any]) -> Chat:
     first_key = min(conversation.mapping, default="")
     identity = data.get("conversation_id") or data.get("id") or [data.get("create_time"), first_key]
     chat = Chat(conversation.title, id=stable_id("chatgpt", identity))
-    chat.created = conversation.create_time or time.time()
+    chat.created = conversation.create_time or 0
 
     children = conversation.children()
     shown_as: dict[str, int | None] = {}  # a skipped message is stood in for by the one above it
-    waiting: list[tuple[str, int | None, str]] = [(key, None, "") for key in reversed(children.get(None, []))]
+    editor = CanvasEditor()
+    waiting: list[tuple[str, int | None, str, Canvases]] = [
+        (key, None, "", Canvases()) for key in reversed(children.get(None, []))
+    ]
     while waiting:
-        key, parent, reasoning = waiting.pop()
+        key, parent, reasoning, canvases = waiting.pop()
         message = conversation.mapping[key].message
-        if message and not message.metadata.is_visually_hidden_from_conversation:
-            parent, reasoning = _take(chat, message, parent, reasoning, ends=key not in children)
+        below = children.get(key, [])
+        if message and message.recipient.startswith(TOOL):
+            following = [conversation.mapping[child].message for child in below]
+            canvases, text = _canvas_call(editor, message, following, canvases)
+            parent, reasoning = _take(chat, message, _readable(text), parent, reasoning, ends=not below)
+        elif message and not (message.metadata.is_visually_hidden_from_conversation or message.is_from_canvas):
+            parent, reasoning = _take(chat, message, message.shown(), parent, reasoning, ends=not below)
         shown_as[key] = parent
-        waiting += [(child, parent, reasoning) for child in reversed(children.get(key, []))]
+        waiting += [(child, parent, reasoning, canvases) for child in reversed(below)]
     if len(shown_as) < len(conversation.mapping):
         raise ValueError("its messages' parents form a loop")
 

@@ -1,68 +1,72 @@
 """Importing histories. What can be read comes in; what cannot is named."""
 
 import time
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ...errors import AppError, StorageError, explain
 from ...settings import ChatSettings
-from ...text.wording import count
 from ..store import Store
 from ..tree import Chat, title_from
-from . import chatgpt, claude, jan, lm_studio, open_webui, own_json
+from . import ai_studio, chatgpt, claude, gemini, jan, librechat, lm_studio, open_webui, own_json
+from .artifacts import NOT_APPLIED
 from .fields import NOT_IMPORTED
-from .sources import HistoryFile, conversations, open_sources
+from .finding import open_sources
+from .report import Report
+from .sources import HistoryFile, conversations
 
 _BATCH_SECONDS = 0.05  # a short transaction, so that an open window can save between them
-
-
-@dataclass(slots=True)
-class Report:
-    """What came of an import."""
-
-    added: int = 0
-    extended: int = 0  # already here, and given the messages that they lacked
-    known: int = 0
-    problems: list[str] = field(default_factory=list)
-    attachments: int = 0  # left out, each with a line in its message that says so
-    passed_over: list[str] = field(default_factory=list)  # JSON files that hold no conversations
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.problems) and not (self.added or self.extended or self.known)
-
-    def summary(self) -> str:
-        counts = {"updated": self.extended, "already here": self.known, "skipped": len(self.problems)}
-        rest = "".join(f", {number:,} {name}" for name, number in counts.items() if number)
-        sentences = [f"Imported {count(self.added, 'chat')}{rest}."]
-        if self.attachments:
-            sentences.append(f"Left out {count(self.attachments, 'attachment')}, marked in their messages.")
-        if names := self.passed_over:
-            listed = ", ".join(names[:5]) + "…" * (len(names) > 5)
-            sentences.append(f"Passed over {count(len(names), 'file')} with no conversations: {listed}.")
-        return " ".join(sentences)
+_READERS = {  # by a key that only that app's conversations have
+    "mapping": chatgpt.read,
+    "chat_messages": claude.read,
+    "thread_messages": jan.read,
+    "chunkedPrompt": ai_studio.read,
+    "gemini_activities": gemini.read,
+    "messagesTree": librechat.read,
+}
 
 
 def _reader_of(data: Any) -> Callable[[dict[str, Any]], Chat]:
     """By what the conversation holds, whatever its file is called."""
     keys = data if isinstance(data, dict) else {}
-    for key, app in (("mapping", chatgpt), ("chat_messages", claude), ("thread_messages", jan)):
+    for key, reader in _READERS.items():
         if key in keys:
-            return app.read  # type: ignore[no-any-return]
+            return reader
     if isinstance(keys.get("chat"), dict) or isinstance(keys.get("history"), dict):
         return open_webui.read
     if not isinstance(messages := keys.get("messages"), list):
-        raise ValueError("it is not a ChatGPT, Claude, Jan, LM Studio, Open WebUI or Cutaway conversation")
+        raise ValueError(
+            "it is not a ChatGPT, Claude, Gemini, AI Studio, Jan, LibreChat, LM Studio, Open WebUI "
+            "or Cutaway conversation"
+        )
+    if any(isinstance(entry, dict) and "isCreatedByUser" in entry for entry in messages):
+        return librechat.read
     is_lm_studio = "createdAt" in keys or any(isinstance(entry, dict) and "versions" in entry for entry in messages)
     return lm_studio.read if is_lm_studio else own_json.read
 
 
-def chat_from(data: Any) -> Chat:
-    """A conversation in any of the formats. Raises ValueError."""
+def _fill_in_times(chat: Chat, store: Store | None) -> None:
+    """A reader leaves 0 where the export has no time.
+
+    A deleted message is remembered by its time, so each gets one that every import of it repeats:
+    when the chat first came in, and a part of a second that follows from its text.
+    """
+    if not chat.created:
+        known = store.load(chat.id) if store and store.has(chat.id) else None
+        chat.created = known.created if known else time.time()
+    chat.updated = chat.updated or chat.created
+    for node in chat.nodes.values():
+        if not node.created:
+            node.created = chat.created + zlib.crc32(ascii(node.content).encode()) / 2**32
+
+
+def chat_from(data: Any, store: Store | None = None) -> Chat:
+    """A conversation in any of the formats. `store` may hold an earlier import of it. Raises ValueError."""
     chat = _reader_of(data)(data)
+    _fill_in_times(chat, store)
     chat.named = bool(data.get("named", True))
     if not (chat.title and "titled_from" in data):  # other apps make a title from the first message too
         chat.titled_from = next(iter(chat.nodes), None)
@@ -78,16 +82,17 @@ def _save(store: Store, batch: list[Chat], report: Report) -> None:
     report.extended += extended
     report.known += len(batch) - added - extended
     report.attachments += sum(node.content.count(NOT_IMPORTED) for chat in batch for node in chat.nodes.values())
+    report.edits += sum(node.content.count(NOT_APPLIED) for chat in batch for node in chat.nodes.values())
     batch.clear()
 
 
-def _import_source(store: Store, source: HistoryFile, report: Report) -> Iterator[int]:
+def _import_source(store: Store, source: HistoryFile, report: Report) -> Iterator[float]:
     batch: list[Chat] = []
     saved_at = time.monotonic()
     try:
-        for number, (data, position) in enumerate(conversations(source), start=1):
+        for number, (data, position) in enumerate(conversations(source, report), start=1):
             try:
-                batch.append(chat_from(data))
+                batch.append(chat_from(data, store))
             except ValueError as error:
                 title = isinstance(data, dict) and (data.get("title") or data.get("name"))
                 name = f"“{str(title)[:80]}”" if title else f"conversation {number:,}"
@@ -103,7 +108,7 @@ def _import_source(store: Store, source: HistoryFile, report: Report) -> Iterato
 def import_paths(store: Store, paths: Sequence[Path], report: Report) -> Iterator[float]:
     """Yields the share done, and fills in `report`."""
     for index, path in enumerate(paths):
-        with _noting(report), open_sources(path, report.passed_over) as sources:
+        with _noting(report), open_sources(path, report) as sources:
             total = max(sum(source.size for source in sources), 1)
             done = 0
             for source in sources:

@@ -1,6 +1,5 @@
 """One of Jan's threads, as a chat. `sources` has put its messages.jsonl under "thread_messages"."""
 
-import time
 from typing import Any
 
 from ...records import JsonRecord, checked
@@ -66,7 +65,7 @@ def read(data: dict[str, Any]) -> Chat:
     thread = checked(_Thread, data)
     settings = ChatSettings(system_prompt="".join(assistant.instructions for assistant in thread.assistants[:1]))
     first = next(filter(None, (message.created_at for message in thread.thread_messages)), None)
-    created = thread.created or first or thread.updated or time.time()
+    created = thread.created or first or thread.updated or 0
     chat = Chat(
         thread.title,
         settings,

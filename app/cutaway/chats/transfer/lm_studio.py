@@ -1,6 +1,5 @@
 """One of LM Studio's conversation files, as a chat."""
 
-import time
 from typing import Any
 
 from pydantic import Field
@@ -95,7 +94,7 @@ class _LmStudioConversation(JsonRecord):
 def read(data: dict[str, Any]) -> Chat:
     """Raises ValueError."""
     conversation = checked(_LmStudioConversation, data)
-    created = conversation.created or time.time()
+    created = conversation.created or 0
     settings = ChatSettings(system_prompt=conversation.system_prompt())
     chat = Chat(conversation.name, settings, pinned=conversation.pinned, created=created, updated=created)
     for message in conversation.messages:

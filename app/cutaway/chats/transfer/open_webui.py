@@ -1,7 +1,6 @@
 """A chat from Open WebUI's export."""
 
 import re
-import time
 from html import unescape
 from typing import Any
 
@@ -91,7 +90,7 @@ class _WebUiEntry(JsonRecord):
 def read(data: dict[str, Any]) -> Chat:
     """Raises ValueError."""
     entry = checked(_WebUiEntry, data if "chat" in data else {"chat": data})
-    created = entry.created_at or entry.chat.timestamp or time.time()
+    created = entry.created_at or entry.chat.timestamp or 0
     settings = ChatSettings(system_prompt=entry.chat.params.system)
     chat = Chat(entry.title or entry.chat.title, settings, pinned=entry.pinned, created=created)
     chat.updated = entry.updated_at or created

@@ -10,7 +10,8 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from ...chats.transfer import exporting
-from ...chats.transfer.importing import Report, import_paths
+from ...chats.transfer.importing import import_paths
+from ...chats.transfer.report import Report
 from ...errors import StorageError, explain
 from ...storage import paths
 from ...waiting import Cancel
@@ -38,7 +39,7 @@ class Transfer(QObject):
         self._cancel.stop()
 
     def choose_import(self, *, folder: bool = False) -> None:
-        kinds = "" if folder else "Chat exports (*.zip *.json *.jsonl)"
+        kinds = "" if folder else "Chat exports (*)"  # AI Studio's files have no extension
         dialogs.pick(self._window, "Import chats", self.import_files, kinds)
 
     def import_files(self, files: list[Path]) -> None:
