@@ -13,6 +13,7 @@ from cutaway_engine import MIN_WINDOW
 from .records import salvaged
 from .settings import DEFAULT_PRESET, ChatSettings, RemoteServer
 from .storage import paths
+from .text import languages
 
 DEFAULT_PORT = 8765
 DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -24,7 +25,7 @@ _WEEK_MINUTES = 7 * 24 * 60
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Shown:
-    """How Settings shows a preference: as a switch, or as a row of `choices`."""
+    """How Settings shows a preference: as a switch, or as a row or a menu of `choices`."""
 
     title: str
     hint: str = ""
@@ -110,6 +111,15 @@ class Preferences(BaseModel):
         ),
     ] = False
     embedder: str = DEFAULT_EMBEDDER
+    scan_language: Annotated[
+        str,
+        Field(pattern=f"^({'|'.join(languages.CHOICES)})$"),
+        Shown(
+            "Language of scans",
+            "Choose one if scans or pictures among your documents are misread. They are then read again.",
+            languages.CHOICES,
+        ),
+    ] = languages.AUTOMATIC
     searxng: str = ""  # its address; web search is off without one
     allowed_tools: tuple[str, ...] = ()  # "server/tool", which run without asking
     servers: Mapping[str, RemoteServer] = {}

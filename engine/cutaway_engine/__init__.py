@@ -58,7 +58,7 @@ from .jobs.steps import interruptible
 from .lesson import FEWEST_EXAMPLES, Example, Lesson
 from .models.installed import Installed, Library, model_id
 from .net import HangUp, connect, connect_async, use_hub_token, watch_network
-from .picture import Picture, read_picture
+from .picture import Picture, count_picture_pages, picture_page, read_picture
 from .request import MIN_WINDOW, Message, ModelOptions, Request, Sampling, ToolCall
 from .text.tool_calls import read_call
 from .training_events import Comparison, Trained, TrainingForecast, TrainingStep
@@ -133,6 +133,7 @@ __all__ = [
     "Weighed",
     "connect",
     "connect_async",
+    "count_picture_pages",
     "detect_device",
     "expected_bandwidth",
     "expects_gpu",
@@ -140,6 +141,7 @@ __all__ = [
     "installed_memory",
     "interruptible",
     "model_id",
+    "picture_page",
     "read_call",
     "read_picture",
     "unfit_python",

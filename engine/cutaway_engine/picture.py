@@ -4,6 +4,8 @@ import base64
 import functools
 import hashlib
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,9 +18,12 @@ if TYPE_CHECKING:
 MOST_PIXELS = 64_000_000
 MOST_BYTES = 50_000_000
 _LONGEST_SIDE = 4096  # no model looks closer
-_FORMATS = ("PNG", "JPEG", "HEIF", "WEBP", "GIF", "TIFF", "BMP")
-_PHOTOS = ("JPEG", "MPO", "HEIF")
+_FORMATS = ("PNG", "JPEG", "AVIF", "HEIF", "WEBP", "GIF", "TIFF", "BMP")
+_PHOTOS = ("JPEG", "MPO", "HEIF", "AVIF")
 _LIGHT = 200  # of 255
+_MOST_PAGES = 2000
+_SUBFILE_TYPE = 254  # a TIFF tag, in which these bits mark a thumbnail and a mask
+_NOT_A_PAGE = 0b101
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
@@ -54,18 +59,34 @@ def _learn_heic() -> None:
     pillow_heif.register_heif_opener()
 
 
+def _too_large(name: str) -> RequestError:
+    return RequestError(f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Export a smaller copy.")
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    from PIL import Image, UnidentifiedImageError
+
+    try:
+        yield
+    except Image.DecompressionBombError:
+        raise _too_large(name) from None
+    except UnidentifiedImageError:
+        raise RequestError(
+            f"{name} is not a whole PNG, JPEG, HEIC, AVIF, WebP or GIF picture. Export it as one."
+        ) from None
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError):
+        raise RequestError(f"{name} is damaged or cut short. Save or download it again.") from None
+
+
 def _open(data: bytes, name: str) -> "Image.Image":
     """Only the header is read."""
     from PIL import Image
 
     _learn_heic()
-    too_large = RequestError(f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Export a smaller copy.")
-    try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-    except Image.DecompressionBombError:
-        raise too_large from None
+    image = Image.open(io.BytesIO(data), formats=_FORMATS)
     if image.width * image.height > MOST_PIXELS:
-        raise too_large
+        raise _too_large(name)
     return image
 
 
@@ -108,18 +129,52 @@ def _cleaned(image: "Image.Image") -> Picture:
 
 def read_picture(data: bytes, name: str = "This picture") -> Picture:
     """Of an animation, the first frame. Raises RequestError, which begins with `name`."""
-    from PIL import UnidentifiedImageError
-
     if len(data) > MOST_BYTES:
         raise RequestError(f"{name} is larger than {format_bytes(MOST_BYTES)}. Export a smaller copy.")
-    try:
+    with _explained(name):
         _open(data, name).verify()
         image = _open(data, name)
         image.load()
         return Picture(data, *image.size) if _is_bare_jpeg(image, data) else _cleaned(image)
-    except UnidentifiedImageError:
-        raise RequestError(
-            f"{name} is not a whole PNG, JPEG, HEIC, WebP or GIF picture. Export it as one."
-        ) from None
-    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError):
-        raise RequestError(f"{name} is damaged or cut short. Save or download it again.") from None
+
+
+def _pages(image: "Image.Image", name: str) -> list[int]:
+    """The frames that are pages. Only a TIFF has more than one."""
+    from PIL import ImageSequence, TiffImagePlugin
+
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+        return [image.tell()]
+    frames = []
+    for frame, _ in enumerate(ImageSequence.Iterator(image)):
+        if frame >= _MOST_PAGES:
+            raise RequestError(f"{name} has more than {_MOST_PAGES:,} pages. Split it.")
+        if not image.tag_v2.get(_SUBFILE_TYPE, 0) & _NOT_A_PAGE:
+            frames.append(frame)
+    return frames or [0]
+
+
+def count_picture_pages(data: bytes, name: str) -> int:
+    with _explained(name):
+        return len(_pages(_open(data, name), name))
+
+
+def _with_square_pixels(image: "Image.Image") -> "Image.Image":
+    """A fax has twice as many to the inch across as down."""
+    across, down = (float(dots) for dots in image.info.get("dpi") or image.info.get("resolution") or (1, 1))
+    if not (across > 0 and down > 0 and 1.2 < max(across / down, down / across) < 4.5):
+        return image
+    finer = max(across, down)
+    size = (round(image.width * finer / across), round(image.height * finer / down))
+    return (image.convert("L") if image.mode == "1" else image).resize(size)
+
+
+def picture_page(data: bytes, number: int, name: str) -> "Image.Image":
+    """Upright and opaque, and at its full size, so that its text can be recognised. The first is 1."""
+    from PIL import ImageOps
+
+    with _explained(name):
+        image = _open(data, name)
+        image.seek(_pages(image, name)[number - 1])
+        if image.width * image.height > MOST_PIXELS:
+            raise _too_large(name)
+        return _opaque(ImageOps.exif_transpose(_with_square_pixels(image)))

@@ -36,7 +36,8 @@ from .progress import finish, follow, progress_bar, report_problems, warn, with_
 def attach(services: Services, chat: Chat, roots: list[Path]) -> None:
     index = services.documents.attachments(chat.id, private=True, create=True)
     assert index
-    follow(indexing.add_files(index, [file for root in roots for file in reading.files_in(root)]))
+    files = [file for root in roots for file in reading.files_in(root)]
+    follow(indexing.add_files(index, files, language=services.preferences.scan_language))
     report_problems(index)
     if not any(file.parts for file in index.files()):
         raise AppError("None of the files could be read, so nothing was asked.")
@@ -208,7 +209,9 @@ def ask(
     request = adjust(Prompt.of(chat, [question], settings).request)  # a bad option fails before the model loads
     with flags.idle_engine() as engine, closing(Services(engine, Preferences.load(), warn)) as services:
         for name in settings.collections:
-            follow(indexing.refresh(services.documents.collection(name)))
+            follow(
+                indexing.refresh(services.documents.collection(name), language=services.preferences.scan_language)
+            )
         if file:
             attach(services, chat, file)
         model = finish(engine.load(flags.options()))

@@ -19,7 +19,7 @@ from ..documents.querying import Tables
 from ..errors import AppError
 from ..preferences import Preferences
 from ..storage import paths
-from ..text import wording
+from ..text import languages, wording
 from .options import AsJson, given_or_piped
 from .progress import finish, follow, printable, report_problems, warn
 
@@ -44,12 +44,20 @@ def add(
     ] = None,
     embedder: Annotated[str | None, Option(help="A BERT model's Hub id or folder.")] = None,
     keywords_only: Annotated[bool, Option("--keywords-only", help="Download and embed nothing.")] = False,
+    scan_language: Annotated[
+        str | None,
+        Option(metavar="TAG", help="The language of its scans, such as de. With auto, Settings decides."),
+    ] = None,
 ) -> None:
     """Index files and folders. Unchanged files are skipped, and removed ones forgotten."""
+    if scan_language is not None and scan_language not in languages.CHOICES:
+        raise AppError(f"--scan-language takes one of {', '.join(languages.CHOICES)}.")
     with _documents() as (engine, documents):
         before = documents.names()
         index = documents.add_roots(collection, roots) if roots else documents.collection(collection)
-        follow(indexing.refresh(index))
+        if scan_language:
+            index.set_fact("scan language", scan_language)
+        follow(indexing.refresh(index, language=Preferences.load().scan_language))
         report_problems(index)
         files = index.files()
         if not any(file.parts for file in files):
@@ -153,6 +161,7 @@ def remove(collection: str, roots: Annotated[list[Path] | None, Argument(metavar
     """Take paths out of a collection, or with none remove it. The files themselves stay."""
     with _documents() as (_, documents):
         for root in roots or ():
-            follow(indexing.refresh(documents.remove_root(collection, root)))
+            index = documents.remove_root(collection, root)
+            follow(indexing.refresh(index, language=Preferences.load().scan_language))
         if not roots:
             documents.remove_collection(collection)

@@ -13,13 +13,16 @@ from pathlib import Path
 from cutaway_engine import Engine
 
 from ..errors import AppError, explain
+from ..text.languages import AUTOMATIC, LANGUAGES
 from ..waiting import NEVER, Cancel
 from .index import File, Index, storable, text_fact
 from .passages import Passage, Sheet
 from .readers import reading
+from .readers.scans import RECOGNISER, Recogniser
 from .tables.table import PackedTable, tables_in
 
 _EMBEDDED_AT_ONCE = 24
+_SCANNED = " scanned "
 PASTED = "pasted"  # how the signature of a text that was never a file begins
 
 
@@ -39,8 +42,20 @@ def signature_of(file: Path) -> str:
     return f"{facts.st_size} {facts.st_mtime_ns} v{reading.VERSION}"
 
 
+def _recogniser(index: Index, language: str) -> Recogniser:
+    """A collection's own language goes before that of Settings."""
+    own = index.fact("scan language")
+    return Recogniser(own if own in LANGUAGES else language)
+
+
+def _is_current(known: str, signature: str, recogniser: Recogniser) -> bool:
+    """The signature of a file with scans also says how they were recognised."""
+    of_file, _, of_scans = known.partition(_SCANNED)
+    return of_file == signature and (not of_scans or of_scans == recogniser.signature)
+
+
 def _read(
-    file: Path, cancel: Cancel, start: float, share: float, tables: list[PackedTable]
+    file: Path, cancel: Cancel, start: float, share: float, tables: list[PackedTable], recogniser: Recogniser
 ) -> Generator[Progress, None, tuple[list[Passage], str]]:
     """On a thread, so that its scanned pages can be counted off meanwhile. Its tables are added to `tables`."""
 
@@ -49,7 +64,7 @@ def _read(
 
     pages: queue.SimpleQueue[tuple[int, int] | None] = queue.SimpleQueue()
     reading_it = cancel.child()
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1, initializer=RECOGNISER.set, initargs=(recogniser,)) as pool:
         reader = pool.submit(reading.read, file, reading_it, lambda *page: pages.put(page), on_sheet)
         reader.add_done_callback(lambda _: pages.put(None))
         try:
@@ -61,18 +76,24 @@ def _read(
     return reader.result()
 
 
-def add_files(index: Index, files: Sequence[Path], cancel: Cancel = NEVER) -> Iterator[Progress]:
+def add_files(
+    index: Index, files: Sequence[Path], cancel: Cancel = NEVER, language: str = AUTOMATIC
+) -> Iterator[Progress]:
     """Read those that are new or changed. One that cannot be read is kept with its cause."""
     known = {file.path: file.signature for file in index.files()}
+    recogniser = _recogniser(index, language)
     changed = [
-        (file, signature) for file in files if (signature := signature_of(file)) != known.get(storable(file))
+        (file, signature)
+        for file in files
+        if not _is_current(known.get(storable(file), ""), signature := signature_of(file), recogniser)
     ]
     for done, (file, signature) in enumerate(changed):
         progress = Progress(f"Reading {Path(storable(file)).name}", done / len(changed))
         yield progress
         tables: list[PackedTable] = []
+        pages_before = recogniser.pages
         try:
-            passages, note = yield from _read(file, cancel, progress.fraction, 1 / len(changed), tables)
+            passages, note = yield from _read(file, cancel, progress.fraction, 1 / len(changed), tables, recogniser)
         except InterruptedError:
             raise
         except (AppError, OSError) as error:
@@ -80,19 +101,22 @@ def add_files(index: Index, files: Sequence[Path], cancel: Cancel = NEVER) -> It
             note = explain(error).encode(errors="backslashreplace").decode()
             if isinstance(error, OSError):  # a permission can change and leave no trace
                 signature += " unopened"
+        if recogniser.pages > pages_before:
+            signature += _SCANNED + recogniser.signature
         for count in index.put(File(storable(file), signature, len(passages), note), passages, tables):
             if count < len(passages):
                 yield Progress(progress.text, (done + count / len(passages)) / len(changed))
             cancel.check()
 
 
-def outdated(index: Index) -> list[Path]:
-    """The files that an earlier reader read, and that are still as they were. An attachment keeps its text otherwise."""
+def outdated(index: Index, language: str = AUTOMATIC) -> list[Path]:
+    """The files that would now be read otherwise, and are still as they were. Any other attachment keeps its text."""
+    recogniser = _recogniser(index, language)
     files = ((Path(file.path), file.signature) for file in index.files())
     return [
         file
         for file, known in files
-        if (now := signature_of(file)) != known and now.split()[:2] == known.split()[:2]
+        if not _is_current(known, now := signature_of(file), recogniser) and now.split()[:2] == known.split()[:2]
     ]
 
 
@@ -122,7 +146,7 @@ def _unplugged(index: Index, roots: Sequence[Path]) -> list[OSError]:
     return away
 
 
-def refresh(index: Index, cancel: Cancel = NEVER) -> Iterator[Progress]:
+def refresh(index: Index, cancel: Cancel = NEVER, language: str = AUTOMATIC) -> Iterator[Progress]:
     """Follow a collection's folders: read what is new or changed, and forget what has gone.
 
     What is only out of reach is kept, since embedding it again could take hours.
@@ -144,7 +168,7 @@ def refresh(index: Index, cancel: Cancel = NEVER) -> Iterator[Progress]:
     if index.fact("needs scrubbing"):
         index.scrub()
         index.set_fact("needs scrubbing", False)
-    yield from add_files(index, list(found.values()), cancel)
+    yield from add_files(index, list(found.values()), cancel, language)
 
 
 def embed(index: Index, engine: Engine, model: str, cancel: Cancel = NEVER) -> Iterator[Progress]:

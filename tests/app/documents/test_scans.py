@@ -1,8 +1,10 @@
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pypdfium2
 import pytest
+from PySide6.QtWidgets import QComboBox
 
 import samples
 import seeing
@@ -57,3 +59,16 @@ def test_a_picture_among_documents_is_read(tmp_path):
     [file] = [file for file in reading.files_in(tmp_path) if file.parent == tmp_path]
     [passage], _ = reading.read(file)
     assert "1450 euros" in passage.text and passage.location == "page 1 (recognised text)"
+
+
+def test_the_language_of_scans_is_chosen_in_settings(open_window, qtbot, monkeypatch):
+    window = open_window()
+    asked = []
+    monkeypatch.setattr(indexing, "refresh", lambda index, cancel, language: asked.append(language) or ())
+    window.session.documents.library.add_roots("flat", [Path(__file__)])
+    dialog = window.show_settings()
+    [menu] = [box for box in dialog.findChildren(QComboBox) if box.accessibleName() == "Language of scans"]
+    assert menu.currentText() == "Automatic"
+    menu.setCurrentText("German")
+    qtbot.waitUntil(lambda: "de" in asked, timeout=10_000)
+    dialog.accept()

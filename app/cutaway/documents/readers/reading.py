@@ -97,7 +97,7 @@ def _blocks(name: str, data: bytes, unread: Unread, cancel: Cancel, report: Repo
             else kind
         )
     if kind in pictures.SUFFIXES:
-        return scans.read_picture_file(name, data, unread, cancel)
+        return scans.read_picture_file(name, data, unread, cancel, report)
     if kind == ".pdf":
         return scans.read_pdf(name, data, unread, cancel, report)
     if kind in _BINARY:

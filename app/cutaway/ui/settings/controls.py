@@ -2,10 +2,12 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QBoxLayout, QSpinBox
+from PySide6.QtWidgets import QBoxLayout, QComboBox, QSpinBox
 
 from ...preferences import Preferences
-from ..widgets.parts import Chips, column, label, switch
+from ..widgets.parts import Chips, column, label, row, switch
+
+_MOST_CHIPS = 5
 
 
 def control(preferences: Preferences, name: str) -> QBoxLayout:
@@ -14,9 +16,17 @@ def control(preferences: Preferences, name: str) -> QBoxLayout:
     assign = partial(setattr, preferences, name)
     if shown.choices is None:
         return switch(shown.title, shown.hint, getattr(preferences, name), assign)
+    hints = [label(shown.hint, 12, tone="dim", wrap=True)] if shown.hint else []
+    if len(shown.choices) > _MOST_CHIPS:
+        values = list(shown.choices)
+        menu = QComboBox()
+        menu.setAccessibleName(shown.title)
+        menu.addItems(list(shown.choices.values()))
+        menu.setCurrentIndex(values.index(getattr(preferences, name)))
+        menu.currentIndexChanged.connect(lambda place: assign(values[place]))
+        return column(row(label(shown.title, 13, 500), None, menu), *hints, spacing=6)
     chips = Chips(shown.title, shown.choices, assign)
     chips.choose(getattr(preferences, name))
-    hints = [label(shown.hint, 12, tone="dim", wrap=True)] if shown.hint else []
     return column(chips, *hints, spacing=6)
 
 

@@ -18,7 +18,7 @@ from .prompts import PromptsPage
 from .servers import ServersPage
 from .tools import ToolsPage
 
-_GENERAL = ("appearance", "read_ahead", "auto_titles", "recall", "recall_all_chats")
+_GENERAL = ("appearance", "read_ahead", "auto_titles", "recall", "recall_all_chats", "scan_language")
 
 
 class SettingsDialog(QDialog):

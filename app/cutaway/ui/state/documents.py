@@ -67,6 +67,10 @@ class DocumentsState(QObject):
         self._look.timeout.connect(self.refresh_all)
         self._look.start()
         QTimer.singleShot(3000, self, self.refresh_all)
+        self._rescan = QTimer(self, singleShot=True, interval=1000)  # arrow keys pass through many languages
+        self._rescan.timeout.connect(self.refresh_all)
+        self._rescan.timeout.connect(self._catch_up)
+        services.preferences.watch("scan_language", self._rescan.start)
         open_chat.opened.connect(self._catch_up)
         deletions.erased.connect(self.changed)
         deletions.deleted.connect(self._stop_attaching_to)
@@ -74,6 +78,10 @@ class DocumentsState(QObject):
     @property
     def has_embedder(self) -> bool:
         return self._services.engine.is_downloaded(self._services.preferences.embedder)
+
+    @property
+    def _language(self) -> str:
+        return self._services.preferences.scan_language
 
     def _run(
         self, key: object, steps: Callable[[], Iterable[Progress]], then: Callable[[], object] = lambda: None
@@ -118,8 +126,8 @@ class DocumentsState(QObject):
             index = self._services.attachments(chat)
             if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
                 self.attach([Path(root) for root in roots])
-            elif index and (files := indexing.outdated(index)):
-                steps = partial(indexing.add_files, index, files, self._closing)
+            elif index and (files := indexing.outdated(index, self._language)):
+                steps = partial(indexing.add_files, index, files, self._closing, self._language)
                 self._run(("again", chat.id), steps, partial(self._embed_attachments, chat))
             else:
                 self._embed_attachments(chat)
@@ -172,7 +180,7 @@ class DocumentsState(QObject):
                 index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
                 try:
                     files = [file.absolute() for root in roots for file in reading.files_in(root)]
-                    yield from indexing.add_files(index, files, self._cancel_of(key))
+                    yield from indexing.add_files(index, files, self._cancel_of(key), self._language)
                 finally:
                     if not self._closing.stopped:
                         index.set_fact("pending", sorted({*index.fact("pending")} - mine))
@@ -253,7 +261,8 @@ class DocumentsState(QObject):
 
     def refresh(self, name: str, then: Callable[[], object] = lambda: None) -> None:
         def read() -> Iterator[Progress]:
-            yield from indexing.refresh(self.library.collection(name), self._cancel_of(("collection", name)))
+            cancel = self._cancel_of(("collection", name))
+            yield from indexing.refresh(self.library.collection(name), cancel, self._language)
 
         def embed() -> Iterator[Progress]:
             yield from self._embed(self.library.collection(name))

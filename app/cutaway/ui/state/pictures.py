@@ -12,6 +12,7 @@ from ...chats.tree import Chat
 from ...documents.readers import scans
 from ...documents.readers.pictures import open_picture
 from ...errors import explain
+from ...preferences import Preferences
 from .model import ModelState
 from .notices import Notices
 from .open_chat import OpenChat
@@ -26,13 +27,20 @@ class DraftPictures(QObject):
     changed = Signal()
 
     def __init__(
-        self, parent: QObject, engine: Engine, model: ModelState, open_chat: OpenChat, notices: Notices
+        self,
+        parent: QObject,
+        engine: Engine,
+        model: ModelState,
+        open_chat: OpenChat,
+        notices: Notices,
+        preferences: Preferences,
     ) -> None:
         super().__init__(parent)
         self._engine = engine
         self._model = model
         self._open = open_chat
         self._notices = notices
+        self._preferences = preferences
         self.tokens: dict[Picture, int] = {}
         self.busy = 0  # how many jobs are reading pictures, or their text
         for signal in (open_chat.opened, open_chat.draft_replaced, open_chat.settings_changed, model.changed):
@@ -102,6 +110,7 @@ class DraftPictures(QObject):
 
     def use_text(self) -> None:
         """Put each picture's text in its place."""
+        language = self._preferences.scan_language
         chat = self._open.chat
 
         def arrived(found: list[tuple[Picture, str]]) -> None:
@@ -115,5 +124,8 @@ class DraftPictures(QObject):
                     )
 
         Follower(
-            self, ((picture, scans.text_in(picture)) for picture in chat.draft_pictures), arrived, self._begin()
+            self,
+            ((picture, scans.text_in(picture, language)) for picture in chat.draft_pictures),
+            arrived,
+            self._begin(),
         )

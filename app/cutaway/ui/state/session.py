@@ -71,7 +71,7 @@ class Session(QObject):
         self.replies = replies = Replies(self, services, model, chats, open_chat, turns, notices)
         self.outbox = Outbox(self, model, open_chat, turns, replies, notices)
         self.checks = Checks(self, engine, model, open_chat, turns, notices)
-        self.pictures = DraftPictures(self, engine, model, open_chat, notices)
+        self.pictures = DraftPictures(self, engine, model, open_chat, notices, preferences)
         self.documents = DocumentsState(self, services, model, chats, deletions, open_chat, self.pictures, notices)
         self.pins = Pins(self, engine, model, open_chat, notices)
         self.recall = RecallState(self, services, chats, deletions, open_chat, turns, replies)
