@@ -18,7 +18,9 @@ _UNIT = re.compile(r"\b(line|row|paragraph|cell)s? \d[\d–]*$")
 _INNER_FILE = re.compile(r"(\.[A-Za-z]\w*), ")
 _FENCE = re.compile(r"\s*(```|~~~)")
 _LAID_OUT = re.compile(r"^\s*\||\s\|(\s|$)|\S(\t| {3,})\S")  # a row, or columns made with spaces
-_ITEM = re.compile(r"\s*([-*+>•◦▪–☐☑☒]\s|\[[ x]\]|\(?(\d+(\.\d+)*|[a-z]|[ivx]+)[.)]\s|\d+(\.\d+)+\s|#+\s|\w+:\s)")
+_ITEM = re.compile(
+    r"\s*([-*+>•◦▪–☐☑☒]\s|\[[ x]\]|\(?(\d+(\.\d+)*|[a-z]|[ivx]+)[.)]\s|\d+(\.\d+)+\s+[A-Z]|#+\s|\w+:\s)"
+)
 _STOP = re.compile(r"[.!?:؟।。！？][\"”’)]?$")
 _NARROWEST = 30  # columns that prose is wrapped at
 _WIDEST = 160

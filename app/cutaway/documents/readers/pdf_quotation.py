@@ -32,7 +32,8 @@ class _PassageWord(NamedTuple):
 
 
 def _letters(text: str) -> str:
-    bare = unicodedata.normalize("NFKD", terms.fold(text))
+    # Lam and alef count as one letter, since PDFium gives their ligature backwards.
+    bare = unicodedata.normalize("NFKD", terms.fold(text)).replace("\u0644", "\u0627")
     return "".join(letter for letter in bare if letter.isalnum() and unicodedata.category(letter) != "Lm")
 
 

@@ -85,7 +85,9 @@ class PassageView(QTextEdit):
         if marks := self.extraSelections():
             cursor = QTextCursor(self.document())
             cursor.setPosition(marks[0].cursor.selectionStart())
-            top = self.verticalScrollBar().value() + self.cursorRect(cursor).top() - self.viewport().height() // 5
+            lines_before = self.viewport().height() // 4 // round(theme.px(BODY) * _LINE_HEIGHT)
+            if cursor.movePosition(QTextCursor.MoveOperation.Up, n=lines_before):  # or it is near the top
+                top = self.verticalScrollBar().value() + self.cursorRect(cursor).top() - 2
         self.verticalScrollBar().setValue(top)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
