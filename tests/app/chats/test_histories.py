@@ -3,6 +3,7 @@
 import io
 import json
 import time
+import tracemalloc
 import zipfile
 from contextlib import closing
 from datetime import UTC, datetime
@@ -312,6 +313,17 @@ def test_an_edit_that_cannot_be_applied_is_marked_and_holds_nothing_up(bring, ed
     report = bring([gpt(create("a" * 99 + "!"), *[edit] * 30)])
     assert time.process_time() - started < 2
     assert "Could not apply 30 edits" in report.summary()
+
+
+def test_an_edit_that_multiplies_a_canvas_is_stopped_before_its_text_is_made():
+    data = gpt(create("a" * 1000), update("a", "x" * 50_000, multiple=True))
+    tracemalloc.start()
+    try:
+        chat_from(data)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * 10**6
 
 
 def test_chatgpts_files_are_named_once():
