@@ -1,0 +1,215 @@
+"""From words to phrases, which have no wide gap in them, and to the text of a line."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+from ..shown import Style, styled
+from .geometry import Box, around
+from .words import AFTER_BREAK, AFTER_LETTER, CJK, RIGHT_TO_LEFT, Word
+
+WIDE_GAP = 0.75  # ems: more than a space in any font
+_BULLETS = set("•◦▪▫■●○‣·∙➢►\uf0b7\uf0a7\uf0d8\uf076")
+_BLANK = re.compile(r"[_.…]{4,}")
+_PLAIN = Style()
+
+
+@dataclass(slots=True, eq=False)
+class Phrase(Box):
+    """Words on one line, with no wide gap between them."""
+
+    words: list[Word]
+    size: float
+    level: float  # the middle of its main text
+    _text: str = ""
+
+    @property
+    def text(self) -> str:
+        self._text = self._text or line_text(self.words)
+        return self._text
+
+    @property
+    def start(self) -> int:
+        return self.words[0].start
+
+
+def phrase_of(words: list[Word]) -> Phrase:
+    main = max(words[:6], key=lambda word: (word.bottom - word.top) * min(len(word.text), 3) ** 0.1)
+    main = words[1] if len(words) > 2 and main.height > 1.8 * words[1].height else main  # a drop capital
+    left = min([word.left for word in words])
+    return Phrase(left, main.top, max([word.right for word in words]), main.bottom, words, main.height, main.y)
+
+
+def rows(found: Sequence[Phrase]) -> list[list[Phrase]]:
+    """The phrases that stand side by side, from the top down."""
+    grouped: list[list[Phrase]] = []
+    main = None
+    for phrase in sorted(found, key=lambda phrase: phrase.level):
+        if main and phrase.level - main.level < 0.5 * min(
+            max(main.size, phrase.size), 1.6 * min(main.size, phrase.size)
+        ):
+            grouped[-1].append(phrase)
+            main = phrase if phrase.size > 1.1 * main.size else main
+        else:
+            grouped.append([main := phrase])
+    return [sorted(row, key=lambda phrase: phrase.left) for row in grouped]
+
+
+def _runs(words: list[Word]) -> list[list[Word]]:
+    """Words that were drawn one after the other, along a line."""
+    runs = [words[:1]]
+    for last, word in pairwise(words):
+        size = max(word.bottom - word.top, last.bottom - last.top)
+        is_near = word.left - last.right < WIDE_GAP * size and last.left - word.right < 0.4 * size
+        is_forwards = word.left >= last.left or not word.text.isascii()
+        if is_near and is_forwards and abs(word.bottom - last.bottom) < 0.7 * size:
+            runs[-1].append(word)
+        else:
+            runs.append([word])
+    return runs
+
+
+def _without_repeats(words: list[Word]) -> list[Word]:
+    """Bold type and shadows are faked by drawing twice."""
+    kept: list[Word] = []
+    for word in sorted(words, key=lambda word: word.left):
+        if not any(word.text == last.text and word.left - last.left < 0.3 * word.width for last in kept[-2:]):
+            kept.append(word)
+    return kept
+
+
+def _continues(last: Phrase, phrase: Phrase) -> bool:
+    gap = phrase.left - last.right
+    if len(last.words) == 1 and last.words[0].text in _BULLETS:
+        return gap < 3 * phrase.size
+    return gap < WIDE_GAP * min(last.size, phrase.size) and abs(last.level - phrase.level) < 0.5 * last.size
+
+
+def phrases(words: list[Word]) -> list[Phrase]:
+    found: list[Phrase] = []
+    for row in rows([phrase_of(run) for run in _runs(words) if run]):
+        found.append(row[0])
+        for phrase in row[1:]:
+            last = found[-1]
+            if not _continues(last, phrase):
+                found.append(phrase)
+            elif last.shared_width(phrase) < phrase.size:
+                found[-1] = phrase_of(last.words + phrase.words)
+            elif last.text != phrase.text:
+                found[-1] = phrase_of(_overlaid(last.words, phrase.words))
+    return found
+
+
+def _overlaid(under: list[Word], over: list[Word]) -> list[Word]:
+    """A value may be typed into a gap in a line, or on a row of dots that is left for it."""
+    for word in under:
+        if _BLANK.search(word.text) and word.shared_width(around(over)) > 0:
+            word.text = _BLANK.sub("", word.text)
+    under = [word for word in under if word.text]
+    clashes = sum(
+        word.shared_width(other) > 0.3 * word.width and word.text != other.text for word in over for other in under
+    )
+    return under + over if clashes > 1 else _without_repeats(under + over)
+
+
+def _in_reading_order(words: list[Word]) -> list[Word]:
+    """Arabic and Hebrew run from the right, and the numbers and Latin words in them from the left."""
+    words = sorted(words, key=lambda word: word.x)
+    kinds = "".join(
+        "R"
+        if RIGHT_TO_LEFT.match(word.text) and not word.text[0].isdigit() and word.text[0] not in "٫٬"
+        else "1"
+        if word.text[0].isdigit()
+        else "L"
+        if word.text[0].isalpha()
+        else "."
+        if word.text[0] in ".,:/-٫٬"
+        else " "
+        for word in words
+    )
+    is_from_right = kinds.count("R") * 2 > kinds.count("L")
+    if not is_from_right:
+        for found in re.finditer("R(?:[^L]*R)?", kinds):
+            words[found.start() : found.end()] = _in_reading_order(words[found.start() : found.end()])
+        return words
+    for found in re.finditer(r"L(?:[^R]*[L1])?|1(?:\.?1)*", kinds):
+        start, end = found.span()
+        cuts = [
+            at
+            for at in range(start + 1, end)
+            if found[0][0] == "1" and _gap(words[at - 1], words[at]) > AFTER_BREAK
+        ]
+        for first, last in pairwise([start, *cuts, end]):
+            words[first:last] = words[first:last][::-1]
+    return words[::-1]
+
+
+def _gap(last: Word, word: Word) -> float:
+    return -last.shared_width(word) / max(last.height, word.height)
+
+
+def _height(word: Word, main: Word) -> int:
+    """A PDF has no superscripts, only smaller characters that are set higher, right beside larger ones."""
+    if word.height > 0.86 * main.height or word.height < 0.4 * main.height:
+        return 0
+    rise = (main.baseline - word.baseline) / main.height
+    return 1 if 0.2 < rise < 0.8 else -1 if -0.5 < rise < -0.08 else 0
+
+
+def line_text(words: list[Word]) -> str:
+    is_mixed = bool(RIGHT_TO_LEFT.search("".join([word.text for word in words])))
+    if is_mixed:
+        words = _in_reading_order(words)
+    main = words[0]
+    runs = [(main.text, Style(is_struck=main.is_struck) if main.is_struck else _PLAIN)]
+    height = 0
+    for last, word in pairwise(words):
+        size = word.bottom - word.top
+        gap = _gap(last, word) if is_mixed else (word.left - last.right) / size
+        is_level = word.top == main.top and word.bottom == main.bottom
+        height = 0 if is_level or gap > 0.4 else _height(word, main)
+        main = main if height else word
+        least = word.spacing if word.start >= last.start or is_mixed else AFTER_BREAK
+        if height or runs[-1][1].height:
+            least = 0.3 if height else max(least, 0.12)
+        elif is_mixed:
+            least = 0.05 if least < 0 else 0.2
+        elif not word.text.isascii() and CJK.match(word.text) and CJK.match(last.text[-1]):
+            least = AFTER_LETTER
+        style = Style(height, word.is_struck) if height or word.is_struck else _PLAIN
+        runs.append((" " + word.text if gap > least or gap < -1 else word.text, style))
+    text = "".join(
+        styled("".join([text for text, _ in same]), style) for style, same in groupby(runs, lambda run: run[1])
+    )
+    return _mended_arabic(text) if is_mixed else text
+
+
+def _mended_arabic(text: str) -> str:
+    text = re.sub("[\ufb1d-\ufdff\ufe70-\ufefc]+", lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
+    # Programs differ in whether they name a mirrored bracket by its look or by its meaning.
+    is_mirrored = -1 < text.find(")") < text.find("(") and text.rfind("(") > text.rfind(")")
+    return text.translate(str.maketrans("()", ")(")) if is_mirrored else text
+
+
+def is_from_right(found: Sequence[Phrase]) -> bool:
+    return 2 * sum(bool(RIGHT_TO_LEFT.search(phrase.text)) for phrase in found) > sum(
+        bool(re.search(r"[^\W\d]", phrase.text)) for phrase in found
+    )
+
+
+def row_text(row: list[Phrase]) -> str:
+    """Figures that stand apart must not read as one."""
+    texts = [phrase.text for phrase in (row[::-1] if len(row) > 1 and is_from_right(row) else row)]
+    parts = [
+        (" | " if last[-1:].isdigit() and text[:1].isdigit() else " ") + text for last, text in pairwise(texts)
+    ]
+    return texts[0] + "".join(parts)
+
+
+def cell_text(words: list[Word]) -> str:
+    turns = dict.fromkeys(word.turn for word in words)
+    return "\n".join(
+        row_text(row) for turn in turns for row in rows(phrases([word for word in words if word.turn == turn]))
+    )

@@ -1,0 +1,162 @@
+"""Tables that are only phrases set under each other. Lists, code and justified prose are not."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from .geometry import Box, around
+from .lines import Phrase, phrase_of, row_text
+from .ruled import FIGURE, PageTable, table_of
+from .words import Word
+
+_MARKER = re.compile(r"[(\[]?(\d{1,3}(\.\d+)*|[A-Za-z](\.\d+)*|[ivxIVX]+)[.)\]]?|[^\w☐☒]")
+_CODE = re.compile(r"[{};]$|^(#|//|/\*|%|\\\w)|^[:+]?=|\w\(.*\)[:;]$| = ")
+
+PhraseRow = list[Phrase]
+
+
+def _bridges(row: PhraseRow, other: PhraseRow) -> int:
+    """How many of the gaps in the other row this one covers."""
+    return sum(
+        any(phrase.left < last.right and phrase.right > after.left for phrase in row)
+        for last, after in pairwise(other)
+    )
+
+
+def _end(lines: list[PhraseRow], start: int) -> int:
+    """Where the rows end that line up with the one at `start`."""
+    end = start + 1
+    last = lines[start]
+    for place in range(start + 1, len(lines)):
+        row = lines[place]
+        gap = (row[0].top - lines[place - 1][0].bottom) / row[0].size
+        if gap > 3.5 or place - end > 5:
+            break
+        if len(row) == 1:
+            if _bridges(row, last):
+                break
+            if gap < 0.5 and place == end and (row[0].left > last[0].right or row[0].text[:1].islower()):
+                end = place + 1  # the last cell's next line
+            continue
+        clashes = _bridges(row, last) + _bridges(last, row)
+        if clashes and (
+            gap > 1.5 or (_bridges(row, last) == len(last) - 1 and _bridges(last, row) == len(row) - 1)
+        ):
+            break
+        if (
+            gap > 2
+            and end - start > 2
+            and len(row) != len(last)
+            and not any(FIGURE.fullmatch(one.text) for one in row)
+        ):
+            break  # the header of another table
+        last = row
+        end = place + 1
+    return end
+
+
+def _columns(lines: list[PhraseRow]) -> list[Box]:
+    columns: list[Box] = []
+    for row in sorted(lines, key=len, reverse=True):
+        for phrase in row:
+            met = [column for column in columns if column.left < phrase.right and phrase.left < column.right]
+            if not met:
+                columns.append(Box(*phrase.edges()))
+            elif len(met) == 1 and len(row) > 1:
+                met[0].left = min(met[0].left, phrase.left)
+                met[0].right = max(met[0].right, phrase.right)
+    columns.sort(key=lambda column: column.left)
+    # A heading may be set to the left, and its figures to the right.
+    headed = [any(column.shared_width(phrase) > 0 for phrase in lines[0]) for column in columns]
+    filled = [any(column.shared_width(phrase) > 0 for row in lines[1:] for phrase in row) for column in columns]
+    for place in reversed(range(len(columns) - 1)):
+        if headed[place] and not filled[place] and filled[place + 1] and not headed[place + 1]:
+            columns[place].right = columns.pop(place + 1).right
+    return columns
+
+
+def _parted(phrase: Phrase, columns: list[Box]) -> list[Phrase]:
+    """Full cells can stand closer than a wide gap."""
+    pieces = [phrase.words[:1]]
+    for last, word in pairwise(phrase.words):
+        gap = (word.left - last.right) / word.height
+        is_between = gap > 0.15 and any(
+            last.x < column.left
+            and word.x > before.right
+            and last.right < before.right + word.height
+            and word.left > column.left - word.height
+            and (gap > 0.4 or abs(word.left - column.left) < 0.5)
+            for before, column in pairwise(columns)
+        )
+        if is_between:
+            pieces.append([])
+        pieces[-1].append(word)
+    return [phrase_of(piece) for piece in pieces]
+
+
+def _is_wrapped(row: list[list[Phrase]], above: list[list[Phrase]]) -> bool:
+    """Whether the row only holds the next lines of the cells above."""
+    filled = [(cell[0], over) for cell, over in zip(row, above, strict=True) if cell]
+    if not all(over and phrase.top - over[-1].bottom < 0.5 * phrase.size for phrase, over in filled):
+        return False
+    if len(filled) >= sum(map(bool, above)) or any(FIGURE.fullmatch(phrase.text) for phrase, _ in filled):
+        return False
+    return all(phrase.text[:1].islower() for phrase, _ in filled) or (not row[0] and len(filled) == 1)
+
+
+def _is_table(cells: list[list[list[Phrase]]], lines: list[PhraseRow]) -> bool:
+    full = [[cell for cell in row if cell] for row in cells if sum(map(bool, row)) > 1]
+    shared = sum(sum(bool(row[place]) for row in cells) > 1 for place in range(len(cells[0])))
+    if len(full) < 2 or shared < 2 or len(cells[0]) > 2 * shared + 1:
+        return False
+    gaps = sorted((after.left - last.right) / after.size for row in lines for last, after in pairwise(row))
+    has_figures = sum(any(FIGURE.fullmatch(cell[0].text) for cell in row[1:]) for row in full) >= len(full) / 2
+    if gaps[len(gaps) * 3 // 4] < 1.5 and not (has_figures and len(full) > 2):
+        return False
+    if sum(any(_CODE.search(phrase.text) for phrase in row) for row in lines) > 0.4 * len(lines):
+        return False
+    pairs = [(row[0][0].text, row[1][0].text) for row in full if len(row) == 2]
+    listed = sum(
+        first.endswith(":") or bool(_MARKER.fullmatch(first) and not FIGURE.fullmatch(second))
+        for first, second in pairs
+    )
+    return listed < 0.7 * len(full)
+
+
+def _table(lines: list[PhraseRow]) -> PageTable | None:
+    columns = _columns(lines)
+    cells: list[list[list[Phrase]]] = []
+    for line in lines:
+        row: list[list[Phrase]] = [[] for _ in columns]
+        for whole in line:
+            is_wide = sum(column.shared_width(whole) > 0 for column in columns) > 1
+            for phrase in _parted(whole, columns) if is_wide else [whole]:
+                shares = [column.shared_width(phrase) for column in columns]
+                met = [
+                    place
+                    for place, share in enumerate(shares)
+                    if share > 0.3 * min(columns[place].width, phrase.width)
+                ]
+                row[met[0] if met else shares.index(max(shares))].append(phrase)
+        if cells and _is_wrapped(row, cells[-1]):
+            cells[-1] = [over + cell for over, cell in zip(cells[-1], row, strict=True)]
+        else:
+            cells.append(row)
+    if not _is_table(cells, lines):
+        return None
+    words: list[list[list[Word]]] = [
+        [[word for phrase in cell for word in phrase.words] for cell in row] for row in cells
+    ]
+    found = [phrase for line in lines for phrase in line]
+    return table_of(words, columns, around(found), found)
+
+
+def lines_and_tables(lines: list[PhraseRow]) -> Iterator[str | PageTable]:
+    start = 0
+    while start < len(lines):
+        end = _end(lines, start) if len(lines[start]) > 1 else start + 1
+        if end - start > 1 and (table := _table(lines[start:end])):
+            yield table
+        else:
+            yield from map(row_text, lines[start:end])
+        start = end
