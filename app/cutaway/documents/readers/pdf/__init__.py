@@ -18,17 +18,17 @@ from .lines import phrases
 from .order import in_order
 from .ruled import ruled_tables
 from .spelling import plain
-from .words import AFTER_LETTER, TextLayer, Word
+from .words import AFTER_LETTER, PageWord, TextLayer
 
 
-def _main_turn(words: list[Word]) -> int:
+def _main_turn(words: list[PageWord]) -> int:
     letters: Counter[int] = Counter()
     for word in words:
         letters[word.turn] += len(word.text)
     return max(range(SLANTED), key=lambda turn: letters[turn])
 
 
-def _laid_out(words: list[Word], drawing: Drawing, main: int) -> Iterator[str | TableText]:
+def _laid_out(words: list[PageWord], drawing: Drawing, main: int) -> Iterator[str | TableText]:
     """Text that runs another way than most, as in a margin or a watermark, comes last."""
     tables, words = ruled_tables(words, [rule.turned(main) for rule in drawing.rules], main)
     for turn in sorted(range(SLANTED), key=lambda turn: turn != main):

@@ -7,9 +7,9 @@ from typing import Any
 from pypdfium2 import raw
 
 from ..shown import comment
-from .geometry import Box, from_pdf
+from .geometry import Area, from_pdf
 from .marks import NOT_TICKED, TICKED, beside
-from .words import Word, word_at
+from .words import PageWord, word_at
 
 _NOT_SHOWN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _LONGEST_VALUE = 200  # a longer one is a text of its own, and no part of a line
@@ -21,12 +21,12 @@ def _string(ask: Callable[..., int], *arguments: Any) -> str:
     return buffer.raw.decode("utf-16-le", "replace").rstrip("\0").strip()
 
 
-def _box(annotation: Any) -> Box:
+def _box(annotation: Any) -> Area:
     raw.FPDFAnnot_GetRect(annotation, box := raw.FS_RECTF())
     return from_pdf(box.left, box.bottom, box.right, box.top)
 
 
-def _marked_lines(annotation: Any) -> Iterator[Box]:
+def _marked_lines(annotation: Any) -> Iterator[Area]:
     for place in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
         raw.FPDFAnnot_GetAttachmentPoints(annotation, place, quad := raw.FS_QUADPOINTSF())
         xs = (quad.x1, quad.x2, quad.x3, quad.x4)
@@ -39,8 +39,8 @@ class Annotations:
 
     def __init__(self, page: Any, form: Any) -> None:
         self.lines: list[str] = []  # which follow the page's text
-        self.struck: list[Box] = []
-        self._values: list[tuple[Box, str]] = []
+        self.struck: list[Area] = []
+        self._values: list[tuple[Area, str]] = []
         for place in range(raw.FPDFPage_GetAnnotCount(page)):
             annotation = raw.FPDFPage_GetAnnot(page, place)
             if not raw.FPDFAnnot_GetFlags(annotation) & _NOT_SHOWN:
@@ -77,7 +77,7 @@ class Annotations:
         if shown:
             self._values.append((_box(annotation), shown))
 
-    def placed_among(self, words: list[Word], turn: int) -> list[Word]:
+    def placed_among(self, words: list[PageWord], turn: int) -> list[PageWord]:
         """A field's own name may say nothing, so its value also goes beside its printed label."""
         for upright, value in self._values:
             box = upright.turned(turn)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ...passages import LONGEST, TextBlock
-from .geometry import Box
+from .geometry import Area
 from .lines import cell_text
 from .ruled import FIGURE, PageTable
 from .spelling import Hyphens, plain
@@ -20,7 +20,7 @@ class TableText:
     """A table, once its page is closed."""
 
     rows: list[list[str]]
-    columns: list[Box]
+    columns: list[Area]
     has_own_font: bool  # its first row has
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pypdfium2 import PdfMatrix, raw
 
-from .geometry import Box, from_pdf
+from .geometry import Area, from_pdf
 
 SLANTED = 4  # in place of a number of quarter turns
 _THIN = 2.5  # a fill that is no thicker is a line
@@ -20,7 +20,7 @@ Point = tuple[float, float]
 
 
 @dataclass(slots=True, eq=False)
-class Paint(Box):
+class Paint(Area):
     """Anything that is drawn."""
 
     order: int = 0
@@ -86,7 +86,7 @@ def _extent(points: list[Point]) -> tuple[float, float, float, float]:
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def _is_clipped(handle: Any, box: Box) -> bool:
+def _is_clipped(handle: Any, box: Area) -> bool:
     clip = raw.FPDFPageObj_GetClipPath(handle)
     for path in range(raw.FPDFClipPath_CountPaths(clip)):
         count = raw.FPDFClipPath_CountPathSegments(clip, path)

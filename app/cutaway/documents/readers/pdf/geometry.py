@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True, eq=False)
-class Box:
+class Area:
     """Two boxes in the same place are still two."""
 
     left: float
@@ -35,11 +35,11 @@ class Box:
     def edges(self) -> tuple[float, float, float, float]:
         return self.left, self.top, self.right, self.bottom
 
-    def holds(self, other: "Box") -> bool:
+    def holds(self, other: "Area") -> bool:
         """Whether the middle of the other is in this one."""
         return self.left <= other.x <= self.right and self.top <= other.y <= self.bottom
 
-    def meets(self, other: "Box") -> bool:
+    def meets(self, other: "Area") -> bool:
         return (
             self.left < other.right
             and other.left < self.right
@@ -47,24 +47,24 @@ class Box:
             and other.top < self.bottom
         )
 
-    def shared_width(self, other: "Box") -> float:
+    def shared_width(self, other: "Area") -> float:
         """Below zero, it is the gap between the two."""
         return min(self.right, other.right) - max(self.left, other.left)
 
-    def turned(self, quarters: int) -> "Box":
+    def turned(self, quarters: int) -> "Area":
         """Where it is once the page has been turned clockwise."""
         left, top, right, bottom = self.edges()
         for _ in range(quarters % 4):
             left, top, right, bottom = -bottom, left, -top, right
-        return Box(left, top, right, bottom)
+        return Area(left, top, right, bottom)
 
 
-def from_pdf(left: float, bottom: float, right: float, top: float) -> Box:
-    return Box(min(left, right), -max(top, bottom), max(left, right), -min(top, bottom))
+def from_pdf(left: float, bottom: float, right: float, top: float) -> Area:
+    return Area(min(left, right), -max(top, bottom), max(left, right), -min(top, bottom))
 
 
-def around(boxes: Sequence[Box]) -> Box:
-    return Box(
+def around(boxes: Sequence[Area]) -> Area:
+    return Area(
         min([box.left for box in boxes]),
         min([box.top for box in boxes]),
         max([box.right for box in boxes]),

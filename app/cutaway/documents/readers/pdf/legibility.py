@@ -5,7 +5,7 @@ import re
 from .drawing import Drawing
 from .lines import phrases
 from .visibility import is_in_margin
-from .words import Word
+from .words import PageWord
 
 _LARGE_PICTURE = 0.1  # of the page: a logo is not worth a note
 _CAPTION = 60  # characters on a page that is otherwise a picture
@@ -16,7 +16,7 @@ _MISREAD = re.compile(
 )
 
 
-def _tokens(words: list[Word]) -> list[str]:
+def _tokens(words: list[PageWord]) -> list[str]:
     return [token for phrase in phrases(words) for token in phrase.text.split()]
 
 
@@ -27,12 +27,12 @@ def _is_unpronounceable(text: str) -> bool:
     return sum(len(re.findall("[aeiouyAEIOUY]", run)) < 0.17 * len(run) for run in runs) > 0.55 * len(runs)
 
 
-def _is_misread(words: list[Word]) -> bool:
+def _is_misread(words: list[PageWord]) -> bool:
     tokens = [token for token in _tokens(words) if len(token) > 2 and not re.fullmatch(r"[\W\d]*\d\W*", token)]
     return sum(bool(_MISREAD.search(token)) for token in tokens) > max(2, 0.3 * len(tokens))
 
 
-def _reads_as_words(words: list[Word]) -> bool:
+def _reads_as_words(words: list[PageWord]) -> bool:
     """A font with no Unicode map may still number its letters as ASCII does, as TeX's bitmap fonts do."""
     tokens = _tokens(words)
     plain = [token for token in tokens if re.fullmatch(r"\W?[A-Za-z][a-z]{0,14}\W{0,2}", token)]
@@ -40,7 +40,7 @@ def _reads_as_words(words: list[Word]) -> bool:
     return len(plain) > max(4, 0.6 * len(tokens)) and len(re.findall("[aeiou]", letters)) > 0.28 * len(letters)
 
 
-def gibberish(words: list[Word], recognised: set[Word]) -> set[Word]:
+def gibberish(words: list[PageWord], recognised: set[PageWord]) -> set[PageWord]:
     found = {word for word in words if word.is_unmapped}
     if found and _reads_as_words([word for word in words if word.is_unmapped]):
         found = set()
@@ -57,7 +57,7 @@ def large_pictures(drawing: Drawing) -> int:
     return sum(picture.width * picture.height > least for picture in drawing.pictures)
 
 
-def is_only_stamped(words: list[Word], drawing: Drawing) -> bool:
+def is_only_stamped(words: list[PageWord], drawing: Drawing) -> bool:
     """Whether the page's real content is a picture, or letters that are drawn as shapes."""
     if not words:
         return drawing.count > len(drawing.texts)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from ..shown import Style, styled
-from .geometry import Box, around
-from .words import AFTER_BREAK, AFTER_LETTER, CJK, RIGHT_TO_LEFT, Word
+from .geometry import Area, around
+from .words import AFTER_BREAK, AFTER_LETTER, CJK, RIGHT_TO_LEFT, PageWord
 
 WIDE_GAP = 0.75  # ems: more than a space in any font
 _BULLETS = set("•◦▪▫■●○‣·∙➢►\uf0b7\uf0a7\uf0d8\uf076")
@@ -17,10 +17,10 @@ _PLAIN = Style()
 
 
 @dataclass(slots=True, eq=False)
-class Phrase(Box):
+class Phrase(Area):
     """Words on one line, with no wide gap between them."""
 
-    words: list[Word]
+    words: list[PageWord]
     size: float
     level: float  # the middle of its main text
     _text: str = ""
@@ -35,7 +35,7 @@ class Phrase(Box):
         return self.words[0].start
 
 
-def phrase_of(words: list[Word]) -> Phrase:
+def phrase_of(words: list[PageWord]) -> Phrase:
     main = max(words[:6], key=lambda word: (word.bottom - word.top) * min(len(word.text), 3) ** 0.1)
     main = words[1] if len(words) > 2 and main.height > 1.8 * words[1].height else main  # a drop capital
     left = min([word.left for word in words])
@@ -57,7 +57,7 @@ def rows(found: Sequence[Phrase]) -> list[list[Phrase]]:
     return [sorted(row, key=lambda phrase: phrase.left) for row in grouped]
 
 
-def _runs(words: list[Word]) -> list[list[Word]]:
+def _runs(words: list[PageWord]) -> list[list[PageWord]]:
     """Words that were drawn one after the other, along a line."""
     runs = [words[:1]]
     for last, word in pairwise(words):
@@ -71,9 +71,9 @@ def _runs(words: list[Word]) -> list[list[Word]]:
     return runs
 
 
-def _without_repeats(words: list[Word]) -> list[Word]:
+def _without_repeats(words: list[PageWord]) -> list[PageWord]:
     """Bold type and shadows are faked by drawing twice."""
-    kept: list[Word] = []
+    kept: list[PageWord] = []
     for word in sorted(words, key=lambda word: word.left):
         if not any(word.text == last.text and word.left - last.left < 0.3 * word.width for last in kept[-2:]):
             kept.append(word)
@@ -87,7 +87,7 @@ def _continues(last: Phrase, phrase: Phrase) -> bool:
     return gap < WIDE_GAP * min(last.size, phrase.size) and abs(last.level - phrase.level) < 0.5 * last.size
 
 
-def phrases(words: list[Word]) -> list[Phrase]:
+def phrases(words: list[PageWord]) -> list[Phrase]:
     found: list[Phrase] = []
     for row in rows([phrase_of(run) for run in _runs(words) if run]):
         found.append(row[0])
@@ -102,7 +102,7 @@ def phrases(words: list[Word]) -> list[Phrase]:
     return found
 
 
-def _overlaid(under: list[Word], over: list[Word]) -> list[Word]:
+def _overlaid(under: list[PageWord], over: list[PageWord]) -> list[PageWord]:
     """A value may be typed into a gap in a line, or on a row of dots that is left for it."""
     for word in under:
         if _BLANK.search(word.text) and word.shared_width(around(over)) > 0:
@@ -114,7 +114,7 @@ def _overlaid(under: list[Word], over: list[Word]) -> list[Word]:
     return under + over if clashes > 1 else _without_repeats(under + over)
 
 
-def _in_reading_order(words: list[Word]) -> list[Word]:
+def _in_reading_order(words: list[PageWord]) -> list[PageWord]:
     """Arabic and Hebrew run from the right, and the numbers and Latin words in them from the left."""
     words = sorted(words, key=lambda word: word.x)
     kinds = "".join(
@@ -146,11 +146,11 @@ def _in_reading_order(words: list[Word]) -> list[Word]:
     return words[::-1]
 
 
-def _gap(last: Word, word: Word) -> float:
+def _gap(last: PageWord, word: PageWord) -> float:
     return -last.shared_width(word) / max(last.height, word.height)
 
 
-def _height(word: Word, main: Word) -> int:
+def _height(word: PageWord, main: PageWord) -> int:
     """A PDF has no superscripts, only smaller characters that are set higher, right beside larger ones."""
     if word.height > 0.86 * main.height or word.height < 0.4 * main.height:
         return 0
@@ -158,7 +158,7 @@ def _height(word: Word, main: Word) -> int:
     return 1 if 0.2 < rise < 0.8 else -1 if -0.5 < rise < -0.08 else 0
 
 
-def line_text(words: list[Word]) -> str:
+def line_text(words: list[PageWord]) -> str:
     is_mixed = bool(RIGHT_TO_LEFT.search("".join([word.text for word in words])))
     if is_mixed:
         words = _in_reading_order(words)
@@ -208,7 +208,7 @@ def row_text(row: list[Phrase]) -> str:
     return texts[0] + "".join(parts)
 
 
-def cell_text(words: list[Word]) -> str:
+def cell_text(words: list[PageWord]) -> str:
     turns = dict.fromkeys(word.turn for word in words)
     return "\n".join(
         row_text(row) for turn in turns for row in rows(phrases([word for word in words if word.turn == turn]))

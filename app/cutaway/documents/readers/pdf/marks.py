@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from .drawing import Drawing, Paint, SmallShape
-from .geometry import Box, around
-from .words import TextLayer, Word, word_at
+from .geometry import Area, around
+from .words import PageWord, TextLayer, word_at
 
 TICKED = "☒"
 NOT_TICKED = "☐"
@@ -14,7 +14,7 @@ _TYPED_TICKS = set("xX×✓✔✕✖✗✘●•■\uf0fc\uf0fb")
 _MOST_BOXES = 400  # more are the points of a chart
 
 
-def _crossed(rule: Paint, near: list[Word], fills: list[Box]) -> list[Word]:
+def _crossed(rule: Paint, near: list[PageWord], fills: list[Area]) -> list[PageWord]:
     """An underline is below the baseline. A table's rule, or a chart's, runs on far past the words."""
     crossed = [
         word
@@ -29,13 +29,15 @@ def _crossed(rule: Paint, near: list[Word], fills: list[Box]) -> list[Word]:
     return crossed if is_fitted and not is_behind and rule.height < 0.3 * span.height else []
 
 
-def with_strikes(words: list[Word], layer: TextLayer, drawing: Drawing, marked: list[Box], turn: int) -> list[Word]:
+def with_strikes(
+    words: list[PageWord], layer: TextLayer, drawing: Drawing, marked: list[Area], turn: int
+) -> list[PageWord]:
     """`marked` are the areas of strike-out annotations."""
     if not (drawing.rules or marked):
         return words
     level = sorted((word for word in words if word.turn == turn), key=lambda word: word.y)
     heights = [word.y for word in level]
-    lines: dict[Word, list[Box]] = {}
+    lines: dict[PageWord, list[Area]] = {}
     for drawn in drawing.rules:
         rule = Paint(*drawn.turned(turn).edges())
         if rule.width > 2 * rule.height and drawn.lightness < 0.8:
@@ -77,7 +79,7 @@ def _is_check_mark(shape: SmallShape) -> bool:
     return end + 0.2 * shape.height < start < dip - 0.15 * shape.height
 
 
-def _ticks(words: list[Word], drawing: Drawing) -> Iterator[tuple[SmallShape, str, list[Word]]]:
+def _ticks(words: list[PageWord], drawing: Drawing) -> Iterator[tuple[SmallShape, str, list[PageWord]]]:
     """Each box, what it stands for, and the typed tick in it."""
     boxes = list({(round(box.x / 4), round(box.y / 4)): box for box in drawing.shapes if _is_box(box)}.values())
     if len(boxes) > _MOST_BOXES:
@@ -100,14 +102,14 @@ def _ticks(words: list[Word], drawing: Drawing) -> Iterator[tuple[SmallShape, st
     yield from ((ink, "✓", []) for ink in inks if _is_check_mark(ink) and not any(box.holds(ink) for box in boxes))
 
 
-def beside(box: Box, words: list[Word]) -> Word | None:
+def beside(box: Area, words: list[PageWord]) -> PageWord | None:
     """The nearest word on the same line."""
     level = [word for word in words if abs(word.y - box.y) < max(word.height, box.height) / 2]
     return max(level, key=box.shared_width, default=None)
 
 
-def with_ticks(words: list[Word], drawing: Drawing, turn: int) -> list[Word]:
-    replaced: set[Word] = set()
+def with_ticks(words: list[PageWord], drawing: Drawing, turn: int) -> list[PageWord]:
+    replaced: set[PageWord] = set()
     added = []
     level = [word for word in words if word.turn == turn] if drawing.shapes else []
     for shape, sign, typed in _ticks(words, drawing):

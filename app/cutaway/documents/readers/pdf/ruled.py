@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .geometry import Box, around, clusters
+from .geometry import Area, around, clusters
 from .lines import Phrase, is_from_right, phrases, rows
-from .words import Word
+from .words import PageWord
 
 FIGURE = re.compile(r"[^\w]{0,3}\d[\d\s.,/:'’-]*\W{0,3}")
 _SNAP = 3  # points by which lines may miss each other
@@ -15,43 +15,43 @@ _MOST_LINES = 600  # more are a drawing
 
 
 @dataclass(slots=True, eq=False)
-class PageTable(Box):
+class PageTable(Area):
     """A table with its place on the page."""
 
-    cells: list[list[list[Word]]]  # by row, then by column
-    columns: list[Box]
+    cells: list[list[list[PageWord]]]  # by row, then by column
+    columns: list[Area]
 
     @property
     def start(self) -> int:
         return min(word.start for row in self.cells for cell in row for word in cell)
 
 
-def table_of(cells: list[list[list[Word]]], columns: list[Box], box: Box, found: list[Phrase]) -> PageTable:
+def table_of(cells: list[list[list[PageWord]]], columns: list[Area], box: Area, found: list[Phrase]) -> PageTable:
     step = -1 if is_from_right(found) else 1
     return PageTable(*box.edges(), [row[::step] for row in cells if any(row)], columns[::step])
 
 
-def _level_lines(rules: list[Box]) -> list[Box]:
+def _level_lines(rules: list[Area]) -> list[Area]:
     """A line is often drawn in pieces, one for each cell."""
-    lines: list[Box] = []
+    lines: list[Area] = []
     for level in clusters((rule for rule in rules if rule.width > rule.height), lambda rule: rule.y, 1.2):
         y = level[len(level) // 2].y
         for place, rule in enumerate(sorted(level, key=lambda rule: rule.left)):
             if place and rule.left - lines[-1].right < _SNAP:
                 lines[-1].right = max(lines[-1].right, rule.right)
             else:
-                lines.append(Box(rule.left, y, rule.right, y))
+                lines.append(Area(rule.left, y, rule.right, y))
     return [line for line in lines if line.width > 6]
 
 
-def _grids(rules: list[Box]) -> list[tuple[list[Box], list[Box]]]:
+def _grids(rules: list[Area]) -> list[tuple[list[Area], list[Area]]]:
     """The level and the upright lines of each set that hangs together."""
     level = _level_lines(rules)
     upright = [line.turned(-1) for line in _level_lines([rule.turned(1) for rule in rules])]
     if max(len(level), len(upright)) > 3 * _MOST_LINES:
         return []
     heights = [line.top for line in level]
-    grids: list[tuple[set[Box], list[Box]]] = []
+    grids: list[tuple[set[Area], list[Area]]] = []
     for post in upright:
         near = level[bisect_left(heights, post.top - _SNAP) : bisect_right(heights, post.bottom + _SNAP)]
         met = {line for line in near if line.left - _SNAP <= post.left <= line.right + _SNAP}
@@ -68,7 +68,7 @@ def _places(values: list[float]) -> list[float]:
     return [group[len(group) // 2] for group in clusters(values, float, _SNAP)]
 
 
-def _records(row: list[list[Word]], turn: int) -> list[list[list[Word]]]:
+def _records(row: list[list[PageWord]], turn: int) -> list[list[list[PageWord]]]:
     """Statements rule their columns, and not each row. Figures under each other are rows, not one cell's lines."""
     if any(word.turn != turn for cell in row for word in cell) or sum(map(bool, row)) < 2:
         return [row]
@@ -84,7 +84,7 @@ def _records(row: list[list[Word]], turn: int) -> list[list[list[Word]]]:
     stacked = [column for held, is_start in zip(figures, starts, strict=True) if is_start for column in held]
     if len(stacked) == len(set(stacked)):
         return [row]
-    records: list[list[list[Word]]] = []
+    records: list[list[list[PageWord]]] = []
     for line, held, is_start in zip(lines, figures, starts, strict=True):
         if is_start or held or not records:
             records.append([[] for _ in row])
@@ -93,7 +93,9 @@ def _records(row: list[list[Word]], turn: int) -> list[list[list[Word]]]:
     return records
 
 
-def _table(level: list[Box], upright: list[Box], words: list[tuple[Word, Box]], turn: int) -> PageTable | None:
+def _table(
+    level: list[Area], upright: list[Area], words: list[tuple[PageWord, Area]], turn: int
+) -> PageTable | None:
     box = around(level + upright)
     xs = _places([box.left, box.right, *(line.left for line in upright)])
     ys = _places([box.top, box.bottom, *(line.top for line in level)])
@@ -108,7 +110,7 @@ def _table(level: list[Box], upright: list[Box], words: list[tuple[Word, Box]], 
         sorted({ys[0], *(line.top for line in level if line.left < (left + right) / 2 < line.right)})
         for left, right in pairwise(xs)
     ]
-    cells: list[list[list[Word]]] = [[[] for _ in xs[1:]] for _ in ys[1:]]
+    cells: list[list[list[PageWord]]] = [[[] for _ in xs[1:]] for _ in ys[1:]]
     inside = []
     for word, place in words:
         x, y = place.x, place.y
@@ -127,16 +129,16 @@ def _table(level: list[Box], upright: list[Box], words: list[tuple[Word, Box]], 
     cells = [record for row in cells for record in _records([row[place] for place in used], turn)]
     if sum(sum(map(bool, row)) > 1 for row in cells) < 2 or _is_a_frame(cells, turn):
         return None
-    columns = [Box(xs[place], box.top, xs[place + 1], box.bottom) for place in used]
+    columns = [Area(xs[place], box.top, xs[place + 1], box.bottom) for place in used]
     return table_of(cells, columns, box, phrases(inside))
 
 
-def _is_one_text(cell: list[Word], word: Word) -> bool:
+def _is_one_text(cell: list[PageWord], word: PageWord) -> bool:
     """In a cell that spans rows, lines that were drawn one after the other."""
     return bool(cell) and 0 <= word.start - cell[-1].start - len(cell[-1].text) <= 3
 
 
-def _is_a_frame(cells: list[list[list[Word]]], turn: int) -> bool:
+def _is_a_frame(cells: list[list[list[PageWord]]], turn: int) -> bool:
     """Lines round the parts of a page, which have tables or columns of their own."""
     for cell in (cell for row in cells for cell in row if len(cell) > 12):
         lines = rows(phrases([word for word in cell if word.turn == turn]))
@@ -146,7 +148,7 @@ def _is_a_frame(cells: list[list[list[Word]]], turn: int) -> bool:
     return False
 
 
-def ruled_tables(words: list[Word], rules: list[Box], turn: int) -> tuple[list[PageTable], list[Word]]:
+def ruled_tables(words: list[PageWord], rules: list[Area], turn: int) -> tuple[list[PageTable], list[PageWord]]:
     """The tables, and the words that are in none."""
     tables = []
     grids = [(level, upright) for level, upright in _grids(rules) if len(level) + len(upright) > 3]
@@ -155,7 +157,7 @@ def ruled_tables(words: list[Word], rules: list[Box], turn: int) -> tuple[list[P
         if grids
         else []
     )
-    taken: set[Word] = set()
+    taken: set[PageWord] = set()
     for level, upright in grids:
         if table := _table(level, upright, placed, turn):
             tables.append(table)

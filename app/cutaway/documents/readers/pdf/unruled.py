@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from .geometry import Box, around
+from .geometry import Area, around
 from .lines import Phrase, phrase_of, row_text
 from .ruled import FIGURE, PageTable, table_of
-from .words import Word
+from .words import PageWord
 
 _MARKER = re.compile(r"[(\[]?(\d{1,3}(\.\d+)*|[A-Za-z](\.\d+)*|[ivxIVX]+)[.)\]]?|[^\w☐☒]")
 _CODE = re.compile(r"[{};]$|^(#|//|/\*|%|\\\w)|^[:+]?=|\w\(.*\)[:;]$| = ")
@@ -55,13 +55,13 @@ def _end(lines: list[PhraseRow], start: int) -> int:
     return end
 
 
-def _columns(lines: list[PhraseRow]) -> list[Box]:
-    columns: list[Box] = []
+def _columns(lines: list[PhraseRow]) -> list[Area]:
+    columns: list[Area] = []
     for row in sorted(lines, key=len, reverse=True):
         for phrase in row:
             met = [column for column in columns if column.left < phrase.right and phrase.left < column.right]
             if not met:
-                columns.append(Box(*phrase.edges()))
+                columns.append(Area(*phrase.edges()))
             elif len(met) == 1 and len(row) > 1:
                 met[0].left = min(met[0].left, phrase.left)
                 met[0].right = max(met[0].right, phrase.right)
@@ -75,7 +75,7 @@ def _columns(lines: list[PhraseRow]) -> list[Box]:
     return columns
 
 
-def _parted(phrase: Phrase, columns: list[Box]) -> list[Phrase]:
+def _parted(phrase: Phrase, columns: list[Area]) -> list[Phrase]:
     """Full cells can stand closer than a wide gap."""
     pieces = [phrase.words[:1]]
     for last, word in pairwise(phrase.words):
@@ -144,7 +144,7 @@ def _table(lines: list[PhraseRow]) -> PageTable | None:
             cells.append(row)
     if not _is_table(cells, lines):
         return None
-    words: list[list[list[Word]]] = [
+    words: list[list[list[PageWord]]] = [
         [[word for phrase in cell for word in phrase.words] for cell in row] for row in cells
     ]
     found = [phrase for line in lines for phrase in line]

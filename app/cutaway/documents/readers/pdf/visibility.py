@@ -7,8 +7,8 @@ import numpy as np
 from pypdfium2 import raw
 
 from .drawing import SLANTED, Drawing, TextPaint
-from .geometry import Box
-from .words import Word
+from .geometry import Area
+from .words import PageWord
 
 _TINY = 2  # points, on a page of A4 or more
 _CONTRAST = 0.2  # text that is nearer in lightness to what is behind it is in doubt
@@ -17,7 +17,7 @@ _PIXELS = 900  # along the page's longer side
 _MOST_DRAWINGS = 4
 
 
-def _meeting(edges: Any, box: Box) -> Any:
+def _meeting(edges: Any, box: Area) -> Any:
     left, top, right, bottom = edges
     return (left < box.right - 1) & (right > box.left + 1) & (top < box.bottom - 1) & (bottom > box.top + 1)
 
@@ -38,13 +38,13 @@ def _apart(texts: list[TextPaint]) -> list[list[TextPaint]]:
     edges = np.array([text.edges() for text in texts]).T
     turns = np.full(len(texts), -1)
     for place, text in enumerate(texts):
-        taken = set(turns[_meeting(edges, Box(text.left, text.y - 1, text.right, text.y + 1))].tolist())
+        taken = set(turns[_meeting(edges, Area(text.left, text.y - 1, text.right, text.y + 1))].tolist())
         turns[place] = next((turn for turn in range(_MOST_DRAWINGS) if turn not in taken), 0)
     return [[texts[place] for place in np.flatnonzero(turns == turn)] for turn in range(turns.max() + 1)]
 
 
-def _leaving_no_mark(words: list[Word], drawing: Drawing) -> set[Word]:
-    by_paint: dict[TextPaint, list[Word]] = {}
+def _leaving_no_mark(words: list[PageWord], drawing: Drawing) -> set[PageWord]:
+    by_paint: dict[TextPaint, list[PageWord]] = {}
     for word in words:
         by_paint.setdefault(word.paint, []).append(word)
     if not (doubted := by_paint and _doubted(list(by_paint), drawing)):
@@ -67,7 +67,7 @@ def _leaving_no_mark(words: list[Word], drawing: Drawing) -> set[Word]:
         for word in (word for text in texts for word in by_paint[text]):
             # The height of a small letter, which the lines above and below do not reach.
             inset = 0.25 * word.height * (word.text[0].isalnum() and word.text.isascii())
-            box = Box(word.left, word.top + inset, word.right, word.bottom - inset).turned(-word.turn)
+            box = Area(word.left, word.top + inset, word.right, word.bottom - inset).turned(-word.turn)
             box = word.paint if word.turn == SLANTED else box
             top, bottom = (max(0, round((edge - page.top) * scale)) for edge in (box.top, box.bottom))
             left, right = (max(0, round((edge - page.left) * scale)) for edge in (box.left, box.right))
@@ -76,10 +76,10 @@ def _leaving_no_mark(words: list[Word], drawing: Drawing) -> set[Word]:
     return unseen
 
 
-def _off_the_page(words: list[Word], page: Box) -> tuple[set[Word], set[Word]]:
+def _off_the_page(words: list[PageWord], page: Area) -> tuple[set[PageWord], set[PageWord]]:
     """Those that are cropped away, and those that only end a line which is too long for its page."""
-    cropped: set[Word] = set()
-    overflowing: set[Word] = set()
+    cropped: set[PageWord] = set()
+    overflowing: set[PageWord] = set()
     for paint, same in groupby(words, lambda word: word.paint):
         if (
             page.left <= paint.left
@@ -99,7 +99,7 @@ def _off_the_page(words: list[Word], page: Box) -> tuple[set[Word], set[Word]]:
     return cropped, overflowing
 
 
-def _over_scans(words: list[Word], drawing: Drawing) -> set[Word]:
+def _over_scans(words: list[PageWord], drawing: Drawing) -> set[PageWord]:
     """The words that a scanner recognised, and hid on or under its picture."""
     page = drawing.box.width * drawing.box.height
     covers = [picture.order for picture in drawing.pictures if picture.width * picture.height > 0.7 * page]
@@ -113,12 +113,12 @@ def _over_scans(words: list[Word], drawing: Drawing) -> set[Word]:
     return layer if len(layer) > typed else set()
 
 
-def is_in_margin(word: Word, page: Box) -> bool:
+def is_in_margin(word: PageWord, page: Area) -> bool:
     box = word.on_page()
     return abs(box.x - page.x) > 0.43 * page.width or abs(box.y - page.y) > 0.41 * page.height
 
 
-def sort_out(words: list[Word], drawing: Drawing) -> tuple[list[Word], set[Word], list[Word]]:
+def sort_out(words: list[PageWord], drawing: Drawing) -> tuple[list[PageWord], set[PageWord], list[PageWord]]:
     """The words to read, those of them that a scanner recognised, and the words that cannot be seen."""
     page = drawing.box
     unseen, overflowing = _off_the_page(words, page)

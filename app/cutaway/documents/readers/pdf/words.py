@@ -11,7 +11,7 @@ from typing import Any
 from pypdfium2 import raw
 
 from .drawing import SLANTED, Drawing, TextPaint, address
-from .geometry import Box
+from .geometry import Area
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 CJK = re.compile("[\u2e80-\u9fff\uf900-\ufaff\ufe10-\ufe4f\uff00-\uff9f]")
@@ -35,7 +35,7 @@ _DOWNWARDS = 3
 
 
 @dataclass(slots=True, eq=False)
-class Word(Box):
+class PageWord(Area):
     """Its box is one em high, and is on the page as turned to read it."""
 
     text: str
@@ -50,13 +50,13 @@ class Word(Box):
     def baseline(self) -> float:
         return self.top + ASCENT * (self.bottom - self.top)
 
-    def on_page(self, turn: int = 0) -> Box:
+    def on_page(self, turn: int = 0) -> Area:
         return self.turned(turn - self.turn)
 
 
-def word_at(box: Box, text: str, beside: Word) -> Word:
+def word_at(box: Area, text: str, beside: PageWord) -> PageWord:
     """For what is read as text, and is not in the text layer."""
-    return Word(box.left, beside.top, box.right, beside.bottom, text, beside.paint, beside.turn, beside.start)
+    return PageWord(box.left, beside.top, box.right, beside.bottom, text, beside.paint, beside.turn, beside.start)
 
 
 class TextLayer:
@@ -78,7 +78,7 @@ class TextLayer:
                 for place, code in enumerate(codes)
             )
 
-    def _word(self, start: int, end: int, spacing: float) -> Word | None:
+    def _word(self, start: int, end: int, spacing: float) -> PageWord | None:
         """Nothing if the characters are not one plain run."""
         handle, box, last = self._handle, self._box, end - 1
         owner = address(raw.FPDFText_GetTextObject(handle, start))
@@ -91,8 +91,8 @@ class TextLayer:
         if paint.turn % SLANTED == 0:
             left, right, baseline, height, drop = x, box.right, -y, box.top - box.bottom, y - box.top
         else:
-            origin = Box(x, -y, x, -y).turned(paint.turn)
-            glyph = Box(box.left, -box.top, box.right, -box.bottom).turned(paint.turn)
+            origin = Area(x, -y, x, -y).turned(paint.turn)
+            glyph = Area(box.left, -box.top, box.right, -box.bottom).turned(paint.turn)
             left, right, baseline, height, drop = origin.left, glyph.right, origin.top, glyph.height, 0
         size = paint.size
         if not size / 4 < height < 4 * size:  # a Type 3 font has a scale of its own
@@ -103,9 +103,11 @@ class TextLayer:
             return None
         top = baseline - ASCENT * size
         is_unmapped = raw.FPDFText_HasUnicodeMapError(handle, start) == 1
-        return Word(left, top, max(left, right), top + size, text, paint, paint.turn, start, spacing, is_unmapped)
+        return PageWord(
+            left, top, max(left, right), top + size, text, paint, paint.turn, start, spacing, is_unmapped
+        )
 
-    def letters(self, start: int, end: int, spacing: float) -> Iterator[Word]:
+    def letters(self, start: int, end: int, spacing: float) -> Iterator[PageWord]:
         held = None
         for place in range(start, end):
             if not (letter := self._word(place, place + 1, spacing)):
@@ -122,18 +124,18 @@ class TextLayer:
         if held:
             yield held
 
-    def _is_covered(self, space: int, word: Word) -> bool:
+    def _is_covered(self, space: int, word: PageWord) -> bool:
         """Some programs put a space after each ligature, and the next letter on top of it."""
         if word.turn or raw.FPDFText_IsGenerated(self._handle, space):
             return False
         raw.FPDFText_GetCharOrigin(self._handle, space, self._x, self._y)
         return abs(self._x.value - word.left) < 0.06 * word.height
 
-    def words(self) -> list[Word]:
+    def words(self) -> list[PageWord]:
         text = self._text
         is_mixed = bool(RIGHT_TO_LEFT.search(text))
         has_accents = bool(_ACCENT.search(text))
-        found: list[Word] = []
+        found: list[PageWord] = []
         for token in _TOKEN.finditer(text):
             start, end = token.span()
             spacing = AFTER_BREAK if text[start - 1] in "\n\ufffe" else AFTER_SPACE
@@ -152,7 +154,7 @@ class TextLayer:
         return _with_accents(found) if has_accents else found
 
 
-def _with_accents(words: list[Word]) -> list[Word]:
+def _with_accents(words: list[PageWord]) -> list[PageWord]:
     """TeX draws an accent as a character of its own, over or under its letter."""
     placed = set()
     for place, accent in enumerate(words):
@@ -177,9 +179,9 @@ def _with_accents(words: list[Word]) -> list[Word]:
     return [word for word in words if word not in placed]
 
 
-def _turn_vertical_lines(words: list[Word]) -> None:
+def _turn_vertical_lines(words: list[PageWord]) -> None:
     """Upright characters, each under the last, read as a line does on a page that is turned."""
-    stacks: list[list[Word]] = []
+    stacks: list[list[PageWord]] = []
     for above, word in pairwise(words):
         is_next = abs(word.x - above.x) < 0.7 * word.height and 0.3 < (word.y - above.y) / word.height < 1.5
         if is_next and not (word.turn or above.turn) and max(len(word.text), len(above.text)) <= 2:
@@ -190,7 +192,7 @@ def _turn_vertical_lines(words: list[Word]) -> None:
         if len(stack) >= 3 and sum(bool(CJK.match(word.text)) for word in stack) > len(stack) / 2:
             middle = sorted(word.left + word.height / 2 for word in stack)[len(stack) // 2]
             for word in stack:
-                upright = Box(middle - word.height / 2, word.top, middle + word.height / 2, word.bottom)
+                upright = Area(middle - word.height / 2, word.top, middle + word.height / 2, word.bottom)
                 word.left, word.top, word.right, word.bottom = upright.turned(_DOWNWARDS).edges()
                 word.turn = _DOWNWARDS
                 word.spacing = AFTER_LETTER
