@@ -1,7 +1,12 @@
 """Small documents, written as their programs write them."""
 
+import io
+import zipfile
+
 import docx
 import openpyxl
+
+from cutaway.documents.readers import reading
 
 
 def pdf(file, pages):
@@ -56,3 +61,21 @@ def write(folder, **texts):
     for name, text in texts.items():
         (folder / f"{name}.txt").write_text(text)
     return folder
+
+
+def saved(document):
+    document.save(data := io.BytesIO())
+    return data.getvalue()
+
+
+def zipped(parts):
+    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return data.getvalue()
+
+
+def read(name, data):
+    """A file's text by where it is cited, and its note."""
+    passages, note = reading.read_data(name, data.encode() if isinstance(data, str) else data)
+    return {passage.location: passage.text for passage in passages}, note

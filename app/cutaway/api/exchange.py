@@ -8,7 +8,7 @@ from cutaway_engine import Embedded, Event, Finished, Loaded, Request, Room, Too
 
 from .. import sampling_defaults
 from ..answering.recall.for_requests import with_recall
-from ..protocols import chat_completions, embeddings, messages
+from ..protocols import chat_completions, embeddings, files, messages
 from ..protocols.rewinds import kept
 from ..protocols.wire import Json, ReplyBody, Writer
 from .errors import ApiError, explained
@@ -19,7 +19,9 @@ Reader = Callable[[Json], ReplyBody]
 _SHOWN_CHARACTERS = 200
 
 
-def _as_guest(request: Request, bridged: BridgedRequest) -> Request:
+def _as_guest(body: ReplyBody, bridged: BridgedRequest) -> Request:
+    with files.stopped_by(bridged.cancel):
+        request = body.request()
     # Private: nobody could find these conversations to delete their caches.
     return replace(request, guest=True, private=True, client=bridged.program)
 
@@ -73,7 +75,7 @@ def answer(
         if host.rotates and data.get("truncation") is None:
             data = data | {"truncation": "auto"}
         body = read(data)
-        request = _as_guest(body.request(), bridged)
+        request = _as_guest(body, bridged)
         host.note(served := replace(served, question=request.messages[-1].content[:_SHOWN_CHARACTERS]))
         model = _model(host, bridged)
         sampling = body.sampling(sampling_defaults.recommended(model, request.thinking_switch))
@@ -101,7 +103,7 @@ def answer(
 
 
 def count_tokens(host: Host, data: Json, bridged: BridgedRequest) -> Iterator[Json]:
-    request = _as_guest(messages.read(data).request(), bridged)
+    request = _as_guest(messages.read(data), bridged)
     _model(host, bridged)
     yield {"input_tokens": _room(host, request, bridged).prompt}
 

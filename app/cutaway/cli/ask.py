@@ -23,7 +23,7 @@ from ..answering.turn import Turn
 from ..chats.store import Store
 from ..chats.tree import Chat, Node
 from ..documents import citations, indexing
-from ..documents.readers import reading
+from ..documents.readers import folders
 from ..documents.readers.pictures import open_picture
 from ..errors import AppError
 from ..preferences import Preferences
@@ -36,7 +36,7 @@ from .progress import finish, follow, progress_bar, report_problems, warn, with_
 def attach(services: Services, chat: Chat, roots: list[Path]) -> None:
     index = services.documents.attachments(chat.id, private=True, create=True)
     assert index
-    files = [file for root in roots for file in reading.files_in(root)]
+    files = [file for root in roots for file in folders.files_in(root)]
     follow(indexing.add_files(index, files, language=services.preferences.scan_language))
     report_problems(index)
     if not any(file.parts for file in index.files()):

@@ -17,7 +17,7 @@ from ..text.languages import AUTOMATIC, LANGUAGES
 from ..waiting import NEVER, Cancel
 from .index import File, Index, storable, text_fact
 from .passages import Passage, Sheet
-from .readers import reading
+from .readers import folders, reading
 from .readers.scans import RECOGNISER, Recogniser
 from .tables.table import PackedTable, tables_in
 
@@ -155,7 +155,7 @@ def refresh(index: Index, cancel: Cancel = NEVER, language: str = AUTOMATIC) -> 
     roots = [Path(root) for root in index.fact("roots", [])]
     closed = _unplugged(index, roots)
     for root in sorted(set(roots) - {Path(error.filename) for error in closed}):
-        for file in reading.files_in(root, closed.append):
+        for file in folders.files_in(root, closed.append):
             cancel.check()
             found[storable(file)] = file
     unopened = {storable(Path(error.filename)): explain(error) for error in closed}

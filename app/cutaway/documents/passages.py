@@ -99,7 +99,7 @@ def passages(blocks: Iterable[TextBlock]) -> Iterator[Passage]:
                 size + _size(text) > LONGEST
                 or (size > _ENOUGH and not text.strip())
                 or (block.unit, heading) != (held[0].unit, held[0].heading)
-                or (block.unit in _CITED_ALONE and block.number != held[0].number)
+                or (block.unit.rpartition(", ")[2] in _CITED_ALONE and block.number != held[0].number)
             ):
                 yield _join(held)
                 held = []

@@ -23,28 +23,12 @@ import samples
 from cutaway.documents import indexing
 from cutaway.documents.index import File, Index
 from cutaway.documents.passages import Passage
-from cutaway.documents.readers import number_formats, reading
+from cutaway.documents.readers import folders, number_formats, reading
 from cutaway.errors import AppError
+from samples import read, saved, zipped
 
 W = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
 M = 'xmlns:m="http://schemas.openxmlformats.org/officeDocument/2006/math"'
-
-
-def saved(document):
-    document.save(data := io.BytesIO())
-    return data.getvalue()
-
-
-def zipped(parts):
-    with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in parts.items():
-            archive.writestr(name, content)
-    return data.getvalue()
-
-
-def read(name, data):
-    passages, note = reading.read_data(name, data.encode() if isinstance(data, str) else data)
-    return {passage.location: passage.text for passage in passages}, note
 
 
 def text_of(name, data):
@@ -218,7 +202,7 @@ def test_html_is_what_a_browser_shows():
         *("Times", "Open [struck out: 6] 7", "3. Swim", "4. Dry"),
         *("Pier | Boat | Seats", "North |  | 60", "North | Shut"),
     ]
-    assert note == "1 picture was not read"
+    assert note == "hidden text was left out; 1 picture was not read"
 
 
 def test_a_page_may_nest_deeper_than_python_does():
@@ -276,7 +260,7 @@ def test_pages_old_and_new_and_as_a_folder(tmp_path):
     assert text_of("a.pages", new) == "At dusk"
     (bundle := tmp_path / "papers/b.pages").mkdir(parents=True)
     (bundle / "Index.zip").write_bytes(new)
-    assert list(reading.files_in(bundle.parent)) == [bundle]
+    assert list(folders.files_in(bundle.parent)) == [bundle]
     assert reading.read(bundle)[0][0].text == "At dusk"
 
 

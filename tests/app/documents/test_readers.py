@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import samples
 from cutaway.documents import passages
-from cutaway.documents.readers import binary, plain, reading
+from cutaway.documents.readers import archives, binary, plain, reading
 from cutaway.errors import AppError
 
 
@@ -117,7 +117,7 @@ def test_commas_in_numbers_stay_beside_semicolons(tmp_path):
 )
 def test_a_malformed_header_loses_no_mail(tmp_path, header):
     [(_, text)] = read(tmp_path / "a.eml", f"{header}\n\nBody")
-    assert text.endswith("\nBody") and ("=?" in header or header in text)
+    assert text.split("\n")[-1] == "Body" and ("=?" in header or header in text)
 
 
 def test_all_of_a_mails_text_is_read_once(tmp_path):
@@ -129,7 +129,10 @@ def test_all_of_a_mails_text_is_read_once(tmp_path):
     mail.add_attachment(b"\0", "image", "png", disposition="inline")
     mail.add_attachment("<p>After 10<sup>3</sup></p>", subtype="html", disposition="inline")
     mail.add_attachment(forwarded)
-    assert read(tmp_path / "a.eml", bytes(mail))[0][1] == "Before\nAfter 10^3\nSubject: Old\nEarlier"
+    assert read(tmp_path / "a.eml", bytes(mail)) == [
+        ("lines 1–3", "Before\nAfter 10^3\nAttachments: attachment 1.png, attachment 2.eml"),
+        ("attachment 2.eml, line 1", "Subject: Old\nEarlier"),
+    ]
 
 
 def test_a_log_loses_its_colour_codes(tmp_path):
@@ -147,7 +150,7 @@ def test_email_is_decoded(tmp_path):
     mail["From"], mail["Subject"] = "sender@example.invalid", "Grüße"
     mail.set_content("<p>Bis später</p>", subtype="html", charset="latin-1", cte="base64")
     mail.add_attachment(b"\0", "image", "png", filename="map.png")
-    text = "From: sender@example.invalid\nSubject: Grüße\nBis später\nAttachments, not read: map.png"
+    text = "From: sender@example.invalid\nSubject: Grüße\nBis später\nAttachments: map.png"
     assert read(tmp_path / "a.eml", bytes(mail)) == [("lines 1–2", text)]
     separator = b"From MAILER-DAEMON Thu Jan  2 10:00:00 2025\n"
     second = "Subject: Two\n\n>From here, déjà vu\nFrom now on\n".encode("cp1252")
@@ -165,7 +168,7 @@ def test_email_is_decoded(tmp_path):
         ("a.xlsx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "password"),
         ("a.txt", b"\x89PNG\0\0\0\r\xff\0\xfe" * 9, "not a text file"),
         ("a.md", b" \n", "no text found"),
-        ("a.numbers", b"", "Export it"),
+        ("a.key", b"", "Export it"),
     ],
 )
 def test_an_unreadable_file_is_named_with_its_cause(tmp_path, name, data, cause):
@@ -175,7 +178,7 @@ def test_an_unreadable_file_is_named_with_its_cause(tmp_path, name, data, cause)
 
 def test_limits_are_refused(tmp_path):
     with (tmp_path / "huge.pdf").open("wb") as file:
-        file.truncate(reading.MAX_FILE_BYTES + 1)
+        file.truncate(archives.MAX_FILE_BYTES + 1)
     with (
         zipfile.ZipFile(tmp_path / "bomb.docx", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         archive.open("a", "w") as entry,

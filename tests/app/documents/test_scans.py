@@ -10,7 +10,7 @@ import samples
 import seeing
 from cutaway.documents import indexing
 from cutaway.documents.collections import Documents
-from cutaway.documents.readers import reading
+from cutaway.documents.readers import folders, reading
 from cutaway.waiting import Cancel
 
 PAGES = ["The boiler was serviced in March", "The deposit is 1450 euros", "The garden gate sticks in winter"]
@@ -56,7 +56,7 @@ def test_scans_are_counted_off_and_can_be_stopped(mixed):
 def test_a_picture_among_documents_is_read(tmp_path):
     page(PAGES[1], 0).save(tmp_path / "receipt.jpg")
     (tmp_path / "icon.png").write_bytes(seeing.saved(seeing.sign("x", size=(32, 32))))
-    [file] = [file for file in reading.files_in(tmp_path) if file.parent == tmp_path]
+    [file] = [file for file in folders.files_in(tmp_path) if file.parent == tmp_path]
     [passage], _ = reading.read(file)
     assert "1450 euros" in passage.text and passage.location == "page 1 (recognised text)"
 

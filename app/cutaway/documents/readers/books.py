@@ -9,7 +9,7 @@ from typing import Any
 from ...errors import AppError
 from ...text import textfile
 from ..passages import TextBlock
-from . import html
+from . import html, source_text
 from .package import Element, Package
 from .shown import Unread
 
@@ -46,7 +46,7 @@ def _output(output: dict[str, Any], unread: Unread) -> str:
     if any(kind.startswith(("image/", "png", "jpeg")) for kind in forms):
         unread.add("picture")
         return ""
-    if "text/html" in forms and (blocks := html.read(_source(forms["text/html"]), unread)):
+    if "text/html" in forms and (blocks := html.read(_source(forms["text/html"]), unread, is_whole_page=False)):
         return "\n".join(filter(None, [blocks[-1].heading, *(block.text for block in blocks)]))
     if "ename" in output:
         return f"{output['ename']}: {output.get('evalue', '')}"
@@ -57,9 +57,7 @@ def notebook(text: str, unread: Unread) -> Iterator[TextBlock]:
     book = json.loads(text)
     cells = book["cells"] if "cells" in book else [cell for sheet in book["worksheets"] for cell in sheet["cells"]]
     for number, cell in enumerate(cells, start=1):
-        source, pictures = re.subn(
-            r"data:image/[\w+]+;base64,[\w+/=]+", "", _source(cell.get("source", cell.get("input")))
-        )
-        unread.add("picture", pictures + len(cell.get("attachments") or ()))
+        source = source_text.without_embedded(_source(cell.get("source", cell.get("input"))), unread)
+        unread.add("picture", len(cell.get("attachments") or ()))
         outputs = "\n".join(filter(None, (_output(output, unread).rstrip() for output in cell.get("outputs", ()))))
         yield TextBlock(source + f"\nOutput:\n{outputs}" * bool(outputs), "cell", number)

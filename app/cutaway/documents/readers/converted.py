@@ -45,17 +45,23 @@ def _is_blank(slide: dict[str, Any]) -> bool:
 
 def slides(data: bytes, kind: Literal["ppt", "pptx"], unread: Unread) -> Iterator[TextBlock]:
     deck = _opened(data, kind)
+    sections = dict(enumerate(deck.to_ir()["sections"], start=1))
+    hidden = {number for number, slide in sections.items() if slide.get("hidden")}
+    unread.add("hidden slide", len(hidden))
     # Its HTML leaves blank slides out, and they still count.
-    numbers = (number for number, slide in enumerate(deck.to_ir()["sections"], start=1) if not _is_blank(slide))
+    numbers = (number for number, slide in sections.items() if not _is_blank(slide))
     number = 0
     for slide in deck.to_html().split("<hr />"):
         number = next(numbers, number + 1)
-        blocks = html.read(re.sub("<aside[^>]*>", "<aside>Notes:", slide), unread)
-        yield from (replace(block, unit="slide", number=number) for block in blocks)
+        if number not in hidden:
+            page = re.sub("<aside[^>]*>", "<aside>Notes:", slide)
+            # The pictures of a .pptx file are counted in its package.
+            blocks = html.read(page, Unread() if kind == "pptx" else unread, is_whole_page=False)
+            yield from (replace(block, unit="slide", number=number) for block in blocks)
 
 
 def word_97(data: bytes, unread: Unread) -> Iterator[TextBlock]:
-    return _paragraphs(html.read(_opened(data, "doc").to_html(), unread))
+    return _paragraphs(html.read(_opened(data, "doc").to_html(), unread, is_whole_page=False))
 
 
 def _with_looks_marked(source: str) -> str:

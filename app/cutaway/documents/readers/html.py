@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
-import cssselect
 from lxml import etree, html
 
 from ..passages import TextBlock
+from . import css
 from .equations import from_mathml
 from .numbering import label
 from .package import Element
-from .shown import Style, Unread, joined
+from .shown import HIDDEN_TEXT, Style, Unread, joined
 
 _NEVER_SHOWN = {"script", "style", "template", "noscript", "datalist", "rp", "desc", "defs"}
 _UNREAD = {"img": "picture", "canvas": "picture", "iframe": "embedded page", "video": "video"}
@@ -21,9 +20,6 @@ _INLINE = {
     *("kbd", "label", "mark", "nobr", "q", "ruby", "rt", "s", "samp", "small", "span", "strike", "strong", "sub"),
     *("sup", "time", "tt", "u", "var", "wbr", "input", "select", "option", "button", "math", "o:p"),
 }
-_HIDES = re.compile(
-    r"(?<![\w-])(display\s*:\s*none|visibility\s*:\s*(hidden|collapse)|opacity\s*:\s*0\s*(;|!|$))", re.I
-)
 _LOOKS = (
     (re.compile(r"line-through", re.I), {"is_struck": True}),
     (re.compile(r"vertical-align\s*:\s*super", re.I), {"height": 1}),
@@ -32,40 +28,15 @@ _LOOKS = (
 _TAG_LOOKS = {"sup": "vertical-align:super", "sub": "vertical-align:sub"} | dict.fromkeys(
     ("s", "del", "strike"), "line-through"
 )
-_AT_RULE = re.compile(r"/\*.*?\*/|@[^{};]*(;|\{(?:[^{}]|\{[^{}]*\})*\})", re.DOTALL)  # for print, or for a phone
-_MOST_RULES = 500
 _WIDEST_SPAN = 100
 _LONG_TABLE = 12  # rows, past which its header is repeated in each passage
 
 
-def _apply_style_sheets(root: Element, linked: str) -> None:
-    """Copy the rules that hide, strike or raise text onto their elements."""
-    sheets = (sheet.text or "" for sheet in root.iter("style") if "print" not in sheet.get("media", ""))
-    rules = (rule.partition("{") for sheet in (linked, *sheets) for rule in _AT_RULE.sub("", sheet).split("}"))
-    telling = [
-        rule for rule in rules if re.search(r"display|visibility|line-through|vertical-align\s*:\s*su", rule[2])
-    ]
-    found: dict[Element, list[tuple[tuple[int, ...], str]]] = {}
-    for selectors, _, body in telling[:_MOST_RULES]:
-        with suppress(cssselect.SelectorError, etree.XPathError):
-            for selector in cssselect.parse(selectors):
-                for element in (
-                    ()
-                    if selector.pseudo_element
-                    else root.xpath(cssselect.HTMLTranslator().selector_to_xpath(selector))
-                ):
-                    found.setdefault(element, []).append((selector.specificity(), body))
-    for element, bodies in found.items():
-        ordered = [body for _, body in sorted(bodies, key=lambda entry: entry[0])]
-        element.set("style", ";".join([*ordered, element.get("style", "")]))
-
-
 def _is_hidden(element: Element) -> bool:
-    last_of_each = {rule.partition(":")[0].strip().lower(): rule for rule in element.get("style", "").split(";")}
     is_hidden = element.tag in _NEVER_SHOWN or "hidden" in element.attrib or element.get("type") == "hidden"
     if element.tag == "option" and "selected" not in element.attrib:
         is_hidden |= element.getprevious() is not None or bool(element.getparent().xpath("option[@selected]"))
-    return bool(is_hidden or _HIDES.search(";".join(last_of_each.values())))
+    return bool(is_hidden)
 
 
 def _look(element: Element, style: Style) -> Style:
@@ -186,11 +157,13 @@ class _HtmlReader:
         return self._blocks
 
 
-def read(text: str, unread: Unread, linked_style: str = "") -> list[TextBlock]:
+def read(text: str, unread: Unread, linked_style: str = "", *, is_whole_page: bool = True) -> list[TextBlock]:
+    """It is not a whole page if something else gives it its ground, as a slide does."""
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     # XHTML may close any element in its opening tag, which an HTML parser would leave open.
     text = re.sub(r"<(script|style|title|a|span|iframe)\b([^<>]*)/>", r"<\1\2></\1>", text)
     if (root := etree.fromstring(text.encode(errors="replace") or b" ", parser)) is None:
         return []
-    _apply_style_sheets(root, linked_style)
+    if css.drop_unseen(root, linked_style, is_whole_page=is_whole_page):
+        unread.remark(HIDDEN_TEXT)
     return _HtmlReader(unread).read(root)

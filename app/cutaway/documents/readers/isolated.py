@@ -17,7 +17,7 @@ from .shown import LOCKED, Unread
 
 
 def _from_package(data: bytes, unread: Unread) -> Iterable[TextBlock]:
-    from . import books, open_document, pages, word
+    from . import books, iwork, numbers_book, open_document, pages, slides, word
 
     package = Package(data)
     main = package.first_related("", "officeDocument") or ""
@@ -25,19 +25,19 @@ def _from_package(data: bytes, unread: Unread) -> Iterable[TextBlock]:
         package.count_unread(unread)
         return spreadsheet.read_xlsb(data, unread)
     if main.startswith("ppt/"):
-        package.count_unread(unread)
-        return converted.slides(data, "pptx", Unread())
+        return slides.read(package, data, unread)
     if main:
         return (spreadsheet.read_xlsx if "workbook" in main else word.read)(package, main, unread)
     if "content.xml" in package:
         return open_document.read(package, unread)
-    return (books.epub if "META-INF/container.xml" in package else pages.read)(package, unread)
+    if "META-INF/container.xml" in package:
+        return books.epub(package, unread)
+    index = iwork.index_of(package)
+    return (numbers_book.read if numbers_book.is_workbook(index) else pages.read)(index, unread)
 
 
 def _from_compound_file(data: bytes, unread: Unread) -> Iterable[TextBlock]:
     import olefile
-
-    from . import mail
 
     if "EncryptedPackage".encode("utf-16-le") in data:
         raise AppError(LOCKED)
@@ -46,8 +46,6 @@ def _from_compound_file(data: bytes, unread: Unread) -> Iterable[TextBlock]:
             return converted.word_97(data, unread)
         if file.exists("PowerPoint Document"):
             return converted.slides(data, "ppt", unread)
-        if file.exists("__properties_version1.0"):
-            return mail.outlook(data, unread)
     return spreadsheet.read_xls(data, unread)
 
 
@@ -66,12 +64,20 @@ def _read(data: bytes, unread: Unread) -> Iterable[TextBlock]:
 
 
 def main(task: str = "read", *arguments: str) -> None:
-    """It can also `recognise` the text of one page, or `draw` that page, and print it as a PNG."""
+    """It can also `recognise` the text of one page, or `draw` that page, and print it as a PNG.
+
+    Or it can `convert` an Outlook message, and print it as ordinary mail.
+    """
     data = sys.stdin.buffer.read()
     if task == "draw":
         from . import pdf_page
 
         pdf_page.print_png(data, *arguments)
+        return
+    if task == "convert":
+        from . import outlook
+
+        sys.stdout.buffer.write(outlook.as_mail(data))
         return
     unread = Unread()
     try:

@@ -11,7 +11,7 @@ from . import equations, plain
 from .grid import Grid
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of
-from .shown import LOCKED, Style, Unread, comment, joined
+from .shown import HIDDEN_TEXT, LOCKED, Style, Unread, comment, joined
 
 _NOT_SHOWN = {"tracked-changes", "deletion", "desc", "title", "ruby-text", "forms", "number", "binary-data"}
 _CHARACTERS = {"tab": "\t", "line-break": "\n"}
@@ -83,6 +83,8 @@ class _OpenDocumentReader:
 
     def _runs(self, element: Element, outer: Style, boxes: list[Element]) -> Iterator[tuple[str, Style]]:
         style = self._look(element, outer)
+        if style.is_hidden and "".join(element.itertext()).strip():
+            self._unread.remark(HIDDEN_TEXT)
         yield element.text or "", style
         for part in element:
             name = name_of(part)
@@ -232,6 +234,10 @@ class _OpenDocumentReader:
             grid.merge_down(*span)
         return grid
 
+    def is_hidden_slide(self, page: Element) -> bool:
+        style = self._styles.get(("style", attribute(page, "style-name")))
+        return attribute(child(style, "drawing-page-properties"), "visibility") == "hidden"
+
     def is_hidden(self, table: Element) -> bool:
         style = self._styles.get(("style", attribute(table, "style-name")))
         return attribute(child(style, "table-properties"), "display") == "false"
@@ -262,7 +268,10 @@ def read(package: Package, unread: Unread) -> Iterator[TextBlock]:
     if name_of(body) == "text":
         yield from _text_document(reader, body)
     for number, page in enumerate(body.iterfind("{*}page"), start=1):
-        yield TextBlock(reader.text(page), "slide", number)
+        if reader.is_hidden_slide(page):
+            unread.add("hidden slide")
+        else:
+            yield TextBlock(reader.text(page), "slide", number)
     for sheet in body.iterfind("{*}table") if name_of(body) == "spreadsheet" else ():
         if reader.is_hidden(sheet):
             unread.add("hidden sheet")

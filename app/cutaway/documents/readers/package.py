@@ -4,7 +4,7 @@ import io
 import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -98,6 +98,8 @@ class Package:
     def first_related(self, part: str, kind: str) -> str | None:
         return next(iter(self.related(part, kind).values()), None)
 
-    def count_unread(self, unread: Unread) -> None:
+    def count_unread(self, unread: Unread, read: Collection[str] = ()) -> None:
+        """`read` names the parts that were read after all."""
+        names = [name for name in self.names if name not in read]
         for noun, pattern in _UNREAD_PARTS.items():
-            unread.add(noun, sum(bool(re.search(pattern, name, re.IGNORECASE)) for name in self.names))
+            unread.add(noun, sum(bool(re.search(pattern, name, re.IGNORECASE)) for name in names))

@@ -1,14 +1,12 @@
-"""Apple's Pages: XML up to Pages '09, and since then protocol buffers in Snappy's frames."""
+"""Apple's Pages: XML up to Pages '09, and since then the container that it shares with Numbers."""
 
-import io
 import re
 import zlib
 from collections.abc import Iterator
 
-import cramjam
-
 from ...errors import AppError
 from ..passages import TextBlock
+from . import iwork
 from .package import MAX_EXPANDED_BYTES, TOO_LARGE, Element, Package, attribute, name_of, parse
 from .shown import LOCKED, Unread
 
@@ -17,58 +15,13 @@ _UNREAD_TYPES = {6001: "table", 5021: "chart", 3005: "picture"}
 _NOT_SHOWN = {"ghost-text", "ghost-text-ref", "prototype", "section-prototypes", "stylesheet", "changed"}
 
 
-def _number(stream: io.BytesIO) -> int:
-    number = 0
-    for shift in range(0, 70, 7):
-        (byte,) = stream.read(1)
-        number |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            break
-    return number
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, int | bytes]]:
-    stream = io.BytesIO(message)
-    while stream.tell() < len(message):
-        field, wire = divmod(_number(stream), 8)
-        yield (
-            field,
-            _number(stream) if wire == 0 else stream.read(_number(stream) if wire == 2 else 8 if wire == 1 else 4),
-        )
-
-
-def _unpacked(data: bytes) -> bytes:
-    frames = io.BytesIO(data)
-    whole = bytearray()
-    while header := frames.read(4):
-        frame = frames.read(int.from_bytes(header[1:], "little"))
-        if len(whole) + cramjam.snappy.decompress_raw_len(frame) > MAX_EXPANDED_BYTES:
-            raise AppError(TOO_LARGE)
-        whole += bytes(cramjam.snappy.decompress_raw(frame))
-    return bytes(whole)
-
-
-def _records(data: bytes) -> Iterator[tuple[int | bytes, bytes]]:
-    stream = io.BytesIO(data)
-    while stream.tell() < len(data):
-        for field, about in _fields(stream.read(_number(stream))):
-            if field == 2 and isinstance(about, bytes):
-                facts = dict(_fields(about))
-                yield facts[1], stream.read(int(facts[3]))
-
-
 def _modern(package: Package, unread: Unread) -> Iterator[str]:
     for name in package.names:
         if re.search(r"(Document|CalculationEngine)[-\d]*\.iwa$", name):
-            for kind, record in _records(_unpacked(package.read(name))):
+            for _, kind, record in iwork.records(package.read(name)):
                 if kind in _TEXT_STORAGE and "Document" in name:
-                    texts = (
-                        text.decode() for field, text in _fields(record) if field == 3 and isinstance(text, bytes)
-                    )
-                    yield from re.split(
-                        "[\n\x04\x05\x0c]", "".join(texts).replace("\ufffc", "").replace("\u2028", " ")
-                    )
-                elif isinstance(kind, int) and kind in _UNREAD_TYPES:
+                    yield from re.split("[\n\x04\x05\x0c]", iwork.words(iwork.Protobuf(record)))
+                elif kind in _UNREAD_TYPES:
                     unread.add(_UNREAD_TYPES[kind])
 
 
@@ -106,10 +59,6 @@ def _older(element: Element, unread: Unread) -> Iterator[str]:
 
 
 def _paragraphs(package: Package, unread: Unread) -> Iterator[str]:
-    if any(name.endswith(".iwph") for name in package.names):
-        raise AppError(LOCKED)
-    if inner := next((name for name in package.names if name.endswith("Index.zip")), None):
-        return _modern(Package(package.read(inner)), unread)
     if not (index := next((name for name in package.names if re.search(r"(^|/)index\.xml(\.gz)?$", name)), None)):
         return _modern(package, unread)
     try:

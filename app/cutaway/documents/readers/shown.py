@@ -9,6 +9,9 @@ from itertools import groupby
 from ...text.wording import count
 
 LOCKED = "is protected by a password. Save a copy without one."
+DAMAGED = "is damaged, or is not the kind of file that its name says. Save it again."
+MALFORMED = "is malformed. Save it again, or as plain text."
+HIDDEN_TEXT = "hidden text was left out"
 _LOWERED = str.maketrans("0123456789+-", "₀₁₂₃₄₅₆₇₈₉₊₋")
 _SAME_RAISED_OR_NOT = re.compile(r"st|nd|rd|th|er|re|ème|[®™©*†‡,]+|\[.*\]")
 

@@ -8,7 +8,7 @@ from ..passages import TextBlock
 from . import equations, plain
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of, value
-from .shown import Style, Unread, comment, joined
+from .shown import HIDDEN_TEXT, Style, Unread, comment, joined
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _NOT_SHOWN = {"Fallback", "pPr", "rPr", "sdtPr", "del", "moveFrom", "instrText", "rt"}
@@ -128,6 +128,8 @@ class _WordReader:
         """Text boxes are put in `boxes`, to follow the paragraph that they float over."""
         name = name_of(element)
         if name == "t" or name in _CHARACTERS:
+            if style.is_hidden and (element.text or "").strip():
+                self._unread.remark(HIDDEN_TEXT)
             yield _CHARACTERS.get(name, element.text or ""), style
         elif name == "sym":
             yield self._symbol(element), style

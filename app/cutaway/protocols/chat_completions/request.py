@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, StrictInt
 from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
 from ...records import JsonRecord, Truthy
-from .. import pictures
+from .. import files, pictures
 from ..wire import Limit, ReplyBody, Stops, StreamOptions, Thinking, Writer, only_tool, read_body
 from .response import Chunks
 
@@ -17,7 +17,7 @@ _Label = Annotated[str, BeforeValidator(str)]  # clients send numbers for ids to
 _WAYS_OUT = {
     "messages": 'Each message must be an object such as {"role": "user", "content": "Hello"}.',
     "role": "A message's role must be one of system, developer, user, assistant and tool.",
-    "content": "A message's content must be a string or a list of text and image_url parts; audio is not read.",
+    "content": "A message's content must be a string or a list of text, image_url and file parts; audio is not read.",
     "tool_calls": 'Each of tool_calls must be {"id", "function": {"name", "arguments"}}.',
     "stream": "stream must be true or false.",
     "truncation": "truncation must be auto or disabled.",
@@ -51,12 +51,30 @@ class _PicturePart(JsonRecord):
         return pictures.from_url(self.image_url if isinstance(self.image_url, str) else self.image_url.url)
 
 
-def _joined(content: str | Sequence[_TextPart | _PicturePart]) -> str:
-    return (
-        content
-        if isinstance(content, str)
-        else "\n".join(part.text for part in content if isinstance(part, _TextPart))
-    )
+class _InlineFile(JsonRecord):
+    """A file's name and its data. One that has only an id has no data."""
+
+    filename: str = ""
+    file_data: str = ""
+
+
+class _FilePart(JsonRecord):
+    """A content part with a file."""
+
+    file: _InlineFile
+
+    @property
+    def text(self) -> str:
+        return files.from_file_data(self.file.file_data, self.file.filename)
+
+
+_ContentPart = _TextPart | _PicturePart | _FilePart
+
+
+def _joined(content: str | Sequence[_ContentPart]) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(part.text for part in content if not isinstance(part, _PicturePart))
 
 
 class _Function(JsonRecord):
@@ -83,7 +101,7 @@ class _ChatMessage(JsonRecord):
     """One entry of `messages`."""
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | tuple[_TextPart | _PicturePart, ...] | None = None
+    content: str | tuple[_ContentPart, ...] | None = None
     reasoning_content: str | tuple[_TextPart, ...] = ""
     reasoning: Any = ""  # vLLM's and Ollama's name for it
     pinned: Truthy = False

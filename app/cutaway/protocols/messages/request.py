@@ -10,7 +10,8 @@ from pydantic import BeforeValidator, Field
 from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
 from ...records import JsonRecord, Truthy
-from .. import pictures
+from ...text import media_types
+from .. import files, pictures
 from ..blocks import gathered
 from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Stops, Thinking, Writer, function_tool, only_tool, read_body
 from .response import MessageWriter
@@ -33,6 +34,7 @@ class _Source(JsonRecord):
     """Where a picture or a document is."""
 
     type: str = ""
+    media_type: str = ""
     data: str = ""
     content: _Content = ()
 
@@ -44,6 +46,8 @@ class _AnthropicBlock(JsonRecord):
     text: str = ""
     thinking: str = ""
     source: _Source | str = ""
+    title: str = ""
+    context: str = ""
     id: str = ""
     name: str = ""
     input: Any = None
@@ -57,11 +61,19 @@ class _AnthropicBlock(JsonRecord):
         return self.content if isinstance(self.content, tuple) else ()
 
     def words(self) -> str:
-        if self.type != "document" or isinstance(self.source, str):
-            return self.text or self.tool_name or _text(self.inner if self.type == "search_result" else ())
-        if self.source.type not in ("text", "content"):
-            return "[A document in a form that you cannot read. Ask for its text.]"
-        return self.source.data or _text(self.source.content)
+        if self.type == "document":
+            return "\n".join(filter(None, [self.context, self._document()]))
+        return self.text or self.tool_name or _text(self.inner if self.type == "search_result" else ())
+
+    def _document(self) -> str:
+        source = self.source
+        if isinstance(source, str) or source.type not in ("base64", "text", "content"):
+            raise files.not_inline("a source of the type base64 or text")
+        if source.type == "base64":
+            # A title is no file's name, so the media type says what it is.
+            suffix = media_types.named("", source.media_type)
+            return files.from_base64(source.data, (self.title.removesuffix(suffix) or "The document") + suffix, "")
+        return "\n".join(filter(None, [self.title, source.data or _text(source.content)]))
 
     def picture(self) -> Picture:
         if isinstance(self.source, str) or self.source.type != "base64":

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
 
 from ...records import JsonRecord, Truthy
-from .. import pictures
+from .. import files, pictures
 from ..blocks import gathered
 from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Writer, function_tool, only_tool, read_body
 from .response import Callee, ResponseWriter
@@ -29,6 +29,15 @@ class _ResponsesPart(JsonRecord):
     text: str = ""
     refusal: str = ""
     image_url: str = ""
+    file_data: str = ""
+    filename: str = ""
+
+    def words(self) -> str:
+        if self.type == "input_audio":
+            raise RequestError("Audio is not read. Send its text.")
+        if self.type == "input_file":
+            return files.from_file_data(self.file_data, self.filename)
+        return self.text or self.refusal
 
 
 _Parts = Annotated[
@@ -38,9 +47,7 @@ _Parts = Annotated[
 
 
 def _text(parts: Sequence[_ResponsesPart]) -> str:
-    if any(part.type in ("input_file", "input_audio") for part in parts):
-        raise RequestError("Files and audio are not read. Send their text.")
-    return "\n\n".join(filter(None, (part.text or part.refusal for part in parts)))
+    return "\n\n".join(filter(None, (part.words() for part in parts)))
 
 
 def _pictures(parts: Sequence[_ResponsesPart]) -> tuple[Picture, ...]:

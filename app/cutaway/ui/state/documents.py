@@ -14,7 +14,7 @@ from ...chats.tree import Chat, title_from
 from ...documents import indexing
 from ...documents.index import File, Index, text_fact
 from ...documents.indexing import Progress
-from ...documents.readers import pictures, reading
+from ...documents.readers import folders, pictures
 from ...errors import explain
 from ...text import wording
 from ...waiting import Cancel
@@ -179,7 +179,7 @@ class DocumentsState(QObject):
                 mine = {str(root.absolute()) for root in roots}
                 index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
                 try:
-                    files = [file.absolute() for root in roots for file in reading.files_in(root)]
+                    files = [file.absolute() for root in roots for file in folders.files_in(root)]
                     yield from indexing.add_files(index, files, self._cancel_of(key), self._language)
                 finally:
                     if not self._closing.stopped:

@@ -1,0 +1,42 @@
+"""PowerPoint's .pptx. A library reads its text, and this sees to what is hidden in it or was not read."""
+
+import re
+from collections.abc import Iterator
+
+from lxml import etree
+
+from ..passages import TextBlock
+from . import archives, converted
+from .package import Element, Package
+from .shown import HIDDEN_TEXT, Unread
+
+_SLIDE = re.compile(r"ppt/slides/[^/]+\.xml")
+_CHART = re.compile(r".*/charts/chart\d*\.xml")
+_HIDDEN_SHAPES = "//*[local-name()='cNvPr'][@hidden='1' or @hidden='true']/../.."
+
+
+def _without_hidden_shapes(package: Package, unread: Unread) -> bytes | None:
+    """The file, if it has shapes that are hidden in the selection pane."""
+    changed = {}
+    for name in filter(_SLIDE.fullmatch, package.names):
+        slide: Element = package.xml(name)
+        if shapes := slide.xpath(_HIDDEN_SHAPES):
+            for shape in shapes:
+                if any((text.text or "").strip() for text in shape.iter("{*}t")):
+                    unread.remark(HIDDEN_TEXT)
+                shape.getparent().remove(shape)
+            changed[name] = etree.tostring(slide)
+    if not changed:
+        return None
+    return archives.zipped((name, changed.get(name) or package.read(name)) for name in package.names)
+
+
+def _has_values(chart: Element) -> bool:
+    """The library reads the copy of its data that a chart keeps."""
+    return chart.find(".//{*}ser//{*}pt/{*}v") is not None
+
+
+def read(package: Package, data: bytes, unread: Unread) -> Iterator[TextBlock]:
+    charts = [name for name in package.names if _CHART.fullmatch(name) and _has_values(package.xml(name))]
+    package.count_unread(unread, read=charts)
+    return converted.slides(_without_hidden_shapes(package, unread) or data, "pptx", unread)
