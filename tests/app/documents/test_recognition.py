@@ -12,7 +12,7 @@ from cutaway.documents import indexing
 from cutaway.documents.collections import Documents
 from cutaway.documents.passages import TextBlock
 from cutaway.documents.readers import binary, reading, recognition, tesseract
-from cutaway.documents.readers.recognised import Line, Recognised, Word
+from cutaway.documents.readers.recognised import Recognised, RecognisedLine, RecognisedWord
 from cutaway.errors import AppError
 from cutaway_engine import picture_page, read_picture
 
@@ -87,13 +87,19 @@ def test_a_failure_is_not_an_empty_page(english_only, monkeypatch):
 
 
 def test_what_is_doubted_is_left_out_and_a_code_is_not():
-    sure = Line(
-        [Word("Invoice", 96), Word(" xqzrt", 9), Word(" wvvk", 20), Word(" AB-12/7", 5), Word(" enclosed", 95)]
+    sure = RecognisedLine(
+        [
+            RecognisedWord("Invoice", 96),
+            RecognisedWord(" xqzrt", 9),
+            RecognisedWord(" wvvk", 20),
+            RecognisedWord(" AB-12/7", 5),
+            RecognisedWord(" enclosed", 95),
+        ]
     )
-    junk = Line([Word("IlpaBusia", 5), Word(" yTpa", 86)])
-    seen = Recognised([Line([Word("Dear customers of the old mill", 95)]), sure, junk])
+    junk = RecognisedLine([RecognisedWord("IlpaBusia", 5), RecognisedWord(" yTpa", 86)])
+    seen = Recognised([RecognisedLine([RecognisedWord("Dear customers of the old mill", 95)]), sure, junk])
     assert seen.text == "Dear customers of the old mill\nInvoice [illegible] AB-12/7 enclosed" and seen.is_partial
-    specks = Recognised([Line([Word("ee", 70)]), Line([Word("i", 20)])])
+    specks = Recognised([RecognisedLine([RecognisedWord("ee", 70)]), RecognisedLine([RecognisedWord("i", 20)])])
     assert not specks.text and not specks.is_partial
 
 

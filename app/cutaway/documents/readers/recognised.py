@@ -18,7 +18,7 @@ class RecogniserError(Exception):
     """Its message is the cause and the way out, as part of a note."""
 
 
-class Word(NamedTuple):
+class RecognisedWord(NamedTuple):
     """With the space before it, if there is one."""
 
     text: str
@@ -35,10 +35,10 @@ class Word(NamedTuple):
         return self.confidence < _LIKELY_WORD and self.letters > 3 and not re.search(r"[\d@/]", self.text)
 
 
-class Line(NamedTuple):
+class RecognisedLine(NamedTuple):
     """With its left, top, right and bottom in pixels, where the recogniser is asked for them."""
 
-    words: list[Word]
+    words: list[RecognisedWord]
     box: tuple[int, int, int, int] = (0, 0, 0, 0)
 
     @property
@@ -68,12 +68,12 @@ class Line(NamedTuple):
 class Recognised:
     """One reading of a picture."""
 
-    lines: list[Line]
+    lines: list[RecognisedLine]
     way_out: str = CLEARER  # should any of it be in doubt
     lacks_letters: bool = False  # it was read without its language's own, so even what is kept may be wrong
 
     @property
-    def kept(self) -> list[Line]:
+    def kept(self) -> list[RecognisedLine]:
         """Where most is gibberish, what is merely likely is gibberish that was lucky."""
         likely = [line for line in self.lines if line.is_likely]
         if self.doubtful_letters > sum(line.letters for line in likely):
@@ -82,8 +82,8 @@ class Recognised:
         return likely if is_text or sum(line.letters for line in likely) >= _FEW_LETTERS else []
 
     @property
-    def whole(self) -> Line:
-        return Line([word for line in self.lines for word in line.words])
+    def whole(self) -> RecognisedLine:
+        return RecognisedLine([word for line in self.lines for word in line.words])
 
     @property
     def text(self) -> str:

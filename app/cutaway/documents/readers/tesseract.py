@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ...text.languages import AUTOMATIC, LANGUAGES
-from .recognised import SURE, Line, Recognised, RecogniserError, Word
+from .recognised import SURE, Recognised, RecognisedLine, RecognisedWord, RecogniserError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -59,7 +59,7 @@ def _models_by_script(models: list[str]) -> dict[str, str]:
     return {script: "+".join(found) for script, found in scripts.items() if found}
 
 
-def _lines(output: str) -> list[Line]:
+def _lines(output: str) -> list[RecognisedLine]:
     """Its table has the words, and only its plain text shows where Korean or Thai has a space between two."""
     text = _ROW.sub("", output).split("\ttext\n", 1)[-1]
     lines = []
@@ -67,11 +67,11 @@ def _lines(output: str) -> list[Line]:
     for level, *box, confidence, word in _ROW.findall(output):
         left, top, width, height = map(int, box)
         if level == "4":
-            lines.append(Line([], (left, top, left + width, top + height)))
+            lines.append(RecognisedLine([], (left, top, left + width, top + height)))
         elif word := word.strip():
             start = text.find(word, end)
             is_joined = start == end and not _RIGHT_TO_LEFT.search(word + text[end - 1])
-            lines[-1].words.append(Word(word if is_joined else f" {word}", float(confidence)))
+            lines[-1].words.append(RecognisedWord(word if is_joined else f" {word}", float(confidence)))
             end = end if start < 0 else start + len(word)
     return [line for line in lines if line.letters]
 
@@ -154,7 +154,7 @@ def _chosen_model(language: str, models: list[str], by_script: dict[str, str]) -
 def _without_its_script(reading: Recognised) -> Recognised:
     """Another script's letters can pass for Latin ones, so only lines that are sure are believed."""
     lines = [
-        line if line.confidence >= SURE else Line([Word(word.text, 0) for word in line.words])
+        line if line.confidence >= SURE else RecognisedLine([RecognisedWord(word.text, 0) for word in line.words])
         for line in reading.lines
     ]
     return Recognised(lines, "its script may not be installed: add Tesseract's package for its language")

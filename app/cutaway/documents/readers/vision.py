@@ -5,16 +5,16 @@ import re
 from typing import TYPE_CHECKING
 
 from ...text.languages import AUTOMATIC, LANGUAGES
-from .recognised import Line, Recognised, RecogniserError, Word
+from .recognised import Recognised, RecognisedLine, RecognisedWord, RecogniserError
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 
-def _line(text: str, confidence: float) -> Line:
+def _line(text: str, confidence: float) -> RecognisedLine:
     """Vision gives a line 0.3, 0.5 or 1, and often the least to Chinese and Japanese that it read rightly."""
     is_likely = confidence > 0.4 or re.search("[\u3040-\ud7af]", text)
-    return Line([Word(text, 100 if is_likely else 0)])
+    return RecognisedLine([RecognisedWord(text, 100 if is_likely else 0)])
 
 
 def recognise(image: "Image", language: str) -> Recognised:
