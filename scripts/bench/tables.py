@@ -4,6 +4,7 @@ Usage: .venv/bin/python scripts/bench/tables.py {questions,unqueried,speed} [--m
 """
 
 import argparse
+import itertools
 import random
 import re
 import tempfile
@@ -131,7 +132,7 @@ def speed(folder):
             for _ in range(5):
                 Tables.of([index]).query(statement)
                 times.append(time.perf_counter())
-        each = median(later - earlier for earlier, later in zip(times, times[1:], strict=False))
+        each = median(later - earlier for earlier, later in itertools.pairwise(times))
         print(f"{count:,} rows: indexed in {times[0] - started:.1f} s, a query in {each:.2f} s", flush=True)
 
 
