@@ -176,13 +176,13 @@ class Person(RuleBasedStateMachine):
             self.world.rest()
             assert reply.info.check is None, "a check outlived its question"
 
-    @action(and_ask=st.booleans())
-    def attach(self, and_ask):
+    @action(and_ask=st.booleans(), is_table=st.booleans())
+    def attach(self, and_ask, is_table=False):
         need(not self.world.is_full)
         documents = self.session.documents
         mark = self.world.mark()
-        name = f"note{len(self.world.knows.marks)}.txt"
-        (file := self.world.folder / name).write_text(f"It is {mark}.")
+        name = f"note{len(self.world.knows.marks)}.{'csv' if is_table else 'txt'}"
+        (file := self.world.folder / name).write_text("Note\n" * is_table + f"It is {mark}.")
         self.world.knows.files[name] = mark
         documents.attach([file])
         self.world.rest()

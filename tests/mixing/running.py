@@ -1,5 +1,6 @@
 """Running the state machine, seeded, for a number of steps."""
 
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 import tiny
+from cutaway.answering.tables import QueryWriter
 from cutaway_engine.cache.entry import CacheEntry
 
 from .actions import Person
@@ -36,10 +38,17 @@ def _watch_windows(monkeypatch):
     return windows
 
 
+def _whole_table(_, messages):
+    """Random weights write no SQL."""
+    name = re.findall(r"CREATE TABLE (\w+)", "".join(message.content for message in messages))[-1]
+    return f"SELECT * FROM {name}"
+
+
 def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0):
     """Returns how often each action was taken."""
     for name, value in _HURRIED.items():
         monkeypatch.setattr(name, value)
+    monkeypatch.setattr(QueryWriter, "_write", _whole_table)
     windows = _watch_windows(monkeypatch)
     thinker = tiny.build(Path(tempfile.mkdtemp(dir=tmp_path)), "llama", "thinks when asked", 1, False)
     counts = Counter()

@@ -48,6 +48,7 @@ _EXAMPLES = {
     "Tell me a joke.": _NO_QUERY,
     "Which branch charged the most?": f"{_BY_BRANCH} DESC LIMIT 1",
     "Which branch charged the least?": f"{_BY_BRANCH} ASC LIMIT 1",
+    "What was the highest single fee?": "SELECT * FROM loans ORDER BY `Late Fee` DESC LIMIT 1",
     "How many loans are there?": "SELECT COUNT(*) AS loans FROM loans",
 }
 _NOTHING_MATCHED = "No row matches that. If a condition is wrong, correct it. If not, write the same query again."

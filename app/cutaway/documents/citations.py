@@ -107,7 +107,10 @@ def as_data(sources: Sequence[Source]) -> str:
         lines.append(escape(f"{parts[0].name}: {extent}.", quote=False))
     for source in sources:
         lines.append(f'<source number="{source.number}" from="{escape(source.title)}">{as_shown(source)}</source>')
-    return "\n".join([*lines, "</documents>"])
+    lines.append("</documents>")
+    if any(source.result and not source.result.error for source in sources):
+        lines.append("\nAnswer from the query's result, in plain words.")  # or a small model copies the marks
+    return "\n".join(lines)
 
 
 def marks(text: str, given: Sequence[Source]) -> Iterator[tuple[int, int, Source]]:
@@ -138,11 +141,8 @@ def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
         elif _are_notes(parts):
             sentences.append(f"Read all of {name}{note} in parts, and answered from its notes on them.")
         else:
-            places = "; ".join(
-                f"part of {source.location}" if source.cut else source.location for source in parts[:12]
-            )
-            if len(parts) > 12:
-                places += "…"
+            each = list(dict.fromkeys("part of " * source.cut + source.location for source in parts))
+            places = "; ".join(each[:12]) + "…" * (len(each) > 12)
             share = f"{len(parts):,} of {count(parts[0].parts, 'part')}"
             if any(source.cut for source in parts):
                 share += ", shortened"
