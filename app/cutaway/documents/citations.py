@@ -155,7 +155,9 @@ def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
     if tables := list(dict.fromkeys(source.name for source in given if source.table and not source.result)):
         sentences.append(f"Saw the columns and first rows of {', '.join(tables)}.")
     if queries := sum(bool(source.result and not source.result.error) for source in given):
-        sentences.append(f"Saw the result of {'a query' if queries == 1 else f'{queries:,} queries'}.")
+        sentences.append(
+            "Saw the result of a query." if queries == 1 else f"Saw the results of {queries:,} queries."
+        )
     if pages := sum(not source.parts for source in given):
         sentences.append(f"Saw snippets of {count(pages, 'web page')}.")
     if unseen:
