@@ -374,3 +374,15 @@ def test_settings_has_each_programs_command_and_lists_requests_without_their_tex
     assert latest_row(1) == ["OpenAI/Python", "responses", "0", "25", ""]
     page.text.click()
     assert latest_row(2) == ["OpenAI/Python", "responses", "24", "1", "Secret"]
+
+
+def test_a_file_reaches_the_prompt_and_an_address_is_refused(client):
+    def counted(source):
+        messages = [{"role": "user", "content": [{"type": "document", "source": source}]}]
+        return client.anthropic.messages.count_tokens(model="any", messages=messages).input_tokens
+
+    read = '<file name="The document.txt">\n[line 1]\nHello\n</file>'
+    as_file = counted({"type": "base64", "media_type": "text/plain", "data": "SGVsbG8="})
+    assert as_file == counted({"type": "text", "media_type": "text/plain", "data": read})
+    with pytest.raises(anthropic.BadRequestError, match="fetches no address"):
+        counted({"type": "url", "url": "https://example.invalid/a.pdf"})

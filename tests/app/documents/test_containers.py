@@ -108,6 +108,11 @@ def test_attachments_with_no_name_one_name_or_an_8_bit_name():
     assert (passages["Größe.txt, line 1"], note) == ("Gießkanne für 5 €", "")
 
 
+def test_an_attachment_with_no_suffix_or_type_is_known_by_its_content():
+    mail = mail_with(("Minutes 3.4", "application/octet-stream", zipped({"a.txt": "Agreed"})))
+    assert read("a.eml", bytes(mail))[0]["Minutes 3.4, a.txt, line 1"] == "Agreed"
+
+
 def test_a_forwarded_message_in_base64_and_its_own_attachment():
     inner = base64.encodebytes(bytes(mail_with(("a.txt", "text/plain", b"Deep"), body="Earlier")))
     outer = b"Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n" + inner

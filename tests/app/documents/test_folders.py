@@ -50,7 +50,7 @@ def test_what_is_named_is_read(repository):
 
 
 def test_letting_folders_back_in_does_not_let_their_files_in(tmp_path):
-    tree(tmp_path, {".gitignore": "keys.*\n", "a/.gitignore": "!b/\n", "a/b/keys.txt": "x", "a/b/c.txt": "x"})
+    tree(tmp_path, {".gitignore": "keys.*\n", "a/.gitignore": "!b\n", "a/b/keys.txt": "x", "a/b/c.txt": "x"})
     tree(tmp_path, {"d/.gitignore": "*\n!*/\n!*.md\n", "d/e/f.md": "x", "d/e/f.txt": "x"})
     assert found(tmp_path) == ["a/b/c.txt", "d/e/f.md"]
 

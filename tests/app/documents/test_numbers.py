@@ -130,3 +130,8 @@ def test_a_bundle_is_one_file_and_a_locked_one_says_so(tmp_path):
     (bundle / ".iwph").write_text("A hint")
     with pytest.raises(AppError, match="password"):
         reading.read(bundle)
+
+
+def test_numbers_09_is_refused_and_not_read_as_pages():
+    with pytest.raises(AppError, match="Numbers '09"):
+        blocks_of(zipped({"index.xml": '<document xmlns="http://developer.apple.com/namespaces/ls"/>'}))

@@ -5,6 +5,9 @@ import pptx
 import pytest
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
+from pptx.opc.package import Part
+from pptx.opc.packuri import PackURI
+from pptx.oxml import parse_xml
 
 from samples import read, saved
 
@@ -64,6 +67,22 @@ def test_hidden_slides_and_shapes_stay_out_and_a_chart_that_was_read_has_no_note
         {"slide 1": "Menu", "slide 3": "Categories: Soup, Pie\nSold: 12, 30"},
         "hidden text was left out; 1 hidden slide was not read",
     )
+
+
+def test_a_diagram_whose_words_were_read_has_no_note():
+    base = "http://schemas.openxmlformats.org"
+    links = f"{base}/officeDocument/2006/relationships"
+    names = f'xmlns:dgm="{base}/drawingml/2006/diagram" xmlns:a="{base}/drawingml/2006/main" xmlns:r="{links}"'
+    point = '<dgm:pt modelId="1"><dgm:t><a:p><a:r><a:t>Sow</a:t></a:r></a:p></dgm:t></dgm:pt>'
+    data = f"<dgm:dataModel {names}><dgm:ptLst>{point}</dgm:ptLst></dgm:dataModel>".encode()
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[6])
+    part = Part(PackURI("/ppt/diagrams/data1.xml"), "application/xml", slide.part.package, data)
+    link = slide.part.relate_to(part, f"{links}/diagramData")
+    graphic = f'<a:graphicData uri="{base}/drawingml/2006/diagram"><dgm:relIds r:dm="{link}"/></a:graphicData>'
+    frame = f'<p:graphicFrame xmlns:p="{base}/presentationml/2006/main" {names}><a:graphic>{graphic}</a:graphic></p:graphicFrame>'
+    slide.shapes.element.append(parse_xml(frame))
+    assert read("a.pptx", saved(deck)) == ({"slide 1": "Sow"}, "")
 
 
 def test_a_hidden_slide_of_open_document():

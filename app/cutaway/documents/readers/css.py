@@ -31,6 +31,12 @@ _CLEAR: _Colour = ()
 _Declared = dict[str, str]
 
 
+def _needed(selector: cssselect.Selector) -> list[str]:
+    """Classes and ids without which it matches nothing."""
+    written = selector.canonical()
+    return [] if re.search(r"[(\[\\]|[^ -~]", written) else re.findall(r"[.#][\w-]+", written)
+
+
 def _apply_style_sheets(root: Element, linked: str) -> bool:
     """Copy the rules that matter onto their elements. Returns whether all that could colour or size text is known."""
     sheets = [linked, *(sheet.text or "" for sheet in root.iter("style") if "print" not in sheet.get("media", ""))]
@@ -47,10 +53,14 @@ def _apply_style_sheets(root: Element, linked: str) -> bool:
         and not any(map(_MAY_PAINT.match, left_out))
     )
     found: dict[Element, list[tuple[tuple[int, ...], str]]] = {}
+    used = {f".{name}" for names in root.xpath("//@class") for name in names.split()}
+    used |= {f"#{name}" for name in root.xpath("//@id")}
     for place in sorted({*telling[:_MOST_RULES], *(painting if len(painting) <= _MOST_RULES else ())}):
         selectors, _, body = rules[place]
         try:
             for selector in cssselect.parse(selectors):
+                if not used.issuperset(_needed(selector)):  # it is for another page, and a search would be slow
+                    continue
                 if selector.pseudo_element:
                     is_known = is_known and "background" not in body
                     continue

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-# pathspec also matches a path by its folders, so that "!docs/" would let an ignored docs/key back in. Git matches each
+# pathspec also matches a path by its folders, so that "!docs" would let an ignored docs/key back in. Git matches each
 # entry by itself. Ending both pattern and path with what no name can hold does the same.
 _END = "\0"
 

@@ -69,7 +69,10 @@ def _paragraphs(package: Package, unread: Unread) -> Iterator[str]:
         data = zlib.decompressobj(wbits=31).decompress(data, MAX_EXPANDED_BYTES + 1)
     if len(data) > MAX_EXPANDED_BYTES:
         raise AppError(TOO_LARGE)
-    return _older(parse(data), unread)
+    root = parse(data)
+    if root.tag.endswith("/namespaces/ls}document"):
+        raise AppError("is from Numbers '09, whose tables are not read. Open it in Numbers, and save it again.")
+    return _older(root, unread)
 
 
 def read(package: Package, unread: Unread) -> Iterator[TextBlock]:

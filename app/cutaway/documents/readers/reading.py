@@ -41,7 +41,7 @@ def _kind(name: str, data: bytes) -> str:
         if data[:12].lower() == b"mime-version":
             return ".mht"
         return ".html" if _WEB_PAGE.match(data) else ".csv" if kind == ".xls" else kind
-    if kind:
+    if re.search("[a-z]", kind):  # the end of "Minutes 3.4" is no suffix
         return kind
     if name == "mbox":  # Apple Mail exports a folder with this inside
         return ".mbox"

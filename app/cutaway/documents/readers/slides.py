@@ -12,6 +12,7 @@ from .shown import HIDDEN_TEXT, Unread
 
 _SLIDE = re.compile(r"ppt/slides/[^/]+\.xml")
 _CHART = re.compile(r".*/charts/chart\d*\.xml")
+_DIAGRAM = re.compile(r".*/diagrams/data\d*\.xml")
 _HIDDEN_SHAPES = "//*[local-name()='cNvPr'][@hidden='1' or @hidden='true']/../.."
 
 
@@ -38,5 +39,6 @@ def _has_values(chart: Element) -> bool:
 
 def read(package: Package, data: bytes, unread: Unread) -> Iterator[TextBlock]:
     charts = [name for name in package.names if _CHART.fullmatch(name) and _has_values(package.xml(name))]
-    package.count_unread(unread, read=charts)
+    diagrams = list(filter(_DIAGRAM.fullmatch, package.names))  # it reads the words of SmartArt too
+    package.count_unread(unread, read=charts + diagrams)
     return converted.slides(_without_hidden_shapes(package, unread) or data, "pptx", unread)
