@@ -14,7 +14,8 @@ from . import legibility, marks, visibility
 from .annotations import Annotations
 from .blocks import PageText, TableText, blocks, table_text
 from .drawing import SLANTED, Drawing
-from .lines import phrases
+from .geometry import Area
+from .lines import phrases, without_leaders
 from .order import in_order
 from .ruled import ruled_tables
 from .spelling import plain
@@ -30,10 +31,11 @@ def _main_turn(words: list[PageWord]) -> int:
 
 def _laid_out(words: list[PageWord], drawing: Drawing, main: int) -> Iterator[str | TableText]:
     """Text that runs another way than most, as in a margin or a watermark, comes last."""
-    tables, words = ruled_tables(words, [rule.turned(main) for rule in drawing.rules], main)
+    rules: list[Area] = [rule.turned(main) if main else rule for rule in drawing.rules]
+    tables, words, walls = ruled_tables(without_leaders(words), rules, main)
     for turn in sorted(range(SLANTED), key=lambda turn: turn != main):
         found = phrases([word for word in words if word.turn == turn])
-        for part in in_order([*found, *(tables if turn == main else [])]):
+        for part in in_order([*found, *tables], walls) if turn == main else in_order([*found], []):
             yield plain(part) if isinstance(part, str) else table_text(part)
     if slanted := [word for word in words if word.turn == SLANTED]:
         yield plain("".join(" " * (word.spacing != AFTER_LETTER) + word.text for word in slanted).strip())
@@ -43,9 +45,10 @@ def _page(page: Any, form: Any, unread: Unread) -> PageText:
     drawing = Drawing(page)
     layer = TextLayer(page.get_textpage(), drawing)
     annotations = Annotations(page, form)
-    words, recognised, unseen = visibility.sort_out(layer.words(), drawing)
+    words, recognised, unseen = visibility.sort_out(layer, drawing)
     if any(letter.isalnum() for word in unseen for letter in word.text):
         unread.remark("hidden text was left out")
+    marks.name_dingbats(words)
     useless = legibility.gibberish(words, recognised)
     lost = sum(len(word.text) for word in useless if len(word.text) > 2 or word in recognised)
     is_scan = lost > 0.1 * sum(len(word.text) for word in words) or len(useless) > len(words) / 2

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
+from typing import cast
 
 from ...passages import LONGEST, TextBlock
 from .geometry import Area
@@ -12,6 +13,8 @@ from .ruled import FIGURE, PageTable
 from .spelling import Hyphens, plain
 
 _FURNITURE = 4  # lines of a page's head or foot, which may come between the parts of one table
+_TALLEST_HEADER = 3
+_ROMAN = re.compile("[ivx]{2,}")
 _YEAR = re.compile(r"(19|20)\d\d([/–-]\d+)?")
 
 
@@ -21,7 +24,7 @@ class TableText:
 
     rows: list[list[str]]
     columns: list[Area]
-    has_own_font: bool  # its first row has
+    fonts: list[set[int]]  # of its first rows
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,19 +36,32 @@ class PageText:
 
 
 def table_text(table: PageTable) -> TableText:
-    fonts = [{cell[0].paint.font for cell in row if cell} for row in table.cells[:2]]
+    fonts = [{cell[0].paint.font for cell in row if cell} for row in table.cells[: _TALLEST_HEADER + 1]]
     rows = [[plain(cell_text(cell)) for cell in row] for row in table.cells]
-    return TableText(rows, table.columns, fonts[0] != fonts[-1])
+    return TableText(rows, table.columns, fonts)
+
+
+def _has_figures(row: list[str]) -> bool:
+    return any((FIGURE.fullmatch(cell) or _ROMAN.fullmatch(cell)) and not _YEAR.fullmatch(cell) for cell in row)
 
 
 def _header_rows(table: TableText) -> int:
     """How many rows head the table. A title, or a heading over several columns, can come above the main one."""
-    for place, row in enumerate(table.rows[:3]):
-        if any(FIGURE.fullmatch(cell) and not _YEAR.fullmatch(cell) for cell in row):
+    for place, row in enumerate(table.rows[:_TALLEST_HEADER]):
+        if _has_figures(row):
             return place
-        if all(row[1:]):
+        if all(row[1:]) and len(set(row)) == len(row):
             return place + 1
-    return 1
+    words = takewhile(lambda row: not _has_figures(row), table.rows[: _TALLEST_HEADER + 1])
+    return _TALLEST_HEADER if len(list(words)) == _TALLEST_HEADER else 1
+
+
+def _has_own_header(table: TableText) -> bool:
+    """Whether figures, or another font, set its first rows off from the rest."""
+    count = _header_rows(table)
+    if not 0 < count < len(table.rows):
+        return False
+    return table.fonts[count - 1] != table.fonts[count] or all(map(_has_figures, table.rows[count : count + 2]))
 
 
 def _lines_up(table: TableText, other: TableText) -> bool:
@@ -66,7 +82,7 @@ def _widened(table: TableText, before: TableText) -> TableText:
         return table
     cells = [dict(zip((found[0] for found in places), row, strict=True)) for row in table.rows]
     rows = [[row.get(place, "") for place in range(len(before.columns))] for row in cells]
-    return TableText(rows, before.columns, table.has_own_font)
+    return TableText(rows, before.columns, table.fonts)
 
 
 def _texts(page: PageText) -> Iterator[str]:
@@ -74,52 +90,50 @@ def _texts(page: PageText) -> Iterator[str]:
         yield from [part] if isinstance(part, str) else (cell for row in part.rows for cell in row)
 
 
+class TableWriter:
+    """Owns the last table and its header, since the next page may go on with it."""
+
+    def __init__(self, hyphens: Hyphens) -> None:
+        self._hyphens = hyphens
+        self._header: list[str] = []
+        self.open: TableText | None = None
+
+    def _lines(self, rows: list[list[str]]) -> list[str]:
+        return [
+            " | ".join(" ".join(self._hyphens.mended(cell).split()) for cell in row).rstrip(" |") for row in rows
+        ]
+
+    def blocks(self, table: TableText, number: int, is_at_top: bool) -> list[TextBlock]:
+        before = self.open if is_at_top and not _has_own_header(table) else None
+        if before and _lines_up(wide := _widened(table, before), before):
+            body = [line for line in self._lines(wide.rows) if line not in self._header]
+        else:
+            self.open = table
+            # Dates or sizes can head columns too, and are then in a font of their own.
+            count = _header_rows(table) or int(table.fonts[0] != table.fonts[1] == table.fonts[-1])
+            self._header = self._lines(table.rows[:count])
+            body = self._lines(table.rows[count:])
+            whole = "\n".join(self._header + body)
+            if not body or len(whole.encode()) <= LONGEST:  # it stays in one piece, and with the text round it
+                return [TextBlock(whole, "page", number)]
+        return [TextBlock(line, "page", number, "\n".join(self._header)) for line in body]
+
+
 def blocks(pages: list[PageText]) -> Iterator[TextBlock]:
     hyphens = Hyphens(text for page in pages for text in _texts(page))
-
-    def lines(rows: list[list[str]]) -> list[str]:
-        return [" | ".join(" ".join(hyphens.mended(cell).split()) for cell in row).rstrip(" |") for row in rows]
-
-    before: TableText | None = None  # the table that ended the last page
-    header: list[str] = []
+    tables = TableWriter(hyphens)
     for number, page in enumerate(pages, start=1):
         found: list[TextBlock] = []
-        above = 0
+        first = next((part for part in page.parts[: _FURNITURE + 1] if isinstance(part, TableText)), None)
         for is_text, same in groupby(page.parts, lambda part: isinstance(part, str)):
-            parts = list(same)
             if is_text:
-                above += len(parts)
-                found.append(TextBlock(hyphens.mended("\n".join(map(str, parts))), "page", number))
-            for table in (part for part in parts if isinstance(part, TableText)):
-                count = _header_rows(table)
-                is_headless = not count or not (table.has_own_font or _has_figures(table))
-                if (
-                    before
-                    and above <= _FURNITURE
-                    and is_headless
-                    and _lines_up(wide := _widened(table, before), before)
-                ):
-                    table = wide
-                    body = [line for line in lines(table.rows) if line not in header]
-                    is_short = False
-                else:
-                    header, body = lines(table.rows[:count]), lines(table.rows[count:])
-                    is_short = len("\n".join(header + body).encode()) <= LONGEST
-                if is_short or not body:  # it stays whole, and with the text round it
-                    found.append(TextBlock("\n".join(header + body), "page", number))
-                else:
-                    found += [TextBlock(line, "page", number, "\n".join(header)) for line in body]
-                before = table
-                above = _FURNITURE + 1
+                found.append(TextBlock(hyphens.mended("\n".join(map(str, same))), "page", number))
+                continue
+            for table in cast(Iterator[TableText], same):
+                found += tables.blocks(table, number, table is first)
         if all(isinstance(part, str) for part in page.parts[-_FURNITURE - 1 :]):
-            before = None
+            tables.open = None
         if page.is_scan or not found:
             text = "\n".join(dict.fromkeys(text for block in found for text in (block.heading, block.text) if text))
             found = [TextBlock(text, "page", number, is_scan=page.is_scan)]
         yield from found
-
-
-def _has_figures(table: TableText) -> bool:
-    """Whether figures stand under words, which are then surely a header."""
-    first, *others = table.rows
-    return any(head and FIGURE.fullmatch(cell) for row in others[:3] for head, cell in zip(first, row, strict=True))

@@ -14,6 +14,7 @@ from .geometry import Area, from_pdf
 SLANTED = 4  # in place of a number of quarter turns
 _THIN = 2.5  # a fill that is no thicker is a line
 _SMALL = 24  # a tick, or its box
+_TICK_BOX = 13  # no cell of a table is as small both ways
 _MOST_POINTS = 4000  # a longer path is artwork
 
 Point = tuple[float, float]
@@ -34,12 +35,19 @@ class TextPaint(Paint):
     handle: Any = None
     size: float = 0
     turn: int = 0  # the quarter turns that make it upright
+    window: Area | None = None  # what the page and its clips leave to it, if that is known
     has_ink: bool = True
     is_doubtful: bool = False  # only drawing it can tell whether it shows
 
     @property
     def font(self) -> int:
         return address(raw.FPDFTextObj_GetFont(self.handle))
+
+    @property
+    def font_name(self) -> str:
+        name = ctypes.create_string_buffer(128)
+        raw.FPDFFont_GetBaseFontName(raw.FPDFTextObj_GetFont(self.handle), name, len(name))
+        return name.value.decode("latin-1")
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +56,8 @@ class SmallShape(Paint):
 
     points: tuple[Point, ...] = ()
     is_curved: bool = False
-    is_solid: bool = False
+    is_solid: bool = False  # filled with a colour that shows on white
+    is_outlined: bool = False
 
 
 def address(handle: Any) -> int:
@@ -86,17 +95,18 @@ def _extent(points: list[Point]) -> tuple[float, float, float, float]:
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def _is_clipped(handle: Any, box: Area) -> bool:
+def _clipped(handle: Any, window: Area) -> Area | None:
+    """What of the window the object may paint in, unless that is no rectangle."""
     clip = raw.FPDFPageObj_GetClipPath(handle)
     for path in range(raw.FPDFClipPath_CountPaths(clip)):
-        count = raw.FPDFClipPath_CountPathSegments(clip, path)
-        if not 4 <= count <= 5:
-            return True
-        (left, bottom), (right, top) = (_point(raw.FPDFClipPath_GetPathSegment(clip, path, at)) for at in (0, 2))
-        kept = from_pdf(left, bottom, right, top)
-        if box.left < kept.left - 2 or box.right > kept.right + 2 or not kept.top < box.y < kept.bottom:
-            return True
-    return False
+        if not 4 <= raw.FPDFClipPath_CountPathSegments(clip, path) <= 5:
+            return None
+        corners = [_point(raw.FPDFClipPath_GetPathSegment(clip, path, at)) for at in range(4)]
+        xs, ys = zip(*corners, strict=True)
+        if len(set(corners)) != 4 or len(set(xs)) != 2 or len(set(ys)) != 2:
+            return None
+        window = window.within(from_pdf(*_extent(corners)))
+    return window
 
 
 def _is_in_a_layer(handle: Any) -> bool:
@@ -133,7 +143,8 @@ class Drawing:
         self.page = page
         self.box = from_pdf(*page.get_bbox())
         self.texts: dict[int, TextPaint] = {}  # by address
-        self.rules: list[Paint] = []
+        self.rules: list[Paint] = []  # level or upright lines, with the sides of boxes
+        self.bars: list[Paint] = []  # paths that are one such line and no more
         self.fills: list[Paint] = []
         self.pictures: list[Paint] = []
         self.shapes: list[SmallShape] = []
@@ -173,27 +184,42 @@ class Drawing:
             opacity > 0 or mode != raw.FPDF_TEXTRENDERMODE_FILL
         )
         # A form can have a layer, a clip or an opacity of its own, of which PDFium tells nothing.
-        text.is_doubtful = bool(outer) or opacity < 0.3 or _is_in_a_layer(handle) or _is_clipped(handle, text)
+        text.window = None if outer else _clipped(handle, self.box)
+        text.is_doubtful = not text.window or opacity < 0.3 or _is_in_a_layer(handle)
         self.texts[address(handle)] = text
 
     def _add_path(self, handle: Any, outer: Any) -> None:
         raw.FPDFPath_GetDrawMode(handle, filled := ctypes.c_int(), stroked := ctypes.c_int())
         fill, fill_opacity = _colour(raw.FPDFPageObj_GetFillColor, handle) if filled.value else (1, 0)
         stroke, stroke_opacity = _colour(raw.FPDFPageObj_GetStrokeColor, handle) if stroked.value else (1, 0)
-        if raw.FPDFPath_CountSegments(handle) > _MOST_POINTS:
+        count = raw.FPDFPath_CountSegments(handle)
+        if count > _MOST_POINTS or not (fill_opacity or stroke_opacity):
             return
+        if count <= 5:  # most paths are one line of a table, whose points need not be fetched
+            whole = Paint(*_bounds(handle, outer), self.count, stroke if stroke_opacity else fill)
+            if min(whole.width, whole.height) <= _THIN:
+                self._add_bar(whole)
+                return
         for points, curves in _subpaths(handle, outer):
-            box = Paint(*_extent(points), self.count, fill)
+            box = Paint(*_extent(points), self.count, fill if fill_opacity else stroke)
             thickness, length = sorted((box.width, box.height))
-            if fill_opacity and length > _THIN:
-                (self.fills if thickness > _THIN else self.rules).append(box)
+            if thickness <= _THIN:
+                self._add_bar(box)
+                continue
+            if fill_opacity:
+                self.fills.append(box)
             is_solid = fill_opacity > 0 and fill < 0.85
-            if thickness > 1.5 and length < _SMALL and (is_solid or stroke_opacity):
-                self.shapes.append(SmallShape(*box.edges(), self.count, fill, tuple(points), any(curves), is_solid))
-            for ((x, y), (to_x, to_y)), is_curve in zip(pairwise(points), curves[1:], strict=True):
-                if (
-                    stroke_opacity
-                    and not is_curve
-                    and min(abs(x - to_x), abs(y - to_y)) < 1 < abs(x - to_x) + abs(y - to_y)
-                ):
-                    self.rules.append(Paint(*_extent([(x, y), (to_x, to_y)]), self.count, stroke))
+            if length < _SMALL:
+                shape = SmallShape(*box.edges(), self.count, box.lightness, tuple(points), any(curves))
+                shape.is_solid = is_solid
+                shape.is_outlined = stroke_opacity > 0
+                self.shapes.append(shape)
+            if stroke_opacity and length > _TICK_BOX:
+                sides = (side for side, is_curve in zip(pairwise(points), curves[1:], strict=True) if not is_curve)
+                lines = (Paint(*_extent(list(side)), self.count, stroke) for side in sides)
+                self.rules += (line for line in lines if min(line.width, line.height) < 1)
+
+    def _add_bar(self, bar: Paint) -> None:
+        if max(bar.width, bar.height) > _THIN:
+            self.rules.append(bar)
+            self.bars.append(bar)

@@ -47,6 +47,14 @@ class Area:
             and other.top < self.bottom
         )
 
+    def within(self, other: "Area") -> "Area":
+        return Area(
+            max(self.left, other.left),
+            max(self.top, other.top),
+            min(self.right, other.right),
+            min(self.bottom, other.bottom),
+        )
+
     def shared_width(self, other: "Area") -> float:
         """Below zero, it is the gap between the two."""
         return min(self.right, other.right) - max(self.left, other.left)

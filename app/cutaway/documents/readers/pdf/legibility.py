@@ -11,6 +11,7 @@ _LARGE_PICTURE = 0.1  # of the page: a logo is not worth a note
 _CAPTION = 60  # characters on a page that is otherwise a picture
 _STAMP = 300  # and on one that is a picture from edge to edge
 _NO_LETTER = re.compile("[\0-\x1f\x7f-\x9f\ue000-\uefff\uf100-\uf8ff\ufffd]")
+_STRETCHED = re.compile(r"([\u0621-\u063a\u0641-\u064a])\1\1")
 _MISREAD = re.compile(
     r"[a-z][\d()\\/|~^{}<>!;]+[a-z]|[a-z][A-Z]{2}|\d[a-z]+\d|[^\w\s.,)\"'*_-]{2}|^[a-z]+\d+[.,]?$"
 )
@@ -20,11 +21,16 @@ def _tokens(words: list[PageWord]) -> list[str]:
     return [token for phrase in phrases(words) for token in phrase.text.split()]
 
 
-def _is_unpronounceable(text: str) -> bool:
-    runs = re.findall(r"[A-Za-z]{4,}", text)
-    if len(runs) < 8 or sum(map(len, runs)) < len(text) / 2:
-        return False
-    return sum(len(re.findall("[aeiouyAEIOUY]", run)) < 0.17 * len(run) for run in runs) > 0.55 * len(runs)
+def _common_share(letters: str) -> float:
+    """Eight letters make up about half of any language in Latin script. A wrong Unicode map moves them."""
+    return len(re.findall("[aeinorst]", letters.lower())) / len(letters)
+
+
+def _is_scrambled(text: str) -> bool:
+    runs = re.findall(r"[a-z]{3,}", text.lower())
+    letters = "".join(set(runs))
+    is_enough = len(letters) >= 50 and sum(map(len, runs)) > 0.6 * len(text)
+    return is_enough and _common_share(letters) < 0.33
 
 
 def _is_misread(words: list[PageWord]) -> bool:
@@ -34,10 +40,9 @@ def _is_misread(words: list[PageWord]) -> bool:
 
 def _reads_as_words(words: list[PageWord]) -> bool:
     """A font with no Unicode map may still number its letters as ASCII does, as TeX's bitmap fonts do."""
-    tokens = _tokens(words)
-    plain = [token for token in tokens if re.fullmatch(r"\W?[A-Za-z][a-z]{0,14}\W{0,2}", token)]
-    letters = "".join(plain)
-    return len(plain) > max(4, 0.6 * len(tokens)) and len(re.findall("[aeiou]", letters)) > 0.28 * len(letters)
+    runs = set(re.findall("[A-Za-z]{3,}", " ".join(_tokens(words))))
+    plain = [run for run in runs if run[1:].islower()]
+    return len(plain) > max(2, len(runs) / 2) and _common_share("".join(plain)) > 0.42
 
 
 def gibberish(words: list[PageWord], recognised: set[PageWord]) -> set[PageWord]:
@@ -49,7 +54,9 @@ def gibberish(words: list[PageWord], recognised: set[PageWord]) -> set[PageWord]
         found.update(word for word in words if len(_NO_LETTER.findall(word.text)) > len(word.text) / 2)
     if recognised and _is_misread([word for word in words if word in recognised]):
         found |= recognised
-    return set(words) if _is_unpronounceable(text[:1000]) else found
+    # Word gives the stroke that stretches justified Arabic the code of some letter, and other letters go wrong too.
+    is_stretched = not text.isascii() and len(_STRETCHED.findall(text.replace(" ", ""))) > max(4, len(text) / 200)
+    return set(words) if is_stretched or _is_scrambled(text[:1000]) else found
 
 
 def large_pictures(drawing: Drawing) -> int:
@@ -62,7 +69,7 @@ def is_only_stamped(words: list[PageWord], drawing: Drawing) -> bool:
     if not words:
         return drawing.count > len(drawing.texts)
     page = drawing.box
-    covered = sum(picture.width * picture.height for picture in drawing.pictures) / (page.width * page.height)
+    covered = sum(picture.width * picture.height for picture in drawing.pictures) / max(1, page.width * page.height)
     if covered < _LARGE_PICTURE and len(drawing.shapes) < 300:
         return False
     if covered < 0.5 and len(drawing.shapes) < 300:

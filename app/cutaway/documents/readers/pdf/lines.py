@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
@@ -11,8 +11,9 @@ from .geometry import Area, around
 from .words import AFTER_BREAK, AFTER_LETTER, CJK, RIGHT_TO_LEFT, PageWord
 
 WIDE_GAP = 0.75  # ems: more than a space in any font
-_BULLETS = set("•◦▪▫■●○‣·∙➢►\uf0b7\uf0a7\uf0d8\uf076")
+_BULLETS = set("•◦▪▫■●○‣·∙➢►❖◆\uf0b7\ufffd")
 _BLANK = re.compile(r"[_.…]{4,}")
+_LEADER = re.compile(r"[.…]+|-+|=+")
 _PLAIN = Style()
 
 
@@ -33,6 +34,18 @@ class Phrase(Area):
     @property
     def start(self) -> int:
         return self.words[0].start
+
+
+def without_leaders(words: list[PageWord]) -> list[PageWord]:
+    """Rows of dots lead the eye, and rows of dashes are a typewriter's rules. Neither is text."""
+    kept = []
+    for is_dot, same in groupby(words, lambda word: word.text == "."):
+        run = list(same)
+        if not is_dot:
+            kept += [word for word in run if len(word.text) < 5 or not _LEADER.fullmatch(word.text)]
+        elif len(run) < 5:
+            kept += run
+    return kept
 
 
 def phrase_of(words: list[PageWord]) -> Phrase:
@@ -111,7 +124,12 @@ def _overlaid(under: list[PageWord], over: list[PageWord]) -> list[PageWord]:
     clashes = sum(
         word.shared_width(other) > 0.3 * word.width and word.text != other.text for word in over for other in under
     )
-    return under + over if clashes > 1 else _without_repeats(under + over)
+    if clashes <= 1:
+        return _without_repeats(under + over)
+    fewer, more = sorted((under, over), key=lambda words: sum(len(word.text) for word in words))
+    letters = iter("".join(word.text for word in more))
+    is_repeat = all(letter in letters for word in fewer for letter in word.text)
+    return more if is_repeat and any(word.text.isalpha() for word in fewer) else under + over
 
 
 def _in_reading_order(words: list[PageWord]) -> list[PageWord]:
@@ -159,6 +177,8 @@ def _height(word: PageWord, main: PageWord) -> int:
 
 
 def line_text(words: list[PageWord]) -> str:
+    if len(words) == 1 and words[0].text.isascii() and not words[0].is_struck:
+        return words[0].text
     is_mixed = bool(RIGHT_TO_LEFT.search("".join([word.text for word in words])))
     if is_mixed:
         words = _in_reading_order(words)
@@ -169,11 +189,13 @@ def line_text(words: list[PageWord]) -> str:
         size = word.bottom - word.top
         gap = _gap(last, word) if is_mixed else (word.left - last.right) / size
         is_level = word.top == main.top and word.bottom == main.bottom
-        height = 0 if is_level or gap > 0.4 else _height(word, main)
+        height = 0 if is_level or gap > 0.4 or (gap < -0.3 and last is main) else _height(word, main)
         main = main if height else word
         least = word.spacing if word.start >= last.start or is_mixed else AFTER_BREAK
         if height or runs[-1][1].height:
             least = 0.3 if height else max(least, 0.12)
+        elif last is words[0] and not is_level and _height(last, word) > 0:  # a footnote's number
+            least = -1
         elif is_mixed:
             least = 0.05 if least < 0 else 0.2
         elif not word.text.isascii() and CJK.match(word.text) and CJK.match(last.text[-1]):
@@ -193,15 +215,17 @@ def _mended_arabic(text: str) -> str:
     return text.translate(str.maketrans("()", ")(")) if is_mirrored else text
 
 
-def is_from_right(found: Sequence[Phrase]) -> bool:
-    return 2 * sum(bool(RIGHT_TO_LEFT.search(phrase.text)) for phrase in found) > sum(
-        bool(re.search(r"[^\W\d]", phrase.text)) for phrase in found
-    )
+def is_from_right(texts: Iterable[str]) -> bool:
+    text = "".join(texts)
+    return bool(RIGHT_TO_LEFT.search(text)) and 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
 
 
 def row_text(row: list[Phrase]) -> str:
     """Figures that stand apart must not read as one."""
-    texts = [phrase.text for phrase in (row[::-1] if len(row) > 1 and is_from_right(row) else row)]
+    texts = [
+        phrase.text
+        for phrase in (row[::-1] if len(row) > 1 and is_from_right(phrase.text for phrase in row) else row)
+    ]
     parts = [
         (" | " if last[-1:].isdigit() and text[:1].isdigit() else " ") + text for last, text in pairwise(texts)
     ]
@@ -209,7 +233,7 @@ def row_text(row: list[Phrase]) -> str:
 
 
 def cell_text(words: list[PageWord]) -> str:
-    turns = dict.fromkeys(word.turn for word in words)
-    return "\n".join(
-        row_text(row) for turn in turns for row in rows(phrases([word for word in words if word.turn == turn]))
-    )
+    if all(word.top == last.top and 0 <= word.left - last.right < word.height for last, word in pairwise(words)):
+        return line_text(words) if words else ""
+    ways = ([word for word in words if word.turn == turn] for turn in dict.fromkeys(word.turn for word in words))
+    return "\n".join(row_text(row) for way in ways for row in rows(phrases(way)))

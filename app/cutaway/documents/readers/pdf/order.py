@@ -1,11 +1,12 @@
 """The order in which a person reads a page: down each column, and across the rows of a table or a form."""
 
+import math
 from collections.abc import Iterator
 from itertools import accumulate, groupby, pairwise
 
-from .geometry import around, clusters
+from .geometry import Area, around, clusters
 from .lines import Phrase, is_from_right, rows
-from .ruled import PageTable
+from .ruled import FIGURE, PageTable
 from .unruled import lines_and_tables
 from .words import CJK
 
@@ -72,17 +73,19 @@ def _bands(items: list[Placed]) -> list[list[Placed]]:
 
 
 def _beside(items: list[Placed], x: float) -> Iterator[list[Placed]]:
-    """The stretches of the page in which nothing crosses `x`."""
-    stretch: list[Placed] = []
-    floor = -1e9
+    """The stretches of the page in which nothing crosses `x`, and something is on each side of it."""
+    stretches: list[list[Placed]] = [[]]
+    floor = -math.inf
     for item in items:
         if item.left < x < item.right:
-            yield from _bands([held for held in stretch if held.y < item.top])
-            stretch = []
             floor = max(floor, item.bottom)
-        elif item.y > floor:
-            stretch.append(item)
-    yield from _bands(stretch)
+            if stretches[-1]:
+                stretches[-1:] = [held for held in stretches[-1] if held.y < item.top], []
+        elif item.top + item.bottom > 2 * floor:
+            stretches[-1].append(item)
+    for stretch in stretches:
+        if 0 < sum([item.left < x for item in stretch]) < len(stretch):
+            yield from _bands(stretch)
 
 
 def _columns(items: list[Placed]) -> tuple[list[Placed], list[Placed]] | None:
@@ -93,10 +96,12 @@ def _columns(items: list[Placed]) -> tuple[list[Placed], list[Placed]] | None:
     edges += [(len(items), item.left - 1) for item in items if isinstance(item, PageTable)]
     inner = [(count, x) for count, x in edges if count > 1 and whole.left + 30 < x < whole.right - 30]
     splits = []
-    for _, x in sorted(inner, reverse=True)[:_MOST_GUTTERS]:
+    for count, x in sorted(inner, reverse=True)[:_MOST_GUTTERS]:
+        if count < 4 and sum([item.left < x < item.right for item in items]) > 0.9 * len(items):
+            continue  # lines of one column that end alike by chance
         for stretch in _beside(items, x):
-            left = [item for item in stretch if item.x < x]
-            right = [item for item in stretch if item.x >= x]
+            left = [item for item in stretch if item.left < x]
+            right = [item for item in stretch if item.left >= x]
             if left and right:
                 one, other = around(left), around(right)
                 splits.append((min(one.bottom, other.bottom) - max(one.top, other.top), left, right))
@@ -104,20 +109,41 @@ def _columns(items: list[Placed]) -> tuple[list[Placed], list[Placed]] | None:
     return next(((left, right) for height, left, right in splits if height > 0 and _are_columns(left, right)), None)
 
 
-def in_order(items: list[Placed], depth: int = 0) -> Iterator[str | PageTable]:
+def _has_own_labels(lines: list[list[Phrase]]) -> bool:
+    labelled = sum(bool(FIGURE.fullmatch(row[-1].text) and not FIGURE.fullmatch(row[0].text)) for row in lines)
+    return labelled > 0.4 * len(lines)
+
+
+def _walled(items: list[Placed], walls: list[Area]) -> tuple[list[Placed], list[Placed]] | None:
+    """The two sides of a line, unless rows run across it."""
+    for wall in sorted(walls, key=lambda wall: -wall.height)[:_MOST_GUTTERS]:
+        level = [item for item in items if wall.top < item.y < wall.bottom]
+        left = [item for item in level if item.x < wall.x]
+        right = [item for item in level if item.x >= wall.x]
+        fewer, more = sorted((rows(_phrases(left)), rows(_phrases(right))), key=len)
+        across = sum(
+            any(abs(row[0].level - other[0].level) < 0.15 * row[0].size for other in more) for row in fewer
+        )
+        if len(fewer) > 3 and (across < 0.6 * len(fewer) or (_has_own_labels(fewer) and _has_own_labels(more))):
+            return left, right
+    return None
+
+
+def in_order(items: list[Placed], walls: list[Area], depth: int = 0) -> Iterator[str | PageTable]:
+    """`walls` are the upright lines of frames."""
     items = sorted(items, key=lambda item: item.top)
-    if len(items) > 1 and depth < _DEEPEST and (sides := _columns(items)):
+    if len(items) > 1 and depth < _DEEPEST and (sides := _walled(items, walls) or _columns(items)):
         taken = {*sides[0], *sides[1]}
         middle = around(list(taken)).y
         others = [item for item in items if item not in taken]
-        first, second = sides[::-1] if is_from_right(_phrases(items)) else sides
+        first, second = sides[::-1] if is_from_right(line.text for line in _phrases(items)) else sides
         for part in (
             [item for item in others if item.y < middle],
             first,
             second,
             [item for item in others if item.y >= middle],
         ):
-            yield from in_order(part, depth + 1)
+            yield from in_order(part, walls, depth + 1)
         return
     for is_text, same in groupby(items, lambda item: isinstance(item, Phrase)):
         part = list(same)

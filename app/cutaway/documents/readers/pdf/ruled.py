@@ -2,16 +2,23 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from .drawing import SLANTED
 from .geometry import Area, around, clusters
-from .lines import Phrase, is_from_right, phrases, rows
+from .lines import is_from_right, phrases, rows
 from .words import PageWord
 
 FIGURE = re.compile(r"[^\w]{0,3}\d[\d\s.,/:'’-]*\W{0,3}")
 _SNAP = 3  # points by which lines may miss each other
-_MOST_LINES = 600  # more are a drawing
+_MOST_LINES = 1800  # more are a drawing
+_MOST_CELLS = 12_000
+_LONGEST_CELL = 600  # words: more are a column of the page
+_SHORT = 30
+
+CellWords = list[list[PageWord]]  # a row
 
 
 @dataclass(slots=True, eq=False)
@@ -26,8 +33,8 @@ class PageTable(Area):
         return min(word.start for row in self.cells for cell in row for word in cell)
 
 
-def table_of(cells: list[list[list[PageWord]]], columns: list[Area], box: Area, found: list[Phrase]) -> PageTable:
-    step = -1 if is_from_right(found) else 1
+def table_of(cells: list[CellWords], columns: list[Area], box: Area) -> PageTable:
+    step = -1 if is_from_right(word.text for row in cells for cell in row for word in cell) else 1
     return PageTable(*box.edges(), [row[::step] for row in cells if any(row)], columns[::step])
 
 
@@ -48,7 +55,7 @@ def _grids(rules: list[Area]) -> list[tuple[list[Area], list[Area]]]:
     """The level and the upright lines of each set that hangs together."""
     level = _level_lines(rules)
     upright = [line.turned(-1) for line in _level_lines([rule.turned(1) for rule in rules])]
-    if max(len(level), len(upright)) > 3 * _MOST_LINES:
+    if max(len(level), len(upright)) > _MOST_LINES:
         return []
     heights = [line.top for line in level]
     grids: list[tuple[set[Area], list[Area]]] = []
@@ -85,23 +92,64 @@ def _records(row: list[list[PageWord]], turn: int) -> list[list[list[PageWord]]]
     if len(stacked) == len(set(stacked)):
         return [row]
     records: list[list[list[PageWord]]] = []
-    for line, held, is_start in zip(lines, figures, starts, strict=True):
+    counts = Counter(column_of.values())
+    spanning = []  # set halfway down beside several rows
+    for place, (line, held, is_start) in enumerate(zip(lines, figures, starts, strict=True)):
+        if place and line[0].top < lines[place - 1][0].bottom and all(counts[column_of[one]] == 1 for one in line):
+            spanning += line
+            continue
         if is_start or held or not records:
             records.append([[] for _ in row])
         for phrase in line:
             records[-1][column_of[phrase]] += phrase.words
+    for phrase in spanning:
+        records[0][column_of[phrase]] += phrase.words
     return records
 
 
-def _table(
+def _column_at(x: float, xs: list[float]) -> int:
+    return max(0, min(bisect_right(xs, x), len(xs) - 1) - 1)
+
+
+def _goes_on(last: PageWord, word: PageWord) -> bool:
+    """Whether it is the next word of a text that runs over a line, which may be painted over there."""
+    is_next = (
+        last.paint is word.paint and last.top == word.top and -0.1 < (word.left - last.right) / word.height < 0.4
+    )
+    return is_next and not (FIGURE.fullmatch(last.text) and FIGURE.fullmatch(word.text))
+
+
+def _spread(row: CellWords, walls: list[float], xs: list[float], turn: int) -> dict[int, int]:
+    """Parts a cell that only lacks its lines. Gives the first column of each that really spans, for its others."""
+    spans = {}
+    for first, end in pairwise(
+        [*(_column_at(wall + _SNAP, xs) for wall in walls if wall < xs[-1] - _SNAP), len(row)]
+    ):
+        if end - first < 2 or not row[first] or any(word.turn != turn for word in row[first]):
+            continue
+        found = phrases(row[first])
+        places = {
+            one: min(end - 1, max(first, _column_at(min(one.x, one.left + 2 * one.size), xs))) for one in found
+        }
+        is_parted = any(len({places[phrase] for phrase in line}) > 1 for line in rows(found))
+        if is_parted or all(FIGURE.fullmatch(phrase.text) for phrase in found):
+            row[first] = []
+            for phrase in found:
+                row[places[phrase]] += phrase.words
+        elif first and len(row[first]) <= _SHORT:
+            spans.update(dict.fromkeys(range(first + 1, end), first))
+    return spans
+
+
+def _cells(
     level: list[Area], upright: list[Area], words: list[tuple[PageWord, Area]], turn: int
-) -> PageTable | None:
+) -> tuple[list[CellWords], list[Area]]:
+    """The words in each cell of the grid, and its columns that hold any."""
     box = around(level + upright)
     xs = _places([box.left, box.right, *(line.left for line in upright)])
     ys = _places([box.top, box.bottom, *(line.top for line in level)])
-    if len(xs) < 3 or len(ys) < 3 or len(xs) * len(ys) > 20 * _MOST_LINES:
-        return None
-    # Where no line parts two cells, they are one, and its text goes in the first.
+    if len(xs) < 3 or len(ys) < 2 or len(xs) * len(ys) > _MOST_CELLS:
+        return [], []
     walls = [
         sorted({xs[0], *(line.left for line in upright if line.top < (top + bottom) / 2 < line.bottom)})
         for top, bottom in pairwise(ys)
@@ -110,27 +158,25 @@ def _table(
         sorted({ys[0], *(line.top for line in level if line.left < (left + right) / 2 < line.right)})
         for left, right in pairwise(xs)
     ]
-    cells: list[list[list[PageWord]]] = [[[] for _ in xs[1:]] for _ in ys[1:]]
-    inside = []
+    cells: list[CellWords] = [[[] for _ in xs[1:]] for _ in ys[1:]]
+    cell: list[PageWord] = []
     for word, place in words:
         x, y = place.x, place.y
-        if xs[0] < x < xs[-1] and ys[0] < y < ys[-1]:
+        if cell and _goes_on(cell[-1], word):
+            cell.append(word)
+        elif xs[0] < x < xs[-1] and ys[0] < y < ys[-1]:
+            # Where no line parts two cells, they are one, and its text goes in the first.
             row = bisect_right(ys, y) - 1
-            wall = walls[row][bisect_right(walls[row], x) - 1]
-            column = min(bisect_left(xs, wall - _SNAP), len(xs) - 2)
-            floor = floors[column][bisect_right(floors[column], y) - 1]
-            ceiling = bisect_left(ys, floor - _SNAP)
-            is_merged = (
-                row > ceiling and not FIGURE.fullmatch(word.text) and _is_one_text(cells[ceiling][column], word)
-            )
-            cells[ceiling if is_merged else row][column].append(word)
-            inside.append(word)
+            column = _column_at(walls[row][bisect_right(walls[row], x) - 1] + _SNAP, xs)
+            first = bisect_left(ys, floors[column][bisect_right(floors[column], y) - 1] - _SNAP)
+            is_merged = row > first and not FIGURE.fullmatch(word.text) and _is_one_text(cells[first][column], word)
+            cell = cells[first if is_merged else row][column]
+            cell.append(word)
+    spans = [_spread(row, parting, xs, turn) for row, parting in zip(cells, walls, strict=True)]
     used = [place for place in range(len(xs) - 1) if any(row[place] for row in cells)]
-    cells = [record for row in cells for record in _records([row[place] for place in used], turn)]
-    if sum(sum(map(bool, row)) > 1 for row in cells) < 2 or _is_a_frame(cells, turn):
-        return None
-    columns = [Area(xs[place], box.top, xs[place + 1], box.bottom) for place in used]
-    return table_of(cells, columns, box, phrases(inside))
+    # What spans columns is said in each, so that none seems empty.
+    kept = [[row[same.get(place, place)] for place in used] for row, same in zip(cells, spans, strict=True)]
+    return kept, [Area(xs[place], box.top, xs[place + 1], box.bottom) for place in used]
 
 
 def _is_one_text(cell: list[PageWord], word: PageWord) -> bool:
@@ -138,29 +184,42 @@ def _is_one_text(cell: list[PageWord], word: PageWord) -> bool:
     return bool(cell) and 0 <= word.start - cell[-1].start - len(cell[-1].text) <= 3
 
 
-def _is_a_frame(cells: list[list[list[PageWord]]], turn: int) -> bool:
-    """Lines round the parts of a page, which have tables or columns of their own."""
-    for cell in (cell for row in cells for cell in row if len(cell) > 12):
-        lines = rows(phrases([word for word in cell if word.turn == turn]))
-        parted = sum(len(line) > 2 or (len(line) == 2 and bool(FIGURE.fullmatch(line[1].text))) for line in lines)
-        if len(lines) > 30 or parted > max(3, len(lines) / 2):
+def _is_a_frame(cells: list[CellWords], turn: int) -> bool:
+    """Lines round the parts of a page, which have tables of their own."""
+    for column in zip(*cells, strict=True):
+        if max(map(len, column)) <= 8:
+            continue
+        lines = [line for cell in column for line in rows(phrases([word for word in cell if word.turn == turn]))]
+        figures = [sum(bool(FIGURE.fullmatch(phrase.text)) for phrase in line[1:]) for line in lines]
+        if sum(map(bool, figures)) > max(3, 0.4 * len(lines)):
             return True
     return False
 
 
-def ruled_tables(words: list[PageWord], rules: list[Area], turn: int) -> tuple[list[PageTable], list[PageWord]]:
-    """The tables, and the words that are in none."""
+def _is_a_table(cells: list[CellWords]) -> bool:
+    filled = sum(len({id(cell) for cell in row if cell}) > 1 for row in cells)
+    return filled > 1 and all(len(cell) < _LONGEST_CELL for row in cells for cell in row)
+
+
+def ruled_tables(
+    words: list[PageWord], rules: list[Area], turn: int
+) -> tuple[list[PageTable], list[PageWord], list[Area]]:
+    """The tables, the words that are in none, and the upright lines of frames."""
     tables = []
-    grids = [(level, upright) for level, upright in _grids(rules) if len(level) + len(upright) > 3]
-    placed = (
-        [(word, word if word.turn == turn else word.on_page(turn)) for word in words if word.turn < 4]
-        if grids
-        else []
-    )
+    walls = []
     taken: set[PageWord] = set()
+    grids = [(level, upright) for level, upright in _grids(rules) if len(level) + len(upright) > 3]
+    placed = [
+        (word, word if word.turn == turn else word.on_page(turn))
+        for word in words
+        if grids and word.turn != SLANTED
+    ]
     for level, upright in grids:
-        if table := _table(level, upright, placed, turn):
-            tables.append(table)
-            taken.update(word for row in table.cells for cell in row for word in cell)
+        cells, columns = _cells(level, upright, placed, turn)
+        if _is_a_frame(cells, turn):
+            walls += upright
+        elif _is_a_table(cells := [record for row in cells for record in _records(row, turn)]):
+            tables.append(table_of(cells, columns, around(level + upright)))
+            taken.update(word for row in cells for cell in row for word in cell)
             placed = [entry for entry in placed if entry[0] not in taken]
-    return tables, [word for word in words if word not in taken]
+    return tables, [word for word in words if word not in taken], walls

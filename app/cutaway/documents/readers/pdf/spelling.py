@@ -19,12 +19,10 @@ _SAME = {
         chr(code): unicodedata.normalize("NFKC", chr(code))
         for code in (*range(0x2F00, 0x2FD6), *range(0xFB00, 0xFB07))
     },
-    # Word's bullets and boxes, from the fonts Symbol and Wingdings.
-    **dict(
-        zip("\uf0b7\uf0a7\uf0d8\uf076\uf0a8\uf06f\uf071\uf0fe\uf0fd\uf078\uf0fc\uf0fb", "•▪➢❖☐☐☐☑☒☒✓✗", strict=True)
-    ),
+    "\uf0b7": "•",  # in the font Symbol
     "\ufffe": "-",
     "\xad": "-",
+    "\u0640": "",  # the stroke that stretches an Arabic word
 }
 _LOOK_ALIKE = re.compile(f"[{''.join(_SAME)}]")
 _BROKEN = re.compile(r"(?<=\w)[-‐]\n(\w+)")

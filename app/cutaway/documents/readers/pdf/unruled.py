@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import pairwise
+from statistics import median
 
 from .geometry import Area, around
 from .lines import Phrase, phrase_of, row_text
@@ -113,14 +114,38 @@ def _is_table(cells: list[list[list[Phrase]]], lines: list[PhraseRow]) -> bool:
     has_figures = sum(any(FIGURE.fullmatch(cell[0].text) for cell in row[1:]) for row in full) >= len(full) / 2
     if gaps[len(gaps) * 3 // 4] < 1.5 and not (has_figures and len(full) > 2):
         return False
-    if sum(any(_CODE.search(phrase.text) for phrase in row) for row in lines) > 0.4 * len(lines):
+    if not has_figures and len(full) < 4 and not _is_aligned(cells):
         return False
-    pairs = [(row[0][0].text, row[1][0].text) for row in full if len(row) == 2]
-    listed = sum(
-        first.endswith(":") or bool(_MARKER.fullmatch(first) and not FIGURE.fullmatch(second))
-        for first, second in pairs
+    is_typed = not has_figures and shared == 2 and _is_monospaced(lines)
+    is_code = is_typed or sum(any(_CODE.search(phrase.text) for phrase in row) for row in lines) > 0.4 * len(lines)
+    return not is_code and not _is_list([[cell[0].text for cell in row] for row in full])
+
+
+def _is_aligned(cells: list[list[list[Phrase]]]) -> bool:
+    """A few phrases may stand under each other by chance, but then not by their edges or their middles."""
+    columns = [[cell[0] for cell in column if cell] for column in zip(*cells, strict=True)]
+    aligned = sum(
+        any(
+            min(abs(one.left - other.left), abs(one.right - other.right), abs(one.x - other.x)) < 2
+            for one, other in pairwise(column)
+        )
+        for column in columns
     )
-    return listed < 0.7 * len(full)
+    return aligned >= max(2, len(columns) / 2)
+
+
+def _is_monospaced(lines: list[PhraseRow]) -> bool:
+    pitches = [word.width / len(word.text) for row in lines for phrase in row for word in phrase.words]
+    usual = median(pitches)
+    return sum(abs(pitch - usual) < 0.015 * usual for pitch in pitches) > 0.55 * len(pitches)
+
+
+def _is_list(texts: list[list[str]]) -> bool:
+    """Labels with their values, numbered items, or the numbered lines of a transcript."""
+    pairs = [row for row in texts if len(row) == 2]
+    labelled = sum(first.endswith(":") for first, _ in pairs)
+    marked = sum(bool(_MARKER.fullmatch(first) and not FIGURE.fullmatch(second)) for first, second in pairs)
+    return labelled > 0.6 * len(texts) or marked >= (0.4 if _MARKER.fullmatch(texts[0][0]) else 0.9) * len(texts)
 
 
 def _table(lines: list[PhraseRow]) -> PageTable | None:
@@ -147,8 +172,7 @@ def _table(lines: list[PhraseRow]) -> PageTable | None:
     words: list[list[list[PageWord]]] = [
         [[word for phrase in cell for word in phrase.words] for cell in row] for row in cells
     ]
-    found = [phrase for line in lines for phrase in line]
-    return table_of(words, columns, around(found), found)
+    return table_of(words, columns, around([phrase for line in lines for phrase in line]))
 
 
 def lines_and_tables(lines: list[PhraseRow]) -> Iterator[str | PageTable]:

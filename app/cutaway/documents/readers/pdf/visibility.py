@@ -1,5 +1,7 @@
 """Which words a person can see. Where there is doubt, the page is drawn with and without them."""
 
+from bisect import bisect_left
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -7,14 +9,15 @@ import numpy as np
 from pypdfium2 import raw
 
 from .drawing import SLANTED, Drawing, TextPaint
-from .geometry import Area
-from .words import PageWord
+from .geometry import Area, around
+from .words import AFTER_BREAK, PageWord, TextLayer
 
 _TINY = 2  # points, on a page of A4 or more
 _CONTRAST = 0.2  # text that is nearer in lightness to what is behind it is in doubt
 _LEAST_CHANGE = 12  # of 255, in any colour
 _PIXELS = 900  # along the page's longer side
 _MOST_DRAWINGS = 4
+_FEW = 40  # hidden words, which may all be shown again in the same place
 
 
 def _meeting(edges: Any, box: Area) -> Any:
@@ -26,7 +29,10 @@ def _doubted(texts: list[TextPaint], drawing: Drawing) -> list[TextPaint]:
     edges = np.array([text.edges() for text in texts]).T
     order, lightness, doubt = np.array([(text.order, text.lightness, text.is_doubtful) for text in texts]).T
     doubt = (doubt > 0) | (lightness > 1 - _CONTRAST)
+    first = order.min()
     for fill in drawing.fills:
+        if fill.order < first and fill.lightness > lightness.max() + _CONTRAST:
+            continue
         doubt |= _meeting(edges, fill) & ((order < fill.order) | (abs(lightness - fill.lightness) < _CONTRAST))
     for picture in drawing.pictures:
         doubt |= _meeting(edges, picture) & (order < picture.order)
@@ -50,14 +56,20 @@ def _leaving_no_mark(words: list[PageWord], drawing: Drawing) -> set[PageWord]:
     if not (doubted := by_paint and _doubted(list(by_paint), drawing)):
         return set()
     page = drawing.box
-    scale = _PIXELS / max(page.width, page.height)
+    scale = _PIXELS / max(page.width, page.height, 1)
+    whole = around(doubted)
+    margins = whole.left - page.left, page.bottom - whole.bottom, page.right - whole.right, whole.top - page.top
+    crop = [max(0, int(margin * scale) - 8) for margin in margins]
+    if crop[0] + crop[2] >= page.width * scale or crop[1] + crop[3] >= page.height * scale:
+        return set()
 
     def drawn(texts: list[TextPaint]) -> Any:
         shown = set(texts)
         for text in drawing.texts.values():
             raw.FPDFPageObj_SetIsActive(text.handle, text in shown)
         upright = -drawing.page.get_rotation() % 360
-        return drawing.page.render(scale, upright, may_draw_forms=False, draw_annots=False).to_numpy().copy()
+        cut = [max(0, pixels - 0.5) / scale for pixels in crop]
+        return drawing.page.render(scale, upright, cut, may_draw_forms=False, draw_annots=False).to_numpy().copy()
 
     bare = drawn([])
     unseen = set()
@@ -69,28 +81,32 @@ def _leaving_no_mark(words: list[PageWord], drawing: Drawing) -> set[PageWord]:
             inset = 0.25 * word.height * (word.text[0].isalnum() and word.text.isascii())
             box = Area(word.left, word.top + inset, word.right, word.bottom - inset).turned(-word.turn)
             box = word.paint if word.turn == SLANTED else box
-            top, bottom = (max(0, round((edge - page.top) * scale)) for edge in (box.top, box.bottom))
-            left, right = (max(0, round((edge - page.left) * scale)) for edge in (box.left, box.right))
+            top, bottom = (max(0, round((edge - page.top) * scale) - crop[3]) for edge in (box.top, box.bottom))
+            left, right = (max(0, round((edge - page.left) * scale) - crop[0]) for edge in (box.left, box.right))
             if not changed[top : max(bottom, top + 1), left : max(right, left + 1)].any():
                 unseen.add(word)
-    return unseen
+    return {word for word in unseen if not _is_traced(word.paint, drawing)}
 
 
-def _off_the_page(words: list[PageWord], page: Area) -> tuple[set[PageWord], set[PageWord]]:
-    """Those that are cropped away, and those that only end a line which is too long for its page."""
+def _is_traced(text: TextPaint, drawing: Drawing) -> bool:
+    """Text with an outline is drawn again as curves, which hide it and show the same."""
+    first = bisect_left(drawing.shapes, text.order - 2, key=lambda shape: shape.order)
+    near = drawing.shapes[first : first + 8]
+    return any(shape.order <= text.order + 2 and len(shape.points) > 5 and text.holds(shape) for shape in near)
+
+
+def _cut_off(words: list[PageWord], page: Area) -> tuple[set[PageWord], set[PageWord]]:
+    """Those that are cropped or clipped away, and those that only end a line too long for its page or its cell."""
     cropped: set[PageWord] = set()
     overflowing: set[PageWord] = set()
     for paint, same in groupby(words, lambda word: word.paint):
-        if (
-            page.left <= paint.left
-            and paint.right <= page.right
-            and page.top <= paint.top
-            and paint.bottom <= page.bottom
-        ):
+        window = paint.window or page
+        if window.within(paint).edges() == paint.edges():
             continue
         last = None
         for word in same:
-            if page.meets(word.on_page()):
+            shown = window.within(place := paint if word.turn == SLANTED else word.on_page())
+            if shown.width >= min(1, place.width) and shown.height > 0.3 * min(place.height, word.height):
                 last = word
             elif last and abs(word.left - last.right) < word.height:
                 overflowing.add(last := word)
@@ -118,10 +134,42 @@ def is_in_margin(word: PageWord, page: Area) -> bool:
     return abs(box.x - page.x) > 0.43 * page.width or abs(box.y - page.y) > 0.41 * page.height
 
 
-def sort_out(words: list[PageWord], drawing: Drawing) -> tuple[list[PageWord], set[PageWord], list[PageWord]]:
+def _typed_over(kept: list[PageWord], unseen: list[PageWord], layer: TextLayer, drawing: Drawing) -> list[PageWord]:
+    """PDFium drops a character that is drawn just where the same one was, even if that one was painted out."""
+    texts = list(drawing.texts.values())
+    edges = np.array([text.edges() for text in texts]).T
+    hidden = {word.paint for word in unseen} - {word.paint for word in kept}
+    twins: dict[TextPaint, list[PageWord]] = {}
+    for word in unseen:
+        for text in (texts[place] for place in np.flatnonzero(_meeting(edges, word.on_page()))):
+            if text.order > word.paint.order and text not in hidden and text.font == word.paint.font:
+                text.is_doubtful = True
+                twins.setdefault(text, []).extend(replace(one, paint=text) for one in layer.letters_of(word))
+    own = {text: [one for word in kept if word.paint is text for one in layer.letters_of(word)] for text in twins}
+    dropped = [
+        twin
+        for text, letters in twins.items()
+        for twin in letters
+        if text.holds(twin.on_page()) and all(twin.shared_width(one) < 0.3 * twin.width for one in own[text])
+    ]
+    blank = _leaving_no_mark(dropped, drawing)
+    for text, same in groupby((twin for twin in dropped if twin not in blank), lambda twin: twin.paint):
+        whole = sorted([*own[text], *same], key=lambda letter: letter.left)
+        kept = [word for word in kept if word.paint is not text] + [
+            replace(one, spacing=AFTER_BREAK) for one in whole
+        ]
+    return kept
+
+
+def _is_drawn_again(word: PageWord, kept: list[PageWord]) -> bool:
+    return word.text == "".join(other.text for other in kept if word.holds(other))
+
+
+def sort_out(layer: TextLayer, drawing: Drawing) -> tuple[list[PageWord], set[PageWord], list[PageWord]]:
     """The words to read, those of them that a scanner recognised, and the words that cannot be seen."""
     page = drawing.box
-    unseen, overflowing = _off_the_page(words, page)
+    words = layer.words()
+    unseen, overflowing = _cut_off(words, page)
     recognised = _over_scans(words, drawing) - unseen
     tiny = min(_TINY, max(page.width, page.height) / 400)
     typed = [word for word in words if word not in recognised]
@@ -130,4 +178,9 @@ def sort_out(words: list[PageWord], drawing: Drawing) -> tuple[list[PageWord], s
     if overflowing:
         shown = {word.paint for word in words if word not in unseen and word not in overflowing}
         unseen.update(word for word in overflowing if word.paint not in shown)
-    return [word for word in words if word not in unseen], recognised, [word for word in words if word in unseen]
+    kept = [word for word in words if word not in unseen]
+    hidden = [word for word in words if word in unseen]
+    if hidden and not recognised:
+        kept = _typed_over(kept, hidden, layer, drawing)
+        hidden = [word for word in hidden if not _is_drawn_again(word, kept)] if len(hidden) < _FEW else hidden
+    return kept, recognised, hidden

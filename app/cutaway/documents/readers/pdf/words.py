@@ -107,7 +107,12 @@ class TextLayer:
             left, top, max(left, right), top + size, text, paint, paint.turn, start, spacing, is_unmapped
         )
 
-    def letters(self, start: int, end: int, spacing: float) -> Iterator[PageWord]:
+    def letters_of(self, word: PageWord) -> Iterator[PageWord]:
+        if len(word.text) == 1 or self._text[word.start : word.start + len(word.text)] != word.text:
+            return iter([word])
+        return self._letters(word.start, word.start + len(word.text), word.spacing)
+
+    def _letters(self, start: int, end: int, spacing: float) -> Iterator[PageWord]:
         held = None
         for place in range(start, end):
             if not (letter := self._word(place, place + 1, spacing)):
@@ -141,7 +146,7 @@ class TextLayer:
             spacing = AFTER_BREAK if text[start - 1] in "\n\ufffe" else AFTER_SPACE
             by_letter = is_mixed or (has_accents and _ACCENT.search(token[0]))
             word = None if by_letter else self._word(start, end, spacing)
-            pieces = [word] if word else list(self.letters(start, end, spacing))
+            pieces = [word] if word else list(self._letters(start, end, spacing))
             if found and pieces and not is_mixed:
                 first = pieces[0]
                 if first.left - found[-1].right < 0.1 * (first.bottom - first.top) and self._is_covered(
