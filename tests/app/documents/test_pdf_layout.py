@@ -154,3 +154,27 @@ def test_a_field_stands_beside_its_label():
 def test_a_watermark_does_not_break_into_the_text():
     page = "".join(down(50, 700, LEFT)) + "0.7 0.7 -0.7 0.7 100 640 cm " + at(0, 0, "DRAFT COPY", 30, state="0.7 g")
     assert text_of(page).split("\n") == [*LEFT, "DRAFT COPY"]
+
+
+def test_rows_of_words_between_upright_lines_only():
+    rows = [("Boat", "Port"), ("Tern", "Ayr"), ("Skua", "Oban"), ("Gull", "Wick")]
+    assert text_of(grid(WALLS[:3], (713, 695, 641)) + table(XS[:2], rows)).split("\n") == [*map(" | ".join, rows)]
+
+
+def test_the_fields_above_a_table_are_not_its_header():
+    assert text_of(at(55, 718, "Boat: Tern") + at(255, 718, "Year: 2024") + table(XS, ACCOUNT)) == (
+        f"Boat: Tern Year: 2024\n{ACCOUNT_TEXT}"
+    )
+
+
+def test_lists_side_by_side_in_a_frame_are_read_one_by_one():
+    lists = [
+        [(f"{port} {berth}", f"{place}0") for place, berth in enumerate("ABCDE", 1)] for port in ("Ayr", "Oban")
+    ]
+    page = grid((50, 250, 450), (715, 600)) + table(XS[:2], lists[0]) + table(XS[2:], lists[1])
+    assert text_of(page).split("\n") == [" | ".join(row) for rows in lists for row in rows]
+
+
+def test_dots_that_lead_to_a_figure_are_no_text():
+    rows = [("Dues " + "." * 24, "400", "380"), ("Fuel " + ". " * 12, "75", "90")]
+    assert text_of(table(XS[:3], rows)) == "Dues | 400 | 380\nFuel | 75 | 90"

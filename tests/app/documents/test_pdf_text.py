@@ -28,6 +28,7 @@ LAYER = {
         f"/Clear gs {WORDS}",
         at(50, 600, "Other words", size=0.8),
         f"{WORDS} 48 597 200 12 re f",
+        f"{WORDS} 12 w {line(48, 603, 200, 603)}",
         f"{WORDS} 1 g 48 597 200 12 re f",
         WORDS + PICTURE.format(200, 30, 40, 590, "80"),
         f"0 0 100 100 re W n {WORDS}",
@@ -85,6 +86,7 @@ def test_one_layer_does_not_vouch_for_another_in_the_same_place():
         (line(50, 703, 134, 703), "[struck out: Rent £400 £550]"),
         (line(86, 703, 104, 703), "Rent £[struck out: 400] £550"),
         (line(80, 698.5, 104, 698.5), "Rent £400 £550"),
+        ("12 w 1 0.7 0 RG " + line(80, 703, 104, 703) + at(50, 700, "Rent £400 £550", font="M"), "Rent £400 £550"),
         (line(20, 703, 580, 703), "Rent £400 £550"),
     ],
 )
@@ -200,3 +202,9 @@ def test_a_font_with_no_unicode_map_is_not_read():
         at(50, 780, "Copy") + "BT /X 10 Tf 50 600 Td <002B004400550045005200580055> Tj ET", fonts=fonts
     )
     assert (block.text, block.is_scan) == ("Copy", True)
+
+
+def test_a_sign_that_is_given_as_replacement_text_is_not_too_small_to_see():
+    sign = f"/Span<</ActualText(-)>>BDC {at(80, 700, '-', font='M')} EMC "
+    [block], note = read(at(50, 700, "Left", font="M") + sign + at(86, 700, "40", font="M"))
+    assert (block.text, note) == ("Left -40", "")

@@ -15,6 +15,7 @@ SLANTED = 4  # in place of a number of quarter turns
 _THIN = 2.5  # a fill that is no thicker is a line
 _SMALL = 24  # a tick, or its box
 _TICK_BOX = 13  # no cell of a table is as small both ways
+_BAND = 8
 _MOST_POINTS = 4000  # a longer path is artwork
 
 Point = tuple[float, float]
@@ -136,6 +137,12 @@ def _subpaths(handle: Any, outer: Any) -> Iterator[tuple[list[Point], list[bool]
         yield points, curves
 
 
+def _is_a_band(handle: Any, outer: Any, bounds: Area) -> bool:
+    """A level line as thick as text is high is a background, or a cover."""
+    ys = [y for points, _ in _subpaths(handle, outer) for _, y in points]
+    return max(ys) - min(ys) < 0.5 and bounds.height > _BAND
+
+
 class Drawing:
     """Owns the account of one page's objects."""
 
@@ -199,6 +206,9 @@ class Drawing:
             whole = Paint(*_bounds(handle, outer), self.count, stroke if stroke_opacity else fill)
             if min(whole.width, whole.height) <= _THIN:
                 self._add_bar(whole)
+                return
+            if count == 2 and stroke_opacity and _is_a_band(handle, outer, whole):
+                self.fills.append(whole)
                 return
         for points, curves in _subpaths(handle, outer):
             box = Paint(*_extent(points), self.count, fill if fill_opacity else stroke)

@@ -196,6 +196,10 @@ def line_text(words: list[PageWord]) -> str:
             least = 0.3 if height else max(least, 0.12)
         elif last is words[0] and not is_level and _height(last, word) > 0:  # a footnote's number
             least = -1
+        elif last.paint is not word.paint and last.text[-1].isdigit() and word.text[0].isdigit() and not is_mixed:
+            least = (
+                -1 if gap < -0.15 or abs(word.bottom - last.bottom) > 0.1 * size else least
+            )  # two figures collide
         elif is_mixed:
             least = 0.05 if least < 0 else 0.2
         elif not word.text.isascii() and CJK.match(word.text) and CJK.match(last.text[-1]):

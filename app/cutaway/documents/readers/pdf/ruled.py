@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -75,7 +76,7 @@ def _places(values: list[float]) -> list[float]:
     return [group[len(group) // 2] for group in clusters(values, float, _SNAP)]
 
 
-def _records(row: list[list[PageWord]], turn: int) -> list[list[list[PageWord]]]:
+def _records(row: CellWords, turn: int, is_whole_body: bool) -> list[CellWords]:
     """Statements rule their columns, and not each row. Figures under each other are rows, not one cell's lines."""
     if any(word.turn != turn for cell in row for word in cell) or sum(map(bool, row)) < 2:
         return [row]
@@ -90,7 +91,9 @@ def _records(row: list[list[PageWord]], turn: int) -> list[list[list[PageWord]]]
     ]
     stacked = [column for held, is_start in zip(figures, starts, strict=True) if is_start for column in held]
     if len(stacked) == len(set(stacked)):
-        return [row]
+        starts = [len(line) > 1 and column_of[line[0]] == 0 and not line[0].text[0].islower() for line in lines]
+        if not is_whole_body or sum(starts) < 3:
+            return [row]
     records: list[list[list[PageWord]]] = []
     counts = Counter(column_of.values())
     spanning = []  # set halfway down beside several rows
@@ -196,9 +199,17 @@ def _is_a_frame(cells: list[CellWords], turn: int) -> bool:
     return False
 
 
+def is_scattered(cells: Sequence[Sequence[object]]) -> bool:
+    """The labels of a chart fill no column."""
+    rows_used = sum(map(any, cells))
+    return rows_used > 5 and all(sum(map(bool, column)) < 0.35 * rows_used for column in zip(*cells, strict=True))
+
+
 def _is_a_table(cells: list[CellWords]) -> bool:
     filled = sum(len({id(cell) for cell in row if cell}) > 1 for row in cells)
-    return filled > 1 and all(len(cell) < _LONGEST_CELL for row in cells for cell in row)
+    return (
+        filled > 1 and not is_scattered(cells) and all(len(cell) < _LONGEST_CELL for row in cells for cell in row)
+    )
 
 
 def ruled_tables(
@@ -218,7 +229,10 @@ def ruled_tables(
         cells, columns = _cells(level, upright, placed, turn)
         if _is_a_frame(cells, turn):
             walls += upright
-        elif _is_a_table(cells := [record for row in cells for record in _records(row, turn)]):
+            continue
+        body = cells[1] if 1 < len(cells) <= 3 else None  # between a header and, it may be, a row of totals
+        cells = [record for row in cells for record in _records(row, turn, row is body)]
+        if _is_a_table(cells):
             tables.append(table_of(cells, columns, around(level + upright)))
             taken.update(word for row in cells for cell in row for word in cell)
             placed = [entry for entry in placed if entry[0] not in taken]

@@ -7,7 +7,7 @@ from statistics import median
 
 from .geometry import Area, around
 from .lines import Phrase, phrase_of, row_text
-from .ruled import FIGURE, PageTable, table_of
+from .ruled import FIGURE, PageTable, is_scattered, table_of
 from .words import PageWord
 
 _MARKER = re.compile(r"[(\[]?(\d{1,3}(\.\d+)*|[A-Za-z](\.\d+)*|[ivxIVX]+)[.)\]]?|[^\w☐☒]")
@@ -108,7 +108,7 @@ def _is_wrapped(row: list[list[Phrase]], above: list[list[Phrase]]) -> bool:
 def _is_table(cells: list[list[list[Phrase]]], lines: list[PhraseRow]) -> bool:
     full = [[cell for cell in row if cell] for row in cells if sum(map(bool, row)) > 1]
     shared = sum(sum(bool(row[place]) for row in cells) > 1 for place in range(len(cells[0])))
-    if len(full) < 2 or shared < 2 or len(cells[0]) > 2 * shared + 1:
+    if len(full) < 2 or is_scattered(cells) or shared < 2 or len(cells[0]) > 2 * shared + 1:
         return False
     gaps = sorted((after.left - last.right) / after.size for row in lines for last, after in pairwise(row))
     has_figures = sum(any(FIGURE.fullmatch(cell[0].text) for cell in row[1:]) for row in full) >= len(full) / 2
@@ -175,10 +175,18 @@ def _table(lines: list[PhraseRow]) -> PageTable | None:
     return table_of(words, columns, around([phrase for line in lines for phrase in line]))
 
 
+def _are_fields(row: PhraseRow) -> bool:
+    """Labels with their values, as above a statement's table."""
+    fields = [field for phrase in row if (field := re.search(r"[^\W\d][:：](.*)", phrase.text))]
+    return len(fields) > len(row) / 2 and any(field[1] for field in fields)
+
+
 def lines_and_tables(lines: list[PhraseRow]) -> Iterator[str | PageTable]:
     start = 0
     while start < len(lines):
-        end = _end(lines, start) if len(lines[start]) > 1 else start + 1
+        row = lines[start]
+        may_head = len(row) > 1 and not _are_fields(row)
+        end = _end(lines, start) if may_head else start + 1
         if end - start > 1 and (table := _table(lines[start:end])):
             yield table
         else:

@@ -94,10 +94,10 @@ class TextLayer:
             origin = Area(x, -y, x, -y).turned(paint.turn)
             glyph = Area(box.left, -box.top, box.right, -box.bottom).turned(paint.turn)
             left, right, baseline, height, drop = origin.left, glyph.right, origin.top, glyph.height, 0
-        size = paint.size
-        if not size / 4 < height < 4 * size:  # a Type 3 font has a scale of its own
-            size = max(height, paint.width if paint.turn % 2 else paint.height, 0.01)
         text = self._text[start:end]
+        size = paint.size
+        if height >= 4 * size or (height < size / 4 and text.isalnum()):  # a Type 3 font has a scale of its own
+            size = max(height, paint.width if paint.turn % 2 else paint.height, 0.01)
         is_stretched = not 0 < right - left < size * len(text) * (0.8 if text.isascii() else 1.1)
         if last > start and paint.turn != SLANTED and (is_stretched or drop > 0):
             return None
