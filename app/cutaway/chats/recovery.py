@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..records import RecordError
-from ..storage.salvage import Row, Rows, Table
+from ..storage.salvage import Row, Rows, SalvagedTable
 from ..text.wording import count
 from .schema import add_pictures, chat_from, node_from
 from .tree import Chat, Node, title_from
@@ -99,7 +99,7 @@ class _RecoveredMessage:
     lacks_details: bool
 
 
-def _messages_by_chat(table: Table, chats: dict[str, Chat]) -> dict[str, list[_RecoveredMessage]]:
+def _messages_by_chat(table: SalvagedTable, chats: dict[str, Chat]) -> dict[str, list[_RecoveredMessage]]:
     found: dict[int, _RecoveredMessage] = {}
     for row in table.found:
         with suppress(RecordError):

@@ -16,7 +16,7 @@ from ..errors import AppError, explain
 from ..text.languages import AUTOMATIC, LANGUAGES
 from ..waiting import NEVER, Cancel
 from .index import File, Index, storable, text_fact
-from .passages import Passage, Sheet
+from .passages import Passage, SheetCells
 from .readers import folders, reading
 from .readers.scans import RECOGNISER, Recogniser
 from .tables.table import PackedTable, tables_in
@@ -59,7 +59,7 @@ def _read(
 ) -> Generator[Progress, None, tuple[list[Passage], str]]:
     """On a thread, so that its scanned pages can be counted off meanwhile. Its tables are added to `tables`."""
 
-    def on_sheet(sheet: Sheet, unit: str) -> None:
+    def on_sheet(sheet: SheetCells, unit: str) -> None:
         tables.extend(tables_in(sheet, unit))
 
     pages: queue.SimpleQueue[tuple[int, int] | None] = queue.SimpleQueue()

@@ -18,7 +18,7 @@ Cell = str | tuple[float, str]  # a text, or a workbook's number with its curren
 CellRow = tuple[int, list[Cell]]  # with its number
 
 
-class Sheet(NamedTuple):
+class SheetCells(NamedTuple):
     """A spreadsheet's cells, in which its tables are looked for."""
 
     name: str
@@ -36,7 +36,7 @@ class TextBlock:
     number: int
     heading: str = ""  # repeated in each passage, as a table's header is
     is_scan: bool = False  # its text has to be, or was, recognised in a picture
-    sheet: Sheet | None = None  # a block with no text follows a sheet's rows, and brings this
+    sheet: SheetCells | None = None  # a block with no text follows a sheet's rows, and brings this
 
     def to_json(self) -> str:
         return json.dumps([self.text, self.unit, self.number, self.heading, self.is_scan, self.sheet])
@@ -45,7 +45,7 @@ class TextBlock:
     def from_json(cls, line: bytes) -> "TextBlock":
         text, unit, number, heading, is_scan, sheet = json.loads(line)
         if sheet:
-            sheet = Sheet(*sheet)
+            sheet = SheetCells(*sheet)
             for _, cells in sheet.rows:
                 cells[:] = (cell if isinstance(cell, str) else (cell[0], cell[1]) for cell in cells)
         return cls(text, unit, number, heading, is_scan, sheet)

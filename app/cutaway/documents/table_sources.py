@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..text.wording import count
 from .citations import Source
-from .tables.result import QueryResult
+from .tables.result import QueryResult, as_shown
 from .tables.table import Table, cell_text
 
 KEPT_ROWS = 1000  # of a result, in a chat
@@ -31,7 +31,8 @@ def of_table(table: Table) -> Source:
 def _lines(result: QueryResult, most: int) -> list[str]:
     if result.error:
         return [f"The query failed: {result.error}", "So no total or count is known. Say that, and do not guess."]
-    rows = [[cell_text(cell, _LONGEST_CELL) or "nothing" for cell in row] for row in result.rows[:most]]
+    # With their thousands set apart, since a model that does that itself can slip by a digit.
+    rows = [[cell_text(as_shown(cell), _LONGEST_CELL) or "nothing" for cell in row] for row in result.rows[:most]]
     if len(result.rows) == 1:
         return [f"{name} = {cell}" for name, cell in zip(result.columns, rows[0], strict=True)]
     if not rows:

@@ -26,7 +26,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Table:
+class SalvagedTable:
     """What is left of one. Going through it gives the rows that are whole."""
 
     found: list[Row]
@@ -37,7 +37,7 @@ class Table:
         return (row.values for row in self.found if not row.damaged)
 
 
-Rows = dict[str, Table]
+Rows = dict[str, SalvagedTable]
 
 
 # Records
@@ -239,14 +239,14 @@ class _RowReader:
                 waiting += self._pages.children(number)
         return {number for number in self._pages.used if self._pages.kind(number) == TABLE_LEAF} - reached
 
-    def table(self, shape: _Shape, *indexes: _Shape) -> Table:
+    def table(self, shape: _Shape, *indexes: _Shape) -> SalvagedTable:
         tree = self._tree(shape)
         if not tree.is_whole:
             for number in self._stray_leaves() - tree.pages:
                 tree.records += self._fitting(shape, number)
         found = [_row(shape, record) for record in sorted(tree.records, key=lambda record: record.rowid)]
         if tree.is_whole:
-            return Table(found, [], is_accounted_for=True)
+            return SalvagedTable(found, [], is_accounted_for=True)
         rowids = {record.rowid for record in tree.records}
         lost: dict[int, dict[str, Any]] = {}
         is_unborn = self._is_schema_whole and shape.name not in self._roots  # a later version made the table
@@ -258,7 +258,7 @@ class _RowReader:
                 if not entry.damaged and (rowid := entry.values[-1]) not in rowids:
                     known = lost.setdefault(rowid, {shape.key: rowid} if shape.key else {})
                     known |= index.named(entry.values)
-        return Table(found, list(lost.values()), is_accounted_for)
+        return SalvagedTable(found, list(lost.values()), is_accounted_for)
 
 
 def _row(shape: _Shape, record: _Record) -> Row:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from ...text.wording import count
-from ..passages import Cell, Sheet, TextBlock
+from ..passages import Cell, SheetCells, TextBlock
 from . import plain
 from .shown import Unread
 
@@ -18,7 +18,7 @@ def _row(rows: dict[int, list[_Content]], number: int, column: int) -> list[_Con
     return cells
 
 
-class Grid:
+class SheetGrid:
     """Rows count from 1, as a spreadsheet shows them, and columns from 0."""
 
     def __init__(self, name: str) -> None:
@@ -64,4 +64,4 @@ class Grid:
         unit = f"sheet {self.name}, row"
         yield from plain.table(self._visible(self._texts), unit)
         note = f"Left out {count(rows, 'hidden row')}." * bool(rows)
-        yield TextBlock("", unit, 0, sheet=Sheet(self.name, self._visible(self._values), note=note))
+        yield TextBlock("", unit, 0, sheet=SheetCells(self.name, self._visible(self._values), note=note))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ..passages import TextBlock
 from . import iwork
-from .grid import Grid
+from .grid import SheetGrid
 from .iwork import Protobuf
 from .numbers_cells import VERSION, CellLists, PackedCell
 from .package import Package
@@ -83,7 +83,7 @@ class _NumbersReader:
                     if offset != 0xFFFF:
                         yield first + row.number(1), column, PackedCell(data, offset * step, lists[is_older])
 
-    def _hide(self, grid: Grid, info: Protobuf, model: Protobuf) -> None:
+    def _hide(self, grid: SheetGrid, info: Protobuf, model: Protobuf) -> None:
         """Older files mark a row's header. Newer ones list it by its uid, whether a person or a filter hid it."""
         store = model.part(4)
         uids = self._at(model.part(46))
@@ -117,7 +117,7 @@ class _NumbersReader:
         model = self._at(info.part(2))
         if info.number(16):  # they are worked out when the file is opened
             self._unread.remark("a pivot table's totals were not read")
-        grid = Grid(f"{sheet}, {model.text(8)}")
+        grid = SheetGrid(f"{sheet}, {model.text(8)}")
         for row, column, cell in self._cells(model.part(4), model.number(7)):
             text, value = cell.content()
             if text:

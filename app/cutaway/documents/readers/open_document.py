@@ -8,7 +8,7 @@ from ...errors import AppError
 from ..passages import Cell, TextBlock
 from ..tables.numbers import is_code
 from . import equations, plain
-from .grid import Grid
+from .grid import SheetGrid
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of
 from .shown import HIDDEN_TEXT, LOCKED, Style, Unread, comment, joined
@@ -197,7 +197,7 @@ class _OpenDocumentReader:
             number += repeats
         return rows
 
-    def _put(self, grid: Grid, row: int, column: int, cell: Element) -> None:
+    def _put(self, grid: SheetGrid, row: int, column: int, cell: Element) -> None:
         look = self._look(cell, Style())
         lines = (self._paragraph(line, look) for line in cell.iterfind("{*}p"))
         text = "\n".join(filter(None, lines)) if len(cell) else attribute(cell, "value")
@@ -206,8 +206,8 @@ class _OpenDocumentReader:
             if name_of(part) != "p":
                 grid.remark(row, column, self._comment(part) if name_of(part) == "annotation" else self.text(part))
 
-    def grid(self, sheet: Element) -> Grid:
-        grid = Grid(attribute(sheet, "name"))
+    def grid(self, sheet: Element) -> SheetGrid:
+        grid = SheetGrid(attribute(sheet, "name"))
         column = 0
         for about in sheet.iter("{*}table-column"):
             start, column = column, min(column + _times(about, "number-columns-repeated"), _MOST_COLUMNS)

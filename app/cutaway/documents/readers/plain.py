@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import cast
 
 from ...text import tables
-from ..passages import CellRow, Sheet, TextBlock
+from ..passages import CellRow, SheetCells, TextBlock
 
 
 def lines(text: str, unit: str = "line", heading: str = "") -> Iterator[TextBlock]:
@@ -37,5 +37,7 @@ def table(rows: Sequence[tables.Row], unit: str = "row") -> Iterator[TextBlock]:
 def csv(text: str, name: str) -> Iterator[TextBlock]:
     rows = tables.read_csv(text, name)
     yield from table(rows)
-    sheet = Sheet(PurePath(name).stem, cast(list[CellRow], rows), decimal_comma=tables.delimiter_of(text) == ";")
+    sheet = SheetCells(
+        PurePath(name).stem, cast(list[CellRow], rows), decimal_comma=tables.delimiter_of(text) == ";"
+    )
     yield TextBlock("", "row", 0, sheet=sheet)

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from ...errors import AppError
 from ...text import textfile
 from ...waiting import NEVER, Cancel
-from ..passages import Passage, Sheet, TextBlock, passages
+from ..passages import Passage, SheetCells, TextBlock, passages
 from . import archives, binary, captions, folders, pictures, plain, scans, source_text
 from .containers import Found, Unpacking
 from .scans import Report
@@ -30,7 +30,7 @@ _UNNAMED = {
     b"\x89PNG": ".png",
     b"\xff\xd8\xff": ".jpg",
 }
-OnSheet = Callable[[Sheet, str], object]  # hears of each sheet, and what its rows are cited by
+OnSheet = Callable[[SheetCells, str], object]  # hears of each sheet, and what its rows are cited by
 
 
 def _kind(name: str, data: bytes) -> str:

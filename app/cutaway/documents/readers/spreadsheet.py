@@ -9,7 +9,7 @@ from datetime import datetime, time
 from ...errors import AppError
 from ..passages import Cell, TextBlock
 from . import number_formats
-from .grid import Grid
+from .grid import SheetGrid
 from .package import Element, Package, attribute, child, name_of, value
 from .shown import LOCKED, Style, Unread, comment, joined
 
@@ -87,7 +87,7 @@ class _Workbook:
             text = number_formats.shown(float(text), code, self._is_1904)
         return (joined([(text, Style(is_struck=True))]), "") if is_struck else (text, exact)
 
-    def _add_comments(self, part: str, grid: Grid) -> None:
+    def _add_comments(self, part: str, grid: SheetGrid) -> None:
         threads = self._package.xml(self._package.first_related(part, "threadedComment"))
         notes = self._package.xml(self._package.first_related(part, "comments"))
         threaded = set()
@@ -105,7 +105,7 @@ class _Workbook:
             yield TextBlock("\n".join(lines), f"sheet {name}, text box", number)
 
     def _read_sheet(self, name: str, part: str) -> Iterator[TextBlock]:
-        grid = Grid(name)
+        grid = SheetGrid(name)
         margins = []
         row = 0
         for element in self._package.each(part, "col", "row", "mergeCell", "oddHeader", "oddFooter"):
@@ -192,7 +192,7 @@ def read_xls(data: bytes, unread: Unread) -> Iterator[TextBlock]:
         if sheet.visibility:
             unread.add("hidden sheet")
             continue
-        grid = Grid(sheet.name)
+        grid = SheetGrid(sheet.name)
         grid.hidden_rows = {row + 1 for row, about in sheet.rowinfo_map.items() if about.hidden}
         grid.hidden_columns = {column for column, about in sheet.colinfo_map.items() if about.hidden}
         for row in range(sheet.nrows):
@@ -222,7 +222,7 @@ def read_xlsb(data: bytes, unread: Unread) -> Iterator[TextBlock]:
             unread.add("hidden sheet")
             continue
         sheet = book.get_sheet_by_name(about.name)
-        grid = Grid(about.name)
+        grid = SheetGrid(about.name)
         for row, cells in enumerate(sheet.to_python(), start=(sheet.start or (0, 0))[0] + 1):
             for column, cell in enumerate(cells):
                 grid.put(row, column, text_of(cell), (cell, "") if isinstance(cell, float) else "")

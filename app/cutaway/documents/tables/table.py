@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 
 from ...text.wording import count
-from ..passages import CellRow, Sheet
+from ..passages import CellRow, SheetCells
 from . import sql
 from .columns import Column, Value, typed
 from .layout import Region, distinct, regions
@@ -92,7 +92,7 @@ def _packed(table: Table, values: Sequence[Sequence[Value]]) -> bytes:
         return zlib.compress(connection.serialize(), 1)
 
 
-def _table(region: Region, sheet: Sheet, unit: str, label: str) -> PackedTable | None:
+def _table(region: Region, sheet: SheetCells, unit: str, label: str) -> PackedTable | None:
     names = region.names[:MOST_COLUMNS]
     rows = (
         [(number, cells[:MOST_COLUMNS]) for number, cells in region.rows] if region.names != names else region.rows
@@ -129,7 +129,7 @@ def _table(region: Region, sheet: Sheet, unit: str, label: str) -> PackedTable |
     return table, _packed(table, values)
 
 
-def tables_in(sheet: Sheet, unit: str) -> Iterator[PackedTable]:
+def tables_in(sheet: SheetCells, unit: str) -> Iterator[PackedTable]:
     """`unit` is what the sheet's rows are cited by."""
     found = list(regions(sheet.rows))
     for region in found:
