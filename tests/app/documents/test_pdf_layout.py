@@ -178,3 +178,14 @@ def test_lists_side_by_side_in_a_frame_are_read_one_by_one():
 def test_dots_that_lead_to_a_figure_are_no_text():
     rows = [("Dues " + "." * 24, "400", "380"), ("Fuel " + ". " * 12, "75", "90")]
     assert text_of(table(XS[:3], rows)) == "Dues | 400 | 380\nFuel | 75 | 90"
+
+
+def test_centred_headings_belong_to_the_cells_beside_them():
+    drawn = table((90, 220, 330), [("Boat", "Out", "In")])
+    drawn += table((50, 260, 370), [("Tern", "12", ""), ("Skua", "", "70"), ("Gull", "50", "")], y=682)
+    assert text_of(drawn) == "Boat | Out | In\nTern | 12\nSkua |  | 70\nGull | 50"
+
+
+def test_code_keeps_its_indentation():
+    code = ["def moor(boat):", "    if boat.is_afloat:", "        tie(boat)", "    return boat"]
+    assert text_of("".join(down(50, 700, code, font="M"))).split("\n") == code

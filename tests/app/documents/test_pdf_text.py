@@ -25,6 +25,7 @@ LAYER = {
         f"0 0 0 0 k {WORDS}",
         f"0 0 1 rg 40 590 200 30 re f {WORDS}",
         f"3 Tr {WORDS}",
+        PICTURE.format(200, 30, 40, 590, "80") + f"3 Tr {WORDS}",
         f"/Clear gs {WORDS}",
         at(50, 600, "Other words", size=0.8),
         f"{WORDS} 48 597 200 12 re f",
@@ -155,8 +156,9 @@ def test_a_space_under_the_letter_after_a_ligature():
     assert mapped(["ﬁ", "n", "e"], at(50, 700, "a ", font="U") + at(56, 700, "bc", font="U")) == "fine"
 
 
-def test_arabic_runs_from_the_right_with_its_ligatures_and_figures():
-    assert mapped(["م", "لا", "س"], at(50, 700, "12.5 abc", font="U")) == "سلام 12.5"
+@pytest.mark.parametrize("glyphs", [["م", "لا", "س"], "\ufee1\ufefc\ufeb3"], ids=["letters", "presentation forms"])
+def test_arabic_runs_from_the_right_with_its_ligatures_and_figures(glyphs):
+    assert mapped(glyphs, at(50, 700, "12.5 abc", font="U")) == "سلام 12.5"
 
 
 def test_radicals_are_the_characters_that_they_look_like():
@@ -208,3 +210,11 @@ def test_a_sign_that_is_given_as_replacement_text_is_not_too_small_to_see():
     sign = f"/Span<</ActualText(-)>>BDC {at(80, 700, '-', font='M')} EMC "
     [block], note = read(at(50, 700, "Left", font="M") + sign + at(86, 700, "40", font="M"))
     assert (block.text, note) == ("Left -40", "")
+
+
+def test_round_boxes_are_a_choice_only_if_one_is_marked():
+    def ring(x, size, paint):
+        return f"q {size} 0 0 {size} {x} 704 cm 0.1 w -1 0 m -1 1.3 1 1.3 1 0 c 1 -1.3 -1 -1.3 -1 0 c {paint} Q "
+
+    page = ring(55, 4, "S") + ring(105, 4, "S") + at(64, 700, "Yes") + at(114, 700, "No")
+    assert (text_of(page), text_of(page + ring(105, 2, "f"))) == ("Yes No", "☐ Yes ☒ No")

@@ -45,8 +45,8 @@ def _page(page: Any, form: Any, unread: Unread) -> PageText:
     drawing = Drawing(page)
     layer = TextLayer(page.get_textpage(), drawing)
     annotations = Annotations(page, form)
-    words, recognised, unseen = visibility.sort_out(layer, drawing)
-    if any(letter.isalnum() for word in unseen for letter in word.text):
+    words, recognised, has_hidden_text = visibility.sort_out(layer, drawing)
+    if has_hidden_text:
         unread.remark("hidden text was left out")
     marks.name_dingbats(words)
     useless = legibility.gibberish(words, recognised)

@@ -9,13 +9,12 @@ from typing import cast
 from ...passages import LONGEST, TextBlock
 from .geometry import Area
 from .lines import cell_text
-from .ruled import FIGURE, PageTable
+from .ruled import FIGURE, YEAR, PageTable
 from .spelling import Hyphens, plain
 
 _FURNITURE = 4  # lines of a page's head or foot, which may come between the parts of one table
 _TALLEST_HEADER = 3
 _ROMAN = re.compile("[ivx]{2,}")
-_YEAR = re.compile(r"(19|20)\d\d([/–-]\d+)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +41,7 @@ def table_text(table: PageTable) -> TableText:
 
 
 def _has_figures(row: list[str]) -> bool:
-    return any((FIGURE.fullmatch(cell) or _ROMAN.fullmatch(cell)) and not _YEAR.fullmatch(cell) for cell in row)
+    return any((FIGURE.fullmatch(cell) or _ROMAN.fullmatch(cell)) and not YEAR.fullmatch(cell) for cell in row)
 
 
 def _header_rows(table: TableText) -> int:

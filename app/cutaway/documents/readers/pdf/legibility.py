@@ -7,7 +7,8 @@ from .lines import phrases
 from .visibility import is_in_margin
 from .words import PageWord
 
-_LARGE_PICTURE = 0.1  # of the page: a logo is not worth a note
+_LARGE_PICTURE = 0.1  # of the page, alone or together: less is not worth a note
+_LOGO = 0.02
 _CAPTION = 60  # characters on a page that is otherwise a picture
 _STAMP = 300  # and on one that is a picture from edge to edge
 _NO_LETTER = re.compile("[\0-\x1f\x7f-\x9f\ue000-\uefff\uf100-\uf8ff\ufffd]")
@@ -60,8 +61,12 @@ def gibberish(words: list[PageWord], recognised: set[PageWord]) -> set[PageWord]
 
 
 def large_pictures(drawing: Drawing) -> int:
-    least = _LARGE_PICTURE * drawing.box.width * drawing.box.height
-    return sum(picture.width * picture.height > least for picture in drawing.pictures)
+    shares = [
+        picture.width * picture.height / max(1, drawing.box.width * drawing.box.height)
+        for picture in drawing.pictures
+    ]
+    counted = [share for share in shares if share > _LOGO]
+    return len(counted) if sum(counted) > _LARGE_PICTURE else 0
 
 
 def is_only_stamped(words: list[PageWord], drawing: Drawing) -> bool:

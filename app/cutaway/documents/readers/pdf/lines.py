@@ -1,19 +1,20 @@
 """From words to phrases, which have no wide gap in them, and to the text of a line."""
 
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from ..shown import Style, styled
 from .geometry import Area, around
+from .right_to_left import gap_between, in_reading_order, is_from_right, mended_arabic
 from .words import AFTER_BREAK, AFTER_LETTER, CJK, RIGHT_TO_LEFT, PageWord
 
 WIDE_GAP = 0.75  # ems: more than a space in any font
 _BULLETS = set("•◦▪▫■●○‣·∙➢►❖◆\uf0b7\ufffd")
 _BLANK = re.compile(r"[_.…]{4,}")
 _LEADER = re.compile(r"[.…]+|-+|=+")
+_DEEPEST = 40  # spaces of indentation
 _PLAIN = Style()
 
 
@@ -132,42 +133,6 @@ def _overlaid(under: list[PageWord], over: list[PageWord]) -> list[PageWord]:
     return more if is_repeat and any(word.text.isalpha() for word in fewer) else under + over
 
 
-def _in_reading_order(words: list[PageWord]) -> list[PageWord]:
-    """Arabic and Hebrew run from the right, and the numbers and Latin words in them from the left."""
-    words = sorted(words, key=lambda word: word.x)
-    kinds = "".join(
-        "R"
-        if RIGHT_TO_LEFT.match(word.text) and not word.text[0].isdigit() and word.text[0] not in "٫٬"
-        else "1"
-        if word.text[0].isdigit()
-        else "L"
-        if word.text[0].isalpha()
-        else "."
-        if word.text[0] in ".,:/-٫٬"
-        else " "
-        for word in words
-    )
-    is_from_right = kinds.count("R") * 2 > kinds.count("L")
-    if not is_from_right:
-        for found in re.finditer("R(?:[^L]*R)?", kinds):
-            words[found.start() : found.end()] = _in_reading_order(words[found.start() : found.end()])
-        return words
-    for found in re.finditer(r"L(?:[^R]*[L1])?|1(?:\.?1)*", kinds):
-        start, end = found.span()
-        cuts = [
-            at
-            for at in range(start + 1, end)
-            if found[0][0] == "1" and _gap(words[at - 1], words[at]) > AFTER_BREAK
-        ]
-        for first, last in pairwise([start, *cuts, end]):
-            words[first:last] = words[first:last][::-1]
-    return words[::-1]
-
-
-def _gap(last: PageWord, word: PageWord) -> float:
-    return -last.shared_width(word) / max(last.height, word.height)
-
-
 def _height(word: PageWord, main: PageWord) -> int:
     """A PDF has no superscripts, only smaller characters that are set higher, right beside larger ones."""
     if word.height > 0.86 * main.height or word.height < 0.4 * main.height:
@@ -181,13 +146,13 @@ def line_text(words: list[PageWord]) -> str:
         return words[0].text
     is_mixed = bool(RIGHT_TO_LEFT.search("".join([word.text for word in words])))
     if is_mixed:
-        words = _in_reading_order(words)
+        words = in_reading_order(words)
     main = words[0]
     runs = [(main.text, Style(is_struck=main.is_struck) if main.is_struck else _PLAIN)]
     height = 0
     for last, word in pairwise(words):
         size = word.bottom - word.top
-        gap = _gap(last, word) if is_mixed else (word.left - last.right) / size
+        gap = gap_between(last, word) if is_mixed else (word.left - last.right) / size
         is_level = word.top == main.top and word.bottom == main.bottom
         height = 0 if is_level or gap > 0.4 or (gap < -0.3 and last is main) else _height(word, main)
         main = main if height else word
@@ -209,19 +174,7 @@ def line_text(words: list[PageWord]) -> str:
     text = "".join(
         styled("".join([text for text, _ in same]), style) for style, same in groupby(runs, lambda run: run[1])
     )
-    return _mended_arabic(text) if is_mixed else text
-
-
-def _mended_arabic(text: str) -> str:
-    text = re.sub("[\ufb1d-\ufdff\ufe70-\ufefc]+", lambda forms: unicodedata.normalize("NFKC", forms[0]), text)
-    # Programs differ in whether they name a mirrored bracket by its look or by its meaning.
-    is_mirrored = -1 < text.find(")") < text.find("(") and text.rfind("(") > text.rfind(")")
-    return text.translate(str.maketrans("()", ")(")) if is_mirrored else text
-
-
-def is_from_right(texts: Iterable[str]) -> bool:
-    text = "".join(texts)
-    return bool(RIGHT_TO_LEFT.search(text)) and 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
+    return mended_arabic(text) if is_mixed else text
 
 
 def row_text(row: list[Phrase]) -> str:
@@ -234,6 +187,24 @@ def row_text(row: list[Phrase]) -> str:
         (" | " if last[-1:].isdigit() and text[:1].isdigit() else " ") + text for last, text in pairwise(texts)
     ]
     return texts[0] + "".join(parts)
+
+
+def _pitch(row: list[Phrase]) -> float:
+    """The width of each character, if they are all as wide."""
+    first = row[0].words[0]
+    pitch = first.width / len(first.text)
+    is_even = all(abs(word.width / len(word.text) - pitch) < 0.03 * pitch for word in row[0].words)
+    return round(pitch, 1) if is_even and first.text.isascii() and not first.text[0].isdigit() else 0
+
+
+def indented(lines: list[list[Phrase]]) -> Iterator[str]:
+    """The text of each. Code keeps its indentation, which is part of its meaning."""
+    for pitch, same in groupby(lines, _pitch):
+        block = list(same)
+        is_code = pitch and any(len(row[0].words) > 1 for row in block)
+        margin = min(row[0].left for row in block)
+        for row in block:
+            yield " " * (min(round((row[0].left - margin) / pitch), _DEEPEST) if is_code else 0) + row_text(row)
 
 
 def cell_text(words: list[PageWord]) -> str:

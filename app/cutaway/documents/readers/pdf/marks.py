@@ -84,7 +84,7 @@ def _is_slanted(shape: SmallShape) -> bool:
 
 def _is_square(shape: SmallShape) -> bool:
     """Or a circle."""
-    is_even = 5.5 < shape.width < 20 and 0.75 < shape.width / shape.height < 1.33
+    is_even = 5.5 < shape.width < 22 and 0.75 < shape.width / shape.height < 1.33
     return is_even and len(shape.points) > 4 and (shape.is_curved or not _is_slanted(shape))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import accumulate, groupby, pairwise
 
 from .geometry import Area, around, clusters
-from .lines import Phrase, is_from_right, rows
+from .lines import Phrase, rows
+from .right_to_left import is_from_right
 from .ruled import FIGURE, PageTable
 from .unruled import lines_and_tables
 from .words import CJK
@@ -50,9 +51,11 @@ def _are_columns(left: list[Placed], right: list[Placed]) -> bool:
     if crossings > min(4, len(fewer) / 2 + 0.5):
         # Drawn line by line, it may be either. Drawn a few lines at a time, it is a table's cells.
         return prose == 2 and (crossings > 1.3 * len(fewer) or crossings < len(fewer) / 5)
+    if prose:
+        return True
     level = sum(any(abs(line.level - other.level) < 0.4 * line.size for other in more) for line in fewer)
     is_long = all(sum(line.width > 12 * line.size for line in side) > len(side) / 2 for side in (before, after))
-    return prose > 0 or is_long or level < 0.6 * len(fewer)
+    return is_long or level < 0.6 * len(fewer)
 
 
 def _bands(items: list[Placed]) -> list[list[Placed]]:

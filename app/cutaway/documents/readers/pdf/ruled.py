@@ -9,10 +9,12 @@ from itertools import pairwise
 
 from .drawing import SLANTED
 from .geometry import Area, around, clusters
-from .lines import is_from_right, phrases, rows
+from .lines import phrases, rows
+from .right_to_left import is_from_right
 from .words import PageWord
 
 FIGURE = re.compile(r"[^\w]{0,3}\d[\d\s.,/:'’-]*\W{0,3}")
+YEAR = re.compile(r"(19|20)\d\d([/–-]\d+)?")  # a figure that can head a column
 _SNAP = 3  # points by which lines may miss each other
 _MOST_LINES = 1800  # more are a drawing
 _MOST_CELLS = 12_000

@@ -27,13 +27,14 @@ _SAME = {
 _LOOK_ALIKE = re.compile(f"[{''.join(_SAME)}]")
 _BROKEN = re.compile(r"(?<=\w)[-‐]\n(\w+)")
 _HEAD = re.compile(r"(?<![\w-])[\w-]+$")
-_ALWAYS_JOINED = {"self", "non", "well", "half", "cross", "twenty", "thirty", "forty", "fifty", "sixty", "ninety"}
+_LAST_PARTS = {"up", "based", "owned", "free", "term"}
+_FIRST_PARTS = {"self", "non", "well", "half", "cross", "twenty", "thirty", "forty", "fifty", "sixty", "ninety"}
 _LONG_TEXT = 500  # different words
 
 
 def plain(text: str) -> str:
     text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
-    return _LOOK_ALIKE.sub(lambda found: _SAME[found[0]], text)
+    return unicodedata.normalize("NFC", _LOOK_ALIKE.sub(lambda found: _SAME[found[0]], text))
 
 
 def _head(found: re.Match[str]) -> str:
@@ -61,7 +62,8 @@ class Hyphens:
         if head + tail in self._known:
             return False
         are_words = min(len(head), len(tail)) > 2 and {head, tail} <= self._known
-        return are_words or "-" in head or head in _ALWAYS_JOINED or not self._is_hyphenated
+        is_compound = len(head) == 1 or "-" in head or head in _FIRST_PARTS or tail in _LAST_PARTS
+        return are_words or is_compound or not self._is_hyphenated
 
     def mended(self, text: str) -> str:
         def joined(found: re.Match[str]) -> str:

@@ -6,8 +6,8 @@ from itertools import pairwise
 from statistics import median
 
 from .geometry import Area, around
-from .lines import Phrase, phrase_of, row_text
-from .ruled import FIGURE, PageTable, is_scattered, table_of
+from .lines import Phrase, indented, phrase_of
+from .ruled import FIGURE, YEAR, PageTable, is_scattered, table_of
 from .words import PageWord
 
 _MARKER = re.compile(r"[(\[]?(\d{1,3}(\.\d+)*|[A-Za-z](\.\d+)*|[ivxIVX]+)[.)\]]?|[^\w☐☒]")
@@ -66,14 +66,33 @@ def _columns(lines: list[PhraseRow]) -> list[Area]:
             elif len(met) == 1 and len(row) > 1:
                 met[0].left = min(met[0].left, phrase.left)
                 met[0].right = max(met[0].right, phrase.right)
-    columns.sort(key=lambda column: column.left)
-    # A heading may be set to the left, and its figures to the right.
-    headed = [any(column.shared_width(phrase) > 0 for phrase in lines[0]) for column in columns]
-    filled = [any(column.shared_width(phrase) > 0 for row in lines[1:] for phrase in row) for column in columns]
-    for place in reversed(range(len(columns) - 1)):
-        if headed[place] and not filled[place] and filled[place + 1] and not headed[place + 1]:
-            columns[place].right = columns.pop(place + 1).right
-    return columns
+    return _under_their_headings(sorted(columns, key=lambda column: column.left), lines)
+
+
+def _under_their_headings(columns: list[Area], lines: list[PhraseRow]) -> list[Area]:
+    """A heading may be centred, or set to the left, and so stand beside its own figures."""
+    if any(FIGURE.fullmatch(phrase.text) and not YEAR.fullmatch(phrase.text) for phrase in lines[0]):
+        return columns
+    held = {
+        column: {
+            phrase: place for place, row in enumerate(lines) for phrase in row if column.shared_width(phrase) > 0
+        }
+        for column in columns
+    }
+
+    def unlikeliness(pair: tuple[Area, Area]) -> tuple[bool, float]:
+        """Figures are set to the right of their heading, if anywhere."""
+        return all(FIGURE.fullmatch(phrase.text) for phrase in held[pair[0]]), pair[1].left - pair[0].right
+
+    for pair in sorted(pairwise(columns), key=unlikeliness):
+        if not all(column in held for column in pair):
+            continue
+        headed, bare = sorted((held[column] for column in pair), key=lambda cells: 0 not in cells.values())
+        # Nothing may stand under the heading, unless it reaches into the other column too.
+        if [place for phrase, place in headed.items() if phrase not in bare] == [0] and 0 not in bare.values():
+            pair[0].right = pair[1].right
+            held[pair[0]] |= held.pop(pair[1])
+    return list(held)
 
 
 def _parted(phrase: Phrase, columns: list[Area]) -> list[Phrase]:
@@ -182,13 +201,16 @@ def _are_fields(row: PhraseRow) -> bool:
 
 
 def lines_and_tables(lines: list[PhraseRow]) -> Iterator[str | PageTable]:
+    loose: list[PhraseRow] = []
     start = 0
     while start < len(lines):
-        row = lines[start]
-        may_head = len(row) > 1 and not _are_fields(row)
+        may_head = len(lines[start]) > 1 and not _are_fields(lines[start])
         end = _end(lines, start) if may_head else start + 1
         if end - start > 1 and (table := _table(lines[start:end])):
+            yield from indented(loose)
             yield table
+            loose = []
         else:
-            yield from map(row_text, lines[start:end])
+            loose += lines[start:end]
         start = end
+    yield from indented(loose)

@@ -126,7 +126,8 @@ def _over_scans(words: list[PageWord], drawing: Drawing) -> set[PageWord]:
     layer = {word for word in on_pictures if not word.paint.has_ink or word.paint.order < under}
     # A picture that has more real text on it than that is a background. A stamp in the margin does not count.
     typed = sum(not is_in_margin(word, drawing.box) for word in on_pictures if word not in layer)
-    return layer if len(layer) > typed else set()
+    is_small = sum(picture.width * picture.height for picture in drawing.pictures) < 0.3 * page
+    return layer if len(layer) > (len(words) - len(layer) if is_small else typed) else set()
 
 
 def is_in_margin(word: PageWord, page: Area) -> bool:
@@ -165,8 +166,8 @@ def _is_drawn_again(word: PageWord, kept: list[PageWord]) -> bool:
     return word.text == "".join(other.text for other in kept if word.holds(other))
 
 
-def sort_out(layer: TextLayer, drawing: Drawing) -> tuple[list[PageWord], set[PageWord], list[PageWord]]:
-    """The words to read, those of them that a scanner recognised, and the words that cannot be seen."""
+def sort_out(layer: TextLayer, drawing: Drawing) -> tuple[list[PageWord], set[PageWord], bool]:
+    """The words to read, those of them that a scanner recognised, and whether any were left out."""
     page = drawing.box
     words = layer.words()
     unseen, overflowing = _cut_off(words, page)
@@ -179,8 +180,7 @@ def sort_out(layer: TextLayer, drawing: Drawing) -> tuple[list[PageWord], set[Pa
         shown = {word.paint for word in words if word not in unseen and word not in overflowing}
         unseen.update(word for word in overflowing if word.paint not in shown)
     kept = [word for word in words if word not in unseen]
-    hidden = [word for word in words if word in unseen]
-    if hidden and not recognised:
-        kept = _typed_over(kept, hidden, layer, drawing)
-        hidden = [word for word in hidden if not _is_drawn_again(word, kept)] if len(hidden) < _FEW else hidden
-    return kept, recognised, hidden
+    if unseen and not recognised:
+        kept = _typed_over(kept, [word for word in words if word in unseen], layer, drawing)
+    telling = [word for word in unseen if any(map(str.isalnum, word.text))]
+    return kept, recognised, len(telling) > _FEW or not all(_is_drawn_again(word, kept) for word in telling)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 from pypdfium2 import raw
@@ -31,6 +31,9 @@ _ACCENTS = dict(
 )
 _ACCENT = re.compile(f"[{''.join(_ACCENTS)}\u064b-\u0652\u0670\u05b0-\u05bd]")
 _TOKEN = re.compile("[^ \t\r\n\xa0\ufffe]+\ufffe?|\ufffe")  # PDFium marks a hyphen that ends a line
+_ARABIC_LIGATURES = {
+    unicodedata.normalize("NFKC", chr(code)) for code in (*range(0xFC00, 0xFDFC), *range(0xFEF5, 0xFEFD))
+}
 _DOWNWARDS = 3
 
 
@@ -113,21 +116,15 @@ class TextLayer:
         return self._letters(word.start, word.start + len(word.text), word.spacing)
 
     def _letters(self, start: int, end: int, spacing: float) -> Iterator[PageWord]:
-        held = None
-        for place in range(start, end):
-            if not (letter := self._word(place, place + 1, spacing)):
-                continue
-            spacing = AFTER_LETTER
-            if held and held.paint is letter.paint and held.edges() == letter.edges():
-                # A ligature. PDFium turns right-to-left text round, and with it the letters of one glyph.
-                is_turned = RIGHT_TO_LEFT.match(letter.text)
-                held.text = letter.text + held.text if is_turned else held.text + letter.text
-                continue
-            if held:
-                yield held
-            held = letter
-        if held:
-            yield held
+        """The letters of a ligature have one place, and come as one."""
+        found = (
+            self._word(place, place + 1, AFTER_LETTER if place > start else spacing) for place in range(start, end)
+        )
+        for _, same in groupby(filter(None, found), lambda letter: (letter.paint, letter.edges())):
+            glyph, *others = same
+            if others:
+                glyph.text = _spelled_forwards(glyph.text + "".join(letter.text for letter in others))
+            yield glyph
 
     def _is_covered(self, space: int, word: PageWord) -> bool:
         """Some programs put a space after each ligature, and the next letter on top of it."""
@@ -157,6 +154,12 @@ class TextLayer:
         if CJK.search(text):
             _turn_vertical_lines(found)
         return _with_accents(found) if has_accents else found
+
+
+def _spelled_forwards(ligature: str) -> str:
+    """PDFium turns right-to-left text round, and with it a ligature's letters, unless it took that apart itself."""
+    is_forwards = ligature in _ARABIC_LIGATURES and ligature[::-1] not in _ARABIC_LIGATURES
+    return ligature[::-1] if RIGHT_TO_LEFT.match(ligature) and not is_forwards else ligature
 
 
 def _with_accents(words: list[PageWord]) -> list[PageWord]:
