@@ -12,6 +12,7 @@ from .grid import SheetGrid
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of
 from .shown import HIDDEN_TEXT, LOCKED, Style, Unread, comment, joined
+from .unseen.in_open_document import drop_unseen
 
 _NOT_SHOWN = {"tracked-changes", "deletion", "desc", "title", "ruby-text", "forms", "number", "binary-data"}
 _CHARACTERS = {"tab": "\t", "line-break": "\n"}
@@ -159,7 +160,10 @@ class _OpenDocumentReader:
                 yield self._comment(element) if name == "annotation" else self._object(element)
             elif name == "notes":
                 yield (spoken := self.text(element)) and f"Notes: {spoken}"
-            elif name not in _NOT_SHOWN and attribute(element, "display") != "none":
+            elif attribute(element, "display") == "none":
+                if any("".join(line.itertext()).strip() for line in element.iter("{*}p", "{*}h")):
+                    self._unread.remark(HIDDEN_TEXT)
+            elif name not in _NOT_SHOWN:
                 yield from self.flow(element, style)
 
     def text(self, parent: Element, style: Style = Style()) -> str:  # noqa: B008
@@ -264,6 +268,8 @@ def read(package: Package, unread: Unread) -> Iterator[TextBlock]:
         raise AppError(LOCKED)
     package.count_unread(unread)
     reader = _OpenDocumentReader(package, unread)
+    if drop_unseen(reader.content, reader.shared):
+        unread.remark(HIDDEN_TEXT)
     body = reader.content.find("{*}body")[0]
     if name_of(body) == "text":
         yield from _text_document(reader, body)

@@ -9,23 +9,22 @@ from ..passages import TextBlock
 from . import archives, converted
 from .package import Element, Package
 from .shown import HIDDEN_TEXT, Unread
+from .unseen.in_slides import DeckSight
 
 _SLIDE = re.compile(r"ppt/slides/[^/]+\.xml")
 _CHART = re.compile(r".*/charts/chart\d*\.xml")
 _DIAGRAM = re.compile(r".*/diagrams/data\d*\.xml")
-_HIDDEN_SHAPES = "//*[local-name()='cNvPr'][@hidden='1' or @hidden='true']/../.."
 
 
-def _without_hidden_shapes(package: Package, unread: Unread) -> bytes | None:
-    """The file, if it has shapes that are hidden in the selection pane."""
+def _without_unseen(package: Package, unread: Unread) -> bytes | None:
+    """The file, if it has shapes or text that a person cannot see."""
     changed = {}
+    sight = DeckSight(package)
     for name in filter(_SLIDE.fullmatch, package.names):
         slide: Element = package.xml(name)
-        if shapes := slide.xpath(_HIDDEN_SHAPES):
-            for shape in shapes:
-                if any((text.text or "").strip() for text in shape.iter("{*}t")):
-                    unread.remark(HIDDEN_TEXT)
-                shape.getparent().remove(shape)
+        if dropped := sight.drop_unseen(name, slide):
+            if "".join(dropped).strip():
+                unread.remark(HIDDEN_TEXT)
             changed[name] = etree.tostring(slide)
     if not changed:
         return None
@@ -41,4 +40,4 @@ def read(package: Package, data: bytes, unread: Unread) -> Iterator[TextBlock]:
     charts = [name for name in package.names if _CHART.fullmatch(name) and _has_values(package.xml(name))]
     diagrams = list(filter(_DIAGRAM.fullmatch, package.names))  # it reads the words of SmartArt too
     package.count_unread(unread, read=charts + diagrams)
-    return converted.slides(_without_hidden_shapes(package, unread) or data, "pptx", unread)
+    return converted.slides(_without_unseen(package, unread) or data, "pptx", unread)

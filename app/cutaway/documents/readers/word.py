@@ -9,6 +9,7 @@ from . import equations, plain
 from .numbering import Counters, label
 from .package import Element, Package, attribute, child, name_of, value
 from .shown import HIDDEN_TEXT, Style, Unread, comment, joined
+from .unseen.in_word import WordPage, is_hidden_drawing
 
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _NOT_SHOWN = {"Fallback", "pPr", "rPr", "sdtPr", "del", "moveFrom", "instrText", "rt"}
@@ -45,7 +46,7 @@ class _Formatting:
         self._counters: dict[str, Counters] = {}
         self._begun: set[tuple[str, int]] = set()
 
-    def _properties(self, own: Element | None, style: str, kind: str) -> list[Element]:
+    def properties(self, own: Element | None, style: str, kind: str) -> list[Element]:
         """An element's own, then its style's, then those of the styles that that is based on."""
         found = [own]
         while style in self._styles and len(found) < 20:
@@ -54,7 +55,7 @@ class _Formatting:
         return [properties for properties in found if properties is not None]
 
     def look(self, own: Element | None, outer: Style, style: str = "") -> Style:
-        for properties in reversed(self._properties(own, style or value(own, "rStyle"), "rPr")):
+        for properties in reversed(self.properties(own, style or value(own, "rStyle"), "rPr")):
             for setting in properties:
                 is_on = attribute(setting, "val") not in ("0", "false", "off")
                 if (name := name_of(setting)) in ("strike", "dstrike"):
@@ -76,7 +77,7 @@ class _Formatting:
 
     def marker(self, own: Element | None) -> str:
         """The next number of a paragraph's list, such as “2.1 ”."""
-        chain = self._properties(own, value(own, "pStyle"), "pPr")
+        chain = self.properties(own, value(own, "pStyle"), "pPr")
         list_id, depth = (
             next(filter(None, (value(each, "numPr", name) for each in chain)), "0") for name in ("numId", "ilvl")
         )
@@ -107,7 +108,15 @@ class _WordReader:
         self._package = package
         self._main = main
         self._unread = unread
-        self._formatting = _Formatting(self._part("styles"), self._part("numbering"))
+        self._document: Element = package.xml(main)
+        self._margins = {
+            kind: [part for name in package.related(main, kind).values() if (part := package.xml(name)) is not None]
+            for kind in ("header", "footer")
+        }
+        styles = self._part("styles")
+        self._formatting = _Formatting(styles, self._part("numbering"))
+        parts = [self._document, *self._margins["header"], *self._margins["footer"]]
+        self._page = WordPage(parts, styles, self._formatting.properties)
         self._comments = _by_id(self._part("comments"), "comment", "id")
         self._noted: dict[str, dict[str, int]] = {"footnote": {}, "endnote": {}}  # each one's number, by its id
 
@@ -127,7 +136,10 @@ class _WordReader:
     def _runs(self, element: Element, style: Style, boxes: list[Element]) -> Iterator[Run]:
         """Text boxes are put in `boxes`, to follow the paragraph that they float over."""
         name = name_of(element)
-        if name == "t" or name in _CHARACTERS:
+        if name == "t" and (element.text or "").strip() and not style.is_hidden and self._page.hides(element):
+            self._unread.remark(HIDDEN_TEXT)
+            yield " ", style  # it still takes up room
+        elif name == "t" or name in _CHARACTERS:
             if style.is_hidden and (element.text or "").strip():
                 self._unread.remark(HIDDEN_TEXT)
             yield _CHARACTERS.get(name, element.text or ""), style
@@ -148,6 +160,9 @@ class _WordReader:
         elif name == "ddList":
             entries = [attribute(entry, "val") for entry in element.findall("{*}listEntry")]
             yield "".join(entries[int(value(element, "result", default="0")) :][:1]), style
+        elif is_hidden_drawing(element):
+            if any((text.text or "").strip() for text in element.iter("{*}t")):
+                self._unread.remark(HIDDEN_TEXT)
         elif name == "txbxContent":
             boxes.append(element)
         elif name not in _NOT_SHOWN:
@@ -190,7 +205,7 @@ class _WordReader:
     def blocks(self) -> Iterator[TextBlock]:
         paragraphs = 0
         tables = 0
-        for element in _inside(self._package.xml(self._main), "p", "tbl", "altChunk"):
+        for element in _inside(self._document, "p", "tbl", "altChunk"):
             if name_of(element) == "tbl":
                 tables += 1
                 yield from plain.table(list(enumerate(self._rows(element), start=1)), f"table {tables}, row")
@@ -207,9 +222,8 @@ class _WordReader:
                 )
         for number, left in enumerate(list(self._comments.values()), start=1):
             yield TextBlock(comment(self._text(left), attribute(left, "author")), "comment", number)
-        for kind in ("header", "footer"):
-            parts = [self._package.xml(name) for name in self._package.related(self._main, kind).values()]
-            texts = dict.fromkeys(self._text(part) for part in parts if part is not None)
+        for kind, parts in self._margins.items():
+            texts = dict.fromkeys(map(self._text, parts))
             yield from (TextBlock(text, kind, number) for number, text in enumerate(filter(None, texts), start=1))
 
 
