@@ -17,7 +17,6 @@ from ..chats.ledger import Deletion
 from ..chats.listing import Summary
 from ..chats.store import Store
 from ..chats.transfer import exporting
-from ..chats.transfer.importing import import_paths
 from ..chats.transfer.report import Report
 from ..chats.tree import Chat
 from ..documents.collections import Documents
@@ -115,6 +114,8 @@ def export(
 @app.command("import")
 def import_chats(files: list[Path]) -> None:
     """Import chats from ChatGPT, Claude, Gemini, AI Studio, Jan, LibreChat, LM Studio, Open WebUI or Cutaway."""
+    from ..chats.transfer.importing import import_paths  # not at launch, which it would slow
+
     report = Report()
     with _store() as store, progress_bar() as show:
         for fraction in import_paths(store, files, report):

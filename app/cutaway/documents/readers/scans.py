@@ -15,7 +15,7 @@ from ...errors import AppError
 from ...text.languages import AUTOMATIC
 from ...waiting import NEVER, Cancel
 from ..passages import TextBlock
-from . import binary, tesseract
+from . import binary
 from .recognised import RecogniserError
 from .shown import Unread
 
@@ -32,6 +32,8 @@ class Recogniser:
     @cached_property
     def signature(self) -> str:
         """It changes when a scan might be read otherwise: another language was chosen, or installed."""
+        from . import tesseract  # not at launch, which it would slow
+
         models = []
         with suppress(RecogniserError):
             models = [] if sys.platform == "darwin" else tesseract.installed()

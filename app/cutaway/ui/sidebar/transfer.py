@@ -10,7 +10,6 @@ from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
 from ...chats.transfer import exporting
-from ...chats.transfer.importing import import_paths
 from ...chats.transfer.report import Report
 from ...errors import StorageError, explain
 from ...storage import paths
@@ -50,6 +49,8 @@ class Transfer(QObject):
         erase = self._deletions.round_of_erasing()
 
         def work() -> Iterator[float]:
+            from ...chats.transfer.importing import import_paths  # not at launch, which it would slow
+
             with suppress(StorageError):  # which the window tells of
                 erase()
             with closing(self._chats.saved.another()) as store:
