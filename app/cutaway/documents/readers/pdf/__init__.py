@@ -12,6 +12,7 @@ from ...passages import TextBlock
 from ..shown import LOCKED, Unread
 from . import legibility, marks, visibility
 from .annotations import Annotations
+from .banded import with_cells_joined
 from .blocks import PageText, TableText, blocks, table_text
 from .drawing import SLANTED, Drawing
 from .geometry import Area
@@ -32,9 +33,12 @@ def _main_turn(words: list[PageWord]) -> int:
 def _laid_out(words: list[PageWord], drawing: Drawing, main: int) -> Iterator[str | TableText]:
     """Text that runs another way than most, as in a margin or a watermark, comes last."""
     rules: list[Area] = [rule.turned(main) if main else rule for rule in drawing.rules]
+    fills: list[Area] = [fill.turned(main) if main else fill for fill in drawing.fills]
     tables, words, walls = ruled_tables(without_leaders(words), rules, main)
     for turn in sorted(range(SLANTED), key=lambda turn: turn != main):
         found = phrases([word for word in words if word.turn == turn])
+        if turn == main:
+            found = with_cells_joined(found, rules, fills)
         for part in in_order([*found, *tables], walls) if turn == main else in_order([*found], []):
             yield plain(part) if isinstance(part, str) else table_text(part)
     if slanted := [word for word in words if word.turn == SLANTED]:

@@ -41,7 +41,7 @@ def table_of(cells: list[CellWords], columns: list[Area], box: Area) -> PageTabl
     return PageTable(*box.edges(), [row[::step] for row in cells if any(row)], columns[::step])
 
 
-def _level_lines(rules: list[Area]) -> list[Area]:
+def level_lines(rules: list[Area]) -> list[Area]:
     """A line is often drawn in pieces, one for each cell."""
     lines: list[Area] = []
     for level in clusters((rule for rule in rules if rule.width > rule.height), lambda rule: rule.y, 1.2):
@@ -56,8 +56,8 @@ def _level_lines(rules: list[Area]) -> list[Area]:
 
 def _grids(rules: list[Area]) -> list[tuple[list[Area], list[Area]]]:
     """The level and the upright lines of each set that hangs together."""
-    level = _level_lines(rules)
-    upright = [line.turned(-1) for line in _level_lines([rule.turned(1) for rule in rules])]
+    level = level_lines(rules)
+    upright = [line.turned(-1) for line in level_lines([rule.turned(1) for rule in rules])]
     if max(len(level), len(upright)) > _MOST_LINES:
         return []
     heights = [line.top for line in level]
