@@ -15,18 +15,22 @@ from .erase import hide_deleted_files
 from .saving import Saver
 
 
-def _new_attachments(context: Context, path: Sequence[Node]) -> tuple[str, ...]:
-    """A question is sent with the files that no question before it was."""
+def _new_attachments(context: Context, path: Sequence[Node]) -> dict[str, str]:
+    """A question is sent with the files that no question before it was, or that have changed. Gives their editions."""
     attached = context.services.attachments(context.chat)
-    files = attached.files() if attached else []
-    return tuple(file.path for file in files if not any(node.came_with(file.path) for node in path))
+    return {
+        file.path: file.edition
+        for file in (attached.files() if attached else [])
+        if not any(node.came_with(file.path) and node.edition_of(file.path) in ("", file.edition) for node in path)
+    }
 
 
 def _note_what_came(context: Context, saver: Saver, path: Sequence[Node]) -> None:
     question = path[-1]
     before = question.info
     if new := _new_attachments(context, path):
-        question.info |= ReplyInfo(attachments=(*question.info.attachments, *new))
+        editions = {name: question.edition_of(name) for name in question.info.attachments} | new
+        question.info |= ReplyInfo(attachments=tuple(editions), editions=tuple(editions.values()))
     if question.pictures and not context.settings.server:
         question.info |= ReplyInfo(
             picture_tokens=context.services.engine.count_pictures(question.pictures).result().each

@@ -1,12 +1,13 @@
 """What a turn works with, beside its chat."""
 
 from collections.abc import Callable, Sequence
+from pathlib import PurePath
 
 from cutaway_engine import Engine
 
 from ..backends.backend import Backend
 from ..backends.remote import Remote
-from ..chats.tree import Chat
+from ..chats.tree import Chat, Node
 from ..documents.citations import Source
 from ..documents.collections import Documents
 from ..documents.index import Index
@@ -65,11 +66,14 @@ class Services:
     def search(self, chat: Chat, query: str, top: int = MOST_EXCERPTS) -> list[Source]:
         return self.documents.search(self.indexes(chat), query, top)
 
-    def unseen(self, chat: Chat, given: Sequence[Source]) -> tuple[str, ...]:
-        """The attached files and the collections of which nothing is `given`."""
+    def unseen(self, chat: Chat, question: Node, given: Sequence[Source]) -> tuple[str, ...]:
+        """The files and the collections of which nothing is `given`. The question's own may have left the chat."""
         seen = {source.path for source in given}
         attached = self.attachments(chat)
-        names = [file.name for file in (attached.files() if attached else ()) if file.path not in seen]
+        files = [file.path for file in attached.files()] if attached else []
+        by_name = {PurePath(path).name for path in (*files, *seen)}
+        files += [path for path in question.info.attachments if path not in by_name]
+        names = [PurePath(path).name for path in dict.fromkeys(files) if path not in seen]
         for name in chat.settings.collections:
             if not any(self.documents.collection(name).passages(path, part=1) for path in seen):
                 names.append(f"“{name}”")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from cutaway_engine import Event, Finished, Job, Loaded, Request, Sampling
 
@@ -146,8 +147,9 @@ class Turn:
             rewinds=self._rewinds,
             arrived=self.arrived,
         )
+        question = next((node for node in reversed(path) if node.asks), reply)
         for recording in recordings:
-            recording.begin(prompt, lambda sources: context.services.unseen(self.chat, sources))
+            recording.begin(prompt, partial(context.services.unseen, self.chat, question))
         self.cancel.check()
         self._job = job = self.cancel.watch(context.backend.generate(self._adjust(request)))
         if self.paused:

@@ -39,16 +39,20 @@ def messages_of(chat: Chat, deletion: Deletion) -> set[int]:
 
 
 def files_of(chat: Chat, messages: Collection[int], attached: Iterable[str]) -> list[str]:
-    """The paths of the files that came with these messages and with no other. Some may no longer be `attached`."""
+    """The paths of the files of which an edition came with these messages and no other. Some may not be `attached`."""
     senders = [node for node in chat.nodes.values() if node.info.attachments]
     known = {*attached, *(source.path for node in chat.nodes.values() for source in node.info.sources)}
     names = {PurePath(path).name for path in known}
     known |= {entry for node in senders for entry in node.info.attachments if entry not in names}
-    return [
-        path
-        for path in sorted(known)
-        if {node.id in messages for node in senders if node.came_with(path)} == {True}
-    ]
+
+    def is_only_theirs(path: str) -> bool:
+        sent = [(node.edition_of(path), node.id in messages) for node in senders if node.came_with(path)]
+        staying = {edition for edition, is_going in sent if not is_going}
+        going = {edition for edition, is_going in sent if is_going}
+        is_known = "" not in staying | going
+        return bool(going - staying) and (is_known or not staying)
+
+    return list(filter(is_only_theirs, sorted(known)))
 
 
 def checked_after(chat: Chat, messages: Collection[int]) -> list[Node]:

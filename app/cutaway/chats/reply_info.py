@@ -85,6 +85,7 @@ class ReplyInfo(BaseModel):
     recalled: tuple[Recalled, ...] = ()
     recalled_tokens: NonNegativeInt = 0
     attachments: tuple[str, ...] = ()  # the files that came with a question, by path or by name
+    editions: tuple[str, ...] = ()  # of each of those, since a file may change and be attached again
     picture_tokens: tuple[int, ...] = ()  # what each of a question's pictures took of the window
     check: AnswerCheck | None = None
     good: bool = False  # it was marked as an example to teach from

@@ -64,6 +64,10 @@ class Node:
         """Whether this question was sent with the attachment at `path`."""
         return bool(self.info.attachments) and not {path, PurePath(path).name}.isdisjoint(self.info.attachments)
 
+    def edition_of(self, path: str) -> str:
+        """Which state of that attachment it was sent with, if that is known."""
+        return dict(zip(self.info.attachments, self.info.editions, strict=False)).get(path, "")
+
     @property
     def call(self) -> ToolCall | None:
         """The call whose result this message is."""

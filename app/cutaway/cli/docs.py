@@ -15,6 +15,7 @@ from cutaway_engine import Engine, NetworkError, model_id
 
 from ..documents import indexing
 from ..documents.collections import Documents
+from ..documents.index import Index
 from ..documents.querying import Tables
 from ..errors import AppError
 from ..preferences import Preferences
@@ -103,11 +104,18 @@ def search(
             sys.stdout.flush()
 
 
+def _current_tables(index: Index) -> Tables:
+    """A total must be that of the sheet as it is now."""
+    files = [file for file in dict.fromkeys(Path(table.path) for table in index.tables()) if file.is_file()]
+    follow(indexing.add_files(index, files, language=Preferences.load().scan_language))
+    return Tables.of([index])
+
+
 @app.command()
 def tables(collection: str, as_json: AsJson = False) -> None:
     """List the tables in a collection's spreadsheets, with their columns."""
     with _documents() as (_, documents):
-        found = Tables.of([documents.collection(collection)]).all
+        found = _current_tables(documents.collection(collection)).all
     if as_json:
         shown = ("name", "path", "location", "rows", "note", "columns")
         print(json.dumps([{name: asdict(table)[name] for name in shown} for table in found]))
@@ -127,7 +135,7 @@ def tables(collection: str, as_json: AsJson = False) -> None:
 def query(collection: str, sql: str, as_json: AsJson = False) -> None:
     """Run one of SQLite's SELECT statements on a collection's tables, and print the result as CSV."""
     with _documents() as (_, documents):
-        result = Tables.of([documents.collection(collection)]).query(sql)
+        result = _current_tables(documents.collection(collection)).query(sql)
     if as_json:
         print(json.dumps({"columns": result.columns, "rows": result.rows, "cut": result.cut}))
     else:

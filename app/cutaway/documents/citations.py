@@ -133,8 +133,9 @@ def coverage(given: Sequence[Source], unseen: Sequence[str] = ()) -> str:
     files = _by_file(given)
     sentences = []
     entire = []
+    latest = {parts[0].path: parts for parts in files}
     for parts in files[:_MOST_NAMED]:
-        name = parts[0].name
+        name = "an earlier " * (latest[parts[0].path] is not parts) + parts[0].name
         note = f" ({parts[0].note})" if parts[0].note else ""
         if _is_whole(parts):
             entire.append(name + note)

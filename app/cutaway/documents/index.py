@@ -79,6 +79,11 @@ class File:
         return Path(self.path).name
 
     @property
+    def edition(self) -> str:
+        """Its size and time, which change with the file and not with the readers."""
+        return " ".join(self.signature.split()[:2])
+
+    @property
     def state(self) -> str:
         if not self.parts:
             return f"Not read: {self.note.removeprefix(self.name).strip()}"

@@ -62,6 +62,7 @@ class Tables:
         mentioned = sql.names_in(statement)
         used = [table for table in self.all if table.name.casefold() in mentioned]
         _refuse_sums_of_text(statement, used)
+        _refuse_numbers_as_names(statement, used)
         packed = [self.indexes[table].packed_rows(table) for table in used]
         task = {
             "sql": sql.strict(statement),
@@ -105,6 +106,14 @@ def _refuse_sums_of_text(statement: str, used: Sequence[Table]) -> None:
             raise AppError(
                 f"“{meant[0].name}” does not hold numbers, so it cannot be summed. {meant[0].note}".strip()
             )
+
+
+def _refuse_numbers_as_names(statement: str, used: Sequence[Table]) -> None:
+    """SQLite would take a column called 2023 for that number, in every row."""
+    for name in sorted(
+        sql.bare_numbers_in(statement) & {column.name for table in used for column in table.columns}
+    ):
+        raise AppError(f"Write {sql.quoted(name)} for the column of that name, or {name}.0 for the number.")
 
 
 def _account(used: Sequence[Table], read: set[tuple[str, str]], kept: int | None) -> str:

@@ -1,6 +1,7 @@
 """Questions about a spreadsheet, through the real window."""
 
 import json
+from pathlib import Path
 
 import pytest
 from PySide6.QtGui import QGuiApplication
@@ -124,3 +125,30 @@ def test_a_collections_table_is_queried_only_for_a_question_about_it(
     script(window.session.engine, "He does.", writes(BY_ITEM), "One.")
     assert result_of(say(qtbot, window, "Who repairs the boiler?")) is None and not asked
     assert result_of(say(qtbot, window, "What does a quince come to?"))
+
+
+def test_a_file_that_changed_and_was_attached_again_goes_with_its_message(qtbot, window, script, home):
+    session = window.session
+    file = Path(session.documents.attached()[0].path)
+    script(session.engine, writes(BY_ITEM), "One.", writes(BY_ITEM), "Two.")
+    say(qtbot, window, "What did each cost?")
+    file.write_text(file.read_text() + "Numbat,5\n")
+    session.documents.attach([file])
+    qtbot.waitUntil(lambda: not session.documents._running)
+    say(qtbot, window, "And what did each cost now?")
+    question = session.chat.path()[2]
+    assert question.info.attachments == (str(file),)
+    assert files_holding(home, "Numbat")
+    session.messages.delete(question, whole_version=False)
+    qtbot.waitUntil(lambda: not session.deletions.is_erasing)
+    assert not files_holding(home, "Numbat")
+
+
+def test_a_reply_says_that_it_lacked_the_file_which_its_question_came_with(qtbot, window, script):
+    session = window.session
+    script(session.engine, writes(BY_ITEM), "One.", "Two.")
+    reply = say(qtbot, window, "What did each cost?")
+    session.services.documents.forget_chat(session.chat.id)  # as after an import
+    session.replies.regenerate(reply)
+    qtbot.waitUntil(lambda: session.turn is None, timeout=30_000)
+    assert session.chat.path()[-1].info.unseen == ("costs.csv",)

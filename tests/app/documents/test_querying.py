@@ -42,7 +42,7 @@ def test_a_result_is_exact_and_says_what_was_counted(tables):
         """SELECT sum("Unit Cost"), sum(Count) / 4 AS part FROM sales WHERE Item = 'tea' LIMIT 5;"""
     )
     assert result.rows == ((15, 37.5),)
-    assert result.account == "Counted 150 of the 300 rows of sales. Left out 1 row of totals."
+    assert result.account == "Counted 150 of the 300 rows of sales. Left out 1 row of totals: row 304 (“Total”)."
     joined = tables.query("SELECT max(Tax) FROM sales JOIN t_order USING (Item)")
     assert (joined.rows, len(joined.paths)) == (((0.05,),), 2)
     assert joined.account.startswith("Drew on all 3 rows of t_order, and all 300 rows of sales.")
@@ -142,6 +142,15 @@ def test_the_commands(cutaway, tmp_path):
     ]
     found = json.loads(cutaway("docs", "query", "shop", "SELECT max(Day) AS last FROM t_2025_sales", "--json"))
     assert (found["columns"], found["rows"]) == (["last"], [["2025-03-01"]])
+    (tmp_path / "2025 Sales.csv").write_text(SALES + "2025-04-01,Tea,0.1,1\n")
+    assert "2025-04-01" in cutaway("docs", "query", "shop", "SELECT max(Day) FROM t_2025_sales")
+
+
+def test_a_column_that_is_called_by_a_year_is_not_taken_for_that_number(tmp_path):
+    with closing(indexed(tmp_path, years="Area,2023,2024\nNorth,5,6\nSouth,7,9\n")) as index:
+        with pytest.raises(AppError, match="Write `2023`"):
+            Tables.of([index]).query("SELECT sum(`2024` - 2023) FROM years")
+        assert Tables.of([index]).query('SELECT sum("2023") FROM years LIMIT 1').rows == ((12,),)
 
 
 def test_only_labels_with_numbers_make_a_chart_and_dates_keep_their_distances():

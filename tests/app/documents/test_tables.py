@@ -132,6 +132,12 @@ NAMES = ["Day", "Item", "Cost"]
         f"{HEAD}{BODY},,12\n",
         f"{HEAD}{BODY}Yhteensä,,12\n",
         f"{HEAD}Total,,12\n{BODY}",
+        f"{HEAD},All items,12\n{BODY}",
+        f"{HEAD}{BODY}Total cost,,11\n",
+        f"{HEAD}{BODY}\nMin,,3\nMax,,5\nCount,,3\n",
+        f"{HEAD}{BODY}Total,,12\nMax,,5\n",
+        f"{HEAD}{BODY},Subtotal,12\n,VAT,2\n,Total,14\n",
+        f"{HEAD},Balance brought forward,70\n{BODY}2025-01-31,Closing balance,82\n",
         f"{HEAD}{BODY}\nSource: the till\n",
         f"{HEAD}January\n{BODY}",
         HEAD + BODY.replace("Jam,4\n", "Jam,4\n,Week total,7\n"),
@@ -152,6 +158,10 @@ def test_titles_totals_and_notes_are_not_data(text):
         f"{HEAD}{BODY}2025-01-04,Total,40\n",
         f"{HEAD}{BODY}2025-01-04,Ham,12\n",
         "Shop,Cost\nAsda,1\nTotal Gym,30\nLidl,2\nAldi,33\n",
+        "Shop,Cost\nAsda,1\nLidl,2\nTotal,30\nAldi,7\n",
+        "Name,Score\nAda,1\nBo,2\nCy,30\nMax,30\n",
+        f"{HEAD}2025-01-01,Tea,5\n2025-01-02,Jam,5\n2025-01-03,Total Wine,10\n2025-01-04,Fig,8\n",
+        "Item,Cost\nKitchen\nSink,1\nTap,5\n\nGarden\nShed,9\nHose,2\n",
         "Name,Town,Role\nAda,Leeds,Cook\nBo,,\n\nCy,York,Smith\nDi,,\n",
     ],
 )
@@ -180,6 +190,28 @@ def test_data_that_looks_like_a_total_or_a_note_stays(text):
 )
 def test_where_the_tables_are(text, expected):
     assert shapes(text) == expected
+
+
+def test_rows_that_were_left_out_or_are_in_doubt_are_named():
+    [(table, _)] = in_csv("Shop,Cost\nAsda,1\nTotal Gym,30\nLidl,2\nTotal,33\n")
+    assert table.note == (
+        "Left out 1 row of totals: row 5 (“Total”). Counted as data, though it may be a total: row 3 (“Total Gym”)."
+    )
+
+
+def test_a_label_that_is_written_once_holds_for_its_group():
+    [(table, rows)] = in_csv(
+        "Area,Rep,Sales\nNorth,A,10\n,B,25\nNorth Total,,35\nSouth,C,7\n,D,9\nSouth Total,,16\n"
+    )
+    assert [area for area, *_ in rows] == ["North", "North", "South", "South"]
+    assert "A blank in “Area” takes the value above it." in table.note
+    [(_, rows)] = in_csv("Flag,Rep\nx,A\n,B\nx,C\n,D\n")
+    assert [flag for flag, _ in rows] == ["x", None, "x", None]
+
+
+def test_versions_stay_apart_and_millions_are_numbers():
+    [(_, rows)] = in_csv("Version,Budget\n1.1,$1.2M\n1.10,$50K\n")
+    assert rows == [("1.1", 1_200_000), ("1.10", 50_000)]
 
 
 def test_any_jumble_of_cells_gives_sound_tables():

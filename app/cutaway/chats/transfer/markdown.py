@@ -20,4 +20,5 @@ def write(chat: Chat) -> Iterator[str]:
         if node.call:
             yield fenced("\n".join([*notes_of(chat, node), node.content])) + "\n\n"
         else:
-            yield from (f"{text}\n\n" for text in (node.content, *notes_of(chat, node)))
+            notes = (fenced(note) if "\n" in note else note for note in notes_of(chat, node))
+            yield from (f"{text}\n\n" for text in (node.content, *notes))

@@ -16,6 +16,7 @@ Kind = Literal["number", "date", "text"]
 
 _NOTHING = re.compile(r"[$€£¥\s]*[-–—]+[$€£¥\s]*|n/?a|null|none|nan|", re.IGNORECASE)
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # as East Asian keyboards type digits
+_NUMBERING = re.compile(r"(?:.* )?(?:version|release|section|clause|chapter)", re.IGNORECASE)  # 1.10 is not 1.1
 _SAMPLE = 300  # cells that show whether a column is worth parsing
 _FEW_CHOICES = 24
 
@@ -100,6 +101,12 @@ def _doubts(name: str, parsed: _Parsed, units: Sequence[str]) -> Iterable[str]:
 
 def _typed(name: str, parsed: _Parsed, proven: set[int], usual: int | None) -> tuple[Column, list[Value]]:
     """`proven` has the ways that the whole table shows, and `usual` the one to take if it shows none."""
+    if (
+        parsed.kind == "number"
+        and _NUMBERING.fullmatch(name)
+        and any("." in as_text(cell) for cell in parsed.filled)
+    ):
+        return _as_written(name, parsed)
     read, odd = parsed.times(parsed.readings), parsed.times(parsed.odd)
     units = sorted(parsed.units - {""})
     has_unlike_measures = len(units) > 1 and not all(map(numbers.CURRENCY.fullmatch, units))

@@ -165,6 +165,34 @@ def _region(piece: Sequence[CellRow]) -> Region:
     return Region(title, _names(piece, header, used), rows)
 
 
+def filled_down(rows: Sequence[CellRow]) -> tuple[list[CellRow], int]:
+    """A pivot table or a statement writes a label or a date once for each group of rows, in its first columns.
+
+    Returns the rows with those written out, and how many columns that was.
+    """
+    found = list(rows)
+    opens = [False] * len(rows)  # a group of an earlier column
+    for column in range(len(rows[0][1]) - 1):
+        cells = [cells[column] for _, cells in rows]
+        written = [(cell, is_new) for cell, is_new in zip(cells, opens, strict=True) if cell]
+        is_sparse = 2 <= len(written) <= len(rows) * 3 // 4
+        if not (
+            is_sparse
+            and cells[0]
+            and _look(cells[0]) != "number"
+            and all(cell for cell, is_new in zip(cells, opens, strict=True) if is_new)
+            and all(is_new or one != other for (one, _), (other, is_new) in pairwise(written))
+            and any(all(row[1][later] for row in rows) for later in range(column + 1, len(rows[0][1])))
+        ):
+            return found, column
+        opens = list(map(bool, cells))
+        label = cells[0]
+        for place, (number, own) in enumerate(found):
+            label = own[column] or label
+            found[place] = (number, [*own[:column], label, *own[column + 1 :]])
+    return found, len(rows[0][1]) - 1
+
+
 def regions(rows: Sequence[CellRow]) -> Iterator[Region]:
     rows = [row for row in rows if any(row[1])]
     bands = _stacked(rows) if rows else []

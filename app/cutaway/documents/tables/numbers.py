@@ -18,6 +18,7 @@ _WITH_COMMA = re.compile(_GROUPED.format(r"\.", ","))
 _NO_GROUPS = dict.fromkeys(map(ord, "'’ \t\xa0\u2009\u202f"))
 _FROM_POINT = _NO_GROUPS | {ord(","): None}
 _FROM_COMMA = _NO_GROUPS | {ord("."): None, ord(","): "."}
+_POWERS = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9}  # after a sum of money, as in $1.2M
 _CODE = re.compile(r"0\d+|\d{16,}|\+\d[\d ]{8,}")
 
 
@@ -41,15 +42,19 @@ def _sign_and_unit(before: str, after: str) -> tuple[int, str] | None:
 
 
 def read(text: str) -> Number | None:
-    if not (parts := _PARTS.fullmatch(text)) or not (marks := _sign_and_unit(parts[1], parts[4])):
+    if not (parts := _PARTS.fullmatch(text)):
+        return None
+    power = _POWERS.get(parts[4].strip().lower(), 0) if parts[4] and CURRENCY.search(parts[1]) else 0
+    if not (marks := _sign_and_unit(parts[1], "" if power else parts[4])):
         return None
     sign, unit = marks
+    exponent = parts[3] or f"e{-2 if unit == '%' else power}"
 
     def value(form: re.Pattern[str], table: dict[int, str | None]) -> float | None:
         if not form.fullmatch(parts[2]):
             return None
         try:  # shifting the point in the text keeps 7.1 % from becoming 0.07099999
-            number = float(parts[2].translate(table) + (parts[3] or "e-2" * (unit == "%")))
+            number = float(parts[2].translate(table) + exponent)
         except ValueError:
             return None
         return sign * number if math.isfinite(number) else None

@@ -67,6 +67,16 @@ def summed_in(statement: str) -> set[str]:
     }
 
 
+def bare_numbers_in(statement: str) -> set[str]:
+    """Those that could be meant as a column's name: a year, or whatever is summed."""
+    tokens = _tokens(statement)
+    return {
+        token
+        for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False)
+        if token.isdecimal() and "." not in (before, after) and (len(token) == 4 or token in summed_in(statement))
+    }
+
+
 def counting(statement: str) -> str:
     """A query for how many rows a plain SELECT from one table keeps. For any other statement, nothing."""
     kept: list[str] = []

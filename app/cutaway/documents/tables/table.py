@@ -12,14 +12,15 @@ from pathlib import PurePath
 from ...text.wording import count
 from ..passages import CellRow, SheetCells
 from . import sql
-from .columns import Column, Value, typed
-from .layout import Region, distinct, regions
+from .columns import Column, Value, kind_of, typed
+from .layout import Region, distinct, filled_down, regions
 from .totals import notes_in, totals_in
 
 MOST_COLUMNS = 1000
 _SAMPLE_ROWS = 3
 _SHOWN_COLUMNS = 60
 _SHOWN_CHARACTERS = 40
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -92,12 +93,22 @@ def _packed(table: Table, values: Sequence[Sequence[Value]]) -> bytes:
         return zlib.compress(connection.serialize(), 1)
 
 
+def _named_rows(rows: Sequence[CellRow], places: set[int]) -> str:
+    """So that a person can look them up."""
+
+    def name_of(row: CellRow) -> str:
+        labels = [cell for cell in row[1] if isinstance(cell, str) and kind_of(cell) == "text" and cell][:1]
+        return f"row {row[0]}" + "".join(f" (“{cell_text(label, _SHOWN_CHARACTERS)}”)" for label in labels)
+
+    names = [name_of(rows[place]) for place in sorted(places)[:_MOST_NAMED]]
+    return ", ".join(names) + ", …" * (len(places) > _MOST_NAMED)
+
+
 def _table(region: Region, sheet: SheetCells, unit: str, label: str) -> PackedTable | None:
     names = region.names[:MOST_COLUMNS]
     rows = (
         [(number, cells[:MOST_COLUMNS]) for number, cells in region.rows] if region.names != names else region.rows
     )
-    totals: set[int] = set()
 
     def read(rows: Sequence[CellRow]) -> list[tuple[Column, list[Value]]]:
         return typed(
@@ -105,15 +116,20 @@ def _table(region: Region, sheet: SheetCells, unit: str, label: str) -> PackedTa
         )
 
     columns = read(rows)
-    for find in (notes_in, totals_in):
-        if totals := find(rows, columns):
-            rows = [row for place, row in enumerate(rows) if place not in totals]
-            columns = read(rows)
-    if not rows:
+    if remarks := notes_in(rows, columns):
+        columns = read(rows := [row for place, row in enumerate(rows) if place not in remarks])
+    totals = totals_in(rows, columns)
+    left_out, doubtful = (_named_rows(rows, places) for places in (totals.sure, totals.doubtful))
+    if not (rows := [row for place, row in enumerate(rows) if place not in totals.sure]):
         return None
+    rows, grouping = filled_down(rows)
+    if totals.sure or grouping:
+        columns = read(rows)
     values = [values for _, values in columns]
     notes = [
-        f"Left out {count(len(totals), 'row')} of totals." * bool(totals),
+        f"Left out {count(len(totals.sure), 'row')} of totals: {left_out}." * bool(left_out),
+        f"Counted as data, though it may be a total: {doubtful}." * bool(doubtful),
+        *(f"A blank in “{name}” takes the value above it." for name in names[:grouping]),
         f"Only the first {MOST_COLUMNS:,} columns are kept." * (names != region.names),
         sheet.note,
     ]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ..passages import CellRow
 from .columns import Column, Value
@@ -16,7 +17,18 @@ _NAMED = re.compile(rf"\W*(?:{_WORDS})\W*", re.IGNORECASE)
 _MENTIONED = re.compile(
     rf"^\W*(?:{_WORDS})\b|\b(?:{_WORDS})\W*$", re.IGNORECASE
 )  # “Fuel total”, but “Total Gym” too
+_STATISTIC = re.compile(  # Max may be a person, so these count only at the foot
+    r"\W*(?:min(?:imum)?|max(?:imum)?|mean|avg|median|count|st(?:d|andard)?\W*dev(?:iation)?|"
+    r"net(?: \w+)?|balance(?: due)?|amount due|difference)\W*",
+    re.IGNORECASE,
+)
+_BALANCE = re.compile(
+    r"\W*(?:(?:opening|closing|previous|starting|ending) balance|(?:balance )?(?:carried|brought) (?:forward|down))\W*",
+    re.IGNORECASE,
+)
+_EVERYTHING = re.compile(r"\W*(?:all|overall)\b", re.IGNORECASE)
 _NO_COINCIDENCE = 8  # so many rows do not add up to the next by chance
+_LONGEST_FOOT = 10
 _LONGEST_LABEL = 60
 
 
@@ -48,41 +60,87 @@ class _Sums:
         self._marks[1:] = [*self._marks[1:], self._now][-30:]
 
 
-def totals_in(rows: Sequence[CellRow], typed: Sequence[tuple[Column, list[Value]]]) -> set[int]:
-    """Their places. A shop may be called Total, so a label is not enough: the row must add up, or stand apart."""
+@dataclass(slots=True)
+class Totals:
+    """The places of the rows that sum up others, and of those that may."""
+
+    sure: set[int] = field(default_factory=set)
+    doubtful: set[int] = field(default_factory=set)
+
+
+def _is_called(cells: Sequence[object], *patterns: re.Pattern[str]) -> bool:
+    return any(isinstance(cell, str) and pattern.fullmatch(cell) for cell in cells for pattern in patterns)
+
+
+def _foot(rows: Sequence[CellRow], names: Sequence[str]) -> range:
+    """The last rows, from a total or a blank row on, if each is a statistic or lacks the first column's label."""
+    of_a_column = re.compile(rf"(?:{_WORDS}) (?:{'|'.join(map(re.escape, names))})\W*", re.IGNORECASE)
+    start = len(rows)
+    for place in reversed(range(len(rows))[1:][-_LONGEST_FOOT:]):
+        number, cells = rows[place]
+        is_statistic = _is_called(cells[:1], _STATISTIC)
+        leading = [cells[column] for column in filled(rows[place])[:1]]
+        if _is_called(leading, _NAMED, of_a_column) or (is_statistic and number > rows[place - 1][0] + 1):
+            start = place
+        elif cells[0] and not is_statistic:
+            break
+    return range(start, len(rows))
+
+
+def _sums_the_rest(first: CellRow, numbers: Sequence[Sequence[Value]]) -> bool:
+    """As “All regions” does above its regions."""
+    for head, *rest in numbers:
+        if not (isinstance(head, float) and math.isclose(head, math.fsum(filter(None, rest)), rel_tol=1e-6)):  # type: ignore[arg-type]
+            return False
+    is_labelled = any(isinstance(cell, str) and _EVERYTHING.match(cell) for cell in first[1])
+    summed = sum(len(list(filter(None, column[1:]))) for column in numbers)
+    return summed >= (2 if is_labelled else _NO_COINCIDENCE)
+
+
+def totals_in(rows: Sequence[CellRow], typed: Sequence[tuple[Column, list[Value]]]) -> Totals:
+    """A shop may be called Total, so a label is not enough: the row must add up, or stand apart."""
     labelled = [place for place, (column, _) in enumerate(typed) if column.type != "number"]
-    labels = {
+    numbers = [values for column, values in typed if column.type == "number"]
+    found = Totals()
+    if not (rows and numbers):
+        return found
+    texts = {
         cell
         for place in range(len(typed))
         for cell in {cells[place] for _, cells in rows}
-        if isinstance(cell, str) and len(cell) < _LONGEST_LABEL and _MENTIONED.search(cell)
+        if isinstance(cell, str) and len(cell) < _LONGEST_LABEL
     }
-    sums = _Sums([values for column, values in typed if column.type == "number"])
+    labels = {text for text in texts if _MENTIONED.search(text) or _BALANCE.fullmatch(text)}
+    foot = _foot(rows, [column.name for column, _ in typed])
+    sums = _Sums(numbers)
     usual = sorted(sum(bool(cells[place]) for place in labelled) for _, cells in rows[:50])
-    usual_labels = usual[len(usual) // 2] if usual else 0
-    found: set[int] = set()
+    usual_labels = usual[len(usual) // 2]
     for place, (_, cells) in enumerate(rows):
-        own = labels.intersection(cells) if labels else ()
-        is_last = place == len(rows) - 1
-        if not (own or is_last):
+        own = labels.intersection(cells) if labels else set()
+        if not (own or place in (0, len(rows) - 1) or place in foot):
             continue
         others = sum(bool(cells[column]) and cells[column] not in own for column in labelled)
         is_bare = others + bool(own) < usual_labels or not labelled
         summed = sums.rows_summed_by(place)
-        if own:
-            is_named = any(isinstance(cell, str) and _NAMED.fullmatch(cell) for cell in own)
-            is_at_an_end = place == 0 or place >= len(rows) - 3
-            is_total = summed > 1 or (not others and (is_bare or (is_named and (is_at_an_end or summed > 0))))
-        else:
+        is_named = _is_called(list(own), _NAMED)
+        if place in foot or _is_called(list(own), _BALANCE) or (not place and _sums_the_rest(rows[0], numbers)):
+            is_total = True
+        elif not own:
             is_total = summed >= (2 if is_bare and labelled else _NO_COINCIDENCE)
-        if is_total and len(labelled) < len(typed):
-            found.add(place)
+        elif others and not (is_bare or is_named):  # it has a date or the like, as the other rows do
+            is_total = summed >= _NO_COINCIDENCE // 2
+        else:
+            is_total = summed > 1 or (not others and (is_bare or (is_named and (not place or summed > 0))))
+        if is_total:
+            found.sure.add(place)
             sums.leave_out(place)
+        elif own and (summed > 1 or not others):
+            found.doubtful.add(place)
     return found
 
 
 def notes_in(rows: Sequence[CellRow], typed: Sequence[tuple[Column, list[Value]]]) -> set[int]:
-    """The places of lone texts: where a value belongs, or at the foot after a blank row or a total."""
+    """The places of lone texts: where a value belongs, over sections, or at the foot after a blank row or a total."""
     if len(typed) < 2:
         return set()
     lone = {
@@ -91,11 +149,18 @@ def notes_in(rows: Sequence[CellRow], typed: Sequence[tuple[Column, list[Value]]
         if row[1].count("") == len(typed) - 1 and isinstance(row[1][column := filled(row)[0]], str)
     }
     found = {place for place, column in lone.items() if typed[column][1][place] is None}
+    over_sections = {
+        place
+        for place, column in lone.items()
+        if not column and place + 1 < len(rows) and place + 1 not in lone
+        if not place or rows[place][0] > rows[place - 1][0] + 1
+    }
+    if 0 in over_sections and len(over_sections) > 1:
+        found |= over_sections
     foot = len(rows)
     while (foot - 1 in lone and typed[lone[foot - 1]][0].type == "text") or foot - 1 in found:
         foot -= 1
     for place in range(max(foot, 1), len(rows)):
-        follows_total = any(isinstance(cell, str) and _NAMED.fullmatch(cell) for cell in rows[place - 1][1])
-        if follows_total or rows[place][0] > rows[place - 1][0] + 1:
+        if _is_called(rows[place - 1][1], _NAMED) or rows[place][0] > rows[place - 1][0] + 1:
             return found | set(range(place, len(rows)))
     return found
