@@ -56,6 +56,14 @@ def info_plist() -> dict[str, object]:
         "LSMinimumSystemVersion": _oldest_macos(),
         "LSArchitecturePriority": ["arm64"],  # a universal Python must not start under Rosetta
         "LSRequiresNativeExecution": True,
+        "CFBundleDocumentTypes": [
+            {
+                "CFBundleTypeName": "Attachment",
+                "CFBundleTypeRole": "Viewer",
+                "LSHandlerRank": "None",  # the Dock icon takes drops, but a double click never opens Cutaway
+                "LSItemContentTypes": ["public.data", "public.folder"],
+            }
+        ],
         "NSHighResolutionCapable": True,
         "NSPrincipalClass": "NSApplication",
         "NSLocalNetworkUsageDescription": "Cutaway reaches the model, search and tool servers that you have set up.",

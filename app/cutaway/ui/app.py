@@ -4,10 +4,11 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import TracebackType
 
 from PySide6.QtCore import QEvent, QTimer
-from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtGui import QFileOpenEvent, QIcon, QPixmap
 from PySide6.QtWidgets import QApplication
 
 from cutaway_engine import ModelOptions
@@ -22,13 +23,29 @@ _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
 
 class Application(QApplication):
-    """Passes the system's request to quit, from the Dock or on logging out, to whoever may refuse it."""
+    """Passes on what the system asks: to quit, which may be refused, and to open files dropped on the Dock icon."""
 
     may_quit: Callable[[], bool] = staticmethod(lambda: True)
+    _take_files: Callable[[list[Path]], object] | None = None
+    _dropped: tuple[Path, ...] = ()
+
+    def give_files_to(self, take: Callable[[list[Path]], object]) -> None:
+        """Also those that started the app, which may have come before there was a window."""
+        self._take_files = take
+        QTimer.singleShot(0, self._pass_files_on)
+
+    def _pass_files_on(self) -> None:
+        if self._take_files and self._dropped:
+            files, self._dropped = list(self._dropped), ()
+            self._take_files(files)
 
     def event(self, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Quit and not self.may_quit():
             event.ignore()
+            return True
+        if isinstance(event, QFileOpenEvent) and event.url().isLocalFile():
+            self._dropped += (Path(event.url().toLocalFile()),)
+            QTimer.singleShot(0, self._pass_files_on)  # each file of one drop comes as an event of its own
             return True
         return super().event(event)
 
@@ -57,6 +74,7 @@ def run_window(options: ModelOptions, *, chosen: bool) -> int:
     window.closing.connect(instance.stop_answering)
     window.closed.connect(app.exit)
     app.may_quit = window.ask_to_quit
+    app.give_files_to(window.attach_dropped)
     app.applicationStateChanged.connect(window.follow_application)
 
     def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

@@ -1,33 +1,25 @@
-"""The menu bar. On a Mac, Qt moves About, Settings and Quit into the app's menu, and Ctrl is Command."""
+"""The menu bar. No menu has more than nine items.
+
+On a Mac, Qt moves About, Settings and Quit into the app's menu, and Ctrl is Command.
+"""
 
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
 
-from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QApplication, QMenu, QMenuBar, QMessageBox
+from PySide6.QtWidgets import QApplication, QMenu
 
 from ..chats.listing import Summary
 from .inspector.inspector import TABS
+from .shortcuts import show_shortcuts
 from .sidebar.transfer import FORMATS
 from .widgets import dialogs
-from .widgets.parts import Menu, shortcut_text
+from .widgets.parts import Menu, label
 from .widgets.theme import theme
 from .workspace import Workspace
 
 Role = QAction.MenuRole
-_OTHER_KEYS = {
-    "Message box": {"Return": "Send", "Shift+Return": "New line", "Esc": "Stop"},
-    "Conversation": {
-        "Up": "Earlier message",
-        "Down": "Later message",
-        "Left": "Earlier version",
-        "Right": "Later version",
-    }
-    | {"Space": "Fold or unfold", "Return": "The message’s menu"},
-    "Sidebar": {"Space": "Fold or unfold a folder", "Backspace": "Delete what is selected"},
-}
 
 
 def _add(menu: QMenu, text: str, action: Callable[[], object], *keys: str, role: Role = Role.NoRole) -> QAction:
@@ -43,23 +35,8 @@ def _on_focused(method: str, otherwise: Callable[[], object] = lambda: None) -> 
 
 
 def _about(window: Workspace) -> None:
-    text = (
-        f"Cutaway {metadata.version('cutaway')}\n\nA private chat app that shows its engine at work.\nMIT licence."
-    )
-    QMessageBox.about(window, "About Cutaway", text)
-
-
-def shortcuts(bar: QMenuBar) -> str:
-    """Read from the menus, so that none is left out."""
-    groups = {
-        menu.title(): {entry.shortcut().toString(): entry.text() for entry in menu.actions() if entry.shortcuts()}
-        for menu in bar.findChildren(QMenu, options=Qt.FindChildOption.FindDirectChildrenOnly)
-    }
-    return "\n\n".join(
-        "\n".join([title, *(f"    {text.rstrip('…')}:  {shortcut_text(keys)}" for keys, text in entries.items())])
-        for title, entries in (groups | _OTHER_KEYS).items()
-        if entries
-    )
+    text = label("A private chat app that shows its engine at work.\nMIT licence.", tone="secondary")
+    dialogs.Sheet(window, f"Cutaway {metadata.version('cutaway')}", text, accept="Done", only_informs=True).open()
 
 
 def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
@@ -75,8 +52,9 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     menu.addSeparator()
     _add(menu, "Attach Files…", window.composer.attachments.choose_files, "Ctrl+O")
     menu.addSeparator()
-    _add(menu, "Import Chats…", window.transfer.choose_import, "Ctrl+Shift+I")
-    _add(menu, "Import a Folder of Chats…", lambda: window.transfer.choose_import(folder=True))
+    imports = menu.addMenu("Import Chats")
+    _add(imports, "Import from a File…", window.transfer.choose_import, "Ctrl+Shift+I")
+    _add(imports, "Import from a Folder…", lambda: window.transfer.choose_import(folder=True))
     exports = menu.addMenu("Export All Chats As")
     for name, form in FORMATS.items():
         _add(exports, f"{name}…", partial(window.transfer.choose_export, None, form))
@@ -95,10 +73,11 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(menu, "Paste", _on_focused("paste", window.composer.editor.paste), "Ctrl+V")
     _add(menu, "Select All", _on_focused("selectAll"), "Ctrl+A")
     menu.addSeparator()
-    _add(menu, "Find in Chat…", window.find_bar.start, "Ctrl+F")
-    _add(menu, "Find Next", lambda: window.find_bar.step(1), "Ctrl+G")
-    _add(menu, "Find Previous", lambda: window.find_bar.step(-1), "Ctrl+Shift+G")
-    _add(menu, "Search All Chats…", window.search_chats, "Ctrl+Shift+F", "Ctrl+K")
+    find = menu.addMenu("Find")
+    _add(find, "Find in Chat…", window.find_bar.start, "Ctrl+F")
+    _add(find, "Find Next", lambda: window.find_bar.step(1), "Ctrl+G")
+    _add(find, "Find Previous", lambda: window.find_bar.step(-1), "Ctrl+Shift+G")
+    _add(find, "Search All Chats…", window.search_chats, "Ctrl+Shift+F", "Ctrl+K")
 
     menu = bar.addMenu("Chat")
     _add(menu, "Stop", session.activity.stop, "Ctrl+.")
@@ -106,16 +85,13 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     answer_now.setEnabled(False)
     for signal in (session.turns.streamed, session.turns.changed, session.open_chat.opened):
         signal.connect(lambda: answer_now.setEnabled(session.turns.can_answer_now))
-    _add(menu, "Pause or Resume", session.turns.toggle_pause, "Ctrl+P")
-    _add(menu, "Write One Token", session.turns.step, "Ctrl+]")
     _add(menu, "Regenerate", on_last("assistant", session.replies.regenerate), "Ctrl+R")
-    _add(menu, "Continue", on_last("assistant", session.replies.resume), "Ctrl+Shift+R")
-    _add(menu, "Check This Answer", on_last("assistant", session.checks.check), "Ctrl+Shift+K")
     _add(menu, "Edit Last Message", on_last("user", window.transcript_actions.edit), "Ctrl+E")
-    menu.addSeparator()
-    _add(menu, "Next Chat", lambda: window.sidebar.step(1), "Ctrl+Shift+]", "Ctrl+Alt+Down")
-    _add(menu, "Previous Chat", lambda: window.sidebar.step(-1), "Ctrl+Shift+[", "Ctrl+Alt+Up")
-    _add(menu, "Jump to Latest", window.transcript.jump_to_latest, "Ctrl+J")
+    reply = menu.addMenu("This Reply")
+    _add(reply, "Continue", on_last("assistant", session.replies.resume), "Ctrl+Shift+R")
+    _add(reply, "Check This Answer", on_last("assistant", session.checks.check), "Ctrl+Shift+K")
+    _add(reply, "Pause or Resume", session.turns.toggle_pause, "Ctrl+P")
+    _add(reply, "Write One Token", session.turns.step, "Ctrl+]")
     menu.addSeparator()
     _add(menu, "System Prompt…", window.composer.edit_system_prompt, "Ctrl+Shift+P")
     _add(menu, "Choose Model…", lambda: window.header.choose_model(window.header.model), "Ctrl+Shift+M")
@@ -135,29 +111,30 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     menu = bar.addMenu("View")
     _add(menu, "Show or Hide Sidebar", window.toggle_sidebar, "Ctrl+Alt+S")
     _add(menu, "Show or Hide Engine Panel", window.toggle_panel, "Ctrl+Alt+E")
-    _add(menu, "Confidence", window.header.confidence.toggle, "Ctrl+D")
+    _add(menu, "Jump to Latest", window.transcript.jump_to_latest, "Ctrl+J")
+    inside = menu.addMenu("Look Inside")
+    _add(inside, "Confidence", window.header.confidence.toggle, "Ctrl+D")
     for number, tab in enumerate(TABS, start=1):
-        _add(menu, tab, partial(window.show_inspector, tab), f"Ctrl+{number}")
+        _add(inside, tab, partial(window.show_inspector, tab), f"Ctrl+{number}")
     menu.addSeparator()
     _add(menu, "Model Library", window.show_library, "Ctrl+L")
     _add(menu, "Documents", window.show_documents, "Ctrl+Shift+D")
     _add(menu, "Teach a Model", window.show_teaching)
     menu.addSeparator()
-    _add(menu, "Zoom In", lambda: window.zoom(theme.zoom + 1), "Ctrl++", "Ctrl+=")
-    _add(menu, "Zoom Out", lambda: window.zoom(theme.zoom - 1), "Ctrl+-")
-    _add(menu, "Actual Size", lambda: window.zoom(0), "Ctrl+0")
+    size = menu.addMenu("Text Size")
+    _add(size, "Zoom In", lambda: window.zoom(theme.zoom + 1), "Ctrl++", "Ctrl+=")
+    _add(size, "Zoom Out", lambda: window.zoom(theme.zoom - 1), "Ctrl+-")
+    _add(size, "Actual Size", lambda: window.zoom(0), "Ctrl+0")
 
     menu = bar.addMenu("Window")
     _add(menu, "Minimise", window.showMinimized, "Ctrl+M")
     _add(menu, "Zoom", lambda: window.showNormal() if window.isMaximized() else window.showMaximized())
     menu.addSeparator()
+    _add(menu, "Next Chat", lambda: window.sidebar.step(1), "Ctrl+Shift+]", "Ctrl+Alt+Down")
+    _add(menu, "Previous Chat", lambda: window.sidebar.step(-1), "Ctrl+Shift+[", "Ctrl+Alt+Up")
+    menu.addSeparator()
     _add(menu, "Cutaway", window.come_forward)
 
     menu = bar.addMenu("Help")
-    _add(
-        menu,
-        "Keyboard Shortcuts",
-        lambda: dialogs.show_text(window, "Keyboard shortcuts", shortcuts(bar)),
-        "Ctrl+/",
-    )
+    _add(menu, "Keyboard Shortcuts", lambda: show_shortcuts(bar), "Ctrl+/")
     _add(menu, "About Cutaway", lambda: _about(window), role=Role.AboutRole)

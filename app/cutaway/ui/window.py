@@ -1,6 +1,7 @@
 """The main window's life: opening as it was left, and closing without losing anything."""
 
 import sys
+from pathlib import Path
 
 from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QShowEvent
@@ -81,6 +82,13 @@ class MainWindow(Workspace):
         """A click on the Dock's icon comes as this, even while the app is already in front."""
         if state == Qt.ApplicationState.ApplicationActive:
             self._reopen_for_chat()
+
+    def attach_dropped(self, files: list[Path]) -> None:
+        """From the Dock's icon, to the open chat."""
+        if not self._is_shut_down:
+            self.come_forward()
+            self.show_chat()
+            self.session.documents.attach(files)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._is_closed = False

@@ -15,6 +15,7 @@ from .chat.composer import Composer
 from .chat.editor import files_in, picture_in
 from .chat.header import Header
 from .chat.queue import Queue
+from .chat.suggestions import EXAMPLE, ImportSheet
 from .chat.tool_chip import ToolChip
 from .chat.transcript.actions import TranscriptActions
 from .chat.transcript.feed import TranscriptFeed
@@ -86,7 +87,6 @@ class Workspace(QMainWindow):
         )
         self.sidebar.footer.addWidget(Button("  Models", self.show_library, "row", "cube"))
         self.sidebar.footer.addWidget(Button("  Documents", self.show_documents, "row", "folder-simple"))
-        self.sidebar.footer.addWidget(Button("  Teach", self.show_teaching, "row", "graduation-cap"))
         self.sidebar.footer.addWidget(Button("  Settings", self.show_settings, "row", "gear-six"))
 
     def _build_chat(self) -> None:
@@ -198,6 +198,10 @@ class Workspace(QMainWindow):
         self.header.confidence.toggled.connect(session.lens.set_enabled)
         session.preferences.watch("confidence", self._show_state)
         self.transcript_actions.inspector_asked.connect(self.show_inspector)
+        suggestions = self.welcome.suggestions
+        suggestions.example_asked.connect(self._offer_example)
+        suggestions.attaching_asked.connect(self.composer.attachments.choose_files)
+        suggestions.importing_asked.connect(lambda: ImportSheet(self, self.transfer.choose_import).open())
         self.header.library_asked.connect(self.show_library)
         self.composer.attachments.page_asked.connect(self.show_documents)
         self.header.servers_asked.connect(lambda: self.show_settings("Servers"))
@@ -215,6 +219,14 @@ class Workspace(QMainWindow):
             session.preferences.watch(name, self._arrange)
         QShortcut(QKeySequence("Esc"), self, self.escape)
 
+    def _offer_example(self) -> None:
+        """Selected, so that typing replaces it. A draft is left alone."""
+        editor = self.composer.editor
+        if not editor.text():
+            editor.set_text(EXAMPLE)
+            editor.selectAll()
+        self.composer.setFocus()
+
     def _go_to(self, page: LibraryPage | DocumentsPage | TeachingPage) -> None:
         if self._places.indexOf(page) < 0:
             self._places.addWidget(page)
@@ -228,6 +240,7 @@ class Workspace(QMainWindow):
         if self.library is None:
             state = session.library
             self.library = LibraryPage(state, session.model, session.preferences, self.show_chat)
+            self.library.teaching_asked.connect(self.show_teaching)
             self.library.detail.compare_asked.connect(
                 lambda: CompareDialog(self, state, session.engine, session.model, session.turns).open()
             )

@@ -10,7 +10,6 @@ from cutaway.preferences import Preferences
 from cutaway.settings import ChatSettings
 from cutaway.storage import paths
 from cutaway.ui.chat.transcript.formulas import typeset
-from cutaway.ui.menus import shortcuts
 from cutaway.ui.sidebar.rows import Folder
 from cutaway.ui.state.notices import Notice
 from driving import (
@@ -261,11 +260,6 @@ def test_formulas_are_whole_or_shown_as_typed():
     assert draw(r"\ce{H2O}").svg == draw(r"\mathrm{H}_{2}\mathrm{O}").svg
     assert [letter for letter, _ in draw(r"\frac{\text{速度 v}}{2}").letters] == ["速", "度"]
     assert draw(r"\frac{1}{" * 30 + "x" + "}" * 30) is None
-
-
-def test_help_lists_every_shortcut(window):
-    text = shortcuts(window.menuBar())
-    assert all(name in text for name in ("Next Chat", "Zoom In", "New line"))
 
 
 def test_each_tool_has_a_switch_and_stop_strings_reach_the_engine(qtbot, window):

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QPixmap
-from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
+from PySide6.QtGui import QPixmap, QResizeEvent
+from PySide6.QtWidgets import QLabel, QProgressBar, QSizePolicy, QWidget
 
 from cutaway_engine import format_bytes
 
@@ -17,6 +17,10 @@ from ..state.notices import Notice
 from ..state.open_chat import OpenChat
 from ..widgets import icon
 from ..widgets.parts import Button, centred, column, label, restyle, row
+from ..widgets.theme import theme
+from .suggestions import Suggestions
+
+_WIDTH = 480
 
 
 def destination(open_chat: OpenChat, preferences: Preferences) -> str:
@@ -24,7 +28,9 @@ def destination(open_chat: OpenChat, preferences: Preferences) -> str:
     if not (name := open_chat.chat.settings.server):
         return f"{open_chat.answerer} runs on this machine. Nothing you type leaves it."
     server = preferences.servers.get(name)
-    return f"All of this chat, with the passages of its files, is sent to {server.host if server else name}."
+    return (
+        f"Everything in this chat, including passages from its files, is sent to {server.host if server else name}."
+    )
 
 
 def model_notice(open_chat: OpenChat, model: ModelState) -> Notice | None:
@@ -33,7 +39,7 @@ def model_notice(open_chat: OpenChat, model: ModelState) -> Notice | None:
     if model.is_gone(settings):
         return replace(open_chat.model_gone_notice(settings), is_error=False)
     if model.is_another(settings) and model.phase not in ("downloading", "loading"):
-        text = f"This chat’s model, {open_chat.answerer}, is not in memory. Your next message loads it."
+        text = f"This chat’s model, {open_chat.answerer}, is not loaded. Your next message loads it."
         stay = (f"Use {model.name}", partial(open_chat.use_model, model.options.model))
         return Notice(text, stay if model.phase == "ready" else None, is_error=False)
     if model.phase == "ready":
@@ -46,7 +52,7 @@ def model_notice(open_chat: OpenChat, model: ModelState) -> Notice | None:
         return Notice(model.status, ("Cancel", model.cancel), is_error=False, progress=model.fraction)
     if model.is_downloaded(model.options.model):
         return Notice(
-            f"{model.name} is on this machine, and not in memory. Your next message loads it.",
+            f"{model.name} is downloaded. It loads when you send a message.",
             ("Load", model.load),
             is_error=False,
         )
@@ -61,7 +67,7 @@ def _with_size(entry: catalogue.CatalogueEntry) -> str:
 
 
 class Welcome(QWidget):
-    """A title, a sentence and a button, which follow the model's state."""
+    """A title, a sentence and a button, which follow the model's state, over what one might do first."""
 
     def __init__(
         self, open_chat: OpenChat, model: ModelState, preferences: Preferences, choose_model: Callable[[], None]
@@ -70,7 +76,7 @@ class Welcome(QWidget):
         self._open = open_chat
         self._model = model
         self._preferences = preferences
-        picture = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
+        self._picture = picture = QLabel(alignment=Qt.AlignmentFlag.AlignCenter)
         pixmap = QPixmap.fromImage(icon.image(160))
         pixmap.setDevicePixelRatio(2)
         picture.setPixmap(pixmap)
@@ -83,16 +89,32 @@ class Welcome(QWidget):
         self.button = Button("OK", self._act)
         self.quick = Button("Quick Start", lambda: open_chat.use_model(catalogue.quick_start().id))
         self._other = Button("Choose Another Model", choose_model, "flat")
-        card = QWidget()
+        self.suggestions = Suggestions()
+        self._suggests = True
+        self._card = QWidget()
         buttons = column(*(row(None, button, None) for button in (self.button, self.quick, self._other)), spacing=6)
-        card.setLayout(
-            column(None, picture, self.title, self.text, centred(self._bar, 280), 4, buttons, None, spacing=10)
-        )
-        self.setLayout(centred(card, 420, (24, 0, 24, 24)))
+        parts = (picture, self.title, self.text, centred(self._bar, 280), 4, buttons, 4, self.suggestions)
+        self._column = column(None, *parts, None, spacing=10)
+        self._card.setLayout(self._column)
+        self.setLayout(centred(self._card, _WIDTH, (24, 0, 24, 16)))
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         model.changed.connect(self._show)
         open_chat.opened.connect(self._show)
         open_chat.settings_changed.connect(self._show)
         self._show()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        """In a low window the icon gives way, and then the suggestions, so that nothing is cut off."""
+        width = min(self.width() - 48, theme.scaled(_WIDTH))
+        self.suggestions.stack(width < theme.scaled(440))
+        self._picture.show()
+        self.suggestions.setVisible(self._suggests)
+        for spare in (self._picture, self.suggestions):
+            if self._column.totalHeightForWidth(width) > self.height() - 16:
+                spare.hide()
 
     def _offers_two(self) -> bool:
         """Whether a first download is still to be chosen, on a machine that can run more than the quick start."""
@@ -107,8 +129,8 @@ class Welcome(QWidget):
             return model_notice(self._open, self._model)
         best = catalogue.recommended()
         text = (
-            f"{best.name} is the best model that should run briskly on this machine. "
-            f"{catalogue.quick_start().name} is a smaller download. Either then works offline."
+            f"{best.name} is the best model for this machine. "
+            f"{catalogue.quick_start().name} is a smaller download. Both work offline."
         )
         return Notice(
             text, (f"Download {_with_size(best)}", partial(self._open.use_model, best.id)), is_error=False
@@ -136,7 +158,7 @@ class Welcome(QWidget):
         elif self._open.chat.private and not remote:
             self.text.setText("Nothing in it is written to disk. It ends when you quit.")
         elif model.info and not (model.info.has_template or remote):
-            self.text.setText(f"{model.name} is a base model: it completes your text, and does not answer it.")
+            self.text.setText(f"{model.name} is a base model: it continues your text instead of answering it.")
         else:
             self.text.setText(destination(self._open, self._preferences))
         self._bar.setVisible(phase in ("downloading", "loading"))
@@ -151,3 +173,5 @@ class Welcome(QWidget):
             self.button.setText(notice.action[0].replace("&", "&&"))
             self.button.setAccessibleName(notice.action[0])
             restyle(self.button, "kind", "" if model.takes_requests else "primary")
+        self._suggests = not (remote or self._open.chat.private or phase == "failed")
+        self._fit()

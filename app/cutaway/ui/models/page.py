@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QSignalBlocker, QSize, Qt
+from PySide6.QtCore import QSignalBlocker, QSize, Qt, Signal
 from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from ... import catalogue
@@ -10,6 +10,7 @@ from ...preferences import Preferences
 from ..state.model import ModelState
 from ..state.model_library import LibraryState, Listing
 from ..widgets import dialogs
+from ..widgets.pages import page_header
 from ..widgets.parts import Button, ElidedLabel, Split, centred, column, frame, label, row
 from ..widgets.theme import theme
 from ..widgets.zoom import follow_zoom
@@ -29,14 +30,16 @@ def _entry(model: Listing) -> QWidget:
 class LibraryPage(QWidget):
     """Owns the search field and the list."""
 
+    teaching_asked = Signal()
+
     def __init__(
         self, state: LibraryState, model: ModelState, preferences: Preferences, leave: Callable[[], None]
     ) -> None:
         super().__init__()
         self.state = state
         self._model = model
-        self.search = QLineEdit(placeholderText="Search the Hub, or paste an id")
-        self.search.setAccessibleName("Search the Hub, or paste an id or address")
+        self.search = QLineEdit(placeholderText="Search Hugging Face, or paste a link")
+        self.search.setAccessibleName("Search Hugging Face, or paste a model’s link or name")
         self.models = QListWidget()
         self.models.setObjectName("models")
         self.models.setAccessibleName("Models")
@@ -45,12 +48,12 @@ class LibraryPage(QWidget):
         holder = QWidget()
         holder.setLayout(centred(self.detail, 640, (24, 20, 24, 20)))
         folder = Button(
-            "Use a Folder…",
+            "Open a Model’s Folder…",
             lambda: dialogs.pick(self, "Choose a model", lambda found: self.state.enter(str(found[0]))),
         )
         side = frame("list", column(self.search, self.models, folder, margins=(12, 14, 12, 12)))
-        head = frame("header", row(label("Models", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0)))
-        head.setFixedHeight(53)
+        self.teach = Button("Teach a Model", self.teaching_asked.emit, "flat", "graduation-cap")
+        head = page_header("Models", leave, self.teach)
         self.setLayout(column(head, Split(side, 272, holder), spacing=0))
 
         self.search.textChanged.connect(self._filter)

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QBoxLayout, QComboBox, QSpinBox
+from PySide6.QtWidgets import QBoxLayout, QSpinBox
 
 from ...preferences import Preferences
-from ..widgets.parts import Chips, column, label, row, switch
+from ..widgets.parts import Chips, Picker, column, label, row, switch
 
 _MOST_CHIPS = 5
 
@@ -19,9 +19,7 @@ def control(preferences: Preferences, name: str) -> QBoxLayout:
     hints = [label(shown.hint, 12, tone="dim", wrap=True)] if shown.hint else []
     if len(shown.choices) > _MOST_CHIPS:
         values = list(shown.choices)
-        menu = QComboBox()
-        menu.setAccessibleName(shown.title)
-        menu.addItems(list(shown.choices.values()))
+        menu = Picker(shown.title, shown.choices.values())
         menu.setCurrentIndex(values.index(getattr(preferences, name)))
         menu.currentIndexChanged.connect(lambda place: assign(values[place]))
         return column(row(label(shown.title, 13, 500), None, menu), *hints, spacing=6)

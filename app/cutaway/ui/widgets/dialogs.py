@@ -13,15 +13,23 @@ from .zoom import follow_zoom
 
 
 class Sheet(QDialog):
-    """A title, a body, and Cancel beside the button that accepts."""
+    """A title, a body, and the button that accepts. Cancel is beside it, unless there is nothing to cancel."""
 
-    def __init__(self, parent: QWidget, title: str, *body: Item, accept: str = "OK", extra: Item = 0) -> None:
+    def __init__(
+        self,
+        parent: QWidget,
+        title: str,
+        *body: Item,
+        accept: str = "OK",
+        extra: Item = 0,
+        only_informs: bool = False,
+    ) -> None:
         super().__init__(parent.window())
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         confirm = Button(accept, self.accept, "primary")
         confirm.setDefault(True)
-        buttons = row(extra, None, Button("Cancel", self.reject), confirm)
+        buttons = row(extra, None, 0 if only_informs else Button("Cancel", self.reject), confirm)
         self.setLayout(column(label(title, 15, 600), *body, 4, buttons, spacing=10, margins=(20, 20, 20, 16)))
         self.setMinimumWidth(440)
         QShortcut(QKeySequence("Ctrl+Return"), self, self.accept)
@@ -63,7 +71,7 @@ def show_text(parent: QWidget, title: str, text: str) -> None:
     view = QPlainTextEdit(text, readOnly=True, tabChangesFocus=True)
     view.setAccessibleName(title)
     view.setMinimumSize(440, 220)
-    Sheet(parent, title, view).open()
+    Sheet(parent, title, view, accept="Done", only_informs=True).open()
 
 
 def pick(

@@ -1,7 +1,7 @@
 """Small parts that the whole window shares."""
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, TypeVar
 
@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QAbstractButton,
     QBoxLayout,
     QCheckBox,
+    QComboBox,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -218,6 +219,21 @@ def switch(name: str, hint: str, value: bool, change: Callable[[bool], object]) 
     box.setAccessibleDescription(hint)
     box.toggled.connect(change)
     return column(box, row(22, label(hint, 12, tone="dim", wrap=True), spacing=0), spacing=2)
+
+
+class Picker(QComboBox):
+    """A pop-up list. It draws its own caret, since a style sheet can take one only from a file."""
+
+    def __init__(self, name: str, options: Iterable[str] = ()) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.view().setAccessibleName(name)
+        self.addItems(list(options))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        with QPainter(self) as painter:
+            icon("caret-down").paint(painter, self.width() - 21, (self.height() - 12) // 2, 12, 12)
 
 
 class Chips(QWidget):
