@@ -10,7 +10,7 @@ import tiny
 from cutaway.chats.store import Store
 from cutaway.chats.tree import Chat, Node
 from cutaway.storage import paths
-from cutaway.ui.sidebar.rows import Folder
+from cutaway.ui.sidebar.rows import ProjectRow
 from cutaway_engine import Sampling
 
 
@@ -79,7 +79,7 @@ def answer_sheet(window, text):
 
 def listed(window):
     return [
-        row if isinstance(row, str) else row.name if isinstance(row, Folder) else row.title
+        row if isinstance(row, str) else row.name if isinstance(row, ProjectRow) else row.title
         for row in window.sidebar.rows.rows
     ]
 

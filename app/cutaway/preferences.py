@@ -91,10 +91,12 @@ class Preferences(BaseModel):
         StrictBool,
         Shown(
             "Recall across all chats",
-            "Never from private chats. To share only within a folder, use the folder’s menu in the sidebar.",
+            "Never from private chats. To share only within a project, use the switch on its page.",
         ),
     ] = False
-    recall_folders: tuple[Annotated[str, Field(min_length=1)], ...] = ()  # whose chats recall from each other
+    recall_folders: tuple[
+        Annotated[str, Field(min_length=1)], ...
+    ] = ()  # an earlier release's. Their projects take it over
     kv_bits: Annotated[
         Literal[0, 4, 8],
         Shown(

@@ -43,6 +43,12 @@ def with_sliders_of(sampling: Sampling, other: Sampling) -> Sampling:
     return replace(other, seed=sampling.seed, logit_bias=sampling.logit_bias)
 
 
+def dated(instructions: str) -> str:
+    """As a model is given them."""
+    today = date.today()
+    return instructions.replace(DATE_PLACEHOLDER, f"{today:%A}, {today.day} {today:%B %Y}").strip()
+
+
 def _schema_text(text: str) -> str:
     if text:
         schemas.parse(text)
@@ -108,8 +114,7 @@ class ChatSettings:
         return schemas.parse(self.schema) if self.schema else None
 
     def system_message(self) -> str:
-        today = date.today()
-        return self.system_prompt.replace(DATE_PLACEHOLDER, f"{today:%A}, {today.day} {today:%B %Y}").strip()
+        return dated(self.system_prompt)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

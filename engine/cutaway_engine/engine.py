@@ -20,6 +20,7 @@ from .events import (
     Embedded,
     Finished,
     Found,
+    HeadRead,
     Inspected,
     Loaded,
     MemoryUse,
@@ -119,6 +120,19 @@ class Engine:
             from .generation.read_ahead import read_ahead
 
             return read_ahead(resident, request, job)
+
+        return self._jobs.on_model(work, Priority.READ_AHEAD, winds_up=True)
+
+    def read_head(self, request: Request) -> Job[HeadRead]:
+        """Prefill and save only the system prompt and tools, under the name `request.chat`. Any other job stops this one.
+
+        A conversation that `starts_from` that name then copies them, and does not read them.
+        """
+
+        def work(resident: "ResidentModel", job: Job[HeadRead]) -> Steps:
+            from .generation.read_ahead import read_head
+
+            return read_head(resident, request, job)
 
         return self._jobs.on_model(work, Priority.READ_AHEAD, winds_up=True)
 

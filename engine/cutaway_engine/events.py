@@ -110,6 +110,14 @@ class CacheUse:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class HeadRead:
+    """A system prompt and tools are in a cache of their own."""
+
+    tokens: int
+    on_disk: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Holder:
     """One conversation's cache in memory."""
 
@@ -417,6 +425,7 @@ Event = (
     | Waiting
     | Prefill
     | CacheUse
+    | HeadRead
     | MemoryUse
     | Eviction
     | Token

@@ -137,6 +137,7 @@ class Request:
     raw: bool = False
     suffix: str | None = None
     chat: str | None = None
+    starts_from: str | None = None
     private: bool = False
     background: bool = False
     guest: bool = False

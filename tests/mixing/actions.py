@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import wraps
 from unittest import mock
 
@@ -13,6 +14,7 @@ from PySide6.QtCore import Qt
 
 import circling
 from cutaway.answering.erase import Eraser
+from cutaway.chats.project import NO_PROJECT
 from cutaway.chats.transfer import exporting
 from cutaway.ui.chat.delete_sheet import DeleteSheet
 from cutaway_engine import Sampling
@@ -291,7 +293,7 @@ class Person(RuleBasedStateMachine):
 
     @action(private=RARELY)
     def new_chat(self, private):
-        self.session.open_chat.new(private=private)
+        self.session.open_chat.new(NO_PROJECT if private else None, private=private)
         self.say(f"{self.world.mark()}!")
 
     @action(choice=CHOICE)
@@ -334,6 +336,39 @@ class Person(RuleBasedStateMachine):
         self.world.window.transfer.import_files([file])
         self.world.rest()
         assert not branch or chat.path()[: len(branch)] == branch, "an earlier export changed the branch"
+
+    # Projects
+
+    @action(moves=st.booleans())
+    def start_a_project(self, moves):
+        world = self.world
+        need(not (world.is_full or world.chat.private or world.answering))
+        name = f"note{len(world.knows.marks)}"
+        project = self.session.projects.create(name)
+        self.session.projects.change(project := replace(project, instructions=f"Be {world.mark()}!"))
+        self.session.projects.save()
+        world.knows.files[f"{name}.txt"] = mark = world.mark()
+        (file := world.folder / f"{name}.txt").write_text(f"It is {mark}.")
+        self.session.documents.add_to_project(project, [file])
+        if moves and world.chat.nodes:
+            self.session.projects.move([world.chat.id], project)
+        else:
+            self.session.open_chat.new(project)
+        self.say(f"{world.mark()}!")
+
+    @action(how=st.sampled_from(["move out", "remove its file", "erase its file", "delete it"]))
+    def leave_a_project(self, how):
+        projects, chat = self.session.projects, self.world.chat
+        need(chat.project and chat.nodes and not (self.world.is_full or self.world.answering))
+        if how == "move out":
+            projects.move([chat.id], NO_PROJECT)
+        elif how == "delete it":
+            projects.delete(chat.project, with_chats=False)
+        else:
+            file = pick(projects.files(chat.project), 0)
+            projects.remove_file(chat.project, file.path, from_chats_too=how == "erase its file")
+        self.world.rest()
+        self.say(f"{self.world.mark()}!")
 
     # Deleting
 

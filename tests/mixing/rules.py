@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing, nullcontext, suppress
+from pathlib import PurePath
 
 from cutaway.chats.store import Store
 from cutaway.documents import citations
@@ -27,6 +28,19 @@ def _held_by(world, chat):
     texts = [chat.draft, *(node.content for node in chat.nodes.values())]
     texts += [source.text for node in chat.nodes.values() for source in node.info.sources]
     return _marks_in(world, " ".join(texts)) | {world.knows.files[name] for name in _attached(world, chat)}
+
+
+def _of_project(world, project):
+    with suppress(StorageError) if world.is_full else nullcontext():
+        if index := world.session.services.project_files(project):
+            return [file.name for file in index.files()]
+    return []
+
+
+def _held_by_projects(world):
+    projects = world.session.projects.all()
+    files = {world.knows.files[name] for project in projects for name in _of_project(world, project)}
+    return files | _marks_in(world, " ".join(project.instructions for project in projects))
 
 
 def claims_are_in_the_prompt(world):
@@ -55,13 +69,27 @@ def a_new_reply_says_all_it_had(world):
     assert claimed <= there, "the reply claims a file that is not in its prompt"
     assert there <= claimed, "the reply does not say that it was given a file"
     attached = _attached(world, chat)
-    assert set(reply.info.unseen) == set(attached) - claimed
-    if len(attached) <= 2 and earlier[-1].role == "user" and not any(node.pinned for node in earlier):
+    shared = _of_project(world, chat.project)
+    asked = next(node for node in reversed(earlier) if node.asks)
+    sent = {PurePath(path).name for path in asked.info.attachments}
+    assert set(reply.info.unseen) == {*attached, *shared, *sent} - claimed
+    assert set(shared) <= claimed and chat.project.instructions in seen, "a chat lacked what its project gives"
+    for project in world.session.projects.all():
+        assert project == chat.project or project.instructions not in seen, (
+            "a chat had another project's instructions"
+        )
+    if (
+        len(attached) <= 2
+        and not chat.project
+        and earlier[-1].role == "user"
+        and not any(node.pinned for node in earlier)
+    ):
         assert set(attached) <= claimed, "a file that fits was not given"
     for node in earlier[world.window.transcript.rows.remembered_from :]:
         assert node.content in seen, "the model is said to remember a message that it was not given"
     gone = {mark for mark in world.knows.marks if f"{mark}." in seen or f"{mark}!" in seen}
     gone -= set().union(*(_held_by(world, world.session.chats.get(other)) for other in world.listed_chats()))
+    gone -= _held_by_projects(world)
     assert world.knows.undoable or not gone, "the model was given text that was deleted"
 
 
@@ -77,7 +105,7 @@ def _as_stored(chat):
         )
         for node in chat.nodes.values()
     }
-    return chat.title, chat.titled_from, chat.leaf, nodes
+    return chat.title, chat.project, chat.titled_from, chat.leaf, nodes
 
 
 def shown_is_stored(world):
@@ -110,7 +138,7 @@ def erased_text_is_in_no_file(world):
     chats = [session.chats.get(chat) for chat in world.listed_chats()]
     chats += [chat for group in world.knows.undoable for chat in group]
     held = set().union(*(_held_by(world, chat) for chat in chats if not chat.private))
-    erased = set(world.knows.marks) - held
+    erased = set(world.knows.marks) - held - _held_by_projects(world)
     assert held.isdisjoint(world.knows.private)
     for file in paths.data_dir().rglob("*"):
         try:

@@ -94,7 +94,12 @@ class World:
             queue = [chat for chat in session.outbox.queue if session.turns.of(chat) not in paused]
             is_working = len(followers) > len(paused) or session.turns.all != paused or queue
             is_behind = session.chats.unsaved or session.chats.problem or session.deletions.problem
-            return not (is_working or session.deletions.is_erasing or (is_behind and not self.is_full))
+            return not (
+                is_working
+                or session.deletions.is_erasing
+                or session.project_head.is_busy
+                or (is_behind and not self.is_full)
+            )
 
         self.qtbot.wait(1)
         while not is_quiet():

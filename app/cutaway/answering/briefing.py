@@ -14,10 +14,11 @@ from ..documents.citations import Source
 from ..documents.index import File, Index
 from ..documents.querying import Tables
 from ..errors import StorageError
-from . import grounding
+from . import grounding, standing
 from .budget import MOST_EXCERPTS, Budget
 from .changes import Changed
 from .context import Context
+from .prompt import Prompt
 from .recall.recaller import Asking
 from .tables import QueryWriter, bearing_on
 from .tail import Tail
@@ -33,6 +34,19 @@ class Briefing:
         self._path = path
         self.tail = Tail(context.backend, context.chat, path, context.settings, context.tools)
         self.given = NO_INFO
+        self._standing = NO_INFO
+
+    def _prompt(self, given: ReplyInfo) -> Prompt:
+        return self._context.prompt(self._path, Node("assistant", info=given))
+
+    @property
+    def _numbered(self) -> list[Node]:
+        """The branch, with the passages that stand, so that further ones are numbered after them."""
+        return [*self._path, Node("assistant", info=self._standing)]
+
+    def _with(self, sources: Sequence[Source]) -> ReplyInfo:
+        added = grounding.arranged([], self._numbered, sources)
+        return self._standing | ReplyInfo(sources=(*self._standing.sources, *added))
 
     def _ask_aside(self, request: Request) -> Finished:
         """Background work keeps no cache, and leaves the open chat's where it is."""
@@ -70,23 +84,23 @@ class Briefing:
 
     def _read_whole(self, files: Sequence[tuple[Index, File]]) -> Iterator[Changed]:
         context = self._context
-        budget = Budget.beside(context.backend, context.prompt(self._path).request, context.cancel)
+        budget = Budget.beside(context.backend, self._prompt(self._standing).request, context.cancel)
         from_tables = yield from self._from_tables(budget)
         budget = budget.after(from_tables)
         sources = grounding.in_one_piece(budget, files) or (yield from self._notes(budget, files))
-        self.given |= ReplyInfo(sources=tuple(grounding.arranged([], self._path, [*sources, *from_tables])))
+        self.given |= self._with([*sources, *from_tables])
         self._recall()
 
     def _held_sources(self) -> list[Source]:
         """The passages that the window will hold, with what is given now."""
         context = self._context
-        prompt = context.prompt(self._path, Node("assistant", info=self.given))
+        prompt = self._prompt(self.given)
         return prompt.in_window(context.backend.measure(prompt.request).result().first_kept).sources
 
     def _search(self) -> Iterator[Changed]:
         yield Changed("Searching")
         context = self._context
-        prompt = context.prompt(self._path)
+        prompt = self._prompt(self._standing)
         room = context.backend.measure(prompt.request).result()
         budget = Budget.beside(context.backend, prompt.request, context.cancel, room)
         search = partial(context.services.documents.look_up, context.services.indexes(context.chat))
@@ -103,7 +117,7 @@ class Briefing:
         while True:
             there = {replace(source, number=0) for source in kept if not source.result}
             sources = [*choose(kept), *(source for source in from_tables if source not in there)]
-            self.given = ReplyInfo(sources=tuple(grounding.arranged([], self._path, sources)))
+            self.given = self._with(sources)
             self._recall()
             # What is added pushes old turns out, and their passages may then have to be given again.
             held = self._held_sources() if kept else []
@@ -122,8 +136,22 @@ class Briefing:
 
     def steps(self, *, whole: bool = False) -> Iterator[Changed]:
         """With `whole`, every file that is attached or in the chat's collections is read to its end."""
-        indexes = self._context.services.indexes(self._context.chat)
-        files = {file.path: (index, file) for index in indexes if whole for file in index.files() if file.parts}
+        context = self._context
+        stands = standing.passages(context)
+        self.given = self._standing = standing.brought_in(stands, self._path)
+        indexes = context.services.indexes(context.chat)
+        files = {
+            file.path: (index, file)
+            for index in indexes
+            if whole
+            for file in grounding.lacking_from(index.files(), stands)
+        }
+        if (
+            stands
+            and len(indexes) == 1
+            and not (grounding.lacking_from(indexes[0].files(), stands) or indexes[0].tables())
+        ):
+            indexes = []  # a search could add nothing
         if files:
             yield from self._read_whole(list(files.values()))
         elif indexes:

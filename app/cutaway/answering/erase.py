@@ -1,4 +1,4 @@
-"""Finishing deletions: the one way in which a chat, a message or a file is erased."""
+"""Finishing deletions: the one way in which a chat, a message, a file or a project is erased."""
 
 import threading
 from collections.abc import Callable, Collection
@@ -43,6 +43,12 @@ class Eraser:
         self._documents.forget_chat(chat)
         store.purge(chat)
 
+    def _erase_project(self, store: Store, deletion: Deletion) -> None:
+        self._documents.forget_chat(deletion.chat)
+        store.settle()
+        store.ledger.add(Deletion.of_remains(deletion.chat))
+        store.ledger.remove(deletion)
+
     def _erase_remains(self, store: Store) -> None:
         remains = store.ledger.pending("remains")
         for chat in {deletion.chat for deletion in (*remains, *store.ledger.pending(*IN_A_CHAT))}:
@@ -61,6 +67,7 @@ class Eraser:
             steps += [partial(self._erase_chat, store, chat) for chat in chats if _is_hidden(store, chat)]
             with_files = sorted({deletion.chat for deletion in store.ledger.pending("file")})
             steps += [partial(self.finish_files, store, chat) for chat in with_files]
+            steps += [partial(self._erase_project, store, deletion) for deletion in store.ledger.pending("project")]
             steps.append(partial(self._erase_remains, store))
             failures: list[Exception] = []
             for step in steps:

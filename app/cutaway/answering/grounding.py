@@ -46,7 +46,7 @@ def _of_the_subject(search: Search, earlier: Sequence[str]) -> list[Source]:
     return []
 
 
-def _whole(budget: Budget, index: Index, files: Sequence[File], most: int) -> list[Source]:
+def whole_files(budget: Budget, index: Index, files: Sequence[File], most: int) -> list[Source]:
     """The files that fit, smallest first."""
     chosen: list[Source] = []
     marks = budget.tokens(as_data([]))
@@ -63,14 +63,14 @@ def _whole(budget: Budget, index: Index, files: Sequence[File], most: int) -> li
     return chosen
 
 
-def _lacking(files: Sequence[File], sources: Sequence[Source]) -> list[File]:
+def lacking_from(files: Sequence[File], sources: Sequence[Source]) -> list[File]:
     held = Counter(key[:2] for key in {source.key for source in sources if not (source.cut or source.table)})
     return [file for file in files if held[file.path, file.signature] < file.parts]
 
 
 def fits_whole(budget: Budget, index: Index) -> bool:
     files = index.files()
-    return not _lacking(files, _whole(budget, index, files, budget.free))
+    return not lacking_from(files, whole_files(budget, index, files, budget.free))
 
 
 def in_one_piece(budget: Budget, files: Sequence[tuple[Index, File]]) -> list[Source]:
@@ -92,16 +92,16 @@ def _in_full(
     budget: Budget, index: Index, files: list[File], fresh: list[File], kept: Sequence[Source]
 ) -> list[Source]:
     """Files that were given before are given again only if all fit together, or they would push each other out."""
-    if not (lacking := _lacking(files, kept)):
+    if not (lacking := lacking_from(files, kept)):
         return []
-    whole = _whole(budget, index, files, budget.free)
-    if not _lacking(files, whole):
+    whole = whole_files(budget, index, files, budget.free)
+    if not lacking_from(files, whole):
         wanted = {file.path for file in lacking}
         return [source for source in whole if source.path in wanted]
     if fresh != files:
-        whole = _whole(budget, index, fresh, budget.free)
-    if _lacking(fresh, whole):  # leave room for excerpts of the rest
-        whole = _whole(budget, index, fresh, budget.free * 3 // 4)
+        whole = whole_files(budget, index, fresh, budget.free)
+    if lacking_from(fresh, whole):  # leave room for excerpts of the rest
+        whole = whole_files(budget, index, fresh, budget.free * 3 // 4)
     return whole
 
 
@@ -135,11 +135,11 @@ def chooser(
         ranked = found
         if alone.bearing == Bearing.UNCLEAR and found and found[0].key in {source.key for source in kept}:
             ranked = []  # a follow-up has what it needs, and small talk needs nothing
-        if attached and is_vague and (in_part := _lacking(files, [*whole, *kept])):
+        if attached and is_vague and (in_part := lacking_from(files, [*whole, *kept])):
             paths = {file.path for file in in_part}
             matching = [source for source in alone.sources if source.path in paths]
             ranked = _alternated(ranked, matching, list(_spread(attached, in_part[::-1])))
-        if not _lacking(fresh, whole):
+        if not lacking_from(fresh, whole):
             room = min(room, max(budget.window // 3, 500))  # so that the last turns can stay too
         there = {source.key for source in (*whole, *kept) if not source.cut}
         ranked = [source for source in ranked if source.key not in there and source.path not in queried]

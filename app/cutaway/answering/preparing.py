@@ -7,6 +7,7 @@ from ..chats.reply_info import ReplyInfo
 from ..chats.tree import Node
 from ..text import wording
 from ..waiting import POLL_SECONDS
+from . import standing
 from .approvals import Approval, Approvals
 from .briefing import Briefing
 from .changes import Changed
@@ -57,8 +58,9 @@ def prepare(context: Context, saver: Saver, approvals: Approvals, reply: Node, *
     path = context.chat.path(reply.id)[:-1]
     if path[-1].role != "user":  # it follows tool calls, and its exchange has been briefed
         return
-    while context.services.documents.reading.get(context.chat.id):
+    while any(map(context.services.documents.reading.get, (context.chat.id, context.chat.project.id))):
         context.cancel.check(POLL_SECONDS)
+    yield from (Changed(progress.text, progress.fraction) for progress in standing.catch_up(context))
     hide_deleted_files(context.services.documents, saver.store, context.chat.id)
     _note_what_came(context, saver, path)
     briefing = Briefing(context, saver.store, path)

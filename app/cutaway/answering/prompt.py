@@ -6,6 +6,7 @@ What is sent, what a reply says it saw, what is given again and what the Inspect
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from cutaway_engine import Message, Request
 
@@ -13,7 +14,7 @@ from ..chats.recalled import Recalled, as_text
 from ..chats.reply_info import PromptRecord
 from ..chats.tree import Chat, Node, pinned_places
 from ..documents.citations import Source, as_data
-from ..settings import ChatSettings
+from ..settings import ChatSettings, dated
 from ..tools.tool import Tool
 
 
@@ -45,7 +46,7 @@ class Part:
 
 def _question(node: Node, place: int, reply: Node | None, server: str) -> Part:
     """Passages go with the question that they were found for, and stay there, so that earlier turns never change."""
-    sources = reply.info.sources if reply else ()
+    sources = tuple(source for source in (reply.info.sources if reply else ()) if not source.stands)
     # Another chat's text goes to a server only if the person let it go there.
     recalled = tuple(
         found
@@ -92,6 +93,21 @@ def _parts(path: Sequence[Node], places: Iterable[int], reply: Node | None, serv
     return parts
 
 
+def _standing(nodes: Sequence[Node]) -> tuple[Source, ...]:
+    """The project's passages that the last exchange's first reply was briefed with."""
+    answer = list(takewhile(lambda node: not node.asks, reversed(nodes)))
+    if not (numbers := set(answer[-1].info.standing) if answer else ()):
+        return ()
+    found = {source.number: source for node in nodes for source in node.info.sources if source.stands}
+    return tuple(found[number] for number in sorted(found.keys() & numbers))
+
+
+def _system(chat: Chat, settings: ChatSettings, standing: Sequence[Source]) -> str:
+    """What changes least comes first, since a cache serves only as far as the first change."""
+    pieces = [as_data(standing) if standing else "", dated(chat.project.instructions), settings.system_message()]
+    return "\n\n".join(filter(None, pieces))
+
+
 @dataclass(frozen=True, slots=True)
 class Prompt:
     """A branch as a model is given it, or the part of that which a window holds."""
@@ -99,6 +115,8 @@ class Prompt:
     chat: Chat
     settings: ChatSettings
     tools: tuple[Tool, ...]
+    system: str  # with the project's instructions and `standing` passages
+    standing: tuple[Source, ...]
     parts: Sequence[Part]  # after the system prompt
     pinned: set[int]  # places in the branch
     first: int = 0  # the place from which nothing is missing
@@ -121,17 +139,18 @@ class Prompt:
 
         Before the place `first`, only what is pinned is taken. `pinned` has those places, if they are known.
         """
+        standing = _standing([*path, reply] if reply else path)
         path = [*path, reply] if reply and resume else path
         pinned = pinned_places(path) if pinned is None else pinned
         places = [*sorted(place for place in pinned if place < first), *range(first, len(path))]
-        return cls(
-            chat, settings, tuple(tools), _parts(path, places, reply, settings.server), pinned, first, resume
-        )
+        parts = _parts(path, places, reply, settings.server)
+        system = _system(chat, settings, standing)
+        return cls(chat, settings, tuple(tools), system, standing, parts, pinned, first, resume)
 
     @property
     def request(self) -> Request:
         settings = self.settings
-        system = [Message("system", text)] if (text := settings.system_message()) else []
+        system = [Message("system", self.system)] if self.system else []
         return Request(
             messages=(*system, *(part.message for part in self.parts)),
             sampling=settings.sampling,
@@ -146,6 +165,7 @@ class Prompt:
             tools=tuple(tool.definition for tool in self.tools),
             schema=settings.parsed_schema(),
             chat=None if self.first else self.chat.id,  # the chat's cache follows the whole branch
+            starts_from=self.chat.project.id or None,
             private=self.chat.private,
         )
 
@@ -157,7 +177,7 @@ class Prompt:
 
     def in_window(self, first_kept: int) -> "Prompt":
         """What a window holds of it. `first_kept` counts the request's messages, as in a `Room` or a `CacheUse`."""
-        index = min(first_kept - bool(self.settings.system_message()), len(self.parts) - 1)
+        index = min(first_kept - bool(self.system), len(self.parts) - 1)
         return self.since(self.parts[index].places[0] if index > 0 else 0)
 
     @property
@@ -166,7 +186,7 @@ class Prompt:
 
     @property
     def sources(self) -> list[Source]:
-        return [source for part in self.parts for source in part.sources]
+        return [*self.standing, *(source for part in self.parts for source in part.sources)]
 
     @property
     def recalled(self) -> list[Recalled]:
@@ -179,7 +199,7 @@ class Prompt:
     def record(self) -> PromptRecord:
         """By which a reply can tell later whether this is still its prompt."""
         digest = hashlib.blake2b(digest_size=8)
-        for text in (self.settings.system_message(), *(tool.name for tool in self.tools)):
+        for text in (self.system, *(tool.name for tool in self.tools)):
             digest.update(ascii(text).encode())
         for message in (part.message for part in self.parts):
             pictures = [picture.digest for picture in message.pictures]

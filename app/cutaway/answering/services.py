@@ -7,6 +7,7 @@ from cutaway_engine import Engine
 
 from ..backends.backend import Backend
 from ..backends.remote import Remote
+from ..chats.project import Project
 from ..chats.tree import Chat, Node
 from ..documents.citations import Source
 from ..documents.collections import Documents
@@ -58,10 +59,12 @@ class Services:
     def attachments(self, chat: Chat) -> Index | None:
         return self.documents.attachments(chat.id, private=chat.private)
 
+    def project_files(self, project: Project) -> Index | None:
+        return self.documents.project_files(project.id) if project else None
+
     def indexes(self, chat: Chat) -> list[Index]:
-        return list(
-            filter(None, [self.attachments(chat), *map(self.documents.collection, chat.settings.collections)])
-        )
+        collections = map(self.documents.collection, chat.settings.collections)
+        return list(filter(None, [self.attachments(chat), self.project_files(chat.project), *collections]))
 
     def search(self, chat: Chat, query: str, top: int = MOST_EXCERPTS) -> list[Source]:
         return self.documents.search(self.indexes(chat), query, top)
@@ -69,8 +72,8 @@ class Services:
     def unseen(self, chat: Chat, question: Node, given: Sequence[Source]) -> tuple[str, ...]:
         """The files and the collections of which nothing is `given`. The question's own may have left the chat."""
         seen = {source.path for source in given}
-        attached = self.attachments(chat)
-        files = [file.path for file in attached.files()] if attached else []
+        indexes = filter(None, [self.attachments(chat), self.project_files(chat.project)])
+        files = [file.path for index in indexes for file in index.files()]
         by_name = {PurePath(path).name for path in (*files, *seen)}
         files += [path for path in question.info.attachments if path not in by_name]
         names = [PurePath(path).name for path in dict.fromkeys(files) if path not in seen]

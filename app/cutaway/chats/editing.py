@@ -11,7 +11,7 @@ from .tree import Chat, Node, new_id, relinked
 def copy(chat: Chat, nodes: Sequence[Node], mark: str) -> Chat:
     """A new chat of these messages, whose parents are among them. The `mark` is added to its title."""
     ids: dict[int | None, int | None] = {node.id: new_id() for node in nodes}
-    made = Chat(chat.title, chat.settings, folder=chat.folder, private=chat.private)
+    made = Chat(chat.title, chat.settings, project=chat.project, private=chat.private)
     for node in nodes:
         status = "stopped" if node.status == "writing" else node.status
         twin = replace(node, parent=ids.get(node.parent), status=status, info=relinked(node.info, ids), _trace=None)

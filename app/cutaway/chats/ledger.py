@@ -18,7 +18,7 @@ from ..storage import paths
 
 # A version is a message with all that follows it, and a file is an attachment with its passages.
 # Remains are what is left once the rows have gone: a chat's caches, and old pages of the database.
-Kind = Literal["chat", "message", "version", "file", "remains"]
+Kind = Literal["chat", "message", "version", "file", "project", "remains"]
 IN_A_CHAT: tuple[Kind, ...] = ("message", "version", "file")
 
 
@@ -31,7 +31,7 @@ class Deletion:
     """One thing that is to go. It holds none of that thing's text."""
 
     kind: Kind
-    chat: str
+    chat: str  # or a project, for itself, its files and its cache
     target: str = ""  # a message's id, or digests of a file's path and name
 
     @classmethod

@@ -15,7 +15,7 @@ from ..text import terms
 from .tree import Chat
 
 _MOST_RANKED = 1500  # hits. Past those, the latest are taken as they come
-_SUMMARY = "chats.id, title, chats.pinned, folder, updated"
+_SUMMARY = "chats.id, title, chats.pinned, folder AS project, updated"
 _LIVE_HITS = "WHERE search MATCH ? AND deleted IS NULL"
 _IN_TITLES = (
     f"SELECT {_SUMMARY}, title AS text FROM search JOIN chats ON number = -search.rowid "
@@ -35,7 +35,7 @@ class Summary:
     id: str = ""
     title: str = ""
     pinned: bool = False
-    folder: str = ""
+    project: str = ""  # its name
     updated: Moment = 1.0
     message: int | None = None  # a search hit's
     snippet: str = ""  # and its words around the match
@@ -43,13 +43,19 @@ class Summary:
 
 
 def in_order(connection: sqlite3.Connection, limit: int, collapsed: Collection[str]) -> list[Summary]:
-    """Pinned chats, then each folder's, then the rest; the newest first in each."""
+    """Pinned chats, then each project's, then the rest; the newest first in each."""
     query = (
         f"SELECT {_SUMMARY} FROM chats WHERE deleted IS NULL "
         "AND (pinned OR folder NOT IN (SELECT value FROM json_each(?))) "
         "ORDER BY pinned DESC, folder = '', folder, updated DESC LIMIT ?"
     )
     return [salvaged(Summary, row)[0] for row in named_rows(connection, query, json.dumps(list(collapsed)), limit)]
+
+
+def in_project(connection: sqlite3.Connection, name: str) -> list[Summary]:
+    """The newest first."""
+    query = f"SELECT {_SUMMARY} FROM chats WHERE deleted IS NULL AND folder = ? ORDER BY updated DESC"
+    return [salvaged(Summary, row)[0] for row in named_rows(connection, query, name)]
 
 
 def search(connection: sqlite3.Connection, query: str, limit: int | None) -> list[Summary]:

@@ -8,11 +8,12 @@ from typing import Any
 from ..records import RecordError
 from ..storage.salvage import Row, Rows, SalvagedTable
 from ..text.wording import count
-from .schema import add_pictures, chat_from, node_from
+from .project import Project
+from .schema import add_pictures, chat_from, node_from, project_from
 from .tree import Chat, Node, title_from
 
 _MOST_NAMED = 30  # more chats than one page has rows of
-_PROSE = {"content", "reasoning", "title", "draft"}  # the columns of which a part is worth keeping
+_PROSE = {"content", "reasoning", "title", "draft", "instructions"}  # the columns of which a part is worth keeping
 
 
 def _listed(parts: list[str]) -> str:
@@ -59,6 +60,8 @@ class Recovered:
     deleted: set[str] = field(default_factory=set)  # still to be erased, with their caches and attachments
     losses: dict[Chat, Loss] = field(default_factory=dict)
     lost_chats: int = 0  # of which nothing is left
+    projects: list[Project] = field(default_factory=list)
+    harmed_projects: list[str] = field(default_factory=list)  # their names
     is_exact: bool = True  # False if rows may be gone with every sign of them
 
     def _named_losses(self) -> list[str]:
@@ -78,6 +81,7 @@ class Recovered:
         sentences = self._named_losses()
         if self.lost_chats:
             sentences.append(f"Nothing is left of {count(self.lost_chats, 'chat')}.")
+        sentences += [f"The project “{name}” lost instructions or settings." for name in self.harmed_projects]
         if not self.is_exact:
             sentences.append("Too much of the file is gone to tell whether more was lost.")
         kept = count(len(self.chats) - len(self.deleted), "chat")
@@ -175,7 +179,7 @@ class _Remains:
         )
 
     def _add_chats_without_rows(self) -> int:
-        """The indexes still know their folders and times, and which were deleted. Counts those with nothing left."""
+        """The indexes still know their projects and times, and which were deleted. Counts those with nothing left."""
         indexed = {row["id"]: row for row in self._rows["chats"].lost if "id" in row}
         named = indexed | self._messages | self._pictures | self._lost_messages | self._lost_pictures
         lost = 0
@@ -229,10 +233,32 @@ class _Remains:
         return loss
 
 
+def _projects(table: SalvagedTable) -> dict[Project, bool]:
+    """Each with whether it is whole. The indexes keep a lost one's name and id, and so its chats and its files."""
+    found = {}
+    for row, is_whole in [
+        *((_usable(row), not row.damaged) for row in table.found),
+        *((row, False) for row in table.lost),
+    ]:
+        with suppress(RecordError):
+            project, is_readable = project_from(row)
+            found[project] = is_whole and is_readable
+    return found
+
+
 def recover(rows: Rows) -> Recovered:
     remains = _Remains(rows)
     losses = {chat: remains.fill(chat) for chat in remains.chats.values()}
+    projects = _projects(rows["projects"])
+    known = {project.name for project in projects}
+    unknown = {chat.project.name for chat in losses if chat.project and chat.id not in remains.deleted} - known
+    has_lost_rows = bool(rows["projects"].lost) or len(projects) < len(rows["projects"].found)
     return Recovered(
+        projects=list(projects),
+        harmed_projects=sorted(
+            {project.name for project, is_whole in projects.items() if not is_whole}
+            | (unknown if has_lost_rows else set())
+        ),
         chats=list(losses),
         deleted=remains.deleted,
         losses={chat: loss for chat, loss in losses.items() if loss and chat.id not in remains.deleted},

@@ -14,7 +14,7 @@ from ..text import wording
 from .check import AnswerCheck
 from .recalled import Recalled
 
-_GROUNDS = ("prompt", "sources", "given", "unseen", "whole", "recalled", "recalled_tokens")
+_GROUNDS = ("prompt", "sources", "standing", "given", "unseen", "whole", "recalled", "recalled_tokens")
 _MEASURED_FROM_AFAR = ("ttft_s", "decode_tps", "prompt_tokens", "completion_tokens")
 
 
@@ -79,6 +79,7 @@ class ReplyInfo(BaseModel):
     thought_cut: Literal["budget", "asked", "loop"] | None = None  # why the thought was ended for the model
     repeats: tuple[RepeatMark, ...] = ()
     sources: tuple[Source, ...] = ()  # the passages that this message brought into the chat
+    standing: tuple[int, ...] = ()  # the numbers of the project's passages that stood before the first question
     given: tuple[int, ...] = ()  # the numbers of all that the model had
     unseen: tuple[str, ...] = ()  # files and collections of which it had nothing
     whole: WholeReading | None = None

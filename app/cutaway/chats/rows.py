@@ -7,16 +7,12 @@ from functools import partial
 
 from cutaway_engine import Picture
 
-from ..storage.sqlite import named_rows
+from ..storage.sqlite import named_rows, storable
 from ..text import terms
+from . import project_rows
 from .recalled import Recalled
 from .schema import add_pictures, chat_from, node_from
 from .tree import Chat, Node
-
-
-def storable(text: str) -> str:
-    """SQLite refuses lone surrogates, which JSON and clipboards can hold."""
-    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def index(connection: sqlite3.Connection, row: int, text: str) -> None:
@@ -68,7 +64,7 @@ def write(connection: sqlite3.Connection, chat: Chat, nodes: Iterable[Node]) -> 
         "titled_from": chat.titled_from,
         "erased": json.dumps(chat.erased),
         "pinned": chat.pinned,
-        "folder": storable(chat.folder),
+        "folder": storable(chat.project.name),
         "created": chat.created,
         "updated": chat.updated,
         "leaf": chat.leaf,
@@ -81,6 +77,8 @@ def write(connection: sqlite3.Connection, chat: Chat, nodes: Iterable[Node]) -> 
         f"DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in values)} RETURNING number",
         list(values.values()),
     )
+    if chat.project:
+        project_rows.add(connection, chat.project)
     if before != (chat.title,):
         index(connection, -number, chat.title)
     _write_pictures(connection, chat.id, None, chat.unsent_pictures)
@@ -105,6 +103,8 @@ def read(connection: sqlite3.Connection, chat_id: str) -> Chat | None:
     if not (rows := list(named_rows(connection, "SELECT * FROM chats WHERE id = ?", storable(chat_id)))):
         return None
     chat, _ = chat_from(rows[0])
+    if chat.project:
+        chat.project = next(iter(project_rows.read(connection, chat.project.name)), chat.project)
     nodes = list(
         map(node_from, named_rows(connection, "SELECT * FROM messages WHERE chat = ? ORDER BY id", chat_id))
     )

@@ -1,4 +1,4 @@
-"""The chat database's tables, and its rows as chats and messages."""
+"""The chat database's tables, and its rows as chats, messages and projects."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -11,6 +11,7 @@ from cutaway_engine import Picture
 from ..records import Moment, RecordError, checked, salvaged
 from ..settings import ChatSettings
 from ..storage.sqlite import Schema
+from .project import Project, named
 from .reply_info import NO_INFO, ReplyInfo
 from .tree import Chat, Node, Role, Status
 
@@ -67,10 +68,26 @@ _VERSION_3 = """
     ALTER TABLE chats ADD COLUMN erased TEXT NOT NULL DEFAULT '[]';
     UPDATE chats SET titled_from = (SELECT min(id) FROM messages WHERE chat = chats.id);
     """
+# A chat's `folder` is its project's name.
+_VERSION_4 = """
+    CREATE TABLE projects (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        name TEXT NOT NULL UNIQUE,
+        recall INTEGER NOT NULL DEFAULT 0,
+        model TEXT NOT NULL DEFAULT '',
+        preset TEXT NOT NULL DEFAULT '',
+        collections TEXT NOT NULL DEFAULT '[]',
+        instructions TEXT NOT NULL DEFAULT ''
+    );
+    INSERT INTO projects (id, name)
+        SELECT 'project-' || lower(hex(randomblob(8))), folder FROM chats
+        WHERE folder != '' AND deleted IS NULL GROUP BY folder;
+    """
 SCHEMA = Schema(
     name="The chat database",
-    migrations=(_VERSION_1, _VERSION_2, _VERSION_3),
-    tables=("chats", "messages", "pictures"),
+    migrations=(_VERSION_1, _VERSION_2, _VERSION_3, _VERSION_4),
+    tables=("chats", "messages", "pictures", "projects"),
     is_original=True,
     busy_seconds=5,
 )
@@ -122,8 +139,26 @@ def _with_json(row: Mapping[str, Any], column: str) -> dict[str, Any]:
 def chat_from(row: Mapping[str, Any]) -> tuple[Chat, bool]:
     """A chat with no messages yet, and whether it is deleted. Raises RecordError if even its id is lost."""
     record, lost = salvaged(ChatRow, _with_json(_with_json(row, "settings"), "erased"))
-    fields = {name: value for name, value in record if name != "deleted"}
-    return Chat(**fields, unreadable=int(bool(lost))), record.deleted is not None
+    fields = {name: value for name, value in record if name not in ("deleted", "folder")}
+    return Chat(**fields, project=named(record.folder), unreadable=int(bool(lost))), record.deleted is not None
+
+
+class _ProjectRow(BaseModel):
+    """A row of `projects`. Damage to any column but the id and the name costs only that column."""
+
+    id: str
+    name: Annotated[str, Field(min_length=1)]
+    instructions: str = ""
+    recall: bool = False
+    model: str = ""
+    preset: str = ""
+    collections: tuple[str, ...] = ()
+
+
+def project_from(row: Mapping[str, Any]) -> tuple[Project, bool]:
+    """A project, and whether all of it could be read. Raises RecordError if its id or its name is lost."""
+    record, lost = salvaged(_ProjectRow, _with_json(row, "collections"))
+    return Project(**dict(record)), not lost
 
 
 def node_from(row: Mapping[str, Any]) -> tuple[Node, bool]:

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from ..errors import AppError
 from ..storage.salvage import Rows
-from ..storage.sqlite import Database, healing
-from . import erasing, listing, rows
+from ..storage.sqlite import Database, healing, storable
+from . import erasing, listing, project_rows, rows
 from .grafting import graft
 from .ledger import IN_A_CHAT, Deletion, Ledger
 from .listing import Summary
+from .project import NO_PROJECT, Project
 from .recalled import Recalled
 from .recovery import recover
 from .schema import SCHEMA
@@ -29,6 +30,8 @@ _SCRUB_PATIENCE_MS = 500  # while it waits for a reader, nobody can write
 def _refill(salvaged: Rows, file: Path) -> str:
     recovered = recover(salvaged)
     with closing(Store(file)) as store:
+        for project in recovered.projects:
+            store.add_project(project)
         store.merge(recovered.chats)
         store.delete(*(Deletion("chat", chat) for chat in recovered.deleted))
     return recovered.report()
@@ -109,7 +112,7 @@ class Store:
                 if (known := rows.read(connection, chat.id)) is None:
                     rows.write(connection, chat, chat.nodes.values())
                     added += 1
-                elif changed := graft(known, chat, rows.storable):
+                elif changed := graft(known, chat, storable):
                     rows.write(connection, known, changed)
                     extended += 1
         return added, extended
@@ -126,6 +129,8 @@ class Store:
         if chat := rows.read(connection, chat_id) if self._has(connection, chat_id) else None:
             for deletion in self.ledger.pending(*IN_A_CHAT, chat=chat_id):
                 erasing.carry_out(chat, deletion)
+            if chat.project and Deletion("project", chat.project.id) in self.ledger:
+                chat.project = NO_PROJECT
         return chat
 
     @healing
@@ -139,7 +144,7 @@ class Store:
 
     def _has(self, connection: sqlite3.Connection, chat: str) -> bool:
         query = "SELECT 1 FROM chats WHERE id = ? AND deleted IS NULL"
-        is_stored = connection.execute(query, (rows.storable(chat),)).fetchone()
+        is_stored = connection.execute(query, (storable(chat),)).fetchone()
         return bool(is_stored) and Deletion("chat", chat) not in self.ledger
 
     @healing
@@ -159,8 +164,9 @@ class Store:
         with self.database.transaction() as connection:
             return rows.message_ids(connection, chat)
 
-    def everything(self) -> Iterator[Chat]:
-        return (self.load(summary.id) for summary in self.summaries() if self.has(summary.id))
+    def everything(self, project: str = "") -> Iterator[Chat]:
+        listed = self.in_project(project) if project else self.summaries()
+        return (self.load(summary.id) for summary in listed if self.has(summary.id))
 
     def _without_deleted(self, connection: sqlite3.Connection, found: list[Summary], query: str) -> list[Summary]:
         """The rows may still hold what the ledger says has gone."""
@@ -181,23 +187,7 @@ class Store:
     @healing
     def search(self, query: str, limit: int | None = None) -> list[Summary]:
         with self.database.transaction() as connection:
-            return self._without_deleted(connection, listing.search(connection, rows.storable(query), limit), query)
-
-    @healing
-    def move(self, folders: Mapping[str, str]) -> dict[str, str]:
-        """Returns the folders that those chats which are here were in."""
-        before: dict[str, str] = {}
-        with self.database.transaction() as connection:
-            for chat, folder in folders.items():
-                before |= connection.execute("SELECT id, folder FROM chats WHERE id = ?", (chat,)).fetchall()
-                connection.execute("UPDATE chats SET folder = ? WHERE id = ?", (rows.storable(folder), chat))
-        return before
-
-    @healing
-    def folders(self) -> list[str]:
-        with self.database.transaction() as connection:
-            query = "SELECT DISTINCT folder FROM chats WHERE deleted IS NULL AND folder != '' ORDER BY folder"
-            return [str(folder) for (folder,) in connection.execute(query)]
+            return self._without_deleted(connection, listing.search(connection, storable(query), limit), query)
 
     @healing
     def with_good_replies(self) -> list[str]:
@@ -226,6 +216,46 @@ class Store:
             query = "UPDATE messages SET status = 'interrupted' WHERE status = 'writing' RETURNING id, content"
             for number, content in connection.execute(query).fetchall():
                 rows.index(connection, number, str(content))
+
+    # Projects
+
+    @healing
+    def projects(self) -> list[Project]:
+        deleted = {deletion.chat for deletion in self.ledger.pending("project")}
+        with self.database.transaction() as connection:
+            return [project for project in project_rows.read(connection) if project.id not in deleted]
+
+    @healing
+    def in_project(self, name: str) -> list[Summary]:
+        with self.database.transaction() as connection:
+            return self._without_deleted(connection, listing.in_project(connection, storable(name)), "")
+
+    @healing
+    def add_project(self, project: Project) -> bool:
+        """False if its name is taken."""
+        with self._writing() as connection:
+            return project_rows.add(connection, project)
+
+    @healing
+    def save_project(self, project: Project) -> None:
+        with self._writing() as connection:
+            project_rows.write(connection, project)
+
+    def take_over_recall(self, folders: Collection[str]) -> None:
+        """An earlier release kept these folders' switch in the settings file."""
+        for project in self.projects() if folders else ():
+            if project.name in folders and not project.recall:
+                self.save_project(replace(project, recall=True))
+
+    @healing
+    def move(self, projects: Mapping[str, str]) -> dict[str, str]:
+        """Put chats in projects, by their names. Returns where those chats which are here were."""
+        before: dict[str, str] = {}
+        with self._writing() as connection:
+            for chat, name in projects.items():
+                before |= connection.execute("SELECT id, folder FROM chats WHERE id = ?", (chat,)).fetchall()
+                connection.execute("UPDATE chats SET folder = ? WHERE id = ?", (storable(name), chat))
+        return before
 
     # Deleting. `answering/erase.py` takes these steps, and those outside the database.
 
@@ -263,6 +293,9 @@ class Store:
         """Bring the rows into line with the ledger."""
         for deletion in self.ledger.pending(*IN_A_CHAT):
             self._carry_out(deletion)
+        for deletion in self.ledger.pending("project"):
+            with self.database.transaction() as connection:
+                project_rows.delete(connection, deletion.chat)
         if hidden := [deletion.chat for deletion in self.ledger.pending("chat")]:
             with self.database.transaction() as connection:
                 query = (

@@ -14,6 +14,7 @@ from cutaway_engine import Picture, ToolCall
 from ..documents.citations import Source
 from ..settings import ChatSettings
 from ..text.wording import count
+from .project import NO_PROJECT, Project
 from .recalled import Recalled
 from .reply_info import NO_INFO, ReplyInfo
 from .trace import Trace
@@ -136,7 +137,7 @@ class Chat:
     draft: str = ""
     queued: list[str] = field(default_factory=list)  # stored as part of the draft, so a crash does not lose them
     pinned: bool = False
-    folder: str = ""
+    project: Project = NO_PROJECT
     named: bool = False  # the title is final, so no automatic one replaces it
     private: bool = False
     deleted: bool = False  # so that whoever still holds it does not save it again
@@ -152,6 +153,11 @@ class Chat:
     erased: tuple[
         float, ...
     ] = ()  # when each deleted message was written, so that an import does not bring it back
+
+    @property
+    def instructions(self) -> str:
+        """Its project's, and then its own system prompt."""
+        return "\n\n".join(filter(str.strip, [self.project.instructions, self.settings.system_prompt]))
 
     @property
     def unsent(self) -> str:

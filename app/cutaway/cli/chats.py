@@ -104,7 +104,7 @@ def export(
         raise AppError("Give one chat's id, or --all. “cutaway chats list” shows the ids.")
     with _store() as store:
         chats = map(_noted, store.everything()) if chat is None else _noted(store.load(chat))
-        pieces = exporting.export(chats, form)
+        pieces = exporting.export(chats, form, store, store.projects() if everything else ())
         if output:
             paths.write_atomically(output, pieces)
         else:

@@ -66,6 +66,7 @@ def recall(
     preferences.recall = True
     preferences.embedder = "" if keywords_only else preferences.embedder
     with closing(Store(paths.database_file(), warn)) as store:
+        store.take_over_recall(preferences.recall_folders)
         chat = store.load(chat_id)
         settings = replace(chat.settings, server="", window=flags.window or chat.settings.window)
         with flags.engine() as (engine, model), closing(Services(engine, preferences, warn)) as services:

@@ -29,7 +29,7 @@ def _examples(data: Path | None, folder: str | None, good: bool) -> list[Example
         return files.read(data)
     warn(STILL_TAUGHT)
     with closing(Store(paths.database_file(), warn)) as store:
-        return examples.marked_good(store) if folder is None else examples.from_folder(store, folder)
+        return examples.marked_good(store) if folder is None else examples.from_project(store, folder)
 
 
 def _follow(job: Job[Trained], lesson: Lesson) -> Trained:
@@ -53,7 +53,7 @@ def train(
     data: Annotated[
         Path | None, Argument(help="Examples as JSON Lines, JSON or CSV, or a folder with train.jsonl.")
     ] = None,
-    folder: Annotated[str | None, Option(help="Learn from this folder of chats.")] = None,
+    folder: Annotated[str | None, Option(help="Learn from this project's chats.")] = None,
     good: Annotated[bool, Option("--good", help="Learn from the replies that were marked as good.")] = False,
     steps: Annotated[int, Option(min=1)] = 200,
     as_json: AsJson = False,

@@ -36,6 +36,7 @@ class Source:
     note: str = ""  # what in the file could not be read
     cut: bool = False  # shortened to fit
     notes: bool = False  # the model's own, from reading all of the file in parts
+    stands: bool = False  # a project's: it goes with the system prompt, and not with a question
     number: int = 0  # what it is cited by: unique along a branch
     table: str = ""  # the name of the table whose columns it gives, or that a query was about
     result: QueryResult | None = None  # all of a query's, of which `text` may hold only the first rows

@@ -29,7 +29,8 @@ def _collection_file(name: str) -> Path:
     return paths.documents_dir() / f"collection-{stem}.sqlite3"
 
 
-def _chat_file(chat: str) -> Path:
+def attachments_file(chat: str) -> Path:
+    """A chat's, or a project's."""
     return paths.documents_dir() / f"chat-{hashlib.sha256(chat.encode()).hexdigest()[:24]}.sqlite3"
 
 
@@ -143,7 +144,10 @@ class Documents:
             file.rename(target)
 
     def attachments(self, chat: str, *, private: bool, create: bool = False) -> Index | None:
-        return self._index(_chat_file(chat), "this chat’s attachments", create=create, private=private)
+        return self._index(attachments_file(chat), "this chat’s attachments", create=create, private=private)
+
+    def project_files(self, project: str, *, create: bool = False) -> Index | None:
+        return self._index(attachments_file(project), "this project’s files", create=create)
 
     def copy_attachments(self, chat: str, other: str, left_out: Collection[str], *, private: bool) -> None:
         if source := self.attachments(chat, private=private):
@@ -154,7 +158,7 @@ class Documents:
             copy.erase({*left_out, *source.hidden})
 
     def forget_chat(self, chat: str) -> None:
-        self._erase(_chat_file(chat))
+        self._erase(attachments_file(chat))
 
     def close(self) -> None:
         with self._lock:

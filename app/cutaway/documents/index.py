@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -173,6 +174,9 @@ class Index:
         self.file = file
         self.database = Database(file, replace(SCHEMA, name=f"The index of {about}"))
         self.hidden: set[str] = set()  # the paths of files that were deleted, and may not be erased yet
+        self.following = (
+            threading.Lock()
+        )  # so that nobody takes a file that is half read again for one that is gone
         self._about = about
         self._tell = tell
         self._search: tuple[object, PassageSearch] | None = None

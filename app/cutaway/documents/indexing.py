@@ -120,6 +120,21 @@ def outdated(index: Index, language: str = AUTOMATIC) -> list[Path]:
     ]
 
 
+def follow(index: Index, cancel: Cancel = NEVER, language: str = AUTOMATIC) -> Iterator[Progress]:
+    """Read again the files that have changed. One that has gone keeps its text, as does what was never a file here."""
+    with index.following:
+        # While a file is read again it is not listed, so a Stop or a kill must leave a note of it.
+        known = {*(file.path for file in index.files()), *index.fact("changed", [])} - index.hidden
+        known &= {file.path for file in index.files(unfinished=True)}
+        files = [Path(path) for path in sorted(known) if Path(path).is_absolute() and os.path.isfile(path)]  # noqa: PTH113
+        steps = add_files(index, files, cancel, language)
+        if first := next(steps, None):
+            index.set_fact("changed", list(map(str, files)))
+            yield first
+            yield from steps
+            index.set_fact("changed", [])
+
+
 def add_pasted(index: Index, text: str, sent: Collection[str] = ()) -> Iterator[Progress]:
     """It does not take the name of one that was `sent` before, which would then pass for it."""
     taken = {*sent, *(file.path for file in index.files(unfinished=True))}

@@ -46,6 +46,11 @@ class Schema:
     busy_seconds: float
 
 
+def storable(text: str) -> str:
+    """SQLite refuses lone surrogates, which JSON and clipboards can hold."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def named_rows(connection: sqlite3.Connection, query: str, *values: object) -> Iterator[dict[str, Any]]:
     cursor = connection.execute(query, values)
     names = [column[0] for column in cursor.description]

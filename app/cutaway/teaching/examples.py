@@ -1,4 +1,4 @@
-"""Examples from a folder of chats, or from the replies that were marked as good."""
+"""Examples from a project's chats, or from the replies that were marked as good."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -62,13 +62,11 @@ def _from_chats(chats: Iterable[Chat], replies_of: Callable[[Chat], Iterable[Nod
     return examples
 
 
-def from_folder(store: Store, folder: str) -> list[Example]:
+def from_project(store: Store, name: str) -> list[Example]:
     """Each whole reply on the shown branches. A private chat is in no store on disk, so it is never among them."""
-    if folder not in store.folders():
-        raise AppError(f"There is no folder of chats called “{folder}”. The sidebar shows those that there are.")
-    chats = (
-        store.load(chat) for chat in sorted(summary.id for summary in store.summaries() if summary.folder == folder)
-    )
+    if not (listed := store.in_project(name)):
+        raise AppError(f"No project called “{name}” has any chats. The sidebar shows the projects.")
+    chats = map(store.load, sorted(summary.id for summary in listed))
     return _from_chats(chats, Chat.path)
 
 

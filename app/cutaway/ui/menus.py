@@ -11,6 +11,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QApplication, QMenu
 
 from ..chats.listing import Summary
+from ..chats.project import NO_PROJECT
 from .inspector.inspector import TABS
 from .shortcuts import show_shortcuts
 from .sidebar.transfer import FORMATS
@@ -48,7 +49,8 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
 
     menu = bar.addMenu("File")
     _add(menu, "New Chat", session.open_chat.new, "Ctrl+N")
-    _add(menu, "New Private Chat", lambda: session.open_chat.new(private=True), "Ctrl+Shift+N")
+    _add(menu, "New Private Chat", lambda: session.open_chat.new(NO_PROJECT, private=True), "Ctrl+Shift+N")
+    _add(menu, "New Project…", window.sidebar.menus.create_project, "Ctrl+Alt+N")
     menu.addSeparator()
     _add(menu, "Attach Files…", window.composer.attachments.choose_files, "Ctrl+O")
     menu.addSeparator()
@@ -103,7 +105,7 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
         this_chat.clear()
         this_chat.setEnabled(session.chats.is_listed(chat))
         window.sidebar.menus.fill_menu(
-            this_chat, [Summary(chat.id, chat.title, chat.pinned, chat.folder, chat.updated)]
+            this_chat, [Summary(chat.id, chat.title, chat.pinned, chat.project.name, chat.updated)]
         )
 
     menu.aboutToShow.connect(describe_chat)

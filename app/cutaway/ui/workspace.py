@@ -31,6 +31,7 @@ from .inspector.inspector import Inspector
 from .inspector.tints import Legend, Tints
 from .models.compare import CompareDialog
 from .models.page import LibraryPage
+from .projects.page import ProjectPage
 from .settings.dialog import SettingsDialog
 from .settings.models import TokenSheet
 from .sidebar import sidebar
@@ -71,15 +72,13 @@ class Workspace(QMainWindow):
         session = self.session
         preferences = session.preferences
         chats = session.chats
-        menus = ChatMenus(
-            self, preferences, chats, session.filing, session.deletions, session.messages, session.recall
-        )
+        menus = ChatMenus(self, chats, session.open_chat, session.projects, session.deletions, session.messages)
         menus.export_asked.connect(self.transfer.choose_export)
         self.sidebar = sidebar.Sidebar(
             preferences,
             chats,
             session.open_chat,
-            session.filing,
+            session.projects,
             session.deletions,
             session.activity,
             menus,
@@ -170,6 +169,7 @@ class Workspace(QMainWindow):
         self.library: LibraryPage | None = None  # built when it is first opened
         self.documents_page: DocumentsPage | None = None
         self.teaching: TeachingPage | None = None
+        self.project_page: ProjectPage | None = None
         self._places = QStackedWidget()
         for stack in (self._places, self.pages):  # or a page that is not shown would hold the width
             stack.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
@@ -185,6 +185,7 @@ class Workspace(QMainWindow):
             session.open_chat.settings_changed,
             session.model.changed,
             session.chats.changed,
+            session.projects.changed,
             session.deletions.changed,
         ):
             signal.connect(self._show_state)
@@ -202,6 +203,8 @@ class Workspace(QMainWindow):
         suggestions.example_asked.connect(self._offer_example)
         suggestions.attaching_asked.connect(self.composer.attachments.choose_files)
         suggestions.importing_asked.connect(lambda: ImportSheet(self, self.transfer.choose_import).open())
+        self.header.project_asked.connect(lambda: session.open_chat.show_project(session.chat.project))
+        session.projects.changed.connect(self.header.refresh)
         self.header.library_asked.connect(self.show_library)
         self.composer.attachments.page_asked.connect(self.show_documents)
         self.header.servers_asked.connect(lambda: self.show_settings("Servers"))
@@ -268,7 +271,13 @@ class Workspace(QMainWindow):
             event.accept()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        if files := files_in(event.mimeData()):
+        page = self.project_page
+        is_on_page = (
+            page and page.isVisible() and page.isAncestorOf(self.childAt(event.position().toPoint()) or self)
+        )
+        if (files := files_in(event.mimeData())) and is_on_page:
+            self.session.documents.add_to_project(self.session.chat.project, files)
+        elif files:
             self.session.documents.attach(files)
         elif picture := picture_in(event.mimeData()):
             self.session.pictures.add_pasted(picture)
@@ -316,11 +325,30 @@ class Workspace(QMainWindow):
         if not (self.sidebar.view.hasFocus() or self.sidebar.search.hasFocus()):
             self.composer.setFocus()
 
+    def _page_of_project(self) -> ProjectPage:
+        session = self.session
+        if self.project_page is None:
+            self.project_page = ProjectPage(
+                session.projects,
+                session.project_head,
+                session.open_chat,
+                session.chats,
+                session.model,
+                session.documents,
+                session.preferences,
+                self.sidebar.menus.fill_project_menu,
+            )
+            self.pages.addWidget(self.project_page)
+            follow_zoom(self.project_page)
+        return self.project_page
+
     def _show_state(self) -> None:
         session = self.session
-        self.pages.setCurrentWidget(self.transcript if session.chat.nodes else self.welcome)
-        local = bool(session.chat.nodes) and not session.chat.settings.server
-        self.legend.setVisible(session.lens.enabled and local)
+        chat = session.chat
+        page = self.transcript if chat.nodes else self._page_of_project() if chat.project else self.welcome
+        self.pages.setCurrentWidget(page)
+        local = page is not self.welcome and not chat.settings.server
+        self.legend.setVisible(session.lens.enabled and local and bool(chat.nodes))
         self.model_banner.tell(model_notice(session.open_chat, session.model) if local else None)
         self.storage_banner.tell(storage_notice(session.chats, session.deletions))
 

@@ -34,6 +34,7 @@ class CacheEntry:
         self.worth = 0  # while it is warm: the least of these is evicted first
         self.kept_bytes = 0  # while it is warm: `nbytes`, which is slow to count for many entries
         self.private = False
+        self.is_head = False  # it holds only a head, for other conversations to start from
         self.unsaved = False
         self.folder: Path | None = None  # where the disk has it
         self.checksums: dict[int, int] = {}  # of its files there, by number

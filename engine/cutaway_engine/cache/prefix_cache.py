@@ -4,6 +4,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from pathlib import Path
 
 from ..request import Owner, Request
 from .disk import DiskCache
@@ -38,6 +39,12 @@ def _own(planner: Planner, among: list[CacheEntry]) -> CacheEntry | None:
     return max(reversed(owned), key=lambda entry: planner.shared(entry.window), default=None)
 
 
+def _lacks_its_head(own: CacheEntry, plan: Plan) -> bool:
+    """Whether a conversation that is only beginning might do better to copy another's cache."""
+    window = plan.window
+    return window.is_beginning and min(plan.reusable, len(own.kv_cache)) < window.position(window.question)
+
+
 class PrefixCache:
     """Owns the entries in memory, with the disk behind them. A locked entry is one job's, and is never evicted."""
 
@@ -51,7 +58,7 @@ class PrefixCache:
     @property
     def open_chat(self) -> CacheEntry | None:
         """The warm entry that the person used last."""
-        return next((entry for entry in reversed(self.warm) if entry.owner == "person"), None)
+        return next((entry for entry in reversed(self.warm) if entry.owner == "person" and not entry.is_head), None)
 
     @property
     def warm_bytes(self) -> int:
@@ -78,20 +85,50 @@ class PrefixCache:
         saved = self.on_disk(planner)
         return saved[0] if saved else Window(size=0)
 
+    def _head(self, request: Request) -> CacheEntry | None:
+        named = (entry for entry in self.warm + self.locked if entry.is_head and entry.name == request.starts_from)
+        return next(named, None)
+
+    def _saved_head(self, request: Request) -> tuple[Path, int] | None:
+        can_have_one = request.starts_from and not request.guest
+        return self.disk.find(request.starts_from, "person", ()) if self.disk and can_have_one else None
+
+    def peek_at_head(self, request: Request) -> tuple[Window, int, CacheEntry | None] | None:
+        """What a request `starts_from`: its window, how much of that is read, and its entry if that is in memory."""
+        if (entry := self._head(request)) and may_copy(request, entry):
+            return entry.window, len(entry.kv_cache), entry
+        saved = self._saved_head(request)
+        found = self.disk.peek(saved[0]) if self.disk and saved else None
+        return (*found, None) if found else None
+
+    def _read(self, saved: tuple[Path, int] | None, entry: CacheEntry, make_room: Callable[[int], bool]) -> None:
+        if self.disk and saved and make_room(saved[1]) and self.disk.read(saved[0], entry):
+            self._keep(entry)
+
     def restore(self, planner: Planner, make_room: Callable[[int], bool]) -> None:
-        """Warm this conversation's entry from the disk, if `make_room` finds so many bytes for it."""
+        """Warm this conversation's entry from the disk, or the head that it starts from, if `make_room` finds the bytes."""
         request = planner.request
-        if self.disk is None or _own(planner, self.warm):
-            return
-        if (saved := self.disk.find(request.chat, request.owner, planner.digests)) and make_room(saved[1]):
-            entry = self.empty(request)
-            if self.disk.read(saved[0], entry):
-                self._keep(entry)
+        if self.disk and not _own(planner, self.warm):
+            self._read(self.disk.find(request.chat, request.owner, planner.digests), self.empty(request), make_room)
+        if request.starts_from and not self._head(request):
+            own = _own(planner, self.warm)
+            if own is None or _lacks_its_head(own, planner.plan(own.window)):
+                head = CacheEntry(self.make_kv_cache(), Window(size=0), request.starts_from)
+                head.is_head = True
+                self._read(self._saved_head(request), head, make_room)
 
     def match(self, planner: Planner) -> tuple[CacheEntry | None, Plan]:
         """The conversation's own entry, or else the one that has read the most of this request."""
         if own := _own(planner, self.warm):
-            return own, planner.plan(own.window)
+            plan = planner.plan(own.window)
+            if not (own.name and _lacks_its_head(own, plan)):
+                return own, plan
+            other, better = self._best_source(planner)
+            is_better = other and min(better.reusable, len(other.kv_cache)) > min(plan.reusable, len(own.kv_cache))
+            return (other, better) if is_better else (own, plan)
+        return self._best_source(planner)
+
+    def _best_source(self, planner: Planner) -> tuple[CacheEntry | None, Plan]:
         cold = planner.plan(Window(size=0))
         sources = [entry for entry in self.warm + self.locked if may_copy(planner.request, entry)]
         if not sources:
@@ -119,6 +156,7 @@ class PrefixCache:
             # A job that was preempted may be reading tokens again that have left its window.
             entry.kv_cache.rewind(min(plan.keep, common_prefix(source.kv_cache.tokens, source.window.tokens())))
             entry.window = source.window
+            entry.source, source.source = source.source, "memory"
         return entry
 
     def lock(self, entry: CacheEntry) -> None:
@@ -171,6 +209,14 @@ class PrefixCache:
             except Exception as error:  # a cache is disposable, and the engine is not
                 logging.getLogger(__name__).warning("A cache was not saved: %r", error)
         entry.unsaved = False
+
+    def save_now(self, entry: CacheEntry) -> bool:
+        """Wait until the disk has it, and say whether it does."""
+        if self.disk is None:
+            return False
+        entry.unsaved |= not (entry.folder and self.disk.find(entry.name, entry.owner, ()))
+        self.save(entry)
+        return self.disk.find(entry.name, entry.owner, ()) is not None
 
     def save_resting(self) -> None:
         """Save the chats that were left, or have rested."""

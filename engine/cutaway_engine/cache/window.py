@@ -84,6 +84,11 @@ class Window:
         return self.reply.turn if self.spans else 0
 
     @property
+    def is_beginning(self) -> bool:
+        """Whether it holds only the head, a question and its reply."""
+        return len(self.spans) <= 3
+
+    @property
     def used(self) -> int:
         return sum(span.size for span in self.spans)
 

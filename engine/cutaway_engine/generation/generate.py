@@ -29,9 +29,8 @@ def _follow(entry: CacheEntry, plan: Plan, tally: Tally) -> Stats:
     """Keep what the plan can use of the entry, and say what that saves."""
     reason = entry.follow(plan)
     window = entry.window
-    has_history = len(window.spans) > 3  # the head, the question and the reply
     missing = window.position(window.question) - len(entry.kv_cache)
-    if has_history and missing > CLOSING_TOKENS:
+    if not window.is_beginning and missing > CLOSING_TOKENS:
         tally.reread_tokens = missing
         tally.reread_reason = reason
     return Stats(

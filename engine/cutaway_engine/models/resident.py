@@ -212,6 +212,8 @@ class ResidentModel:
         entry = cache.in_memory(planner)
         saved = None if entry else cache.on_disk(planner)
         old, read = (entry.window, len(entry.kv_cache)) if entry else saved or (Window(size=0), 0)
+        if not old.spans and (head := cache.peek_at_head(request)):
+            old, read, entry = head
         plan = planner.plan(old)
         found = plan.found(read, shifts=self.model.layout.shifts)
         use = self._use(plan.window, found, entry)

@@ -13,6 +13,7 @@ from cutaway.answering.recall.for_requests import with_recall
 from cutaway.answering.services import Services
 from cutaway.answering.turn import Turn
 from cutaway.chats.ledger import Deletion
+from cutaway.chats.project import Project
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.chats.transfer import own_json
@@ -186,10 +187,10 @@ def test_what_was_recalled_survives_saving_and_an_export(services, store):
 
 
 def test_other_chats_are_sources_only_where_that_is_turned_on(services, store):
-    store.merge([chat_of(FACT, "Noted.", folder="Gym"), chat_of("A locker is a cupboard.", "Yes.")])
-    asking = chat_of("Hello", "Hi.", settings=SETTINGS, folder="Gym")
+    store.merge([chat_of(FACT, "Noted.", project=Project("Gym")), chat_of("A locker is a cupboard.", "Yes.")])
+    asking = chat_of("Hello", "Hi.", settings=SETTINGS, project=Project("Gym"))
     assert not recalled(services, store, asking, "My locker code?")
-    services.preferences.recall_folders = ("Gym",)
+    asking.project = Project("Gym", recall=True)
     found = recalled(services, store, asking, "My locker code?")
     assert FACT in found and "A locker is a cupboard." not in found
     services.preferences.recall_all_chats = True

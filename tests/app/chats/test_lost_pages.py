@@ -10,6 +10,7 @@ from contextlib import closing
 import pytest
 
 from cutaway.chats.ledger import Deletion
+from cutaway.chats.project import Project
 from cutaway.chats.recovery import Loss, Recovered, recover
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.schema import SCHEMA
@@ -43,7 +44,9 @@ def varied(file):
 
     chats = []
     for number in range(14):
-        chat = chat_of(words(90), words(2200), title=f"chat {number}", folder=f"folder {number % 2}", draft="later")
+        chat = chat_of(
+            words(90), words(2200), title=f"chat {number}", project=Project(f"project {number % 2}"), draft="later"
+        )
         question, reply = chat.path()
         reply.packed_trace = chance.randbytes(chance.choice([10, 10, 6000]))
         reply.info = ReplyInfo(model="a model", error=words(40 if number % 5 else 2200))
@@ -68,7 +71,7 @@ def pictures_of(chat):
 
 def true_loss(before, after):
     def own(chat):
-        return (chat.title, chat.draft, chat.settings, chat.folder, chat.created, chat.updated)
+        return (chat.title, chat.draft, chat.settings, chat.project, chat.created, chat.updated)
 
     def details(node):
         return (node.info, node.packed_trace, node.role, node.created)
@@ -116,7 +119,8 @@ def test_whichever_page_is_lost_the_report_is_the_truth(file, monkeypatch, junk)
         assert {chat.id: loss for chat, loss in said.losses.items()} == truth, number
         assert (said.lost_chats, said.is_exact) == (len(before) - len(after), True), number
         assert all(f"“{after[chat].title}”" in told for chat in truth)
-        assert not told or ("found nothing missing" in told) == (not truth and len(after) == len(before))
+        is_whole = not (truth or said.harmed_projects) and len(after) == len(before)
+        assert not told or ("found nothing missing" in told) == is_whole
         assert_only_the_lost_page_is_missed(whole[(number - 1) * PAGE : number * PAGE], before, after)
         kinds.update(kind for loss in truth.values() for kind in Loss.__slots__ if getattr(loss, kind))
         kinds["chats"] += said.lost_chats

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 from cutaway.answering.prompt import Prompt
+from cutaway.chats.project import Project
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.chats.trace import Trace
@@ -176,7 +177,9 @@ def test_a_zip_bomb_is_refused_without_being_read(bring, tmp_path, monkeypatch):
 
 def rich_chat():
     settings = ChatSettings("Be <brief>.", Sampling(seed=4, logit_bias={7: -2.0}), 99, 512, thinking=False)
-    chat = chat_of("<script>alert(1)</script>", "old", settings=settings, folder="Work", pinned=True, draft="and")
+    chat = chat_of(
+        "<script>alert(1)</script>", "old", settings=settings, project=Project("Work"), pinned=True, draft="and"
+    )
     answer = "![x](https://example.invalid/p.png) <img src=x> $a^2$ [bad](javascript:x)\n\n```python\nif a < b: pass\n```"
     chat.add(Node("assistant", answer, chat.path()[0].id, "Hm.", "stopped", True, ReplyInfo(model="org/model")))
     chat.path()[-1].packed_trace = Trace().encode()

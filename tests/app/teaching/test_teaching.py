@@ -7,6 +7,7 @@ import pytest
 import habit
 from cutaway.chats import editing
 from cutaway.chats.ledger import Deletion
+from cutaway.chats.project import Project
 from cutaway.chats.reply_info import ReplyInfo
 from cutaway.chats.store import Store
 from cutaway.errors import AppError
@@ -18,15 +19,15 @@ from driving import chat_of, configure, say, store_chats
 
 def logs():
     return [
-        chat_of(*(message["content"] for message in habit.conversation(thing)), folder="Logs")
+        chat_of(*(message["content"] for message in habit.conversation(thing)), project=Project("Logs"))
         for thing in habit.THINGS[:12]
     ]
 
 
 def test_examples_come_from_a_folder_or_from_good_replies_and_never_from_a_deleted_chat():
-    long = chat_of(*"abcdefghijklmnopqrstuv", folder="Work")
+    long = chat_of(*"abcdefghijklmnopqrstuv", project=Project("Work"))
     long.path()[3].status = "stopped"
-    gone = chat_of("secret", "answer", folder="Work")
+    gone = chat_of("secret", "answer", project=Project("Work"))
     for reply in (long.path()[9], gone.path()[-1]):
         reply.info = ReplyInfo(good=True)
     store_chats(long, gone, chat_of("elsewhere", "answer"))
@@ -36,7 +37,7 @@ def test_examples_come_from_a_folder_or_from_good_replies_and_never_from_a_delet
         def texts(found):
             return ["".join(message.content for message in entry.request.messages) for entry in found]
 
-        assert texts(examples.from_folder(store, "Work"))[:4] == ["ab", "abcdef", "cdefgh", "efghij"]
+        assert texts(examples.from_project(store, "Work"))[:4] == ["ab", "abcdef", "cdefgh", "efghij"]
         assert texts(examples.marked_good(store)) == ["efghij"]
 
 
@@ -47,21 +48,22 @@ def test_a_folder_whose_replies_were_all_cut_off_says_why():
     store_chats(*chats)
     reasons = r"give 0\..*11 cut off at the length limit.*1 stopped"
     with closing(Store(paths.database_file())) as store, pytest.raises(AppError, match=reasons):
-        examples.from_folder(store, "Logs")
+        examples.from_project(store, "Logs")
 
 
 @pytest.mark.parametrize(("originals", "turns"), [(6, 2), (2, 6)])
 def test_no_reply_of_a_forked_chat_is_both_held_out_and_learnt(tmp_path, originals, turns):
     for folder in map(str, range(10)):
         chats = [
-            chat_of(*(f"{folder} {n} {turn}" for turn in range(2 * turns)), folder=folder) for n in range(originals)
+            chat_of(*(f"{folder} {n} {turn}" for turn in range(2 * turns)), project=Project(folder))
+            for n in range(originals)
         ]
         forks = [editing.copy(chat, chat.path()[:-2], "fork") for chat in chats]
         for fork in forks:
             fork.settings = replace(fork.settings, system_prompt="Be brief.")
         store_chats(*chats, *forks)
         with closing(Store(paths.database_file())) as store:
-            found = tuple(examples.from_folder(store, folder))
+            found = tuple(examples.from_project(store, folder))
         sides = Lesson(options=ModelOptions(model="any"), examples=found, output=tmp_path).split()
         trained, held_out = ({entry.request.messages[-1].content for entry in side} for side in sides)
         assert held_out and not trained & held_out

@@ -6,11 +6,11 @@ from PySide6.QtCore import QPoint, QRect, Qt
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QScrollArea
 
 import samples
+from cutaway.chats.project import Project
 from cutaway.preferences import Preferences
 from cutaway.settings import ChatSettings
 from cutaway.storage import paths
 from cutaway.ui.chat.transcript.formulas import typeset
-from cutaway.ui.sidebar.rows import Folder
 from cutaway.ui.state.notices import Notice
 from driving import (
     chat_of,
@@ -57,7 +57,7 @@ def accept_sheet(window):
 @pytest.fixture
 def window(open_window):
     old = chat_of("Old", "Yes.", updated=time.time() - 21 * 86400)
-    store_chats(chat_of("Tea", "Green.", "More?", "Black."), chat_of("Rent", "Due.", folder="Home"), old)
+    store_chats(chat_of("Tea", "Green.", "More?", "Black."), chat_of("Rent", "Due.", project=Project("Home")), old)
     return open_window()
 
 
@@ -74,10 +74,9 @@ def test_typing_always_lands_in_the_message_box(qtbot, window):
     assert window.session.chat.draft == "x"
 
 
-def test_delete_on_a_folder_asks_and_touches_only_its_chats(qtbot, window):
+def test_delete_on_a_project_asks_and_touches_only_its_chats(qtbot, window):
     click_row(qtbot, window, "Tea")
     click_row(qtbot, window, "Home")
-    assert Folder("Home", True) in window.sidebar.rows.rows and "Rent" not in names(window)
     qtbot.keyClick(window.sidebar.view, Qt.Key.Key_Delete)
     assert "Home" in names(window)
     accept_sheet(window)
@@ -95,10 +94,16 @@ def test_many_chats_are_moved_and_deleted_with_one_undo(qtbot, window):
         assert names(window) == before
 
 
-def test_a_renamed_folder_keeps_its_settings(window):
-    window.session.recall.toggle_folder("Home")
-    window.session.filing.rename("Home", "Flat")
-    assert names(window)[:2] == ["Flat", "Rent"] and window.session.preferences.recall_folders == ("Flat",)
+def test_neither_a_right_click_nor_a_projects_caret_opens_anything(qtbot, window):
+    click_row(qtbot, window, "Tea")
+    view = window.sidebar.view
+    qtbot.mouseClick(
+        view.viewport(), Qt.MouseButton.RightButton, pos=view.visualRect(row_of(window, "Old")).center()
+    )
+    caret = view.visualRect(row_of(window, "Home")).topLeft() + QPoint(12, 12)
+    qtbot.mouseClick(view.viewport(), Qt.MouseButton.LeftButton, pos=caret)
+    qtbot.wait(10)
+    assert window.session.chat.title == "Tea" and "Rent" not in names(window)
 
 
 def test_search_ranks_and_shows_the_words_around_the_match(window):

@@ -7,6 +7,7 @@ from contextlib import closing
 import psutil
 import pytest
 
+from cutaway.chats.project import Project
 from cutaway.chats.store import Store
 from cutaway.chats.transfer.importing import chat_from
 from cutaway.storage import paths, sqlite
@@ -46,7 +47,7 @@ def unsaved(qtbot, open_window):
     window = open_window(window=2048)
     fill_the_disk(window)
     configure(window, system_prompt="brief", max_tokens=16)
-    window.session.chat.folder = "long " * 2000
+    window.session.chat.project = Project("long " * 2000)
     say(qtbot, window, "question")
     assert listed(window) == ["Not saved yet", "question"]
     assert "disk is full" in window.storage_banner.text.text()

@@ -11,6 +11,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QDesktopServices, QGuiApplication
 from PySide6.QtWidgets import QCheckBox
 
+from cutaway.chats.project import Project
 from cutaway.ui.chat.transcript.boxes import Spot
 from cutaway_engine import Sampling
 from driving import (
@@ -98,14 +99,14 @@ def test_groups_rename_and_delete_with_undo(qtbot, open_window):
     store_chats(*chats.values())
     window = open_window(wait=False)
     window.session.chats.change(chats["kept"].id, pinned=True)
-    window.session.chats.change(chats["filed"].id, folder="Work")
+    window.session.chats.change(chats["filed"].id, project=Project("Work"))
     window.sidebar.menus.rename(chats["new"].id, "new")
     answer_sheet(window, "renamed")
-    everything = ["Pinned", "kept", "Work", "filed", "Today", "renamed", "Previous 7 days", "old"]
+    everything = ["Pinned", "kept", "Projects", "Work", "filed", "Today", "renamed", "Previous 7 days", "old"]
     assert listed(window) == everything
     view = window.sidebar.view
     qtbot.mouseClick(
-        view.viewport(), Qt.MouseButton.LeftButton, pos=view.visualRect(view.model().index(7)).center()
+        view.viewport(), Qt.MouseButton.LeftButton, pos=view.visualRect(view.model().index(8)).center()
     )
     qtbot.waitUntil(lambda: contents(window) == ["old", "reply"])
     view.setFocus()

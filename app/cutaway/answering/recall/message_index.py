@@ -143,11 +143,11 @@ class MessageIndex:
         return np.array(rows[::-1], _FIELDS)
 
     @healing
-    def branches(self, folder: str | None) -> dict[str, np.ndarray]:
-        """The shown branch of each chat in a folder, or for None of every chat."""
+    def branches(self, project: str | None) -> dict[str, np.ndarray]:
+        """The shown branch of each chat in a project, or for None of every chat."""
         query = "SELECT id, leaf FROM chats WHERE deleted IS NULL AND folder = coalesce(?, folder)"
         with self.store.database.transaction() as connection:
-            leaves = dict(connection.execute(query, (folder,)))
+            leaves = dict(connection.execute(query, (project,)))
         for chat, leaf in leaves.items():
             if chat not in self._branches or self._branches[chat][0] != leaf:
                 self._branches[chat] = (leaf, self._branch(chat, leaf))

@@ -95,13 +95,12 @@ class Recaller:
                 self._indexes.popitem()[1].close()
 
     def reaches_others(self, chat: Chat) -> bool:
-        preferences = self._preferences
-        return not chat.private and (preferences.recall_all_chats or chat.folder in preferences.recall_folders)
+        return not chat.private and (self._preferences.recall_all_chats or chat.project.recall)
 
     def _others(self, chat: Chat, store: Store) -> "dict[str, np.ndarray]":
         if not self.reaches_others(chat):
             return {}
-        branches = self.index_of(store).branches(None if self._preferences.recall_all_chats else chat.folder)
+        branches = self.index_of(store).branches(None if self._preferences.recall_all_chats else chat.project.name)
         return {other: rows for other, rows in branches.items() if other != chat.id and len(rows)}
 
     def _query(self, index: "MessageIndex", question: str) -> Query:

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import AppError, StorageError, explain
+from ...records import checked
 from ...settings import ChatSettings
+from ..project import Project
 from ..store import Store
 from ..tree import Chat, title_from
-from . import ai_studio, chatgpt, claude, gemini, jan, librechat, lm_studio, open_webui, own_json
+from . import ai_studio, chatgpt, claude, gemini, jan, librechat, lm_studio, open_webui, own_json, projects
 from .artifacts import NOT_APPLIED
 from .fields import NOT_IMPORTED
 from .finding import open_sources
@@ -86,13 +88,24 @@ def _save(store: Store, batch: list[Chat], report: Report) -> None:
     batch.clear()
 
 
+def _add_project(store: Store, project: Project, exported: projects.ExportedProject, report: Report) -> None:
+    if project.name not in report.projects:
+        report.projects[project.name] = projects.add(store, project, exported)
+
+
 def _import_source(store: Store, source: HistoryFile, report: Report) -> Iterator[float]:
     batch: list[Chat] = []
     saved_at = time.monotonic()
     try:
         for number, (data, position) in enumerate(conversations(source, report), start=1):
             try:
-                batch.append(chat_from(data, store))
+                chat = chat_from(data, store)
+                if chat.project and "project" in data:
+                    _add_project(
+                        store, chat.project, checked(projects.ExportedProject, data["project"] or {}), report
+                    )
+                if chat.nodes or not data.get("only_project"):
+                    batch.append(chat)
             except ValueError as error:
                 title = isinstance(data, dict) and (data.get("title") or data.get("name"))
                 name = f"“{str(title)[:80]}”" if title else f"conversation {number:,}"

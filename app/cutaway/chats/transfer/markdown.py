@@ -9,8 +9,8 @@ from .fields import fenced
 
 def write(chat: Chat) -> Iterator[str]:
     yield f"# {' '.join(chat.title.split())}\n\n"
-    if chat.settings.system_prompt:
-        yield f"## System\n\n{chat.settings.system_prompt}\n\n"
+    if chat.instructions:
+        yield f"## System\n\n{chat.instructions}\n\n"
     for node in chat.path():
         yield f"## {SPEAKERS[node.role]}\n\n"
         yield from (f"![A picture]({picture.data_url})\n\n" for picture in node.pictures)

@@ -12,23 +12,27 @@ from cutaway_engine import Picture, RequestError
 from ...protocols.pictures import from_url
 from ...records import JsonRecord, Truthy, checked
 from ...settings import ChatSettings
+from ..project import NO_PROJECT
 from ..reply_info import NO_INFO, ReplyInfo
 from ..tree import Chat, Node, Role, Status, relinked
 from .fields import Time, stable_id
+from .projects import ExportedProject, settings_of
 
 VERSION = 1
-_CHAT_FIELDS = ("id", "title", "named", "pinned", "folder", "created", "updated", "draft")
+_CHAT_FIELDS = ("id", "title", "named", "pinned", "created", "updated", "draft")
 _MESSAGE_FIELDS = ("role", "content", "reasoning", "status", "pinned", "created")
 
 
 def write(chat: Chat) -> dict[str, Any]:
     """`messages` is the shown branch, for other programs. `tree` is every message, for `read`."""
     places = {node: place for place, node in enumerate(chat.nodes)}
-    system = [{"role": "system", "content": chat.settings.system_prompt}] if chat.settings.system_prompt else []
+    system = [{"role": "system", "content": chat.instructions}] if chat.instructions else []
     return {
         "format": "cutaway",
         "version": VERSION,
         **{name: getattr(chat, name) for name in _CHAT_FIELDS},
+        "folder": chat.project.name,
+        **({"project": settings_of(chat.project)} if chat.project else {}),
         "settings": chat.settings.to_json(),
         "messages": system + [{"role": node.role, "content": node.content} for node in chat.path()],
         "leaf": places.get(chat.leaf or 0),
@@ -93,6 +97,7 @@ class _ExportedConversation(JsonRecord):
     id: Any = ""
     title: str = ""
     folder: str = ""
+    project: ExportedProject = ExportedProject()
     draft: str = ""
     pinned: Truthy = False
     created: Time = None
@@ -144,7 +149,7 @@ def read(data: dict[str, Any]) -> Chat:
         conversation.title,
         conversation.settings,
         conversation.draft,
-        folder=conversation.folder,
+        project=conversation.project.called(conversation.folder) if conversation.folder else NO_PROJECT,
         pinned=conversation.pinned,
         created=created,
         updated=conversation.updated or created,

@@ -16,6 +16,7 @@ class Report:
     added: int = 0
     extended: int = 0  # already here, and given the messages that they lacked
     known: int = 0
+    projects: dict[str, bool] = field(default_factory=dict)  # by name, whether it is new here
     problems: list[str] = field(default_factory=list)
     attachments: int = 0  # left out, each with a line in its message that says so
     edits: int = 0  # to canvases and artifacts, that could not be applied; marked in the same way
@@ -25,12 +26,16 @@ class Report:
 
     @property
     def failed(self) -> bool:
-        return bool(self.problems) and not (self.added or self.extended or self.known)
+        return bool(self.problems) and not (self.added or self.extended or self.known or self.projects)
 
     def summary(self) -> str:
         counts = {"updated": self.extended, "already here": self.known, "skipped": len(self.problems)}
         rest = "".join(f", {number:,} {name}" for name, number in counts.items() if number)
         sentences = [f"Imported {count(self.added, 'chat')}{rest}."]
+        if added := sum(self.projects.values()):
+            sentences.append(f"Added {count(added, 'project')}.")
+        if names := [f"“{name}”" for name, is_new in self.projects.items() if not is_new and self.added]:
+            sentences.append(f"Kept the instructions and files that you have in {_listed(names)}.")
         if self.attachments:
             sentences.append(f"Left out {count(self.attachments, 'attachment')}, marked in their messages.")
         if self.edits:

@@ -144,7 +144,9 @@ class Composer(QFrame):
         chat = self._open.chat
         model = self._open.loaded
         verb = "Text to complete with" if model and not model.has_template else "Message"
-        if self.editor.placeholderText() != (hint := f"{verb} {self._open.answerer}"):
+        is_on_page = chat.project and not chat.nodes
+        hint = f"Start a chat in {chat.project.name}" if is_on_page else f"{verb} {self._open.answerer}"
+        if self.editor.placeholderText() != hint:
             self.editor.setPlaceholderText(hint)
         self.system.setChecked(bool(chat.settings.system_prompt.strip()))
         turn = self._turns.shown

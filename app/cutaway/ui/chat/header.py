@@ -41,6 +41,7 @@ class Header(QFrame):
 
     library_asked = Signal()
     servers_asked = Signal()
+    project_asked = Signal()
 
     def __init__(
         self,
@@ -72,13 +73,16 @@ class Header(QFrame):
         self.title = ElidedLabel(13, "secondary")
         self.title.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.title.setAccessibleName("This chat’s title")
+        self.project = Button("Open this chat’s project", self.project_asked.emit, "flat", "folder-simple")
+        self.project.setFont(font(12, 500))
         self.confidence = Switch("Confidence")
         self.confidence.setToolTip(tooltip("Tint each token by the probability that the model gave it."))
         items = (
             self.sidebar_button,
             self.model,
             self.badge,
-            8,
+            4,
+            self.project,
             self.title,
             8,
             self.confidence,
@@ -108,7 +112,14 @@ class Header(QFrame):
         remote = self._open.chat.settings.server or (turn and turn.settings.server)
         info = None if remote else self._open.loaded
         is_narrow = self.width() < theme.scaled(_NARROW)
-        self.title.setText(self._open.chat.title)
+        chat = self._open.chat
+        self.title.setText(chat.title)
+        self.project.setVisible(bool(chat.project and chat.nodes))
+        project = self.project.fontMetrics().elidedText(
+            chat.project.name, Qt.TextElideMode.ElideRight, theme.scaled(90)
+        )
+        self.project.setText(mnemonic_safe(project))
+        self.project.set_compact(self.width() < theme.scaled(_NARROW + 120))
         name = self.model.fontMetrics().elidedText(
             self._open.answerer, Qt.TextElideMode.ElideMiddle, theme.scaled(120 if is_narrow else 200)
         )

@@ -6,7 +6,10 @@ from PySide6.QtWidgets import QListView, QWidget
 
 from ...chats.listing import Summary
 from ..widgets.parts import is_typing
-from .rows import ChatRows, Folder, Row, RowPainter
+from ..widgets.theme import theme
+from .rows import ChatRows, ProjectRow, Row, RowPainter
+
+_CARET_WIDTH = 26
 
 
 class ChatListView(QListView):
@@ -14,8 +17,9 @@ class ChatListView(QListView):
 
     delete_pressed = Signal()
     fold_pressed = Signal()
+    caret_clicked = Signal(str)  # a project's name
     typed = Signal(object)  # a key that belongs in the message box
-    dropped = Signal(str)  # the selected chats, on this folder
+    dropped = Signal(str)  # the selected chats, on the project of this name
 
     def __init__(self, rows: ChatRows) -> None:
         super().__init__()
@@ -42,20 +46,36 @@ class ChatListView(QListView):
         else:
             super().keyPressEvent(event)
 
-    def _folder_under(self, event: QDropEvent) -> str:
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        """Selecting a row opens it, so neither a right click nor a click on a project's caret selects."""
+        project = self._rows.project_at(self.indexAt(event.position().toPoint()))
+        if event.button() != Qt.MouseButton.LeftButton:
+            event.accept()
+        elif project and event.position().x() < theme.scaled(_CARET_WIDTH):
+            self.caret_clicked.emit(project.name)
+        else:
+            super().mousePressEvent(event)
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        if event.button() == Qt.MouseButton.LeftButton and event.position().x() >= theme.scaled(_CARET_WIDTH):
+            super().mouseDoubleClickEvent(event)
+        else:
+            self.mousePressEvent(event)
+
+    def _project_under(self, event: QDropEvent) -> str:
         index = self.indexAt(event.position().toPoint())
         entry: Row = self._rows.rows[index.row()] if index.isValid() else ""
-        return entry.name if isinstance(entry, Folder) else entry.folder if isinstance(entry, Summary) else ""
+        return entry.name if isinstance(entry, ProjectRow) else entry.project if isinstance(entry, Summary) else ""
 
-    def _point_at(self, folder: str) -> None:
+    def _point_at(self, project: str) -> None:
         self._rows.drop_target = next(
-            (row for row in self._rows.rows if isinstance(row, Folder) and row.name == folder), None
+            (row for row in self._rows.rows if isinstance(row, ProjectRow) and row.name == project), None
         )
         self.viewport().update()
 
     def dragMoveEvent(self, event: QDragMoveEvent) -> None:
         super().dragMoveEvent(event)  # which scrolls
-        self._point_at(self._folder_under(event))
+        self._point_at(self._project_under(event))
         event.setAccepted(event.source() is self)
 
     def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
@@ -63,7 +83,7 @@ class ChatListView(QListView):
 
     def dropEvent(self, event: QDropEvent) -> None:
         self._point_at("")
-        self.dropped.emit(self._folder_under(event))
+        self.dropped.emit(self._project_under(event))
         event.accept()
 
 

@@ -1,4 +1,4 @@
-"""What can be done to chats and folders: their menus, and the questions that those ask."""
+"""What can be done to chats and projects: their menus, and the questions that those ask."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,13 +7,12 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 from ...chats.listing import Summary
-from ...preferences import Preferences
-from ...text.wording import count
+from ...chats.project import NO_PROJECT, Project
 from ..state.chat_list import ChatList
 from ..state.deletions import Deletions
-from ..state.filing import Filing
 from ..state.messages import Messages
-from ..state.recall import RecallState
+from ..state.open_chat import OpenChat
+from ..state.projects import Projects
 from ..widgets import dialogs
 from ..widgets.parts import Menu
 from .transfer import FORMATS
@@ -22,31 +21,44 @@ from .transfer import FORMATS
 class ChatMenus(QObject):
     """For the sidebar and the menu bar alike."""
 
-    export_asked = Signal(object, str)  # chats' ids, and the format
+    export_asked = Signal(object, str, object)  # chats' ids or None, the format, and the project to keep whole
 
     def __init__(
         self,
         window: QWidget,
-        preferences: Preferences,
         chats: ChatList,
-        filing: Filing,
+        open_chat: OpenChat,
+        projects: Projects,
         deletions: Deletions,
         messages: Messages,
-        recall: RecallState,
     ) -> None:
         super().__init__(window)
         self._window = window
-        self._preferences = preferences
         self._chats = chats
-        self._filing = filing
+        self._open = open_chat
+        self._projects = projects
         self._deletions = deletions
         self._messages = messages
-        self._recall = recall
 
-    def confirm_deletion(self, folder: str) -> None:
-        chats = self._chats.in_folder(folder)
-        text = f"This deletes the {count(len(chats), 'chat')} in it."
-        dialogs.confirm(self._window, f"Delete “{folder}”?", text, "Delete", lambda: self._deletions.delete(*chats))
+    def create_project(self, ids: Sequence[str] = ()) -> None:
+        """With these chats in it, or else to open its page."""
+
+        def named(name: str) -> None:
+            if project := self._projects.create(name):
+                self._projects.move(ids, project) if ids else self._open.new(project)
+
+        dialogs.ask_line(self._window, "Name the new project", "", named)
+
+    def rename_project(self, project: Project) -> None:
+        dialogs.ask_line(self._window, "Rename project", project.name, partial(self._projects.rename, project))
+
+    def confirm_deletion(self, project: Project, *, with_chats: bool = True) -> None:
+        text = "Its instructions and its copies of files are erased for good. Your own files stay where they are."
+        if chats := len(self._chats.in_project(project)):
+            fate = "go with it" if with_chats else "stay, with the passages that their replies were given"
+            text += f"\n\nIts chats ({chats:,}) {fate}."
+        delete = partial(self._projects.delete, project, with_chats=with_chats)
+        dialogs.confirm(self._window, f"Delete “{project.name}”?", text, "Delete", delete)
 
     def rename(self, chat: str, title: str) -> None:
         def renamed(text: str) -> None:
@@ -55,10 +67,10 @@ class ChatMenus(QObject):
 
         dialogs.ask_line(self._window, "Rename chat", title, renamed)
 
-    def _add_exports(self, menu: Menu, ids: Sequence[str]) -> None:
+    def _add_exports(self, menu: Menu, ids: Sequence[str] | None, project: Project = NO_PROJECT) -> None:
         exports = menu.submenu("Export As")
         for name, form in FORMATS.items():
-            exports.add(f"{name}…", partial(self.export_asked.emit, ids, form))
+            exports.add(f"{name}…", partial(self.export_asked.emit, ids, form, project))
 
     def fill_menu(self, menu: Menu, chats: Sequence[Summary]) -> None:
         ids = [chat.id for chat in chats]
@@ -67,25 +79,21 @@ class ChatMenus(QObject):
             menu.add("Rename…", lambda: self.rename(chat.id, chat.title))
             menu.add("Unpin" if chat.pinned else "Pin", lambda: self._chats.change(chat.id, pinned=not chat.pinned))
             menu.add("Duplicate", lambda: self._messages.duplicate(chat.id))
-        folders = menu.submenu("Move to Folder")
-        for name in ["", *self._chats.folders()]:
-            is_there = all(chat.folder == name for chat in chats)
-            folders.add(name or "None", partial(self._filing.move, ids, name), checked=is_there)
-        folders.add(
-            "New Folder…", lambda: dialogs.ask_line(self._window, "New folder", "", partial(self._filing.move, ids))
-        )
+        projects = menu.submenu("Move to Project")
+        for project in [NO_PROJECT, *self._projects.all()]:
+            is_there = all(chat.project == project.name for chat in chats)
+            projects.add(project.name or "No Project", partial(self._projects.move, ids, project), checked=is_there)
+        projects.add("New Project…", partial(self.create_project, ids))
         self._add_exports(menu, ids)
         menu.addSeparator()
         menu.add(f"Delete {len(ids):,} Chats" if ids[1:] else "Delete", lambda: self._deletions.delete(*ids))
 
-    def fill_folder_menu(self, menu: Menu, folder: str) -> None:
-        menu.add(
-            "Rename…",
-            lambda: dialogs.ask_line(self._window, "Rename folder", folder, partial(self._filing.rename, folder)),
-        )
-        shares = folder in self._preferences.recall_folders
-        menu.add("Recall Across This Folder", lambda: self._recall.toggle_folder(folder), checked=shares)
-        self._add_exports(menu, self._chats.in_folder(folder))
+    def fill_project_menu(self, menu: Menu, project: Project) -> None:
+        menu.add("Rename…", partial(self.rename_project, project))
+        self._add_exports(menu, None, project)
         menu.addSeparator()
-        menu.add("Remove Folder, Keep Its Chats", lambda: self._filing.move(self._chats.in_folder(folder), ""))
-        menu.add("Delete Folder and Its Chats…", lambda: self.confirm_deletion(folder))
+        if self._chats.in_project(project):
+            menu.add("Delete Project, Keep Its Chats…", partial(self.confirm_deletion, project, with_chats=False))
+            menu.add("Delete Project and Its Chats…", partial(self.confirm_deletion, project))
+        else:
+            menu.add("Delete Project…", partial(self.confirm_deletion, project))

@@ -1,7 +1,7 @@
 """The sidebar's rows: chats under their headings."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import partial
 from itertools import groupby
@@ -20,14 +20,14 @@ Index = QModelIndex | QPersistentModelIndex
 
 
 @dataclass(frozen=True, slots=True)
-class Folder:
-    """A folder's heading."""
+class ProjectRow:
+    """A project's heading."""
 
     name: str
     is_collapsed: bool
 
 
-Row = str | Folder | Summary  # a heading, a folder's, or a chat
+Row = str | ProjectRow | Summary  # a heading, a project's, or a chat
 
 
 def group_of(chat: Summary, today: date) -> str:
@@ -48,18 +48,23 @@ def _under_headings(chats: Iterable[Summary]) -> Iterator[Row]:
         yield from group
 
 
-def grouped(private: Sequence[Summary], saved: Sequence[Summary], folders: Sequence[Folder] | None) -> list[Row]:
-    """With None for the folders, they are a search's results."""
-    if folders is None:
+def grouped(
+    private: Sequence[Summary], saved: Sequence[Summary], projects: Sequence[ProjectRow] | None
+) -> list[Row]:
+    """With None for the projects, they are a search's results."""
+    if projects is None:
         return ["Results", *private, *saved] if private or saved else ["No chats match"]
+    names = {project.name for project in projects}
     filed: dict[str | None, list[Summary]] = {}
     for chat in saved:
-        filed.setdefault(None if chat.unsaved or chat.pinned else chat.folder, []).append(chat)
+        chat = chat if chat.project in names else replace(chat, project="")  # its project is being deleted
+        filed.setdefault(None if chat.unsaved or chat.pinned else chat.project, []).append(chat)
     rows: list[Row] = ["Private", *private] if private else []
     rows += _under_headings(filed.get(None, ()))
-    for folder in folders:
-        rows += [folder, *filed.get(folder.name, ())]
-    return [*rows, *_under_headings(filed.get("", ()))]
+    rows += ["Projects"] * bool(projects)
+    for project in projects:
+        rows += [project, *filed.get(project.name, ())]
+    return [*rows, *_under_headings(sorted(filed.get("", ()), key=lambda chat: -chat.updated))]
 
 
 _STATE_MARKS: dict[ChatState, tuple[str, str]] = {
@@ -101,15 +106,15 @@ class ChatRows(QAbstractListModel):
     def rowCount(self, parent: Index = QModelIndex()) -> int:  # noqa: B008
         return 0 if parent.isValid() else len(self.rows)
 
-    def folder_at(self, index: Index) -> Folder | None:
+    def project_at(self, index: Index) -> ProjectRow | None:
         found = self.rows[index.row()] if index.isValid() else None
-        return found if isinstance(found, Folder) else None
+        return found if isinstance(found, ProjectRow) else None
 
     def flags(self, index: Index) -> Qt.ItemFlag:
         choosable = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
         if self.chat_at(index):
             return choosable | Qt.ItemFlag.ItemIsDragEnabled
-        return choosable | Qt.ItemFlag.ItemIsDropEnabled if self.folder_at(index) else Qt.ItemFlag.NoItemFlags
+        return choosable | Qt.ItemFlag.ItemIsDropEnabled if self.project_at(index) else Qt.ItemFlag.NoItemFlags
 
     def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
         entry = self.rows[index.row()]
@@ -117,7 +122,7 @@ class ChatRows(QAbstractListModel):
             entry
             if isinstance(entry, str)
             else entry.name
-            if isinstance(entry, Folder)
+            if isinstance(entry, ProjectRow)
             else entry.title or "New chat"
         )
         state = self.states.get(entry.id) if isinstance(entry, Summary) else None
@@ -138,7 +143,7 @@ class RowPainter(QStyledItemDelegate):
     def sizeHint(self, option: QStyleOptionViewItem, index: Index) -> QSize:
         if self._rows.chat_at(index):
             return QSize(100, theme.scaled(48 if self._rows.are_results else 31))
-        return QSize(100, theme.scaled(33 if self._rows.folder_at(index) else 38))
+        return QSize(100, theme.scaled(31 if self._rows.project_at(index) else 38))
 
     def _write(self, painter: QPainter, area: QRect, text: str, face: QFont, tone: str) -> None:
         painter.setFont(face)
@@ -161,7 +166,7 @@ class RowPainter(QStyledItemDelegate):
             painter.drawEllipse(QPointF(rect.right() - 14, rect.center().y() + 0.5), 3.5, 3.5)
         elif mark:
             icon(*mark).paint(painter, QRect(rect.right() - 21, rect.center().y() - 6, 13, 13))
-        is_filed = chat.folder and not (chat.pinned or self._rows.are_results)
+        is_filed = chat.project and not (chat.pinned or self._rows.are_results)
         area = rect.adjusted(27 if is_filed else 10, 0, -26 if busy or mark else -8, -1)
         self._write(painter, area, title, font(13, 500 if selected else 400), "text")
 
@@ -181,11 +186,11 @@ class RowPainter(QStyledItemDelegate):
             painter.drawRoundedRect(rect.toRectF().adjusted(0.5, 0.5, -0.5, -1.5), 7, 7)
         if isinstance(entry, Summary):
             self._paint_chat(painter, rect, entry, index.data(), selected)
-        elif isinstance(entry, Folder):
+        elif isinstance(entry, ProjectRow):
             icon("caret-right" if entry.is_collapsed else "caret-down").paint(
                 painter, QRect(8, rect.center().y() - 6, 12, 12)
             )
-            self._write(painter, rect.adjusted(27, 0, -8, -1), entry.name, font(12, 600), "secondary")
+            self._write(painter, rect.adjusted(27, 0, -8, -1), entry.name, font(13, 500), "text")
         else:
             self._write(painter, rect.adjusted(10, 12, -8, -1), entry, font(11, 600), "dim")
         painter.restore()

@@ -11,19 +11,19 @@ from ...preferences import SIDEBAR_WIDTHS, Preferences
 from ..state.activity import Activity
 from ..state.chat_list import ChatList
 from ..state.deletions import Deletions
-from ..state.filing import Filing
 from ..state.open_chat import OpenChat
+from ..state.projects import Projects
 from ..widgets.parts import Button, IconButton, Menu, column, frame, label, row, shortcut_text
 from ..widgets.theme import font, icon, theme
 from .list_view import ChatListView, Edge
 from .menus import ChatMenus
-from .rows import ChatRows, Folder, Row, grouped
+from .rows import ChatRows, ProjectRow, Row, grouped
 
 PAGE = 100
 
 
 def _key(entry: Row) -> object:
-    return entry.id if isinstance(entry, Summary) else (entry.name,) if isinstance(entry, Folder) else None
+    return entry.id if isinstance(entry, Summary) else (entry.name,) if isinstance(entry, ProjectRow) else None
 
 
 class Sidebar(QFrame):
@@ -37,7 +37,7 @@ class Sidebar(QFrame):
         preferences: Preferences,
         chats: ChatList,
         open_chat: OpenChat,
-        filing: Filing,
+        projects: Projects,
         deletions: Deletions,
         activity: Activity,
         menus: ChatMenus,
@@ -49,7 +49,7 @@ class Sidebar(QFrame):
         self._preferences = preferences
         self._chats = chats
         self._open = open_chat
-        self._filing = filing
+        self._projects = projects
         self._deletions = deletions
         self._activity = activity
         self.menus = menus
@@ -64,6 +64,7 @@ class Sidebar(QFrame):
         self.new_chat = Button("  New chat", open_chat.new, "row", "note-pencil")
         self.new_chat.setFont(font(13, 500))
         self.new_chat.setLayout(row(None, label(shortcut_text("Ctrl+N"), 11, tone="dim"), margins=(0, 0, 10, 0)))
+        self.new_project = Button("  New project", menus.create_project, "row", "folder-simple-plus")
         self.rows = ChatRows()
         self.view = ChatListView(self.rows)
         self._edge = Edge(self)
@@ -71,7 +72,16 @@ class Sidebar(QFrame):
         head = row(None, IconButton("msc.layout-sidebar-left-off", "Hide the sidebar", fold), margins=(0, 0, 0, 8))
         foot = frame("footer", self.footer)
         self.setLayout(
-            column(head, self.search, 2, self.new_chat, self.view, foot, spacing=4, margins=(12, 11, 12, 10))
+            column(
+                head,
+                self.search,
+                2,
+                column(self.new_chat, self.new_project, spacing=0),
+                self.view,
+                foot,
+                spacing=4,
+                margins=(12, 11, 12, 10),
+            )
         )
 
         self._typing = QTimer(self, singleShot=True, interval=120)
@@ -81,7 +91,8 @@ class Sidebar(QFrame):
         self.view.selectionModel().selectionChanged.connect(self._chosen)
         self.view.clicked.connect(self._clicked)
         self.view.fold_pressed.connect(lambda: self._fold(self.view.currentIndex()))
-        self.view.dropped.connect(lambda folder: filing.move(self._selected_ids(), folder))
+        self.view.caret_clicked.connect(projects.toggle_collapsed)
+        self.view.dropped.connect(lambda name: projects.move(self._selected_ids(), projects.named(name)))
         self._edge.dragged.connect(self._widen)
         preferences.watch("collapsed_folders", self.refresh)
         self.view.doubleClicked.connect(self._rename_row)
@@ -89,6 +100,7 @@ class Sidebar(QFrame):
         self.view.verticalScrollBar().valueChanged.connect(self._scrolled)
         self.view.delete_pressed.connect(self._delete)
         chats.changed.connect(self.refresh)
+        projects.changed.connect(self.refresh)
         open_chat.opened.connect(self._select_open_chat)
         activity.changed.connect(self._mark_busy)
         theme.changed.connect(self._retint)
@@ -115,11 +127,9 @@ class Sidebar(QFrame):
         collapsed = self._preferences.collapsed_folders
         private, saved = self._chats.summaries(query, self._limit, collapsed)
         self.rows.are_results = bool(query.strip())
-        folders = (
-            None if self.rows.are_results else [Folder(name, name in collapsed) for name in self._chats.folders()]
-        )
+        projects = [ProjectRow(project.name, project.name in collapsed) for project in self._projects.all()]
         self._has_more = len(saved) >= self._limit
-        if (rows := grouped(private, saved, folders)) != self.rows.rows:
+        if (rows := grouped(private, saved, None if self.rows.are_results else projects)) != self.rows.rows:
             selected = self._selected()
             place = self.view.verticalScrollBar().value()
             self._syncing = True
@@ -151,14 +161,15 @@ class Sidebar(QFrame):
                 selection.setCurrentIndex(self.rows.index(place), flags.Select)
 
     def _select_again(self, selected: Sequence[Row]) -> None:
-        """A choice of several chats, or of a folder, outlasts a change to the list. One chat's is the open one's."""
+        """A choice of several rows outlasts a change to the list. That of one is what is open."""
         keys = {*map(_key, selected)} & {*map(_key, self.rows.rows)}
-        if keys and (len(selected) > 1 or isinstance(selected[0], Folder)):
+        if keys and len(selected) > 1:
             self._select(keys)
 
     def _select_open_chat(self) -> None:
         self._syncing = True
-        self._select([self._open.chat.id])
+        chat = self._open.chat
+        self._select([chat.id if self._chats.is_listed(chat) else (chat.project.name,)])
         self._syncing = False
 
     def step(self, direction: int) -> None:
@@ -178,19 +189,19 @@ class Sidebar(QFrame):
             selected = self._selected()
             if len(selected) == 1 and isinstance(selected[0], Summary):
                 self._open_row(selected[0])
+            elif len(selected) == 1 and isinstance(selected[0], ProjectRow):
+                self._open.show_project(self._projects.named(selected[0].name))
 
         if not self._syncing:
             QTimer.singleShot(0, self, open_if_alone)
 
     def _fold(self, index: QModelIndex) -> None:
-        if folder := self.rows.folder_at(index):
-            self._filing.toggle_collapsed(folder.name)
+        if project := self.rows.project_at(index):
+            self._projects.toggle_collapsed(project.name)
 
     def _clicked(self, index: QModelIndex) -> None:
-        if len(self._selected()) == 1 and self.rows.chat_at(index):
+        if len(self._selected()) == 1:
             self.chat_clicked.emit()
-        elif len(self._selected()) == 1:
-            self._fold(index)
 
     def _open_row(self, chat: Summary) -> None:
         self._open.open(chat.id, chat.message)
@@ -204,21 +215,23 @@ class Sidebar(QFrame):
 
     def _delete(self) -> None:
         selected = self._selected()
-        if len(selected) == 1 and isinstance(selected[0], Folder):
-            self.menus.confirm_deletion(selected[0].name)
+        if len(selected) == 1 and isinstance(selected[0], ProjectRow):
+            self.menus.confirm_deletion(self._projects.named(selected[0].name))
         else:
             self._deletions.delete(*self._selected_ids())
 
     def _rename_row(self, index: QModelIndex) -> None:
         if chat := self.rows.chat_at(index):
             self.menus.rename(chat.id, chat.title)
+        elif project := self.rows.project_at(index):
+            self.menus.rename_project(self._projects.named(project.name))
 
     def _show_menu(self, place: QPoint) -> None:
         index = self.view.indexAt(place)
         index = index if index.isValid() else self.view.currentIndex()
         menu = Menu(self)
-        if folder := self.rows.folder_at(index):
-            self.menus.fill_folder_menu(menu, folder.name)
+        if project := self.rows.project_at(index):
+            self.menus.fill_project_menu(menu, self._projects.named(project.name))
         elif chat := self.rows.chat_at(index):
             selected = [entry for entry in self._selected() if isinstance(entry, Summary)]
             self.menus.fill_menu(menu, selected if chat in selected else [chat])

@@ -9,6 +9,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from ...chats.project import NO_PROJECT, Project
 from ...chats.transfer import exporting
 from ...chats.transfer.report import Report
 from ...errors import StorageError, explain
@@ -74,15 +75,25 @@ class Transfer(QObject):
 
         Follower(self, work(), advanced, ended)
 
-    def choose_export(self, chat_ids: Sequence[str] | None, form: exporting.Format) -> None:
-        """None is every chat but the private ones."""
+    def choose_export(
+        self, chat_ids: Sequence[str] | None, form: exporting.Format, project: Project = NO_PROJECT
+    ) -> None:
+        """None is every chat but the private ones, or every chat of the `project`."""
         chat = self._chats.get(chat_ids[0]) if chat_ids and not chat_ids[1:] else None
-        name = re.sub(r"[^\w ,-]+", " ", chat.title if chat else "Cutaway chats").strip()[:60] or "Chat"
+        name = (
+            re.sub(r"[^\w ,-]+", " ", chat.title if chat else project.name or "Cutaway chats").strip()[:60]
+            or "Chat"
+        )
         dialogs.pick(
-            self._window, "Export", lambda files: self.export(chat_ids, form, files[0]), save_as=f"{name}.{form}"
+            self._window,
+            "Export",
+            lambda files: self.export(chat_ids, form, files[0], project),
+            save_as=f"{name}.{form}",
         )
 
-    def export(self, chat_ids: Sequence[str] | None, form: exporting.Format, file: Path) -> None:
+    def export(
+        self, chat_ids: Sequence[str] | None, form: exporting.Format, file: Path, project: Project = NO_PROJECT
+    ) -> None:
         chats = list(filter(None, map(self._chats.get, chat_ids or ())))
         if chat_ids is not None and not chats:
             return
@@ -95,8 +106,11 @@ class Transfer(QObject):
                 paths.write_atomically(file, pieces)
             else:
                 with closing(self._chats.saved.another()) as store:
-                    saved = (chat for chat in store.everything() if chat.id not in unsaved)
-                    paths.write_atomically(file, exporting.export(chain(unsaved.values(), saved), form))
+                    saved = (chat for chat in store.everything(project.name) if chat.id not in unsaved)
+                    every = chain(unsaved.values(), saved)
+                    chosen = (chat for chat in every if not project or chat.project.name == project.name)
+                    whole = [project] if project else store.projects()
+                    paths.write_atomically(file, exporting.export(chosen, form, store, whole))
             yield
 
         done = Notice(f"Exported to {file.name}.", is_error=False, seconds=5)

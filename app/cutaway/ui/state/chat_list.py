@@ -11,6 +11,7 @@ from PySide6.QtCore import QObject, QSignalBlocker, QTimer, Signal
 from ...chats import erasing
 from ...chats.ledger import Deletion
 from ...chats.listing import Summary
+from ...chats.project import Project
 from ...chats.store import Store
 from ...chats.tree import Chat, Node
 from ...errors import StorageError
@@ -159,26 +160,27 @@ class ChatList(QObject):
                 setattr(chat, name, value)
             self.save(chat)
 
-    def move(self, folders: Mapping[str, str]) -> dict[str, str]:
-        """File each chat in its folder, and return where they were."""
+    def move(self, projects: Mapping[str, Project]) -> dict[str, str]:
+        """Put each chat in its project, and return the names of those that they were in."""
         before: dict[str, str] = {}
         with self._notices.guard():
             for store in (self.saved, self.private):
-                before |= store.move(folders)
+                before |= store.move({chat: project.name for chat, project in projects.items()})
             for chat in self.in_use():
-                chat.folder = folders.get(chat.id, chat.folder)
+                chat.project = projects.get(chat.id, chat.project)
         self.changed.emit()
         return before
 
-    def folders(self) -> list[str]:
+    def in_project(self, project: Project) -> list[Summary]:
         with suppress(StorageError):  # reading the list tells of it
-            return self.saved.folders()
+            return self.saved.in_project(project.name)
         return []
 
-    def in_folder(self, folder: str) -> list[str]:
-        with self._notices.guard():
-            return [summary.id for summary in self.saved.summaries() if summary.folder == folder]
-        return []
+    def follow_project(self, known: Project, now: Project) -> None:
+        """The chats in memory must not save a project as it was."""
+        for chat in (*self.in_use(), *self._hidden.values()):
+            if chat.project.name == known.name:
+                chat.project = now
 
     def _fail(self, error: StorageError) -> None:
         self.problem = str(error)

@@ -97,6 +97,14 @@ class Deletions(QObject):
     def delete_from(self, chat: Chat, *deletions: Deletion) -> None:
         """Messages, versions and files. There is no Undo."""
         self._chats.delete(chat, *deletions)
+        self._follow_ledgers()
+
+    def delete_stored(self, *deletions: Deletion) -> None:
+        """What is in no chat: a project, or one of its files. There is no Undo."""
+        self._chats.saved.ledger.add(*deletions)
+        self._follow_ledgers()
+
+    def _follow_ledgers(self) -> None:
         self._hide_files()
         self._chats.settle()
         self.erased.emit()

@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from cutaway_engine import Job, Prepared
 
 from ...answering.services import Services
+from ...chats.project import Project
 from ...chats.tree import Chat, title_from
 from ...documents import indexing
 from ...documents.index import File, Index, text_fact
@@ -36,6 +37,7 @@ class DocumentsState(QObject):
 
     changed = Signal()  # files came or went
     progressed = Signal()
+    renamed = Signal(str, str)  # a collection
 
     def __init__(
         self,
@@ -73,7 +75,7 @@ class DocumentsState(QObject):
         services.preferences.watch("scan_language", self._rescan.start)
         open_chat.opened.connect(self._catch_up)
         deletions.erased.connect(self.changed)
-        deletions.deleted.connect(self._stop_attaching_to)
+        deletions.deleted.connect(self.stop_adding_to)
 
     @property
     def has_embedder(self) -> bool:
@@ -123,6 +125,11 @@ class DocumentsState(QObject):
         """Go on with what quitting cut short."""
         chat = self._open.chat
         with self._notices.guard():
+            if index := self._services.project_files(chat.project):
+                is_read = self.library.reading.get(chat.project.id)
+                if not is_read and (roots := index.fact("pending")):
+                    self.add_to_project(chat.project, [Path(root) for root in roots])
+                self._embed_project(chat.project)
             index = self._services.attachments(chat)
             if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
                 self.attach([Path(root) for root in roots])
@@ -150,10 +157,11 @@ class DocumentsState(QObject):
 
     def stop_attaching(self) -> None:
         """The files that were read to their end stay."""
-        self._stop_attaching_to(self._open.chat.id)
+        self.stop_adding_to(self._open.chat.id)
 
-    def _stop_attaching_to(self, chat_id: str) -> None:
-        for key in self.library.reading.get(chat_id, set()).copy():
+    def stop_adding_to(self, owner: str) -> None:
+        """A chat or a project, by its id."""
+        for key in self.library.reading.get(owner, set()).copy():
             self._cancel_of(key).stop()
 
     def stop_reading(self, name: str) -> None:
@@ -168,14 +176,41 @@ class DocumentsState(QObject):
 
     def _attach_documents(self, roots: Sequence[Path]) -> None:
         chat = self._open.chat
-        key = object()
         chat.title = chat.title or roots[0].name.encode(errors="replace").decode()
         self._chats.save(chat)  # so that its attachments never outlive it unseen
+        self._add(
+            chat.id, partial(self._index_to_add_to, chat), roots, partial(self._embed_attachments, chat), chat.id
+        )
+
+    def _embed_project(self, project: Project) -> None:
+        with self._notices.guard():
+            if index := self._services.project_files(project):
+                self._run(("chat", project.id), partial(self._embed, index))
+
+    def add_to_project(self, project: Project, roots: Sequence[Path]) -> None:
+        def index() -> Index:
+            self._services.eraser.finish_files(self._chats.saved, project.id)
+            made = self.library.project_files(project.id, create=True)
+            assert made
+            return made
+
+        self._add(project.id, index, roots, partial(self._embed_project, project))
+
+    def _add(
+        self,
+        owner: str,
+        index_of: Callable[[], Index],
+        roots: Sequence[Path],
+        then: Callable[[], None],
+        chat: str = "",
+    ) -> None:
+        """Its problems are told in `chat`, or else wherever the person is."""
+        key = object()
         problems: list[str] = []
 
         def read() -> Iterator[Progress]:
             try:
-                index = self._index_to_add_to(chat)
+                index = index_of()
                 mine = {str(root.absolute()) for root in roots}
                 index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
                 try:
@@ -191,15 +226,15 @@ class DocumentsState(QObject):
                 if not files:
                     problems.append(f"{roots[0].name} holds no documents.")
             finally:
-                self.library.reading[chat.id].discard(key)
+                self.library.reading[owner].discard(key)
 
         def done() -> None:
             if failed := list(filter(None, [self.problems.pop(key), *problems])):
                 more = f" And {len(failed) - 3:,} more could not be read." if len(failed) > 3 else ""
-                self._notices.warn(" ".join(failed[:3]) + more, chat.id)
-            self._embed_attachments(chat)
+                self._notices.warn(" ".join(failed[:3]) + more, chat)
+            then()
 
-        self.library.reading.setdefault(chat.id, set()).add(key)
+        self.library.reading.setdefault(owner, set()).add(key)
         self._run(key, read, done)
 
     def is_too_long(self, text: str) -> bool:
@@ -240,9 +275,10 @@ class DocumentsState(QObject):
                 self._open.restore_draft(self._open.chat, index.fact(text_fact(path), ""))
                 self.detach(path)
 
-    def attaching(self) -> Progress | None:
-        chat = self._open.chat.id
-        keys = [*self.library.reading.get(chat, set()).copy(), ("chat", chat)]
+    def attaching(self, owner: str = "") -> Progress | None:
+        """To the shown chat, or to the project with this id."""
+        owner = owner or self._open.chat.id
+        keys = [*self.library.reading.get(owner, set()).copy(), ("chat", owner)]
         return next((self.progress[key] for key in keys if key in self.progress), None)
 
     def detach(self, path: str) -> None:
@@ -301,6 +337,7 @@ class DocumentsState(QObject):
                 if name in (names := chat.settings.collections):
                     chat.settings = replace(chat.settings, collections=tuple(sorted({*names, new_name} - {name})))
                     self._open.save(chat=chat)
+            self.renamed.emit(name, new_name)
             self._open.review_settings()
             self.refresh(new_name)
 

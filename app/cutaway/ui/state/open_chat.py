@@ -8,9 +8,12 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from cutaway_engine import Loaded, Picture
 
 from ... import catalogue
+from ...answering import standing
 from ...answering.prompt import Prompt
 from ...answering.services import Services
+from ...chats.project import Project
 from ...chats.tree import Chat, Node, remembered_from
+from ...documents.citations import Source
 from ...settings import ChatSettings, with_sliders_of
 from ...tools.tool import Tool
 from .chat_list import ChatList
@@ -48,6 +51,7 @@ class OpenChat(QObject):
         self._notices = notices
         self.presets = Presets(services.preferences, model)
         self.chat = Chat(settings=self.presets.for_new_chat())
+        self.standing: tuple[Source, ...] = ()  # the passages of its project that its next reply will begin with
         notices.turn_to(self.chat.id)
         self._edited = QTimer(self, singleShot=True, interval=500)
         self._edited.timeout.connect(self.save)
@@ -84,13 +88,29 @@ class OpenChat(QObject):
         self.chat = chat
         chat.settings = self.presets.followed(replace(chat.settings, model=chat.settings.model or chat.last_model))
         if left is not chat:
+            self.standing = ()
             self._notices.turn_to(chat.id)
             self._notices.warn(chat.damage)
         self.opened.emit()
 
-    def new(self, *, private: bool = False) -> None:
-        self._show(Chat(settings=self.presets.for_new_chat(), private=private))
+    def settings_in(self, project: Project) -> ChatSettings:
+        """What a new chat starts with. A preset or a collection that has been deleted is passed over."""
+        settings = replace(self.presets.for_new_chat(), model=project.model)
+        settings = self.presets.applied_to(settings).get(project.preset, settings)
+        known = self._services.documents.names() if project.collections else []
+        return replace(settings, collections=tuple(name for name in project.collections if name in known))
+
+    def new(self, project: Project | None = None, *, private: bool = False) -> None:
+        """In the shown chat's project, unless another is named."""
+        project = self.chat.project if project is None else project
+        self._show(Chat(settings=self.settings_in(project), project=project, private=private))
         self.begun.emit()
+
+    def show_project(self, project: Project) -> None:
+        """A project's page is a chat in it that has not begun."""
+        chat = self.chat
+        if chat.project.id != project.id or chat.private or self._chats.is_listed(chat):
+            self._show(Chat(settings=self.settings_in(project), project=project))
 
     def open(self, chat_id: str, message: int | None = None) -> None:
         if chat := self._chats.get(chat_id):
@@ -167,6 +187,13 @@ class OpenChat(QObject):
         self.chat.settings = self.presets.followed(settings)
         self._edited.start()
         self.settings_changed.emit()
+
+    def follow_project(self, known: Project, now: Project) -> None:
+        """A chat that is not saved yet is in no list, and so hears of it only here."""
+        if self.chat.project.name == known.name:
+            self.chat.project = now
+            if now.name != known.name:
+                self.review_settings()
 
     def review_settings(self) -> None:
         """What they name has changed: a server, a tool or a collection."""
@@ -260,6 +287,8 @@ class OpenChat(QObject):
     def prompt(self, path: Sequence[Node], reply: Node | None = None, *, resume: bool = False) -> Prompt:
         """As a turn would make it, or as it did make `reply`."""
         settings = self.settings_for(reply) if reply else self.chat.settings
+        if reply is None and path and path[-1].asks:
+            reply = standing.unwritten_reply(self.standing, path)
         return Prompt.of(self.chat, path, settings, self.tools(settings), reply=reply, resume=resume)
 
     def held(self, first: int | None) -> Prompt:

@@ -7,6 +7,7 @@ from cutaway_engine import Engine, Job, Room
 from ...preferences import Preferences
 from .model import ModelState
 from .open_chat import OpenChat
+from .project_head import ProjectHead
 from .turns import Turns
 from .worker import Follower
 
@@ -27,6 +28,7 @@ class ReadAhead(QObject):
         model: ModelState,
         open_chat: OpenChat,
         turns: Turns,
+        head: ProjectHead,
     ) -> None:
         super().__init__(parent)
         self._engine = engine
@@ -34,6 +36,7 @@ class ReadAhead(QObject):
         self._model = model
         self._open = open_chat
         self._turns = turns
+        self._head = head
         self._reading: Job[None] | None = None
         self._latest: Job[Room] | None = None
         self._timer = QTimer(self, singleShot=True, interval=PAUSE_MS)
@@ -46,6 +49,7 @@ class ReadAhead(QObject):
             model.changed,
             turns.freed,
             open_chat.typed,
+            head.settled,
         ):
             signal.connect(self._timer.start)
         open_chat.opened.connect(self._forget_room)
@@ -76,7 +80,7 @@ class ReadAhead(QObject):
         Follower(self, job, on_end=measured)
         # Continue needs a cut reply as it was written, and reading ahead may rewrite it.
         awaits_question = chat.leaf is not None and chat.nodes[chat.leaf].status == "done"
-        is_idle = not self._turns.local and self._model.is_ready_for(chat.settings)
+        is_idle = not (self._turns.local or self._head.is_busy) and self._model.is_ready_for(chat.settings)
         if self._preferences.read_ahead and is_idle and (chat.has_draft or awaits_question):
             # A draft that cannot be read is not an error yet: Send reports it.
             self._reading = self._engine.read_ahead(request)

@@ -44,11 +44,14 @@ class RecallState(QObject):
         self._soon.timeout.connect(self.catch_up)
         for signal in (open_chat.opened, turns.freed):
             signal.connect(self._soon.start)
-        for name in ("recall", "recall_all_chats", "recall_folders", "embedder"):
+        for name in ("recall", "recall_all_chats", "embedder"):
             services.preferences.watch(name, self._soon.start)
         replies.edited.connect(lambda node: deletions.withdraw({node.id}))
         for signal in (chats.changed_outside, turns.freed):
             signal.connect(self._drop_what_was_erased)
+
+    def catch_up_soon(self) -> None:
+        self._soon.start()
 
     def catch_up(self) -> None:
         chat = self._open.chat
@@ -62,10 +65,6 @@ class RecallState(QObject):
             steps = services.recaller.catch_up(chat, store, self._cancel)
             # If it fails, keywords still serve.
             Follower(self, steps, on_end=lambda _: setattr(self, "is_embedding", False), frame_ms=250)
-
-    def toggle_folder(self, folder: str) -> None:
-        preferences = self._services.preferences
-        preferences.recall_folders = tuple(sorted({*preferences.recall_folders} ^ {folder}))
 
     def original(self, recalled: Recalled) -> tuple[Chat, Node] | None:
         chat = self._chats.get(recalled.chat) if recalled.chat else self._open.chat

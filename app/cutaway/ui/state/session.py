@@ -19,7 +19,6 @@ from .chat_list import ChatList
 from .checks import Checks
 from .deletions import Deletions
 from .documents import DocumentsState
-from .filing import Filing
 from .gauges import Gauges
 from .idle import IdleUnloading
 from .lens import Lens
@@ -34,6 +33,8 @@ from .outbox import Outbox
 from .pictures import DraftPictures
 from .pins import Pins
 from .preference_saver import PreferenceSaver
+from .project_head import ProjectHead
+from .projects import Projects
 from .read_ahead import ReadAhead
 from .recall import RecallState
 from .replies import Replies
@@ -63,8 +64,8 @@ class Session(QObject):
         self.library = LibraryState(self, engine, preferences, model, notices)
         self.serving = Serving(self, engine, preferences, model)
         self.chats = chats = ChatList(self, notices)
-        self.filing = Filing(preferences, chats, notices)
         self.deletions = deletions = Deletions(self, services, chats, notices)
+        self.projects = Projects(self, services, chats, deletions, notices)
         self.open_chat = open_chat = OpenChat(self, services, model, chats, deletions, notices)
 
         self.turns = turns = Turns(self, model, chats, open_chat, notices)
@@ -76,7 +77,8 @@ class Session(QObject):
         self.pins = Pins(self, engine, model, open_chat, notices)
         self.recall = RecallState(self, services, chats, deletions, open_chat, turns, replies)
         self.messages = Messages(services, chats, deletions, open_chat, turns, notices)
-        self.read_ahead = ReadAhead(self, engine, preferences, model, open_chat, turns)
+        self.project_head = ProjectHead(self, services, model, open_chat, turns)
+        self.read_ahead = ReadAhead(self, engine, preferences, model, open_chat, turns, self.project_head)
         self._titles = Titles(self, services, model, chats)
 
         self._forecast = CacheForecast(self, engine, model, open_chat, turns)
@@ -87,6 +89,7 @@ class Session(QObject):
         self.lens = Lens(self, engine, preferences, model, open_chat, turns, replies, gauges, notices)
         self._lost_traces = LostTraces(self, engine, preferences, model, open_chat)
         self._join()
+        self._join_projects()
         self._join_gauges()
 
     def _join(self) -> None:
@@ -104,11 +107,26 @@ class Session(QObject):
         self.turns.messages_changed.connect(self.open_chat.follow_messages)
         self.turns.ended.connect(self._titles.name_after)
 
+    def _join_projects(self) -> None:
+        projects, head = self.projects, self.project_head
+        projects.replaced.connect(self.open_chat.follow_project)
+        projects.changed.connect(head.refresh_after_typing)
+        projects.changed.connect(self.recall.catch_up_soon)
+        self.open_chat.opened.connect(self._follow_unsaved_project)
+        self.documents.changed.connect(head.refresh)
+        self.documents.renamed.connect(projects.follow_collection)
+        self.deletions.changed.connect(head.check_again)
+
+    def _follow_unsaved_project(self) -> None:
+        """A chat that has just been read from the database has its project as that has it."""
+        self.chat.project = self.projects.unsaved.get(self.chat.project.id, self.chat.project)
+
     def _join_gauges(self) -> None:
         """Whatever can change a cache has the engine asked again."""
         for signal in (
             self.read_ahead.measured,
             self.read_ahead.advanced,
+            self.project_head.changed,
             self.memory.shown_cache_changed,
             self.turns.freed,
             self.deletions.changed,
@@ -116,7 +134,7 @@ class Session(QObject):
             signal.connect(self._forecast.refresh)
         for signal in (self.turns.changed, self.checks.changed, self.read_ahead.advanced, self.deletions.changed):
             signal.connect(self.memory.refresh)
-        for signal in (self.turns.advanced, self.serving.advanced):
+        for signal in (self.turns.advanced, self.serving.advanced, self.project_head.changed):
             signal.connect(self.memory.refresh_soon)
 
     def _expire_notices(self, started: Turn) -> None:
@@ -146,6 +164,7 @@ class Session(QObject):
     def save_everything(self) -> list[Chat]:
         """Returns the chats that the disk did not take."""
         self.open_chat.save()
+        self.projects.save()
         for turn in self.turns.all:
             self.chats.save(turn.chat, [turn.reply])
         self.chats.try_again()
@@ -154,6 +173,7 @@ class Session(QObject):
     def close(self) -> None:
         self.serving.close()
         self.open_chat.save()
+        self.projects.save()
         self._saver.save()
         self.services.closing.stop()
         self.turns.finish()

@@ -85,9 +85,7 @@ class Teaching(QObject):
         self._read(file.name, partial(files.read, file))
 
     def choose_folder(self, folder: str) -> None:
-        self._read(
-            f"the folder “{folder}”", partial(self._from_chats, partial(examples.from_folder, folder=folder))
-        )
+        self._read(f"the folder “{folder}”", partial(self._from_chats, partial(examples.from_project, name=folder)))
 
     def choose_good(self) -> None:
         self._read("the replies marked as good", partial(self._from_chats, examples.marked_good))

@@ -130,7 +130,7 @@ class TeachingPage(QWidget):
         menu = Menu(self)
         menu.add("Replies Marked as Good", self.state.choose_good)
         with self._notices.guard():
-            for folder in self._chats.saved.folders():
+            for folder in (project.name for project in self._chats.saved.projects()):
                 menu.add(f"The Folder “{folder}”", partial(self.state.choose_folder, folder))
         menu.add("A File…", partial(self._choose_file, "Examples (*.jsonl *.json *.ndjson *.csv *.tsv *.txt)"))
         menu.add("A Folder with train.jsonl…", self._choose_file)
