@@ -6,7 +6,7 @@ import sys
 from importlib import metadata, util
 from pathlib import Path
 
-from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+from PyInstaller.utils.hooks import collect_data_files, collect_dynamic_libs, collect_submodules, copy_metadata
 
 from cutaway.cli.launcher import info_plist
 from cutaway.ui.widgets.icon import icns
@@ -34,9 +34,10 @@ datas = [
     *collect_data_files("ziamath"),
     *collect_data_files("ziafont"),
     *collect_data_files("latex2mathml"),
-    *(entry for name in ("cutaway", "mlx", "mlx-lm", "mcp", "llguidance", "PySide6-Essentials") for entry in copy_metadata(name)),
+    *(entry for name in ("cutaway", "mlx", "mlx-lm", "mcp", "llguidance", "PySide6-Essentials", "merman", "resvg-py") for entry in copy_metadata(name)),
 ]
 binaries = [(str(library), "mlx/lib") for pattern in ("*.dylib", "*.so") for library in (MLX / "lib").glob(pattern)]
+binaries += collect_dynamic_libs("merman")  # loaded through ctypes, from beside its module
 if MAC:
     datas.append((str(MLX / "lib/mlx.metallib"), "mlx/lib"))
 else:

@@ -14,6 +14,10 @@ if sys.argv[1:4] == isolation.READER:  # the bundle stands in for Python
     reader.main(*sys.argv[4:])
 elif sys.argv[1:4] == isolation.QUERY:
     query.main()
+elif sys.argv[1:4] == isolation.DRAWING:
+    from cutaway.previews import isolated as drawing  # here, or every launch would load resvg
+
+    drawing.main()
 elif sys.argv[1:4] == process.ARGUMENTS:
     process.main()
 else:

@@ -54,7 +54,7 @@ def chat_of(*texts, **fields):
 def spot(view, index, action):
     """Where a message's button is, on the transcript's viewport."""
     for x, y, box in view.rows.layout(index).boxes:
-        for found in box.spots:
+        for found in [*box.spots, *box.bar_spots()]:
             if found.action == action:
                 return (view.corner_of(index) + QPointF(x, y) + found.rect.center()).toPoint()
     raise LookupError(action)

@@ -93,6 +93,20 @@ def heavy_content(window):
     pieces = [piece for row in range(500) for piece in (f"| Item {row} ", f"| {row * 7} | a few words |\n")]
     frames = sorted(timed(partial(grow, piece)) for piece in pieces)
     print(f"a frame of a 500-row table: median {median(frames):.1f} ms, 99th percentile {frames[-10]:.1f} ms")
+    reply = show(Node("assistant", "", status="writing"))
+    steps = "".join(f"  S{step}[Step {step}] --> S{step + 1}[Step {step + 1}]\n" for step in range(30))
+    source = f"The steps:\n\n```mermaid\nflowchart TD\n{steps}```\n\n"
+    frames = [timed(partial(grow, source[start : start + 4])) for start in range(0, len(source), 4)]
+    diagrams = window.transcript.rows.diagrams[reply.id]
+    drawn_at = None
+    # The reply goes on while it is drawn, and for a while after it has taken its source's place.
+    while drawn_at is None or len(frames) < drawn_at + 30:
+        time.sleep(0.03)
+        frames.append(timed(partial(grow, "more " if len(frames) % 40 else "\n\n")))
+        if drawn_at is None and any(diagram.drawn or diagram.remark for diagram in diagrams.shown.values()):
+            drawn_at = len(frames)
+    assert all(diagram.drawn for diagram in diagrams.shown.values())
+    print(f"a frame while a diagram streams: median {median(frames):.1f} ms, at most {max(frames):.1f} ms")
     show(
         Node(
             "assistant",

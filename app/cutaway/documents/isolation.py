@@ -15,6 +15,7 @@ from ..waiting import Cancel
 # Python's arguments for each kind of work.
 READER = ["-P", "-m", "cutaway.documents.readers.isolated"]
 QUERY = ["-P", "-m", "cutaway.documents.tables.isolated"]
+DRAWING = ["-P", "-m", "cutaway.previews.isolated"]
 
 
 class OverLimitError(Exception):

@@ -1,19 +1,20 @@
 """Markdown as a flat list of blocks, in which every run of text knows its offset in the source."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
 
 from markdown_it.token import Token
 
+from .direction import is_right_to_left
 from .parser import make_parser
 
 LONGEST_PARAGRAPH = 1500  # characters; more is split, since a block is laid out whole at every token
 _CODE_PIECE_LINES = 10
 _LONGEST_CODE_PIECE_LINES = 60
-_TABLE_PIECE_ROWS = 12
+TABLE_PIECE_ROWS = 12
 _STYLES = {"strong": "bold", "em": "italic", "s": "struck"}
 _TYPED_FENCE = re.compile(r"^(`{3,})[^`\n]*\n.*?(?:^\1`*[ \t\r]*$\n?|\Z)", re.DOTALL | re.MULTILINE)
 _LINK_TAIL = re.compile(r"\](\((?:[^()]|\([^()]*\))*\)|\[[^\]]*\])?|>")
@@ -36,6 +37,16 @@ class Run:
         return replace(self, text=self.text[start:end], offset=self.offset + start)
 
 
+Row = tuple[tuple[Run, ...], ...]
+
+
+def runs_right_to_left(*texts: Sequence[Run]) -> bool:
+    """Code and math have no say."""
+    return is_right_to_left(
+        "".join(" " if run.styles & {"code", "math"} else run.text for run in runs) + " " for runs in texts
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Block:
     """A paragraph, heading, table or piece of code, with its place in any lists and quotes."""
@@ -50,7 +61,7 @@ class Block:
     language: str = ""
     first: bool = True  # false for a later piece of a block that was split
     last: bool = True
-    rows: tuple[tuple[tuple[Run, ...], ...], ...] = ()
+    rows: tuple[Row, ...] = ()
     alignments: tuple[str, ...] = ()
     resume: str | None = None  # what to put before source[start:] so that it parses as it does in place
 
@@ -173,7 +184,7 @@ class _BlockReader:
         while (token := next(tokens)).type != "table_close":
             if token.type == "tr_open" and token.map:
                 self._cursor = self._lines[token.map[0]]
-                if len(rows) == _TABLE_PIECE_ROWS + block.first:
+                if len(rows) == TABLE_PIECE_ROWS + block.first:
                     yield piece(last=False)
                     block = replace(block, start=self._cursor + self._shift, marker="", first=False, resume=header)
                     rows = []
@@ -326,12 +337,12 @@ class Document:
             tail[0] = replace(tail[0], start=old.start, first=False, resume=old.resume, rows=tail[0].rows[1:])
         self.blocks[index:] = tail
 
-    def code_at(self, start: int) -> str:
-        """The whole of the code block that starts there."""
-        lines: list[str] = []
-        for block in self.blocks:
-            if block.start >= start and block.kind == "code":
-                lines += (run.text for run in block.runs)
-                if block.last:
-                    break
-        return "".join(lines).removesuffix("\n")
+
+def pieces_from(blocks: Sequence[Block], index: int) -> Sequence[Block]:
+    """All the pieces of the block that begins there."""
+    end = next((place for place in range(index + 1, len(blocks)) if blocks[place].first), len(blocks))
+    return blocks[index:end]
+
+
+def code_of(pieces: Sequence[Block]) -> str:
+    return "".join(run.text for piece in pieces for run in piece.runs).removesuffix("\n")

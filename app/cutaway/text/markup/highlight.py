@@ -1,6 +1,7 @@
 """Code as runs that are styled with the name of a colour."""
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -26,6 +27,12 @@ _COLOURS = (
     (kinds.Generic.Inserted, "ok"),
     (kinds.Generic.Deleted, "error"),
 )
+# Where Pygments has no lexer, or names another suffix first.
+_SUFFIXES = {name: name for name in ("svg", "csv", "tsv", "yml", "jsonc", "env", "tex")} | {
+    "mermaid": "mmd",
+    "console": "txt",
+    "perl": "pl",
+}
 _LONGEST_HIGHLIGHTED = 8000  # some lexers take quadratic time on minified text
 
 
@@ -40,6 +47,19 @@ def lexer_for(language: str) -> Lexer | None:
 def language_name(language: str) -> str:
     lexer = lexer_for(language)
     return str(getattr(lexer, "name", "")) or language[:24] or "Code"
+
+
+def file_name(language: str) -> str:
+    """For code in that language. The language is a model's text, so only a known one gives a suffix."""
+    language = language.lower()
+    patterns = getattr(lexer_for(language), "filenames", [])
+    if language in ("dockerfile", "docker", "makefile", "make"):
+        return "Dockerfile" if language.startswith("d") else "Makefile"
+    suffixes = [pattern[2:] for pattern in patterns if re.fullmatch(r"\*\.\w+", pattern)]
+    usual = (
+        language if language in suffixes and language not in ("bash", "markdown") else next(iter(suffixes), "txt")
+    )
+    return f"code.{_SUFFIXES.get(language, usual)}"
 
 
 @functools.cache

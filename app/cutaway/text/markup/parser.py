@@ -13,13 +13,14 @@ from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
-from . import math
+from . import literals, math
 
 _SAFE_LINK = re.compile(r"(https?://|mailto:)\S", re.IGNORECASE)
 _IN_ADDRESS = r"^\s<>\u2018-\u201d\u3000-\u303f\uff00-\uff65"
 _BARE_LINK = re.compile(rf"""https?://(?:[{_IN_ADDRESS}()]|\([{_IN_ADDRESS}()]*\))+(?<![.,;:!?'"\]])""")
 _IN_TEXT = re.compile(
-    rf"(?P<link>{_BARE_LINK.pattern})|(?P<br><br\s*/?>)|\[\^(?P<note>[\w-]{{1,20}})\]:?|^\[(?P<task>[ xX])\](?= )"
+    rf"(?P<link>{_BARE_LINK.pattern})|(?P<br>(?i:<\s*/?br\b[^<>]{{0,40}}>))"
+    r"|\[\^(?P<note>[\w-]{1,20})\]:?|^\[(?P<task>[ xX])\](?= )"
 )
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _DELIMITER_ROW = re.compile(r"[\s>]*\|?\s*:?-+:?\s*(\|\s*:?-+:?\s*)*\|?\s*")
@@ -115,6 +116,18 @@ def _emphasis(state: StateInline, silent: bool) -> bool:
         for delimiter in state.delimiters[count:]:
             delimiter.open = not after.isspace()
             delimiter.close = not before.isspace()
+    may_open, may_close = literals.roles(state.src, start, state.pos)
+    for delimiter in state.delimiters[count:]:
+        delimiter.open &= may_open
+        delimiter.close &= may_close
+    return True
+
+
+def _backslash(state: StateInline, silent: bool) -> bool:
+    if state.src[state.pos] != "\\" or not literals.is_backslash_text(state.src, state.pos):
+        return False
+    state.pending += "" if silent else "\\"
+    state.pos += 1
     return True
 
 
@@ -180,5 +193,6 @@ def make_parser() -> MarkdownIt:
     parser.block.ruler.before("fence", "markdown_fence", _markdown_fence, {"alt": interrupts})
     parser.block.ruler.at("reference", _shown_reference)
     parser.inline.ruler.before("escape", "math", math.inline_math)
+    parser.inline.ruler.before("escape", "backslash", _backslash)
     parser.inline.ruler.at("emphasis", _emphasis)
     return parser

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from PySide6.QtCore import QObject, QPoint, QRectF, QUrl, Signal
-from PySide6.QtGui import QDesktopServices, QGuiApplication
+from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QToolTip
 
 from .... import catalogue
@@ -22,14 +22,13 @@ from ...state.pins import Pins
 from ...state.recall import RecallState
 from ...state.replies import MORE_ANSWERS, Replies
 from ...state.turns import Turns
-from ...widgets.parts import Menu
+from ...widgets.parts import Menu, mnemonic_safe
 from ...widgets.picture import show_large
 from ..case_sheet import CaseSheet
 from ..delete_sheet import DeleteSheet
-from . import results, selection
+from . import block_actions, results, selection
 from .boxes import Spot
 from .editor import MessageEditor
-from .message import REASONING_BASE
 from .view import Transcript
 
 
@@ -71,6 +70,7 @@ class TranscriptActions(QObject):
         self._recall = recall
         self._notices = notices
         self.results = results.ResultActions(view, notices)
+        self.blocks = block_actions.BlockActions(view, notices)
         self.editor: MessageEditor | None = None
         view.activated.connect(self._act)
 
@@ -78,18 +78,12 @@ class TranscriptActions(QObject):
         view = self._view
         if spot.action == "link":
             self._open_link(spot.tip)
-        elif spot.action in ("copy", "copy code"):
-            layout = view.rows.layout(view.rows.nodes.index(node))
-            document = layout.answer if spot.offset >= 0 else layout.reasoning
-            code_start = spot.offset if spot.offset >= 0 else spot.offset - REASONING_BASE
-            QGuiApplication.clipboard().setText(
-                node.content if spot.action == "copy" else document.code_at(code_start)
-            )
-            QToolTip.showText(place, "Copied", view, msecShowTime=900)
+        elif spot.action == "copy":
+            self._copy(node)
+        elif spot.action in block_actions.ACTIONS:
+            self.blocks.act(spot.action, node, spot.offset)
         elif spot.action in results.ACTIONS:
             self.results.act(spot.action, node, spot.offset)
-            if spot.action.startswith("copy"):
-                QToolTip.showText(place, "Copied", view, msecShowTime=900)
         elif spot.action == "source":
             self.show_sources(node, spot.offset)
         elif spot.action == "picture":
@@ -121,6 +115,11 @@ class TranscriptActions(QObject):
                 "unbar": partial(self._recall.toggle_bar, self._open.chat),
             }
             methods.get(spot.action, self._replies.regenerate)(node)
+        if spot.action.startswith("copy"):
+            QToolTip.showText(place, "Copied", view, msecShowTime=900)
+
+    def _copy(self, node: Node, *, as_markdown: bool = False) -> None:
+        selection.copy([node], (0, 0), (0, selection.END), set(), as_markdown=as_markdown)
 
     def _act_on_recalled(self, action: str, recalled: Recalled) -> None:
         if (found := self._recall.original(recalled)) is None:
@@ -170,15 +169,15 @@ class TranscriptActions(QObject):
         view = self._view
         menu = Menu(self._view)
         index = view.rows.nodes.index(node)
-        whole = partial(selection.copy, view.rows.nodes, (index, 0), (index, selection.END), set())
-        copy = view.copy if view.has_selection else whole
+        copy = view.copy if view.has_selection else partial(self._copy, node)
         menu.add("Copy", lambda: copy(as_markdown=False))
         menu.add("Copy as Markdown", lambda: copy(as_markdown=True))
-        answer = view.rows.layout(index).answer
-        if starts := [block.start for block in answer.blocks if block.kind == "code" and block.first]:
-            code = menu.submenu("Copy Code")
-            for text in map(answer.code_at, starts[:20]):
-                code.add(text.strip().partition("\n")[0][:48], partial(QGuiApplication.clipboard().setText, text))
+        if blocks := self.blocks.listed(node):
+            parent = menu.submenu("Code and Tables")
+            for title, entries in blocks:
+                submenu = parent.submenu(mnemonic_safe(title)) if blocks[1:] else parent
+                for name, act in entries.items():
+                    submenu.add(name, act)
         if links := _links(view, node):
             opener = menu.submenu("Open Link")
             for link in links[:20]:

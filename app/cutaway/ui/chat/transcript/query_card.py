@@ -37,12 +37,7 @@ def _head(box: Box, source: Source, result: QueryResult, view: str, width: float
     x = box.caption(title, inset + theme.px(22), middle, "text", 600).right() + theme.px(18)
     for choice, name in views_of(result).items():
         is_shown = choice == (TABLE if view == LONG_TABLE else view)
-        area = Box().caption(name, x, middle, weight=500).adjusted(-8, 1, 8, -1)
-        if is_shown:
-            box.fill(area, "selected", 6)
-        box.caption(name, x, middle, "text" if is_shown else "secondary", 500)
-        box.spots.append(Spot(area, choice, "", source.number))
-        x = area.right() + 10
+        x = box.choice(name, x, middle, choice, source.number, is_shown=is_shown)
     right = width - inset - theme.px(7)
     tools = [("download-simple", "save result", "Save as CSV…"), ("copy", "copy result", "Copy this table")]
     for glyph, action, tip in tools if result.columns else ():

@@ -8,8 +8,10 @@ from ....answering.prompt import Prompt
 from ....chats.tree import Chat, Node, pinned_places
 from ....documents.citations import Source
 from ...widgets.theme import BODY, theme
-from .message import MessageLayout, Setting
+from .diagrams import Diagrams
+from .message import MessageLayout
 from .query_card import TABLE
+from .setting import Setting
 
 MARGIN = 20
 _MOST_BUILT = 120
@@ -31,6 +33,7 @@ class Rows:
         self._recalled: set[int] = set()  # the messages of which the window holds a copy
         self.live = ("", "")  # the running reply's activity and figures
         self.built: dict[int, MessageLayout] = {}  # by message id, least recently used first
+        self.diagrams: dict[int, Diagrams] = {}  # by message id. A zoom builds anew, but draws nothing again
         self.remembered_from = 0
         self.answerer = ""  # the chat's model or server
         self._versions: dict[int, tuple[int, int]] = {}
@@ -43,6 +46,8 @@ class Rows:
         self._chat = chat
         self._given = {}
         self.built = {number: layout for number, layout in self.built.items() if number in chat.nodes}
+        for number in self.diagrams.keys() - chat.nodes.keys():
+            self.diagrams.pop(number).drop()
         self._pinned = pinned_places(self.nodes)
         self._versions = {
             node.id: (place, len(siblings))
@@ -51,6 +56,10 @@ class Rows:
             for place, node in enumerate(siblings, start=1)
         }
         self._estimate()
+
+    def stop_drawing(self) -> None:
+        for diagrams in self.diagrams.values():
+            diagrams.drop()
 
     def follow(self, held: Prompt) -> None:
         self.remembered_from = held.first
@@ -90,9 +99,12 @@ class Rows:
     def layout(self, index: int, *, refresh: bool = False) -> MessageLayout:
         node = self.nodes[index]
         layout = self.built.pop(node.id, None)
-        self.built[node.id] = layout = layout if layout and layout.node is node else MessageLayout(node)
+        if not (layout and layout.node is node):
+            layout = MessageLayout(node, self.diagrams.setdefault(node.id, Diagrams()))
+        self.built[node.id] = layout
         if len(self.built) > _MOST_BUILT:
-            del self.built[next(iter(self.built))]
+            del self.built[oldest := next(iter(self.built))]
+            self.diagrams.pop(oldest).drop()
         activity, figures = self.live if node.status == "writing" else ("", "")
         is_forgotten = index < self.remembered_from and index not in self._pinned
         originals = tuple(self._chat.nodes.get(found.message) for found in node.info.recalled)

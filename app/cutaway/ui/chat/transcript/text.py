@@ -1,6 +1,5 @@
 """One laid-out paragraph, which maps between points on screen and offsets in the source."""
 
-import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from PySide6.QtGui import (
     QTextOption,
 )
 
-from ....text.markup.blocks import Run
+from ....text.markup.blocks import Run, runs_right_to_left
 from ...widgets.theme import colour, font, is_colour
 from .background import background
 from .formulas import Formula, typeset
@@ -57,12 +56,6 @@ def line_height(look: Look) -> int:
     return round(look.size * (1.55 if look.mono else 1.45))
 
 
-def is_right_to_left(runs: Sequence[Run]) -> bool:
-    """By the first letter that has a direction, leaving code and math aside."""
-    letters = (letter for run in runs if not run.styles & {"code", "math"} for letter in run.text[:200])
-    return next((way for way in map(unicodedata.bidirectional, letters) if way in ("L", "R", "AL")), "L") != "L"
-
-
 def _units(text: str) -> int:
     """Qt counts in UTF-16."""
     return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
@@ -75,7 +68,7 @@ class Text:
         self.look = look
         self.origin = QPointF()
         self.waiting = False
-        self.right_to_left = not look.mono and is_right_to_left(runs)
+        self.right_to_left = not look.mono and runs_right_to_left(runs)
         self._font = font(look.size, look.weight, mono=look.mono)
         self._spans: list[tuple[int, int, Run]] = []  # in Qt's units
         self._formulas: list[tuple[int, Formula, float]] = []
@@ -245,7 +238,8 @@ class Text:
             if replace(run, text=before.text) == before and run.text.startswith(before.text) and not run.end:
                 same = start + _units(before.text)
             break
-        if (self.origin, self.width, self.look) != (old.origin, old.width, old.look) or self.waiting != old.waiting:
+        now, then = ((text.origin, text.width, text.look, text.waiting, text.right_to_left) for text in (self, old))
+        if now != then:
             return 0.0
         line = self._layout.lineForTextPosition(max(same - 1, 0)).lineNumber()
         return self.origin.y() + self._lines[max(line - 1, 0)][0]  # a word that grew may have left the line before

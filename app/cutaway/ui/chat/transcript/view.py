@@ -14,6 +14,7 @@ from PySide6.QtGui import (
     QPainter,
     QPaintEvent,
     QResizeEvent,
+    QWheelEvent,
 )
 from PySide6.QtWidgets import QAbstractScrollArea, QApplication, QFrame, QToolTip
 
@@ -24,11 +25,13 @@ from . import selection
 from .background import background
 from .boxes import Spot
 from .message import REASONING_BASE
+from .pane import Pane
 from .rows import Rows
 from .selection import END, Place
 from .text import Mark
 
 COLUMN = 760
+_KEY_SLIDE = 80
 
 
 class Transcript(QAbstractScrollArea):
@@ -54,6 +57,7 @@ class Transcript(QAbstractScrollArea):
         self._scroll = 0
         self._hover: tuple[int, Spot | None] | None = None
         self._pressed: Spot | None = None
+        self._held_bar: tuple[Pane, float] | None = None  # a scroll bar that is being dragged, and its boxes' x
         self._pointer = QPointF()
         self._double_clicked_at = 0.0
         self._drag_scroll = QTimer(self, interval=30)
@@ -74,6 +78,12 @@ class Transcript(QAbstractScrollArea):
         self.latest.hide()
         theme.changed.connect(self._restyle)
         background.ready.connect(self._formula_ready)
+        if app := QApplication.instance():
+            app.aboutToQuit.connect(self._stop_drawing)
+
+    def _stop_drawing(self) -> None:
+        """Or quitting would wait for a slow diagram."""
+        self.rows.stop_drawing()
 
     def show_chat(self, chat: Chat, *, to_end: bool) -> None:
         """Another chat opens where it was left."""
@@ -185,13 +195,25 @@ class Transcript(QAbstractScrollArea):
     def reveal(self, index: int, offset: int | None = None) -> None:
         layout = self.rows.layout(index)
         height = self.viewport().height()
+        if offset is not None and (start := layout.diagram_over(offset)) is not None:
+            self.show_source(self.rows.nodes[index], start, True)
         if offset is not None and self.rows.nodes[index].role == "user":
             self.rows.unfolded.add(self.rows.nodes[index].id)
             layout = self.rows.layout(index)
+        if offset is not None:
+            layout.slide_to(offset)
         inside = 0 if offset is None else layout.rect_of(offset).top()
         if not self._scroll <= self.rows.tops[index] + inside <= self._scroll + height - 60:
             self._following = False
             self._scroll = round(self.rows.tops[index] + inside - height / 3)
+        self.settle()
+
+    def show_source(self, node: Node, start: int, wanted: bool) -> None:
+        """Switch the diagram that starts there."""
+        shown = self.rows.diagrams[node.id].as_source
+        (shown.add if wanted else shown.discard)(start)
+        self.hold_place()
+        self.rows.layout(self.rows.nodes.index(node), refresh=True)
         self.settle()
 
     def point_out(self, index: int) -> None:
@@ -242,7 +264,7 @@ class Transcript(QAbstractScrollArea):
                     and hovered
                     and (spot := self._hover[1])
                     and spot.action
-                    and spot.action not in ("copy code", "source")
+                    and spot.action not in ("slide", "source")
                 ):
                     painter.setPen(Qt.PenStyle.NoPen)
                     painter.setBrush(colour("hover"))
@@ -277,10 +299,16 @@ class Transcript(QAbstractScrollArea):
             return
         index, self._pressed = self._spot_at(event.position())
         self.focused_row = None
+        layout = self.rows.layout(index)
+        pane = layout.pane_at(self.locate(event.position())[1].y())
+        if pane and self._pressed and self._pressed.action == "slide":
+            self._held_bar, self._pressed = (pane, layout.panes()[pane]), None
+            self.mouseMoveEvent(event)
+            return
         place = self._place_at(event.position())
         self._dragging = not self._pressed or self._pressed.action in ("", "link")
         if time.monotonic() - self._double_clicked_at < QApplication.doubleClickInterval() / 1000:
-            near = self.rows.layout(index).text_near(self.locate(event.position())[1])
+            near = layout.text_near(self.locate(event.position())[1])
             start, end = near[1].extent() if near else (0, 0)
             self.selected = ((index, start), (index, end))
             self._dragging = False
@@ -304,7 +332,11 @@ class Transcript(QAbstractScrollArea):
         self._pointer = event.position()
         if not self.rows.nodes:
             return
-        if self._dragging:
+        if self._held_bar:
+            pane, x = self._held_bar
+            pane.drag_to(self._pointer.x() - self._left - x)
+            self.viewport().update()
+        elif self._dragging:
             self._drag_scroll.start()
             self._scroll_with_drag()
         elif (hover := self._spot_at(event.position())) != self._hover:
@@ -319,11 +351,29 @@ class Transcript(QAbstractScrollArea):
         y = self._pointer.y()
         bar = self.verticalScrollBar()
         bar.setValue(bar.value() + round(min(y, 0) + max(y - self.viewport().height(), 0)) // 2)
+        x = self._pointer.x() - self._left
+        self._slide(self._pointer, (min(x, 0) + max(x - self.rows.width, 0)) / 2)
         if self.selected:
             self.selected = (self.selected[0], self._place_at(self._pointer))
             self.viewport().update()
 
+    def _slide(self, point: QPointF, distance: float) -> bool:
+        """Scroll the block at a point sideways, if it can be."""
+        index, inside = self.locate(point)
+        if pane := self.rows.layout(index).pane_at(inside.y()) if self.rows.nodes else None:
+            pane.slide(distance)
+            self.viewport().update()
+        return pane is not None
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        delta = QPointF(event.pixelDelta()) if not event.pixelDelta().isNull() else QPointF(event.angleDelta()) / 2
+        has_shift = bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)
+        is_sideways = has_shift or abs(delta.x()) > abs(delta.y())
+        if not (is_sideways and self._slide(event.position(), -(delta.x() or delta.y()))):
+            super().wheelEvent(event)
+
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        self._held_bar = None
         self._drag_scroll.stop()
         dragged = self._dragging and self.has_selection
         pressed = self._pressed
@@ -391,6 +441,14 @@ class Transcript(QAbstractScrollArea):
             node = self.rows.nodes[index]
             self.setAccessibleDescription(f"{'You' if node.role == 'user' else 'Reply'}: {node.content}")
             self.reveal(index)
+        elif (
+            index is not None
+            and key in (Qt.Key.Key_Left, Qt.Key.Key_Right)
+            and event.modifiers() & Qt.KeyboardModifier.ShiftModifier
+        ):
+            for pane in self.rows.layout(index).panes():
+                pane.slide(_KEY_SLIDE if key == Qt.Key.Key_Right else -_KEY_SLIDE)
+            self.viewport().update()
         elif index is not None and key in actions:
             place = self.viewport().mapToGlobal(self.corner_of(index).toPoint() + QPoint(24, 24))
             self.activated.emit(Spot(QRectF(), actions[Qt.Key(key)]), self.rows.nodes[index], place)
