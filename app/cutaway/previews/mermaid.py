@@ -125,6 +125,8 @@ def to_svg(source: str, colours: Mapping[str, str]) -> str:
         message = str(getattr(error, "message", ""))
         if getattr(error, "resource", None):
             raise ValueError("it is too large") from None
+        if feature := getattr(error, "capability_id", None):
+            raise ValueError(f"Cutaway cannot draw {feature} in a diagram") from None
         if message.lower().startswith("no mermaid diagram"):
             raise ValueError("its first line names no kind of diagram") from None
         detail = re.sub(r"^Diagram parse error \([^)]*\): ", "", message)

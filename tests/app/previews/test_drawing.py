@@ -43,6 +43,7 @@ def test_an_svg_reads_no_file_and_keeps_nothing_that_loads_or_runs(tmp_path):
         ("svg", "<html/>", "<svg>"),
         ("svg", "<svg/>", "empty"),
         ("svg", '<svg width="1e9" height="1"/>', "size"),
+        ("mermaid", 'graph TD\nA["$$x^2$$"]', "cannot draw math"),
         ("mermaid", "hello", "no kind of diagram"),
         ("mermaid", "graph TD\nA[-->", "Unterminated"),
     ],

@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from PySide6.QtGui import QImage
 
 from ....previews import drawing
-from ....previews.drawing import Rendering, DrawingError, Notation
+from ....previews.drawing import DrawingError, Notation, Rendering
 from ....text.markup.blocks import Block, code_of, pieces_from
 from ....waiting import Cancel
 from ...widgets.theme import theme
