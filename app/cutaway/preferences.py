@@ -71,8 +71,7 @@ class Preferences(BaseModel):
         bool,
         Shown(
             "Read ahead",
-            "The engine reads the chat and your draft while you type, so replies start sooner. "
-            "It rests in Low Power Mode.",
+            "The model reads while you type, so replies start sooner. This pauses in Low Power Mode.",
         ),
     ] = True
     confidence: bool = False
@@ -84,7 +83,7 @@ class Preferences(BaseModel):
         bool,
         Shown(
             "Recall earlier messages",
-            "Once messages have left the window, each question brings back those that bear on it.",
+            "When a chat outgrows the window, older messages come back if they are relevant.",
         ),
     ] = True
     recall_all_chats: Annotated[
@@ -101,7 +100,7 @@ class Preferences(BaseModel):
         Literal[0, 4, 8],
         Shown(
             "Cache",
-            "An 8-bit cache takes about half the memory and loses little. A 4-bit one loses more.",
+            "8-bit takes about half the memory, with little loss of quality. 4-bit saves more, and loses more.",
             {0: "Full", 8: "8-bit", 4: "4-bit"},
         ),
     ] = 0
@@ -109,7 +108,8 @@ class Preferences(BaseModel):
         StrictBool,
         Shown(
             "Work offline",
-            "Blocks every request. Cutaway reaches only the Hub and the servers that you name, and has no telemetry.",
+            "Blocks all of Cutaway’s network requests. Even when online, it contacts only Hugging Face "
+            "and the servers you set up, and has no telemetry.",
         ),
     ] = False
     embedder: str = DEFAULT_EMBEDDER
@@ -118,7 +118,7 @@ class Preferences(BaseModel):
         Field(pattern=f"^({'|'.join(languages.CHOICES)})$"),
         Shown(
             "Language of scans",
-            "Choose one if scans or pictures among your documents are misread. They are then read again.",
+            "If text in scans or pictures is misread, choose its language and they are read again.",
             languages.CHOICES,
         ),
     ] = languages.AUTOMATIC

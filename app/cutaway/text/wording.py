@@ -19,10 +19,11 @@ from cutaway_engine import (
     format_bytes,
 )
 
+_TELLING_SHARE = 0.05  # of a download
 _STAGES = {
     "starting": "Starting the engine",
     "waiting": "Waiting for the model, which is already being quantised",
-    "quantising": "Quantising the model, this once",
+    "quantising": "Quantising the model. This happens only once",
     "loading": "Loading the weights",
     "measuring": "Measuring",
     "checking": "Checking the cache",
@@ -45,6 +46,10 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
+def time_left(seconds: float) -> str:
+    return f"about {duration(seconds)} left"
+
+
 def speed(tokens_per_s: float) -> str:
     return f"{tokens_per_s:.1f}" if tokens_per_s < 9.95 else f"{tokens_per_s:.0f}"
 
@@ -54,8 +59,9 @@ def _download_progress(event: Downloading) -> tuple[str, float | None]:
     parts = [f"{done} of {format_bytes(event.total_bytes)}" if event.total_bytes else done]
     if event.bytes_per_s:
         parts.append(f"{format_bytes(event.bytes_per_s)}/s")
-    if event.bytes_per_s and event.total_bytes:
-        parts.append(f"{duration((event.total_bytes - event.done_bytes) / event.bytes_per_s)} left")
+    # The first files are small, so their rate is mostly waiting and says nothing of the rest.
+    if event.bytes_per_s and event.total_bytes and event.done_bytes >= _TELLING_SHARE * event.total_bytes:
+        parts.append(time_left((event.total_bytes - event.done_bytes) / event.bytes_per_s))
     return " · ".join(parts), event.done_bytes / event.total_bytes if event.total_bytes else None
 
 
@@ -66,10 +72,9 @@ def progress_of(event: Event) -> tuple[str, float | None] | None:
     if isinstance(event, Loading):
         return _STAGES[event.stage], event.fraction or None
     if isinstance(event, Prefill):
-        return (
-            f"{event.done:,} of {event.total:,} tokens · {duration(event.seconds_left)} left",
-            event.done / event.total,
-        )
+        # Until a chunk has been read, the engine's rate is a cautious guess.
+        left = f" · {time_left(event.seconds_left)}" if event.done else ""
+        return f"{event.done:,} of {event.total:,} tokens{left}", event.done / event.total
     return None
 
 
@@ -79,7 +84,7 @@ def figures(stats: Stats) -> str:
     if stats.decode_tps:
         parts.append(f"{speed(stats.decode_tps)} tok/s")
     if stats.reused_tokens:
-        parts.append(f"{stats.reused_tokens:,} reused")
+        parts.append(f"{count(stats.reused_tokens, 'token')} reused")
     if stats.reread_tokens:
         parts.append(f"{stats.reread_tokens:,} read again")
     return "  ·  ".join(parts)
@@ -89,8 +94,8 @@ def account(stats: Stats) -> list[str]:
     """What a reply reused, read and wrote, a sentence each."""
     source = " from disk" if stats.reused_from == "disk" else ""
     lines = [
-        f"Reused {stats.reused_tokens:,} tokens{source} and read {stats.prefill_tokens:,}, "
-        f"at {speed(stats.prefill_tps)} a second."
+        f"Reused {count(stats.reused_tokens, 'token')}{source} and read {stats.prefill_tokens:,}, "
+        f"at {speed(stats.prefill_tps)} tok/s."
     ]
     if stats.reread_reason:
         lines.append(f"Read {stats.reread_tokens:,} of them again: {REREAD_REASONS[stats.reread_reason]}.")
@@ -115,6 +120,8 @@ def bits(count: int | None) -> str:
 
 
 def _parameters(count: int) -> str:
+    if count < 1e6:
+        return f"{count:,}"
     return f"{count / 1e9:.1f} billion" if count >= 1e9 else f"{count / 1e6:.3g} million"
 
 
@@ -131,7 +138,7 @@ def model_facts(about: Description, measured_tps: float | None) -> list[tuple[st
         ),
         ("Weights", bits(about.bits).capitalize() + (", expanded to 32 for the CPU" if about.expanded else "")),
         ("Parameters", parameters),
-        ("Context length", f"{about.context_length:,} tokens"),
+        ("Largest window", f"{about.context_length:,} tokens"),
         ("Speed", f"{speed(measured_tps)} tok/s, measured here" if measured_tps else pace),
         ("Licence", about.licence or "Not stated in its files"),
     ]
@@ -170,7 +177,9 @@ def contents(parts: Sequence[int]) -> str:
 def token_count(pieces: Sequence[Piece]) -> str:
     tokens = sum(len(piece.ids) for piece in pieces)
     characters = sum(len(piece.text) for piece in pieces)
-    return f"{tokens:,} tokens for {characters:,} characters: {characters / max(tokens, 1):.2f} characters a token."
+    if not tokens:
+        return ""
+    return f"{count(tokens, 'token')} for {count(characters, 'character')}: {characters / tokens:.2f} characters a token."
 
 
 def unapplied(settings: Sequence[str]) -> str:
@@ -183,7 +192,7 @@ def window_cost(cache: CacheSize, window: int, active_bytes: int) -> str:
     """Decode is bound by the bytes that a token reads: the active weights, and all of the window."""
     read = cache.per_token * window
     loss = read / (active_bytes + read)
-    return f"A full window takes {format_bytes(cache.at(window))}, and writing is about {loss:.0%} slower."
+    return f"A full window takes {format_bytes(cache.at(window))} of memory, and makes writing about {loss:.0%} slower."
 
 
 def moment(seconds: float) -> str:
@@ -193,15 +202,17 @@ def moment(seconds: float) -> str:
 
 def lesson_forecast(lesson: Lesson, forecast: TrainingForecast) -> str:
     trained, held_out = lesson.split()
-    resumed = f" It goes on from step {forecast.steps_done:,}." if forecast.steps_done else ""
+    resumed = f" It continues from step {forecast.steps_done:,}." if forecast.steps_done else ""
     return (
-        f"{count(len(trained), 'example')} to learn from, and {len(held_out):,} held out. "
-        f"About {duration(forecast.seconds)} and {format_bytes(forecast.memory_bytes)} of memory.{resumed}"
+        f"{count(len(trained), 'example')} to learn from, and {len(held_out):,} held out to test it. "
+        f"It will take about {duration(forecast.seconds)} and {format_bytes(forecast.memory_bytes)} of memory.{resumed}"
     )
 
 
 def lesson_result(trained: Trained) -> str:
     if not trained.best_step:
-        return "No step lowered the held-out loss, so the adapter changes nothing. Try more examples."
+        return (
+            "The model got no better on the held-out examples, so the adapter changes nothing. Try more examples."
+        )
     fall = f"from {trained.loss_before:.2f} to {trained.loss_after:.2f}"
-    return f"The held-out loss fell {fall}, at step {trained.best_step:,}."
+    return f"The held-out loss fell {fall}, and was lowest at step {trained.best_step:,}."

@@ -221,6 +221,24 @@ def test_spelling_alone_still_tells_numbers_and_a_plain_denial_and_claims_no_mor
     assert headline(check, []).endswith("compared by spelling")
 
 
+@pytest.mark.parametrize(
+    ("name", "other", "doubted"),
+    [
+        ("Mr. Darcy", "Darcy", ()),
+        ("Mr. Darcy", "Fitzwilliam Darcy", ()),
+        ("Fitzwilliam Darcy", "Mr. Darcy", ()),
+        ("Prof. Higgins", "Higgins", ()),
+        ("Mr. Darcy", "Mr. Collins", ("Mr. Darcy",)),
+        ("Mr. Darcy", "Wickham", ("Mr. Darcy",)),
+        ("Mr. Bennet", "Mrs. Bennet", ("Mr. Bennet",)),
+    ],
+)
+def test_a_title_is_part_of_its_name_and_no_fact_by_itself(name, other, doubted):
+    check = OtherAnswers("Who wrote it?", f"It was {name}.", [f"It was {other}."], Spelling()).check()
+    assert [sentence.doubted for sentence in check.sentences] == [doubted]
+    assert check.agreeing == (not doubted)
+
+
 def assert_of_one_mind(check):
     """The icon, the headline and the marks."""
     marks = [sentence.mark for sentence in check.sentences]

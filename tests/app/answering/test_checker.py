@@ -66,7 +66,7 @@ def test_each_sentence_rests_on_its_passage_or_on_none(smol):
         ["The locker code is 7391.", "Rent is due monthly.", "The ferry is called the Marigold."],
         recalled=(Recalled(message=9, role="user", text="My cat is Quimby."),),
     )
-    assert [re.split(" Most other| Borne out", remark)[0].removeprefix("Rests on ") for remark in remarks] == [
+    assert [re.split(" Most other| Supported by", remark)[0].removeprefix("Rests on ") for remark in remarks] == [
         "[3] 3.txt, line 1.",
         "[1] 1.txt, line 1.",
         "no passage.",

@@ -7,7 +7,7 @@ from cutaway.documents import citations
 from driving import chat_of, configure, say, store_chats, wait_for_reply
 from support import PROSE, resident
 
-FIRST = "d67 015"  # how the Inspector shows the end of “word0”: each token with its id
+FIRST = "word0"
 
 
 @pytest.fixture

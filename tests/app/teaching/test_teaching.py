@@ -96,7 +96,7 @@ def test_a_lesson_in_the_window_from_forecast_to_chat(qtbot, open_window):
     page.state.choose_folder("Logs")
     reach("chosen")
     page.steps.setValue(10)
-    page.action.click()
+    page.estimate.click()
     reach("ready")
     assert "10 examples to learn from, and 2 held out" in page.status.text() and page.examples.count() == 12
     page.action.click()

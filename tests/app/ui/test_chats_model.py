@@ -80,7 +80,7 @@ def test_opening_a_chat_loads_nothing_and_sending_loads_its_model(qtbot, open_wi
     session.open_chat.open(older.id)
     assert (session.model.info.model, window.panel.cache.amount) == (first, "")
     assert session.open_chat.answerer == catalogue.display_name(second)
-    assert "not in memory" in window.model_banner.notice.text
+    assert "not loaded" in window.model_banner.notice.text
     configure(window)
     assert say(qtbot, window, "Hi").info.model == session.model.info.model == second
 
@@ -108,7 +108,7 @@ def test_a_message_for_another_model_waits_for_the_other_chats(qtbot, open_windo
     busy = session.turn
     session.open_chat.open(other.id)
     type_and_send(qtbot, window, "Second")
-    assert session.outbox.obstacle(session.chat) == "Waits for its model"
+    assert session.outbox.obstacle(session.chat) == "Waiting for its model"
     session.open_chat.open(busy.chat.id)
     session.turns.toggle_pause()
     assert wait_for_reply(qtbot, window).status == "length"

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PySide6.QtCore import QPoint, Qt
+from PySide6.QtWidgets import QCheckBox
 
 import tiny
 from cutaway.chats.estimate import estimate
@@ -135,7 +136,9 @@ def test_the_inspector(qtbot, open_window, tiny_model):
     assert any(step.rotated for step in reply.trace.steps)
     assert not inspector.grab().isNull()
     window.show_inspector("Prompt")
-    qtbot.waitUntil(lambda: "rotated out" in inspector.prompt.summary.text())
+    qtbot.waitUntil(lambda: "no longer fit" in inspector.prompt.summary.text())
+    assert inspector.prompt.text.toPlainText().startswith("<|open|>user")
+    inspector.prompt.findChild(QCheckBox).click()
     assert inspector.prompt.text.toPlainText().startswith("<|open|>256 u84 ")
     window.show_inspector("Tokenizer")
     inspector.sample.setPlainText("a北")
@@ -148,7 +151,7 @@ def test_the_inspector(qtbot, open_window, tiny_model):
     qtbot.waitUntil(lambda: "hello" in inspector.attention.text.toPlainText())
     inspector.layer.setCurrentIndex(1)
     inspector.layer.activated.emit(1)
-    assert "No attention here" in inspector.attention.summary.text()
+    assert "has no attention" in inspector.attention.summary.text()
     assert "went to experts" in inspector.attention.summary.text()
 
 

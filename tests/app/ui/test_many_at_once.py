@@ -49,7 +49,7 @@ def press_escape(qtbot, window):
 def cache_says(qtbot, window, *words):
     """Returns the tokens that the gauge counts."""
     gauge = window.panel.cache
-    qtbot.waitUntil(lambda: all(word in gauge.accessibleDescription() for word in words), timeout=30_000)
+    qtbot.waitUntil(lambda: all(word in gauge.accessibleName() for word in words), timeout=30_000)
     return int(gauge.amount.replace(",", ""))
 
 
@@ -203,7 +203,7 @@ def test_a_change_of_model_that_waits_can_be_taken_back(qtbot, window, tiny_mode
     grows(qtbot, one)
     assert "the reply in “first” before" in window.model_banner.notice.text
     assert (window.panel.state.text(), sidebar_states(window)["third"]) == ("•  Waiting to load", "Queued")
-    qtbot.waitUntil(lambda: "Other chats" in window.panel.memory.accessibleDescription())
+    qtbot.waitUntil(lambda: "Other chats" in window.panel.memory.accessibleName())
     third = session.chat
     session.open_chat.open(first.id)
     assert (window.panel.state.text(), window.panel.elsewhere.text()) == ("•  Writing", "")
@@ -256,7 +256,7 @@ def test_read_it_all_is_background_work_and_adds_no_turns_to_the_inspector(qtbot
     qtbot.waitUntil(lambda: bool(session.memory.shares["Background"]), timeout=30_000)
     assert "no longer listed" not in window.panel.memory.detail()
     view = window.show_inspector("Prompt").prompt
-    qtbot.waitUntil(lambda: "reply in progress" in view.summary.text(), timeout=30_000)
+    qtbot.waitUntil(lambda: "is being written" in view.summary.text(), timeout=30_000)
     text = "".join(piece.text for piece in view._pieces)
     assert (text.count("user"), text.count("assistant")) == (1, 1)
 
@@ -320,8 +320,8 @@ def test_the_cache_gauge_and_the_line_in_the_transcript_agree(qtbot, window):
     chat = session.chat
     session.open_chat.new()
     session.open_chat.open(chat.id)
-    assert "Nothing forgotten" not in window.panel.cache.accessibleDescription()
-    assert cache_says(qtbot, window, "of 192", "Forgotten") and window.transcript.rows.remembered_from
+    assert "Nothing forgotten" not in window.panel.cache.accessibleName()
+    assert cache_says(qtbot, window, "of 192", "tokens forgotten") and window.transcript.rows.remembered_from
     configure(window, window=1024)
     cache_says(qtbot, window, "of 1,024", "Nothing forgotten")
     assert window.transcript.rows.remembered_from == 0
@@ -337,7 +337,7 @@ def test_the_memory_gauge_shows_who_holds_what(qtbot, window):
         say(qtbot, window, text)
         chats.append(session.chat)
     session.engine.generate(request(PROSE[:200], guest=True, client="editor")).result()
-    qtbot.waitUntil(lambda: "Programs" in gauge.accessibleDescription(), timeout=30_000)
+    qtbot.waitUntil(lambda: "Programs" in gauge.accessibleName(), timeout=30_000)
     assert all(name in gauge.detail() for name in ("This chat", "“zanzibar”", "“editor”"))
     shares = session.memory.shares
     amount = gauge.amount

@@ -46,11 +46,11 @@ def test_search_forecast_download_use_and_delete(qtbot, open_window, hub, tiny_m
     page = search_for_tiny(qtbot, window)
     assert (facts(page)["Licence"], "active" in facts(page)["Parameters"]) == ("apache-2.0", True)
     assert facts(page)["Speed"].endswith("estimated")
-    forecasts = [page.detail.forecast.accessibleDescription()]
+    forecasts = [page.detail.forecast.accessibleName()]
     page.detail.window_size.number.setValue(1024)
-    forecasts.append(page.detail.forecast.accessibleDescription())
+    forecasts.append(page.detail.forecast.accessibleName())
     page.detail.cache_bits.buttons[8].click()
-    assert len({*forecasts, page.detail.forecast.accessibleDescription()}) == 3
+    assert len({*forecasts, page.detail.forecast.accessibleName()}) == 3
     page.detail.main.click()
     wait_for_button(qtbot, page, "Use")
     page.detail.bits.buttons[6].click()
@@ -214,16 +214,16 @@ def test_serve_makes_an_older_copy_again(qtbot, hub, tiny_model, tmp_path):
 def test_a_mixture_that_runs_from_disk_says_so(qtbot, open_window, tiny_model):
     window = open_window(tiny_model("granite"), bits=None, expert_share=0.5)
     gauge = window.panel.memory
-    assert gauge.accessibleDescription().endswith("Holds 50% of experts")
+    assert gauge.accessibleName().endswith("Holds 50% of experts")
     configure(window)
     hits = say(qtbot, window, "Hello").info.stats.expert_hits
     assert 0 < hits < 1
     qtbot.waitUntil(
-        lambda: re.search(r"experts, with [1-9]\d% of those needed", gauge.accessibleDescription()) is not None
+        lambda: re.search(r"experts, with [1-9]\d% of those needed", gauge.accessibleName()) is not None
     )
     window.show_library()
     qtbot.waitUntil(lambda: window.library.detail.verdict.text().startswith("Runs from disk, in"), timeout=60_000)
     assert facts(window.library)["Speed"].endswith("estimated cautiously")
     window.session.model.choose(str(tiny_model("gpt_oss")))
     qtbot.waitUntil(lambda: window.session.model.phase == "ready", timeout=60_000)
-    assert "experts" not in gauge.accessibleDescription()
+    assert "experts" not in gauge.accessibleName()

@@ -24,7 +24,7 @@ def test_type_send_watch_stop_and_find_the_chat_again(qtbot, open_window):
     reply, gauges = window.session.turn.reply, set()
 
     def watch():
-        gauges.add((*window.panel.speed.figures, window.panel.cache.accessibleDescription()))
+        gauges.add((*window.panel.speed.figures, window.panel.cache.accessibleName()))
         return len(window.transcript.rows.layout(1).answer.source) > 80 and all(
             len(set(one)) > 2 for one in zip(*gauges, strict=True)
         )

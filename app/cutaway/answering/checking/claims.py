@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Literal
 
 from .meaning import KNOWN, Role, Spelling
@@ -28,6 +29,7 @@ class Term:
     span: Span
     weight: float
     kind: Literal["word", "name", "number", "yes or no"] = "word"
+    is_title: bool = False  # an abbreviation that opens a name, as in “Mr. Darcy”
 
     @property
     def is_fact(self) -> bool:
@@ -51,11 +53,11 @@ def runs(terms: Iterable[Term]) -> list[list[Term]]:
     found: list[list[Term]] = []
     for term in sorted((term for term in terms if term.is_fact), key=lambda term: term.span):
         last = found[-1][-1] if found else None
-        if last and last.kind == term.kind == "name" and term.span[0] - last.span[1] <= 1:
+        if last and last.kind == term.kind == "name" and term.span[0] - last.span[1] <= 1 + last.is_title:
             found[-1].append(term)
         else:
             found.append([term])
-    return found
+    return [run for run in found if not all(term.is_title for term in run)]
 
 
 def _spelling_likeness(one: Term, other: Term) -> float:
@@ -114,7 +116,13 @@ class Reader:
     def _terms(self, sentence: str, start: int = 0) -> list[Term]:
         words = list(words_in(sentence, start))
         opening = self._opening(words, sentence[words[0].span[1] - start :])
-        return [opening, *(self._term(word, _is_capitalised(word)) for word in words[1:])]
+        terms = [opening, *(self._term(word, _is_capitalised(word)) for word in words[1:])]
+        # A full stop within a sentence ends an abbreviation.
+        for place, (word, following) in enumerate(pairwise(words)):
+            gap = sentence[word.span[1] - start : following.span[0] - start]
+            if gap == ". " and _is_capitalised(word) and following.text[0].isupper():
+                terms[place] = replace(self._term(word, is_name=True), is_title=True)
+        return terms
 
     def _choices(self) -> set[str]:
         """The nearest word that says something, on each side of an "or"."""

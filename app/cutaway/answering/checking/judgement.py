@@ -51,10 +51,18 @@ class Judge:
         self._meaning = reader.meaning
 
     def _has_run(self, run: Sequence[Term], terms: Sequence[Term]) -> bool:
-        """“Austen” is Jane Austen, but “Samuel Adams” is not John Adams."""
+        """“Austen” is Jane Austen, but “Samuel Adams” is not John Adams. A title counts only against another."""
         among = self._reader.is_among
-        return all(among(term, terms) for term in run) or any(
-            all(among(term, run) for term in other) and among(run[-1], other) for other in runs(terms)
+        name = [term for term in run if not term.is_title]
+        namesakes = [other for other in runs(terms) if among(run[-1], other)]
+        if (
+            run[0].is_title
+            and namesakes
+            and all(other[0].is_title and not among(run[0], other) for other in namesakes)
+        ):
+            return False
+        return all(among(term, terms) for term in name) or any(
+            all(term.is_title or among(term, run) for term in other) for other in namesakes
         )
 
     def _share(self, claim: Sequence[Term], terms: Sequence[Term]) -> float:
@@ -80,6 +88,8 @@ class Judge:
         """As “treats heart disease” and “treats skin disease” do, though most of their words are the same."""
         for ours, theirs in _edits(one, other):
             if not (ours and theirs) or any(self._reader.is_among(term, theirs) for term in ours):
+                continue
+            if ours[0].is_title != theirs[0].is_title and len(ours) == len(theirs) == 1:  # “Mr.” for a first name
                 continue
             if all(term.is_fact and self._reader.is_asked(term) for term in (*ours, *theirs)):
                 return True

@@ -8,8 +8,8 @@ from ...documents.citations import Source
 from ...text.wording import count
 
 BY_SPELLING = (
-    "With no embedding model, the answers were compared by spelling. Refusals and free writing were not recognised, "
-    "a denial may have been missed, and the same thing in other words counted as different."
+    "Without an embedding model, the answers were compared by spelling. So the same thing in other words counts as "
+    "different, a “not” may be missed, and refusals and free writing are not recognised."
 )
 _MOST_NAMED = 8
 _LONGEST_QUOTED = 80  # characters
@@ -46,15 +46,16 @@ def title_of(sample: Sample, check: AnswerCheck) -> str:
         return "The same text" if sample.group == OWN else "Another version"
     if sample.group == OWN:
         return "The same answer"
-    return "The same in part" if sample.in_part else "A different answer"
+    return "Partly the same" if sample.in_part else "A different answer"
 
 
 def _doubt(sentence: Sentence, samples: int) -> str:
     if sentence.mark != "doubted":
         return ""
     if sentence.doubted:
-        return f"Most other answers do not have: {', '.join(sentence.doubted[:_MOST_NAMED])}."
-    return f"Borne out by {round(sentence.support * samples)} of {count(samples, 'other answer')}."
+        *others, last = (f"“{name}”" for name in sentence.doubted[:_MOST_NAMED])
+        return f"Most other answers do not mention {', '.join(others)}{' or ' * bool(others)}{last}."
+    return f"Supported by {round(sentence.support * samples)} of {count(samples, 'other answer')}."
 
 
 def _passage(chat: Chat, reply: Node, sentence: Sentence) -> str:

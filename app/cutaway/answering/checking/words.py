@@ -11,7 +11,11 @@ from ...text import terms
 Span = tuple[int, int]
 
 _CONSONANT = "[b-df-hj-np-tv-xz]"
-_NO_ABBREVIATION = rf"(?<!\b[A-Z])(?<!\b[A-Zv]{_CONSONANT})(?<!\b[A-Z]{_CONSONANT}{{2}})(?<!^\d)"  # J. Dr. Mrs. 1.
+_LONG_TITLES = "".join(
+    rf"(?<!\b{title})" for title in ("Prof", "Rev", "Gen", "Col", "Capt", "Sen", "Gov", "Mme", "Sra")
+)
+# J. Dr. Mrs. Prof. 1.
+_NO_ABBREVIATION = rf"{_LONG_TITLES}(?<!\b[A-Z])(?<!\b[A-Zv]{_CONSONANT})(?<!\b[A-Z]{_CONSONANT}{{2}})(?<!^\d)"
 _SENTENCE = re.compile(
     rf"\S.*?(?:(?:{_NO_ABBREVIATION}\.|[!?؟।])[.!?\"”’)*]*(?=\s|$)|[。！？]|$)",
     re.MULTILINE,

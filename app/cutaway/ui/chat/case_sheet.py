@@ -17,7 +17,9 @@ class CaseSheet(dialogs.Sheet):
 
     def __init__(self, parent: QWidget, open_chat: OpenChat, notices: Notices, reply: Node) -> None:
         schema = reply.info.settings.schema if reply.info.settings else ""
-        kinds = {"contains": "Contain", "exact": "Be", "pattern": "Match"} | ({"schema": "Fit"} if schema else {})
+        kinds = {"contains": "Contain", "exact": "Be Exactly", "pattern": "Match"} | (
+            {"schema": "Fit the Schema"} if schema else {}
+        )
         self.kind = Chips(
             "A good answer must",
             kinds,
@@ -27,7 +29,7 @@ class CaseSheet(dialogs.Sheet):
         self.expected: QPlainTextEdit = QPlainTextEdit(reply.content.strip(), tabChangesFocus=True)
         self.expected.setAccessibleName("What a good answer must have")
         self.problem = label(size=12, tone="error", wrap=True)
-        hint = "The conversation up to this reply is added to a file of cases, which “cutaway eval” runs."
+        hint = "Adds the chat up to this reply to a file of test cases. Run them with “cutaway eval”."
         super().__init__(
             parent,
             "Save as a test case",

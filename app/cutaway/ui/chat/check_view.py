@@ -12,8 +12,8 @@ from ...documents.citations import Source
 from ..widgets.parts import Item, column, frame, label
 from ..widgets.zoom import follow_zoom
 
-_CAUTION = "Consistent means that the model says the same when it is asked again. It can be wrong every time."
-_SCORE_HELP = "How far the other answers agree, and how likely the model was to give this one."
+_CAUTION = "Consistent means the model says the same thing when asked again. It can still be wrong every time."
+_SCORE_HELP = "How well the other answers agree, and how likely the model was to give this one."
 _LONGEST_SHOWN = 1200  # characters
 
 

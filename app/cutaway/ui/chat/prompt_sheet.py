@@ -13,7 +13,7 @@ from ..widgets import dialogs
 from ..widgets.parts import Button, Menu, label
 from ..widgets.theme import BODY, font
 
-_HINT = f"Instructions for this chat, which never rotate out. Write {DATE_PLACEHOLDER} for today’s date."
+_HINT = f"Instructions that the model keeps for the whole chat. Write {DATE_PLACEHOLDER} for today’s date."
 
 
 class PromptSheet(dialogs.Sheet):
@@ -25,7 +25,7 @@ class PromptSheet(dialogs.Sheet):
         self.editor.setFont(font(BODY))
         self.editor.setMinimumSize(440, 220)
         self.editor.moveCursor(QTextCursor.MoveOperation.End)
-        self._library = Button("Library  ▾", self._show_library)
+        self._library = Button("Saved Prompts  ▾", self._show_library)
         hint = label(_HINT, 12, tone="secondary", wrap=True)
         super().__init__(parent, "System prompt", hint, self.editor, accept="Save", extra=self._library)
         self._open = open_chat
@@ -45,7 +45,7 @@ class PromptSheet(dialogs.Sheet):
             menu.add(name, partial(self._take, prompt), checked=prompt == text)
         menu.addSeparator()
         menu.add(
-            "Save to the Library…",
+            "Save This Prompt…",
             lambda: dialogs.ask_line(self, "Name this prompt", "", lambda name: save(name, text)),
             enabled=bool(text.strip()),
         )

@@ -76,7 +76,7 @@ class ToolChip(Button):
             menu.add(f"    {name}", partial(self._open.set_settings, toggled), checked=is_used, enabled=on)
         menu.addSeparator()
         menu.add(
-            "Web Search and Pages" if self._preferences.searxng else "Web Pages That You Name",
+            "Web Search and Pages" if self._preferences.searxng else "Web Pages You Link To",
             lambda: self._open.set_settings(replace(settings, web=not settings.web)),
             checked=settings.web and free,
             enabled=free,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QSignalBlocker, QTimer
-from PySide6.QtWidgets import QLineEdit, QProgressBar, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QLineEdit, QProgressBar, QTreeWidgetItem, QWidget
 
 from cutaway_engine import model_id
 
@@ -18,12 +18,14 @@ from ..state.notices import Notice, Notices
 from ..state.open_chat import OpenChat
 from ..widgets import dialogs
 from ..widgets.banner import Banner
+from ..widgets.pages import EmptyPage, ListTable, page_header
 from ..widgets.parts import (
     Button,
     ElidedLabel,
     Split,
     centred,
     column,
+    fit_rows,
     frame,
     label,
     plain_list,
@@ -60,13 +62,11 @@ class DocumentsPage(QWidget):
         self.title.setFont(font(20, 600))
         self._bar = QProgressBar(textVisible=False, maximum=1000)
         self._bar.setAccessibleName("Indexing")
-        self.search = QLineEdit(placeholderText="Search its names and text")
+        self.search = QLineEdit(placeholderText="Search file names and text")
         self.search.setAccessibleName("Search this collection")
         self.search.setClearButtonEnabled(True)
-        self.files = QTreeWidget()
-        self.files.setAccessibleName("Files")
-        self.files.setRootIsDecorated(False)
-        self.files.setHeaderLabels(["File", "State"])
+        self.files = ListTable("Files", ["File", "Status"], "No files found.")
+        self.files.setWordWrap(True)
         self.files.setColumnWidth(0, 200)
         self.files.setMinimumHeight(180)
         self._listed: list[tuple[str, str]] = []
@@ -75,12 +75,12 @@ class DocumentsPage(QWidget):
         self.search.textChanged.connect(lambda: self._typing.start())
         self.embedder = Banner(closable=False)
         self._stop = Button("Stop", lambda: state.stop_reading(self._chosen))
-        self._take_out = Button("Take Out", self._remove_root)
+        self._take_out = Button("Remove Folder", self._remove_root)
         self._detail = QWidget()
         self._detail.setLayout(
-            column(
+            parts := column(
                 row(
-                    Button("Chat with It", self._chat, "primary"),
+                    Button("Start a Chat", self._chat, "primary"),
                     None,
                     Button("Rename…", self._rename),
                     Button("Remove…", self._confirm_removal),
@@ -94,21 +94,29 @@ class DocumentsPage(QWidget):
                 self.files,
             )
         )
-        self.roots.setFixedHeight(96)
+        parts.setStretchFactor(self.files, 1)
         holder = QWidget()
-        other = row(None, Button("Another Embedding Model…", self._ask_embedder, "flat"))
-        holder.setLayout(column(self.title, self.summary, self._bar, 4, self._detail, None, self.embedder, other))
-        side = frame(
-            "list",
-            column(self.names, Button("New Collection…", lambda: self._choose("")), margins=(12, 14, 12, 12)),
-        )
+        other = row(None, Button("Use Another Embedding Model…", self._ask_embedder, "flat"))
+        self._searching = frame("", column(self.embedder, other))
+        self._column = column(self.title, self.summary, self._bar, 4, self._detail, 4)
+        self._column.setStretchFactor(self._detail, 1)
+        holder.setLayout(self._column)
+        new = Button("New Collection…", lambda: self._choose(""), glyph="plus")
+        side = frame("list", column(new, self.names, margins=(12, 14, 12, 12)))
         body = QWidget()
         body.setLayout(centred(holder, 640, (24, 20, 24, 12)))
-        head = frame(
-            "header", row(label("Documents", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0))
+        self._filled = Split(side, 200, body)
+        self.empty = EmptyPage(
+            "folder-simple",
+            "Chat with your documents",
+            "Choose a folder, and any chat can answer from the files in it and show you its sources. "
+            "Cutaway keeps up as the files change.",
+            Button("Choose a Folder…", lambda: self._choose(""), "primary"),
         )
-        head.setFixedHeight(53)
-        self.setLayout(column(head, Split(side, 200, body), spacing=0))
+        self._empty_column = column(self.empty)
+        self._empty_column.setStretch(0, 1)
+        self._unfilled = frame("", centred(frame("", self._empty_column), 640, (24, 20, 24, 12)))
+        self.setLayout(column(page_header("Documents", leave), self._unfilled, self._filled, spacing=0))
         self.names.currentRowChanged.connect(self._show)
         self.roots.currentRowChanged.connect(lambda place: self._take_out.setEnabled(place >= 0))
         state.changed.connect(self._list)
@@ -122,7 +130,7 @@ class DocumentsPage(QWidget):
     def enter(self) -> None:
         self._state.refresh_all()
         self._list()
-        self.names.setFocus()
+        (self.names if self._chosen else self.empty).setFocus()
 
     def _list(self, chosen: str = "") -> None:
         chosen = chosen or self._chosen
@@ -170,7 +178,7 @@ class DocumentsPage(QWidget):
         sheet.open()
 
     def _ask_embedder(self) -> None:
-        title = "A BERT embedding model’s Hub id or folder"
+        title = "Embedding model (a BERT model’s Hugging Face id, or its folder)"
         dialogs.ask_line(
             self,
             title,
@@ -202,9 +210,6 @@ class DocumentsPage(QWidget):
         name = self._chosen
         listed = []
         roots = []
-        self._contents = (
-            "A collection is a set of folders that a chat can answer from. It follows them as they change."
-        )
         if name:
             try:
                 index = self._state.library.collection(name)
@@ -214,11 +219,17 @@ class DocumentsPage(QWidget):
                 self._contents = f"{wording.contents([file.parts for file in files])}."
             except AppError as error:
                 self._contents = str(error)
-        self.title.setText(name or "No collections yet")
-        self._detail.setVisible(bool(name))
+        self.title.setText(name)
+        self._unfilled.setVisible(not name)
+        # Attachments and recall use the embedding model too, so it is offered with no collection.
+        if (home := self._column if name else self._empty_column).indexOf(self._searching) < 0:
+            home.addWidget(self._searching)
+            self._searching.show()
+        self._filled.setVisible(bool(name))
         if roots != [self.roots.item(place).text() for place in range(self.roots.count())]:
             self.roots.clear()
             self.roots.addItems(roots)
+        fit_rows(self.roots, 4)
         self._take_out.setEnabled(self.roots.currentRow() >= 0)
         if listed != self._listed:
             self._listed = listed
@@ -248,8 +259,8 @@ class DocumentsPage(QWidget):
         elif failure := state.problems.get(DOWNLOAD):
             notice = Notice(failure, None if state.has_embedder else download)
         elif state.has_embedder:
-            notice = Notice(f"Search goes by keywords and by meaning, with {Path(model).name}.", is_error=False)
+            notice = Notice(f"Search matches keywords and meaning, using {Path(model).name}.", is_error=False)
         else:
-            text = "Search goes by keywords. An embedding model also finds paraphrases and other languages."
+            text = "Search matches keywords. Download a small model to also search by meaning."
             notice = Notice(text, download, is_error=False)
         self.embedder.tell(notice)

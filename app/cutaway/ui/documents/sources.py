@@ -11,7 +11,18 @@ from ...answering.evidence import Quotation
 from ...documents import citations, originals
 from ...documents.paragraphs import Paragraph
 from ...text.markup.parser import is_safe_link
-from ..widgets.parts import Button, Chips, ElidedLabel, IconButton, column, label, plain_list, row, tooltip
+from ..widgets.parts import (
+    Button,
+    Chips,
+    ElidedLabel,
+    IconButton,
+    column,
+    fit_rows,
+    label,
+    plain_list,
+    row,
+    tooltip,
+)
 from .page_view import PageView
 from .passage_view import PassageView
 
@@ -33,7 +44,6 @@ class Sources(QWidget):
         self._trouble = ""  # with the selected one's file
         self._preferred = "page"
         self.list = plain_list("Passages that the model was given")
-        self.list.setProperty("zooms itself", True)
         self.list.setStyleSheet("#plain::item:selected:focus { color: palette(link); }")
         self.title = label(size=15, weight=600, wrap=True)
         self.title.setMinimumWidth(1)  # or one long name would widen the pane
@@ -65,7 +75,7 @@ class Sources(QWidget):
         self.clear()
         self._quotations = quotations
         self.list.addItems([f"{found.source.number}  {found.source.title}" for found in quotations])
-        self.list.setFixedHeight(max(self.list.sizeHintForRow(0), 0) * min(len(quotations), _MOST_LISTED) + 4)
+        fit_rows(self.list, _MOST_LISTED)
         self.list.setVisible(len(quotations) > 1)
         self.list.setCurrentRow(place)
         next(part for part in (self.list, self.page, self.text, self) if not part.isHidden()).setFocus()
@@ -127,9 +137,9 @@ class Sources(QWidget):
         is_lost = on_page and not (is_scan or self.page.paper.image.isNull() or self.page.paper.passage)
         remarks = {
             f"{self._trouble} This is the text that the model was given.": bool(self._trouble),
-            "This text was recognised in a picture, and may hold misreadings.": is_scan,
+            "This text was recognised in a picture, and may have mistakes.": is_scan,
             "The passage could not be marked on the page.": is_lost,
-            "These are the model's own notes, and not the file's words.": source.notes,
+            "These are the model’s own notes, not the file’s words.": source.notes,
             "The passage was shortened to fit.": source.cut and not source.notes,
         }
         self.remark.setText(" ".join(remark for remark, applies in remarks.items() if applies))

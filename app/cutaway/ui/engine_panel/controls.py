@@ -19,19 +19,17 @@ from ..widgets.parts import Button, Menu, Switch, column, label, mnemonic_safe, 
 from ..widgets.slider import Control, SliderRow
 from ..widgets.theme import font
 
-MAIN = (
-    Control("temperature", "Temperature", "Higher is more varied", 0, 2, 0.01),
-    Control("top_p", "Top-p", "Keeps the likeliest share", 0, 1, 0.01),
-    Control("top_k", "Top-k", "Keeps this many; 0 keeps all", 0, 200, 1),
-    Control("min_p", "Min-p", "Drops the long shots", 0, 1, 0.01),
-    Control("repetition_penalty", "Repetition", "Discourages repeats", 1, 2, 0.01),
-    Control("max_tokens", "Reply limit", "Longest reply", 16, 32768, 16, logarithmic=True),
-    Control("thinking_budget", "Thinking budget", "Longest thought", 0, 32768, 16),
-    Control("window", "Window", "How much it remembers", 128, 32768, 32, logarithmic=True),
-)
+WINDOW = Control("window", "Window", "How many tokens it remembers", 128, 32768, 32, logarithmic=True)
+MAIN = (Control("temperature", "Temperature", "Higher is more varied", 0, 2, 0.01), WINDOW)
 MORE = (
-    Control("presence_penalty", "Presence", "Favours new words", -2, 2, 0.05),
-    Control("frequency_penalty", "Frequency", "Tires of frequent words", -2, 2, 0.05),
+    Control("max_tokens", "Reply limit", "The most tokens in a reply", 16, 32768, 16, logarithmic=True),
+    Control("thinking_budget", "Thinking budget", "The most tokens to think for", 0, 32768, 16),
+    Control("top_p", "Top-p", "Lower keeps only the likeliest words", 0, 1, 0.01),
+    Control("top_k", "Top-k", "How many choices to keep; 0 keeps all", 0, 200, 1),
+    Control("min_p", "Min-p", "Higher drops more unlikely words", 0, 1, 0.01),
+    Control("repetition_penalty", "Repetition", "Discourages repeats", 1, 2, 0.01),
+    Control("presence_penalty", "Presence", "Favours words not used yet", -2, 2, 0.05),
+    Control("frequency_penalty", "Frequency", "Avoids words it has used a lot", -2, 2, 0.05),
 )
 
 
@@ -48,7 +46,7 @@ class Controls(QWidget):
         for slider in self.rows.values():
             slider.moved.connect(lambda value, control=slider.control: self._move(control, value))
             slider.reset.connect(lambda field=slider.control.field: self._reset(field))
-        self.seed = QLineEdit(placeholderText="A new one each reply")
+        self.seed = QLineEdit(placeholderText="Random")
         self.seed.setAccessibleName("Seed")
         self.seed.setValidator(QRegularExpressionValidator(QRegularExpression(r"[0-9]{0,15}"), self))
         self.seed.textEdited.connect(lambda text: self._set("seed", int(text) if text else None))
@@ -60,10 +58,10 @@ class Controls(QWidget):
         self.stops.editingFinished.connect(lambda: self._set("stop", parse_stops(self.stops.text())))
         self._bias_error = label(size=11, tone="error", wrap=True)
         self.window_cost = label(size=11, tone="dim", wrap=True)
-        self.values_to_come = label("The model’s own values appear when it has loaded.", 11, tone="dim", wrap=True)
-        self.loop_guard = Switch("Escape loops")
+        self.values_to_come = label("The model’s own values appear once it has loaded.", 11, tone="dim", wrap=True)
+        self.loop_guard = Switch("Escape loops", 12, 500, fills=True)
         self.loop_guard.setToolTip(
-            tooltip("When a reply begins to repeat itself, take that back and go another way.")
+            tooltip("If a reply starts repeating itself, Cutaway removes the repeat and tries again.")
         )
         self.loop_guard.clicked.connect(lambda is_on: self._set("escape_loops", is_on))
         self.more = QWidget()
@@ -72,12 +70,12 @@ class Controls(QWidget):
             column(
                 *(self.rows[control.field] for control in MORE),
                 self.loop_guard,
-                row(label("Seed", 12, 500), label("The same seed repeats a reply", 11, tone="dim"), None),
+                row(label("Seed", 12, 500), label("The same seed gives the same reply", 11, tone="dim"), None),
                 self.seed,
-                row(label("Logit bias", 12, 500), label("Nudges tokens, by id", 11, tone="dim"), None),
+                row(label("Logit bias", 12, 500), label("Favours or bans tokens, by id", 11, tone="dim"), None),
                 self.bias,
                 self._bias_error,
-                row(label("Stop strings", 12, 500), label("Each ends a reply", 11, tone="dim"), None),
+                row(label("Stop strings", 12, 500), label("The reply ends at any of these", 11, tone="dim"), None),
                 self.stops,
             )
         )

@@ -13,7 +13,7 @@ from PySide6.QtGui import (
     QPaintEvent,
     QPen,
 )
-from PySide6.QtWidgets import QToolTip, QWidget
+from PySide6.QtWidgets import QLabel, QToolTip
 
 from cutaway_engine import CacheUse, format_bytes
 
@@ -27,11 +27,11 @@ from ..widgets.zoom import set_usual_height
 Segment = tuple[str, float]  # a colour's name, and a share of the bar
 
 
-_CACHE_HINT = "What the model remembers of this chat: when it is full, the oldest unpinned turns leave."
-_MEMORY_HINT = "The model’s weights and everyone’s caches, against what this machine can give them."
+_CACHE_HINT = "What the model remembers of this chat. When it is full, the oldest unpinned messages are forgotten."
+_MEMORY_HINT = "How much of this machine’s memory the model and its caches are using."
 _ABOVE_LEGEND = 38
 _LEGEND_ROW = 18
-_SHARE_ROWS = 3
+_SHARE_ROWS = 2  # kept for the legend, so that no slider moves when another chat ends
 _LEAST_SHARE = 0.02  # of the memory's bar, or a cache would be too thin to see
 _MOST_HOLDERS = 12
 _SHARE_TONES: dict[Share, str] = {
@@ -77,14 +77,20 @@ def _key(painter: QPainter, x: float, baseline: float, tone: str, text: str) -> 
     return write(painter, x + 12, baseline, text, font(11, tabular=True), "secondary")
 
 
-class Gauge(QWidget):
-    """A widget that paints itself in the theme's colours."""
+class Gauge(QLabel):
+    """A widget that paints itself in the theme's colours. It is a label, since every screen reader stops at those."""
 
     def __init__(self, name: str, height: int) -> None:
         super().__init__()
+        self.title = name
         self.setAccessibleName(name)
         self.setFixedHeight(height)
         self.setProperty("zooms itself", True)
+
+    def read_as(self, value: str) -> None:
+        """What it shows, in words. That is part of its name, which is all that is read of a label."""
+        if (name := f"{self.title}: {value or 'nothing yet'}") != self.accessibleName():
+            self.setAccessibleName(name)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -128,7 +134,12 @@ class SpeedGauge(ZoomedGauge):
             "–" if clock is None else f"{clock:.2f}" if clock < 99.995 else f"{clock:.0f}",
             wording.speed(readings.speed) if readings.speed else "–",
         )
-        self.setAccessibleDescription("First token {} seconds, speed {} tokens a second".format(*self.figures))
+        said = [] if clock is None else [f"{self.figures[0]} seconds"]
+        if readings.speed:
+            said.append(f"{self.figures[1]} tokens a second")
+        if readings.phase == "reading" and readings.prefill and (progress := wording.progress_of(readings.prefill)):
+            said.append(f"read {progress[0]}")
+        self.read_as(", ".join(said))
         self.update()
 
     def event(self, event: QEvent) -> bool:
@@ -187,6 +198,8 @@ class BarGauge(ZoomedGauge):
     def __init__(self, name: str, explanation: str, legend_rows: int = 1) -> None:
         super().__init__(name, _ABOVE_LEGEND + _LEGEND_ROW * legend_rows)
         self.setToolTip(tooltip(explanation))
+        self.setAccessibleDescription(explanation)
+        self.read_as("")
         self.amount = ""
         self.total = ""
         self._segments: list[Segment] = []
@@ -205,13 +218,16 @@ class BarGauge(ZoomedGauge):
         state = (amount, total, segments, legend)
         if state != (self.amount, self.total, self._segments, self._legend):
             self.amount, self.total, self._segments, self._legend = state
-            self.setAccessibleDescription(f"{self.amount}{self.total}. " + ", ".join(text for _, text in legend))
+            self.read_as(amount and f"{amount}{total}. {', '.join(self._spoken_legend())}")
             self.update()
+
+    def _spoken_legend(self) -> list[str]:
+        return [text for _, text in self._legend]
 
     def draw(self, painter: QPainter) -> None:
         strong = font(12, 600, tabular=True)
         light = font(12, tabular=True)
-        write(painter, 0, 12, self.accessibleName(), strong, "text")
+        write(painter, 0, 12, self.title, strong, "text")
         width = QFontMetricsF(strong).horizontalAdvance(self.amount) + QFontMetricsF(light).horizontalAdvance(
             self.total
         )
@@ -248,6 +264,11 @@ class CacheGauge(BarGauge):
         super().__init__("Cache", _CACHE_HINT, legend_rows=2)
         self._chat = ""
         self._evicted: int | None = None
+        self._parts: list[str] = []
+
+    def _spoken_legend(self) -> list[str]:
+        """The eye takes these figures from the bar."""
+        return [*self._parts, self._legend[-1][1]]
 
     def show_use(self, use: CacheUse | None, chat: str, recalled: int) -> None:
         """With no `use` nothing is known, and nothing is claimed."""
@@ -266,7 +287,8 @@ class CacheGauge(BarGauge):
         recalled = min(recalled, unpinned)
         kept = [("accent", turn * (1 - recalled / unpinned) / use.window) for turn in use.turns]
         segments = [("pinned", use.pinned / use.window), *kept, ("recalled", recalled / use.window)]
-        forgotten = f"Forgotten {use.evicted:,}" if use.evicted else "Nothing forgotten"
+        self._parts = [f"{use.pinned:,} pinned", f"{unpinned - recalled:,} kept", f"{recalled:,} recalled"]
+        forgotten = f"{wording.count(use.evicted, 'token')} forgotten" if use.evicted else "Nothing forgotten"
         legend.append(("", f"{forgotten} · {_whereabouts(use)}"))
         self._show(f"{use.pinned + unpinned:,}", f" of {use.window:,} tokens", segments, legend)
 
@@ -279,14 +301,16 @@ class MemoryGauge(BarGauge):
         self._holders = holders
 
     def show_shares(self, shares: Mapping[Share, int], total: int, experts: str) -> None:
-        set_usual_height(self, _ABOVE_LEGEND + _LEGEND_ROW * (_SHARE_ROWS + bool(experts)))
+        held = {name: size for name, size in shares.items() if size or name == "This chat"}
+        rows = max(_SHARE_ROWS, (len(held) + 1) // 2)
+        set_usual_height(self, _ABOVE_LEGEND + _LEGEND_ROW * (rows + bool(experts)))
         if not shares:
             self._show("", "", [], [(_SHARE_TONES[name], name) for name in ("Weights", "This chat")])
             return
         used = sum(shares.values())
-        held = {name: size for name, size in shares.items() if size or name == "This chat"}
         legend = [(_SHARE_TONES[name], f"{name} {format_bytes(size)}") for name, size in held.items()]
-        legend.append(("track", f"Free {format_bytes(max(total - used, 0))}"))
+        if len(legend) < 2 * rows:
+            legend.append(("track", f"Free {format_bytes(max(total - used, 0))}"))
         legend += [("", experts)] if experts else []
         segments = [(_SHARE_TONES[name], max(size / total, _LEAST_SHARE)) for name, size in held.items() if size]
         self._show_bytes(used, total, segments, legend)

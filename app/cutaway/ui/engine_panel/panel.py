@@ -19,7 +19,8 @@ from .strip import Strip
 
 WIDTH = 312
 _WIDEST_STATE = 150
-_SHARING_HINT = "They share the model with this chat, so each is slower than it is alone."
+_SHARING_HINT = "They share the model with this chat, which slows each of them down."
+_DRAFTS_HINT = "The engine guesses a few tokens ahead and checks them together. The text is the same."
 
 
 class Panel(QFrame):
@@ -51,9 +52,6 @@ class Panel(QFrame):
         self.notes = label(size=11, tone="dim", wrap=True)
         self.elsewhere = ElidedLabel(11, "secondary")
         self.drafts = ElidedLabel(11, "secondary")
-        self.drafts.setToolTip(
-            tooltip("The engine guesses ahead and checks several tokens in one pass; the text is the same.")
-        )
         self.controls = controls
         self.strip = Strip()
 
@@ -82,7 +80,7 @@ class Panel(QFrame):
         self._more.setFont(font(12, 500))
         fold_button = IconButton("msc.layout-sidebar-right-off", "Hide the engine panel", fold)
         head = row(label("Engine", 14, 600), self.state, None, fold_button, spacing=10, margins=(17, 11, 12, 11))
-        foot = row(self._more, None, label("Penalties, seed, stops", 11, tone="dim"), margins=(8, 8, 16, 8))
+        foot = row(self._more, None, label("Limits, penalties, seed", 11, tone="dim"), margins=(8, 8, 16, 8))
         self.setLayout(column(head, self._scroll, frame("footer", foot), spacing=0))
 
         self._clock = QTimer(self, interval=50)
@@ -101,7 +99,9 @@ class Panel(QFrame):
         more = self.controls.more
         more.setVisible(more.isHidden())
         self._more.setText("More controls" if more.isHidden() else "Fewer controls")
-        QTimer.singleShot(30, self, lambda: self._scroll.ensureWidgetVisible(more))
+        self._more.setAccessibleName(self._more.text())
+        bar = self._scroll.verticalScrollBar()
+        QTimer.singleShot(30, self, lambda: bar.setValue(self.controls.y() if more.isVisible() else 0))
 
     def _show_state(self, state: str, mood: Mood) -> None:
         """Only its first clause, since the line under the reply has it all."""
@@ -128,6 +128,7 @@ class Panel(QFrame):
         self.drafts.setVisible(not elsewhere)  # they share a line, so that no slider moves when another chat ends
         self.elsewhere.setVisible(bool(elsewhere))
 
+        self.drafts.setToolTip(tooltip(_DRAFTS_HINT if readings.drafted else ""))
         self.local.setVisible(not self._gauges.are_remote)
         if self._gauges.are_remote:
             self.drafts.setText("Measured from here, network included")
@@ -136,21 +137,19 @@ class Panel(QFrame):
                 f"Drafts accepted: {readings.accepted / readings.drafted:.0%} of {readings.drafted:,} tokens"
             )
         else:
-            self.drafts.setText(
-                "Speculation is off" if model and model.speculation.startswith("off") else "No tokens drafted"
-            )
+            self.drafts.setText("For the latest reply" if readings.clock else "These fill in as the model replies")
         notes = []
         if model and model.expanded:
-            notes.append("Weights are expanded to 32 bits, which a CPU runs faster.")
+            notes.append("The weights are expanded to 32 bits, which is faster on a CPU.")
         if model and model.rotation == "reread":
-            notes.append("This model reads the kept turns again when old ones leave.")
+            notes.append("When old messages leave the window, this model rereads the rest.")
         if model and model.speculation.startswith("off:"):
             notes.append(f"Speculation is {model.speculation}.")
         self.notes.setText(" ".join(notes))
         self.notes.setVisible(bool(notes))
 
         prefill = readings.prefill if readings.phase == "reading" else None
-        progress = f"{prefill.done:,} of {prefill.total:,}" if prefill else ""
+        progress = f"{prefill.done:,} of {prefill.total:,} tokens" if prefill else ""
         clock = "" if readings.clock is None else f"First token {self.speed.figures[0]} s"
         speed = f"{wording.speed(readings.speed)} tok/s" if readings.speed else ""
         has_cache = self.cache.total and not self._gauges.are_remote

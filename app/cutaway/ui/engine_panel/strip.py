@@ -15,7 +15,6 @@ class Strip(ElidedLabel):
     def __init__(self) -> None:
         super().__init__(12, "secondary")
         self.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.setAccessibleName("Engine figures")
         self._parts: Sequence[str] = ()
         self._spare: Sequence[str] = ()
 

@@ -61,7 +61,9 @@ class _Chart(Gauge):
 
     def __init__(self) -> None:
         super().__init__("Candidates", 19 * (CHART_ROWS + 1))
-        self.setToolTip(tooltip("The chance of each token after the sampling controls. Grey ones are cut."))
+        self.setToolTip(
+            tooltip("Each token’s chance of being picked. The sampling controls rule out the grey ones.")
+        )
         self.rows: list[tuple[str, float, float, bool]] = []  # a name, its two shares, and whether it was chosen
 
     def draw(self, painter: QPainter) -> None:
@@ -119,7 +121,7 @@ class CandidateCard(QFrame):
             (visible(entry.piece), entry.model, entry.sampled, entry.id == chosen) for entry in shown
         ]
         self.chart.rows.append(("all others", model, sampled if sampled > 1e-5 else 0, False))
-        self.chart.setAccessibleDescription(
+        self.chart.read_as(
             ", ".join(f"{name} {percent(share) if share else 'cut'}" for name, _, share, _ in self.chart.rows)
         )
         self.chart.update()
@@ -154,9 +156,7 @@ class Alternatives(Gauge):
         self.entries = entries
         self._chosen = chosen
         self.setFixedHeight(_HEAD + _ROW * len(entries) + 40)
-        self.setAccessibleDescription(
-            ", ".join(f"{visible(entry.piece)} {percent(entry.model)}" for entry in entries)
-        )
+        self.read_as(", ".join(f"{visible(entry.piece)} {percent(entry.model)}" for entry in entries))
         self.update()
 
     def move_current(self, step: int) -> None:
@@ -204,4 +204,4 @@ class Alternatives(Gauge):
                 "accent" if entry.sampled else "dim",
             )
         painter.fillRect(QRectF(1, self.height() - 35, self.width() - 2, 1), colour("track"))
-        write(painter, 14, self.height() - 13, "Click one to branch the reply from here", font(12), "secondary")
+        write(painter, 14, self.height() - 13, "Click one to rewrite the reply from here", font(12), "secondary")

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QImage
-from PySide6.QtWidgets import QComboBox, QPlainTextEdit, QTabWidget, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QTabWidget, QWidget
 
 from cutaway_engine import Engine, Inspected, Job, Piece, Tokenized
 
@@ -19,7 +19,8 @@ from ..state.model import ModelState
 from ..state.open_chat import OpenChat
 from ..state.turns import Turns
 from ..state.worker import Follower
-from ..widgets.parts import Item, column, label, row
+from ..widgets.pages import EmptyPage
+from ..widgets.parts import Item, Picker, column, label, row
 from ..widgets.picture import PictureView
 from ..widgets.theme import colour
 from .bars import visible
@@ -59,23 +60,28 @@ class Inspector(QWidget):
         self._wanted: Focus | None = None
         self._shown: object = None
         self.prompt = PieceView("The prompt")
-        self.tokens = PieceView("The text’s tokens")
-        self.attention = PieceView("Attention", ids=False)
+        self.tokens = PieceView("The text’s tokens", ids=True)
+        self.attention = PieceView("Attention")
         self.picture = PictureView("Where in the picture the model looked")
         self.timeline = TimelineChart()
-        self.layer = QComboBox()
+        self.layer = Picker("Layer")
         self.heading = label(wrap=True)
         self.account = label(size=12, tone="secondary", wrap=True)
-        self.layer.setAccessibleName("Layer")
         self.layer.setMinimumContentsLength(12)
-        self.sample = QPlainTextEdit(placeholderText="Type or paste any text.", tabChangesFocus=True)
+        self.sample = QPlainTextEdit(
+            placeholderText="Type or paste any text, to see how the model splits it into tokens.",
+            tabChangesFocus=True,
+        )
         self.sample.setAccessibleName("Text to split")
         self.sample.setFixedHeight(96)
+        self._no_token = EmptyPage(
+            "eye", "See what the model looked at", "Turn on Confidence, then click a word in a reply."
+        )
         head = row(self.heading, self.layer)
         head.setStretch(0, 1)
         pages = (
             _page(self.prompt),
-            _page(head, self.picture, self.attention),
+            _page(head, self._no_token, self.picture, self.attention),
             _page(self.timeline, self.account, None),
             _page(self.sample, self.tokens),
         )
@@ -83,7 +89,7 @@ class Inspector(QWidget):
         self.tabs.setAccessibleName("Inspector")
         for page, name in zip(pages, TABS, strict=True):
             self.tabs.addTab(page, name)
-        self.setLayout(column(self.tabs, margins=(20, 16, 20, 16)))
+        self.setLayout(column(self.tabs, margins=(16, 0, 16, 16)))
         self._soon = QTimer(self, singleShot=True, interval=150)
         self._soon.timeout.connect(self._refresh)
         for signal in (
@@ -123,7 +129,7 @@ class Inspector(QWidget):
         elif self._model.is_another(self._open.chat.settings):  # its tokens are not those of the one in memory
             self._asked.clear()
             for view in (self.prompt, self.tokens):
-                view.show_pieces((), f"{self._open.answerer} is not in memory. Your next message loads it.")
+                view.show_pieces((), f"{self._open.answerer} is not loaded. Your next message loads it.")
         elif tab == "Tokenizer":
             self._fill(self.tokens, self._engine.tokenize(self.sample.toPlainText()[:200_000]), wording.token_count)
         elif reply and reply.parent and reply is self._reply:
@@ -135,7 +141,7 @@ class Inspector(QWidget):
 
     def _show_next_prompt(self, path: list[Node]) -> None:
         job = self._engine.prompt(self._open.prompt([*path, self._open.draft()]).request)
-        heading = "This is what the model will be given next. Its last turn is for the message that you send."
+        heading = "This is what the model will be given next. Your next message goes at the end."
         self._fill(self.prompt, job, lambda pieces: f"{heading} {_states(pieces)}")
 
     def _show_prompt_of(self, reply: Node) -> None:
@@ -144,7 +150,7 @@ class Inspector(QWidget):
         record = reply.info.prompt
         prompt = self._open.prompt(path, reply).since(min(record.first, len(path) - 1) if record else 0)
         if record is None and reply.status == "writing":
-            heading = "This is the prompt of the reply in progress, as it stands."
+            heading = "This is the prompt of the reply that is being written."
         elif record is None:
             heading = "This reply’s prompt was not recorded. This is what it would be given now."
         elif prompt.record() != record:
@@ -189,12 +195,10 @@ class Inspector(QWidget):
                 lens.inspect()
         focus, inspected = lens.inspected if lens.inspected and lens.inspected[0] == lens.selected else (None, None)
         self.layer.setVisible(inspected is not None)
+        self._no_token.setVisible(inspected is None and not lens.inspecting)
+        self.attention.setVisible(self._no_token.isHidden())
         if focus is None or inspected is None or (trace := trace_at(focus)) is None:
-            self.heading.setText(
-                "Running that token’s pass again…"
-                if lens.inspecting
-                else "Turn on Confidence, and click a token in a reply."
-            )
+            self.heading.setText("Working out what the model looked at…" if lens.inspecting else "")
             self.attention.show_pieces((), "")
             self.picture.show_image(QImage())
             self._shown = None
@@ -216,18 +220,18 @@ class Inspector(QWidget):
         notes += self._show_gaze(inspected, layer)
         if (weights := attention_by_piece(inspected, layer)) is None:
             self.attention.show_pieces(
-                (), " ".join(["No attention here: a running state stands in for it.", *notes])
+                (), " ".join(["This layer has no attention. It keeps a running state instead.", *notes])
             )
             return
         # The first token is attention's resting place, and would wash all the others out.
         strongest = max(weights[1:], default=0) or 1
         shades = [colour("accent", 0.55 * min(weight / strongest, 1) ** 0.6) for weight in weights]
-        summary = f"Stronger shading is more attention. The first token took {weights[0]:.0%}."
+        summary = f"Stronger shading means more attention. The first token took {weights[0]:.0%}."
         self.attention.show_pieces(inspected.pieces, " ".join([summary, *notes]), shades)
 
 
 def _states(pieces: tuple[Piece, ...]) -> str:
     counts: Counter[str] = Counter(piece.state for piece in pieces for _ in piece.ids)
-    return "{pinned:,} tokens pinned (bold), {kept:,} kept, {out:,} rotated out (struck through).".format_map(
-        counts
-    )
+    pinned = f", with {counts['pinned']:,} pinned (in bold)" if counts["pinned"] else ""
+    out = f" Another {counts['out']:,} no longer fit (struck through)." if counts["out"] else ""
+    return f"{wording.count(counts['pinned'] + counts['kept'], 'token')}{pinned}.{out}"

@@ -1,13 +1,13 @@
-"""Tokens as shaded text with their ids, a page at a time."""
+"""Tokens as shaded text, with their ids on request, a page at a time."""
 
 from collections.abc import Sequence
 
 from PySide6.QtGui import QColor, QTextCharFormat, QTextCursor
-from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from cutaway_engine import Piece
 
-from ..widgets.parts import Button, column, label, row
+from ..widgets.parts import Button, Switch, column, frame, label, row
 from ..widgets.theme import colour, font
 
 PAGE = 1500
@@ -16,7 +16,7 @@ PAGE = 1500
 class PieceView(QWidget):
     """Owns the tokens, and which page of them is shown."""
 
-    def __init__(self, name: str, *, ids: bool = True) -> None:
+    def __init__(self, name: str, *, ids: bool = False) -> None:
         super().__init__()
         self._pieces: Sequence[Piece] = ()
         self._shades: Sequence[QColor] = ()
@@ -25,15 +25,14 @@ class PieceView(QWidget):
         self.text.setAccessibleName(name)
         self.text.setFont(font(13))
         self.summary = label(size=12, tone="secondary", wrap=True)
-        self._ids = QCheckBox("Ids")
-        self._ids.setAccessibleName("Show token ids")
+        self._ids = Switch("Show token ids")
         self._ids.setChecked(ids)
         self._ids.toggled.connect(lambda: self._turn(0))
         self._earlier = Button("Earlier", lambda: self._turn(-1))
         self._later = Button("Later", lambda: self._turn(1))
-        foot = row(self.summary, self._earlier, self._later, self._ids)
-        foot.setStretch(0, 1)
-        self.setLayout(column(self.text, foot))
+        self._body = frame("", column(self.text, row(self._ids, None, self._earlier, self._later)))
+        self.setLayout(layout := column(self.summary, self._body, None))
+        layout.setStretchFactor(self._body, 1000)
         self._turn(0)
 
     def show_pieces(self, pieces: Sequence[Piece], summary: str, shades: Sequence[QColor] = ()) -> None:
@@ -50,6 +49,7 @@ class PieceView(QWidget):
     def _turn(self, pages: int) -> None:
         self._end = min(max(self._end + pages * PAGE, PAGE), len(self._pieces))
         start = max(self._end - PAGE, 0)
+        self._body.setVisible(bool(self._pieces))
         self._earlier.setVisible(start > 0)
         self._later.setVisible(self._end < len(self._pieces))
         self.text.clear()

@@ -42,32 +42,36 @@ class TimelineChart(Gauge):
     """A reply's phases as a bar, and the speed of each pass as a line."""
 
     def __init__(self) -> None:
-        super().__init__("Timeline", 290)
+        super().__init__("Timeline", 310)
         self._node: Node | None = None
 
     def show_reply(self, node: Node | None) -> None:
         self._node = node
         parts = phases(node) if node else []
-        self.setAccessibleDescription(", ".join(f"{name} {seconds:.2f} s" for name, _, seconds in parts))
+        self.read_as(", ".join(f"{name} {seconds:.2f} s" for name, _, seconds in parts))
         self.update()
 
     def draw(self, painter: QPainter) -> None:
         node = self._node
         if node is None or node.trace is None or not (parts := phases(node)):
-            write(painter, 0, 24, "No timings were recorded for this reply.", font(13), "secondary")
+            text = (
+                "No timings were recorded for this reply." if node else "Send a message to see where the time goes."
+            )
+            write(painter, 0, 24, text, font(13), "secondary")
             return
         scale = (self.width() - 4) / sum(part[2] for part in parts)
         x = 0.0
-        legend = 0.0
-        for name, tone, seconds in parts:
-            painter.fillRect(QRectF(x, 32, max(seconds * scale - 1, 0), 14), colour(tone))
-            painter.fillRect(QRectF(legend, 8, 8, 8), colour(tone))
-            legend = write(painter, legend + 13, 16, f"{name} {seconds:.2f} s", font(12), "secondary") + 18
+        for place, (name, tone, seconds) in enumerate(parts):
+            painter.fillRect(QRectF(x, 0, max(seconds * scale - 1, 0), 14), colour(tone))
+            left, baseline = place % 2 * self.width() / 2, 34 + place // 2 * 19
+            painter.fillRect(QRectF(left, baseline - 8, 8, 8), colour(tone))
+            write(painter, left + 13, baseline, f"{name} {seconds:.2f} s", font(12), "secondary")
             x += seconds * scale
+        painter.translate(0, 14)
         steps = node.trace.steps[-(node.info.stats or Stats()).completion_tokens :]
         speeds = pass_speeds([step.at_s for step in steps])
         top = max((speed for _, speed in speeds), default=1)
-        write(painter, 0, 76, f"Speed of each pass, up to {wording.speed(top)} tok/s", font(12), "secondary")
+        write(painter, 0, 76, f"Writing speed, up to {wording.speed(top)} tok/s", font(12, 500), "text")
         painter.fillRect(QRectF(0, 240, self.width(), 1), colour("hairline"))
         painter.setPen(QPen(colour("accent"), 1.5))
         painter.drawPolyline(QPolygonF([QPointF(at * scale, 240 - 150 * speed / top) for at, speed in speeds]))
@@ -79,11 +83,7 @@ class TimelineChart(Gauge):
                 painter.fillRect(QRectF(step.at_s * scale - 1, 245, 2, 8), colour("ok"))
         rotations = sum(step.rotated for step in steps)
         drafted = sum(step.drafted for step in steps)
-        write(
-            painter,
-            0,
-            278,
-            f"Dashed lines: the cache rotated ({rotations}).  Ticks: drafted tokens ({drafted}).",
-            font(12),
-            "secondary",
-        )
+        keys = [f"Dashed lines mark {wording.count(rotations, 'rotation')} of the cache."] if rotations else []
+        keys += [f"Ticks mark {wording.count(drafted, 'drafted token')}."] if drafted else []
+        for place, key in enumerate(keys):
+            write(painter, 0, 272 + 18 * place, key, font(12), "secondary")

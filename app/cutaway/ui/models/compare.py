@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QDialog, QGridLayout, QPlainTextEdit, QProgressBar, QWidget
+from PySide6.QtWidgets import QDialog, QGridLayout, QPlainTextEdit, QProgressBar, QWidget
 
 from cutaway_engine import Engine, Event
 
@@ -17,9 +17,10 @@ from ..state.model_library import LibraryState
 from ..state.turns import Turns
 from ..state.worker import Follower
 from ..widgets import dialogs
-from ..widgets.parts import Button, column, label, row
+from ..widgets.parts import Button, Picker, column, label, row
 
 _MOST_CHARACTERS = 200_000
+_ABOUT = "See what a smaller version costs in quality, and saves in time and memory, on a text of your own."
 
 
 class CompareDialog(QDialog):
@@ -46,12 +47,9 @@ class CompareDialog(QDialog):
         for other in state.installed.values():
             if not other.gguf and other.id != chosen.model:
                 self._versions[other.id] = replace(chosen, model=other.id, bits=4, adapter=None)
-        self.pickers = [QComboBox(), QComboBox()]
-        for picker, which in zip(self.pickers, ("First", "Second"), strict=True):
-            picker.setAccessibleName(f"{which} version")
-            picker.addItems(list(self._versions))
+        self.pickers = [Picker(f"{which} version", self._versions) for which in ("First", "Second")]
         self.pickers[1].setCurrentIndex(min(max(len(widths) - 1, 1), len(self._versions) - 1))
-        self.text = QPlainTextEdit(placeholderText="Paste a few paragraphs of the kind of text that you work with.")
+        self.text = QPlainTextEdit(placeholderText="Paste a few paragraphs of the kind of text you work with.")
         self.text.setAccessibleName("Text to measure on")
         self.text.setTabChangesFocus(True)
         self.status = label("", 12, tone="dim", wrap=True)
@@ -67,10 +65,11 @@ class CompareDialog(QDialog):
         self._table.setLayout(grid)
         self._table.hide()
         self.button = Button("Compare", self._start, "primary")
-        opener = Button("Open Text…", lambda: dialogs.pick(self, "Choose a text", self._read, "Text (*)"))
+        opener = Button("Open a Text File…", lambda: dialogs.pick(self, "Choose a text", self._read, "Text (*)"))
         buttons = row(opener, None, Button("Close", self.reject), self.button)
         parts = (
             label("Compare two versions", 15, 600),
+            label(_ABOUT, 12, tone="secondary", wrap=True),
             row(*self.pickers),
             self.text,
             self._table,
@@ -95,7 +94,7 @@ class CompareDialog(QDialog):
     def _start(self) -> None:
         if self._turns.local or not self.text.toPlainText().strip():
             self.status.setText(
-                "Wait for the replies to end first." if self._turns.local else "Paste or open a text first."
+                "Wait for the replies to finish first." if self._turns.local else "Paste or open a text first."
             )
             return
         self._reload = self._model.takes_requests

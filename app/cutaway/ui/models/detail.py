@@ -4,20 +4,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QCheckBox, QGridLayout, QProgressBar, QWidget
+from PySide6.QtWidgets import QGridLayout, QProgressBar, QWidget
 
 from cutaway_engine import Description, format_bytes
 
 from ... import catalogue
 from ...preferences import Preferences
 from ...text import wording
+from ..engine_panel.controls import WINDOW
 from ..engine_panel.gauges import BarGauge
 from ..settings.models import TokenSheet
 from ..state.model import ModelState
 from ..state.model_library import LibraryState
 from ..widgets import dialogs
-from ..widgets.parts import Button, Chips, ElidedLabel, column, frame, label, restyle, row, tooltip
-from ..widgets.slider import Control, SliderRow
+from ..widgets.parts import Button, Chips, ElidedLabel, Switch, column, frame, label, restyle, row, tooltip
+from ..widgets.slider import SliderRow
 
 _FACTS = 6
 BITS = {4: "4-bit", 6: "6-bit", 8: "8-bit", None: "Full"}
@@ -27,13 +28,15 @@ class ForecastGauge(BarGauge):
     """What a model would take of the memory."""
 
     def __init__(self) -> None:
-        super().__init__("Forecast", "The most memory this model will take, against what this machine can give.")
+        super().__init__(
+            "Memory needed", "The most memory this model will use, out of what this machine can spare."
+        )
 
     def show_forecast(self, about: Description, window: int, kv_bits: int | None) -> None:
         parts = [
             ("weights", "Weights", about.weight_bytes),
             ("cache", "Cache", about.cache_bytes(window, kv_bits)),
-            ("cut", "Scratch", about.scratch_bytes),
+            ("cut", "Working", about.scratch_bytes),
         ]
         total = about.total_bytes(window, kv_bits)
         segments = [(tone, size / max(total, about.memory_bytes)) for tone, _, size in parts]
@@ -71,17 +74,14 @@ class Detail(QWidget):
         self._facts = frame("card", grid)
         self.forecast = ForecastGauge()
         self.verdict = label(size=12, weight=500, wrap=True)
-        self.window_size = SliderRow(
-            Control("window", "Window", "How much it remembers", 128, 32768, 32, logarithmic=True)
-        )
+        self.window_size = SliderRow(WINDOW)
         self.cost = label(size=11, tone="dim", wrap=True)
         self.window_size.moved.connect(lambda size: self._set_window(round(size)))
         self.window_size.reset.connect(lambda: self._set_window(0))
         self.cache_bits = Chips("Cache", {0: "Full", 8: "8-bit", 4: "4-bit"}, lambda _: self._show())
         self.cache_bits.choose(preferences.kv_bits)
         self.bits = Chips("Weights", BITS, lambda bits: state.describe(replace(state.options, bits=bits)))
-        self.head = QCheckBox("Draft with its prediction head")
-        self.head.setAccessibleName(self.head.text())
+        self.head = Switch("Draft with its prediction head", 13, 500, fills=True)
         self.head.setToolTip(
             tooltip("A small extra layer guesses ahead. The text is the same, and often comes sooner.")
         )
@@ -95,14 +95,15 @@ class Detail(QWidget):
         self.adapter = Button("Adapter…", self._choose_adapter)
         self.compare = Button("Compare…", self.compare_asked.emit)
         self.delete = Button("Delete…", self._confirm_delete)
-        buttons = column(row(self.main, self.unload, None), row(self.compare, self.adapter, self.delete, None))
+        actions = row(self.main, self.unload, None)
+        extras = row(self.compare, self.adapter, None, self.delete)
         self.good_for = label(tone="secondary", wrap=True)
         self.badges = {name: label(name.capitalize(), 11, 500, "badge") for name in ("thinks", "tools", "pictures")}
         heading = column(
             self.title, self._id, 4, self.good_for, 2, row(*self.badges.values(), None, spacing=6), spacing=2
         )
         self.setLayout(
-            column(heading, self._facts, self._forecast, self.message, self._bar, buttons, None, spacing=12)
+            column(heading, actions, self.message, self._bar, self._facts, self._forecast, extras, None, spacing=12)
         )
         state.changed.connect(self._show)
         model.changed.connect(self._show)
@@ -157,7 +158,8 @@ class Detail(QWidget):
 
     def _confirm_delete(self) -> None:
         text = (
-            "This removes what Cutaway downloaded or quantised for it. Other apps’ files and your own folders stay."
+            "This removes what Cutaway downloaded or quantised for it. "
+            "Other apps’ files and your own folders are not touched."
         )
         sheet = dialogs.Sheet(self, f"Delete {self.title.text()}?", label(text, wrap=True), accept="Delete")
         sheet.accepted.connect(self._state.remove)
@@ -204,9 +206,9 @@ class Detail(QWidget):
         fits = about is None or self._show_about(about)
         for card in (self._facts, self._forecast):
             card.setVisible(about is not None)
-        text = f"With the adapter {adapter.name}." if adapter else "" if about else "Reading the model’s config…"
+        text = f"With the adapter {adapter.name}." if adapter else "" if about else "Looking up the model…"
         if state.is_gguf:
-            text = "This is a GGUF model, which MLX does not run. Most have an MLX version on the Hub."
+            text = "This is a GGUF model, which MLX does not run. Most have an MLX version on Hugging Face."
         self.message.setText(fetch.status if fetch else state.problem or text)
         self.message.setVisible(bool(self.message.text()))
         restyle(self.message, "tone", "error" if state.problem and not fetch else "secondary")
@@ -218,7 +220,8 @@ class Detail(QWidget):
         self.main.setVisible(bool(action))
         self.main.setEnabled(fits or fetch is not None)
         self.unload.setVisible(model.phase == "ready" and model.options.model == state.options.model)
-        self.adapter.setText("No Adapter" if adapter else "Adapter…")
+        self.adapter.setText("Remove Adapter" if adapter else "Add Adapter…")
+        self.adapter.setAccessibleName(self.adapter.text())
         for button in (self.compare, self.adapter):
             button.setVisible(bool(about and about.downloaded))
         self.delete.setVisible(state.can_remove and fetch is None)

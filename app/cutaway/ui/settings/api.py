@@ -4,11 +4,9 @@ import time
 
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import (
-    QCheckBox,
     QHeaderView,
     QLineEdit,
     QPlainTextEdit,
-    QTreeWidget,
     QTreeWidgetItem,
     QWidget,
 )
@@ -21,9 +19,10 @@ from ...preferences import Preferences
 from ...settings import check_origin
 from ..state.model import ModelState
 from ..state.serving import Serving
-from ..widgets.parts import Button, Chips, column, label, restyle, row
+from ..widgets.pages import ListTable
+from ..widgets.parts import Button, Chips, Switch, column, group, label, restyle, row
 from ..widgets.theme import font
-from .controls import control, number
+from .controls import MARGINS, control, number
 
 _COLUMNS = ("Time", "Program", "Route", "Reused", "Read", "Written", "State", "Last message")
 _LONGEST_NAME = 28
@@ -53,9 +52,9 @@ class ApiPage(QWidget):
         self._serving = serving
         self.port = number("Port", preferences.api_port, 1024, 65535)
         self.origins = QLineEdit(
-            ", ".join(preferences.api_origins), placeholderText="None, or http://localhost:3000"
+            ", ".join(preferences.api_origins), placeholderText="None. For example, http://localhost:3000"
         )
-        self.origins.setAccessibleName("Web origins that may call")
+        self.origins.setAccessibleName("Web pages that may use the API")
         self.status = label(size=12, tone="secondary", wrap=True)
         self._copy_key = Button("Copy Key", lambda: QGuiApplication.clipboard().setText(api_key()))
         self._renew = Button("New Key", self._renew_key)
@@ -68,26 +67,28 @@ class ApiPage(QWidget):
         self.copy = Button(
             "Copy", lambda: QGuiApplication.clipboard().setText(self._recipes(api_key())[self.program.value])
         )
-        self.text = QCheckBox("Show message text from now on")
+        self.text = Switch("Show message text from now on")
         self.text.setChecked(serving.keeps_text)
-        self.text.setAccessibleName(self.text.text())
-        self.requests = QTreeWidget()
-        self.requests.setRootIsDecorated(False)
-        self.requests.setAccessibleName("Requests, with their tokens")
-        self.requests.setHeaderLabels(_COLUMNS)
+        self.requests = ListTable("Requests, with their tokens", list(_COLUMNS), "No program has called yet.")
         self.requests.setFont(font(12, tabular=True))
         self.requests.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        titles = [label("Port"), label("Web origins")]
+        for title in titles:
+            title.setFixedWidth(84)
         self.setLayout(
             column(
-                control(preferences, "api"),
-                row(22, label("Port"), self.port, None, self._copy_key, self._renew),
-                row(22, label("Web origins"), self.origins),
-                row(22, self.status, spacing=0),
+                group(
+                    column(control(preferences, "api"), self.status, spacing=4),
+                    column(
+                        row(titles[0], self.port, None, self._copy_key, self._renew), row(titles[1], self.origins)
+                    ),
+                ),
+                4,
                 row(self.program, self.copy),
                 self.recipe,
-                row(label("Requests", 13, 500), None, self.text),
+                row(label("Requests", 13, 500), label("with their tokens", 12, tone="dim"), None, self.text),
                 self.requests,
-                margins=(4, 24, 4, 0),
+                margins=MARGINS,
             )
         )
         self.port.editingFinished.connect(self._set_port)

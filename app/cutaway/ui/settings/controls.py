@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QBoxLayout, QSpinBox
 from ...preferences import Preferences
 from ..widgets.parts import Chips, Picker, column, label, row, switch
 
+MARGINS = (0, 24, 0, 4)  # of a page
 _MOST_CHIPS = 5
 
 

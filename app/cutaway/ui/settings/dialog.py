@@ -7,18 +7,18 @@ from ...answering.services import Services
 from ..state.model import ModelState
 from ..state.presets import Presets
 from ..state.serving import Serving
-from ..widgets.parts import Button, column, row
+from ..widgets.parts import Button, column, group, row
 from ..widgets.theme import theme
 from ..widgets.zoom import follow_zoom
 from .api import ApiPage
-from .controls import control
+from .controls import MARGINS, control
 from .models import ModelsPage
 from .privacy import PrivacyPage
 from .prompts import PromptsPage
 from .servers import ServersPage
 from .tools import ToolsPage
 
-_GENERAL = ("appearance", "read_ahead", "auto_titles", "recall", "recall_all_chats", "scan_language")
+_GENERAL = (("appearance",), ("read_ahead", "auto_titles", "recall", "recall_all_chats"), ("scan_language",))
 
 
 class SettingsDialog(QDialog):
@@ -28,12 +28,13 @@ class SettingsDialog(QDialog):
         self, parent: QWidget, services: Services, model: ModelState, presets: Presets, serving: Serving, page: str
     ) -> None:
         super().__init__(parent)
+        self.setObjectName("settings")
         self.setWindowTitle("Settings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         preferences = services.preferences
         general = QWidget()
-        controls = [control(preferences, name) for name in _GENERAL]
-        general.setLayout(column(*controls, None, spacing=14, margins=(4, 24, 4, 0)))
+        cards = [group(*(control(preferences, name) for name in names)) for names in _GENERAL]
+        general.setLayout(column(*cards, None, spacing=12, margins=MARGINS))
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
         self.models = ModelsPage(preferences)
@@ -58,4 +59,4 @@ class SettingsDialog(QDialog):
             column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
         )
         follow_zoom(self)
-        self.resize(theme.scaled(580), theme.scaled(600))
+        self.resize(theme.scaled(620), theme.scaled(620))

@@ -9,12 +9,12 @@ from ...errors import AppError, explain
 from ...preferences import Preferences
 from ...storage import hub_token, paths
 from ..widgets import dialogs
-from ..widgets.parts import Button, column, label, row
-from .controls import control
+from ..widgets.parts import Button, column, group, label, row
+from .controls import MARGINS, control
 
 _TOKEN_HINT = (
-    "Gated and private models need an access token from huggingface.co/settings/tokens. "
-    "It is kept on this machine, and sent only to the Hub."
+    "Some models need an access token from huggingface.co/settings/tokens. "
+    "It is kept on this machine, and sent only to Hugging Face."
 )
 
 
@@ -57,12 +57,14 @@ class ModelsPage(QWidget):
         self.folder.setText(str(self._in_use))
         self.setLayout(
             column(
-                *(control(preferences, name) for name in ("kv_bits", "unload_minutes")),
-                column(place, self.folder, spacing=6),
-                column(token, label(_TOKEN_HINT, 12, tone="dim", wrap=True), spacing=6),
+                group(*(control(preferences, name) for name in ("kv_bits", "unload_minutes"))),
+                group(
+                    column(place, self.folder, spacing=6),
+                    column(token, label(_TOKEN_HINT, 12, tone="dim", wrap=True), spacing=6),
+                ),
                 None,
-                spacing=14,
-                margins=(4, 24, 4, 0),
+                spacing=12,
+                margins=MARGINS,
             )
         )
 

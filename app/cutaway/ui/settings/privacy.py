@@ -6,13 +6,14 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
+from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidgetItem, QWidget
 
 from ...preferences import Preferences
 from ...storage import network_log, paths, sqlite
-from ..widgets.parts import Button, ElidedLabel, column, label, row, tooltip
+from ..widgets.pages import ListTable
+from ..widgets.parts import Button, ElidedLabel, column, group, label, row, tooltip
 from ..widgets.theme import font
-from .controls import control
+from .controls import MARGINS, control
 
 
 def _place(name: str, path: Path, *buttons: Button) -> QBoxLayout:
@@ -36,10 +37,7 @@ class PrivacyPage(QWidget):
         super().__init__()
         self._listed: list[network_log.LoggedRequest] = []
         self.heading = label(size=13, weight=500)
-        self.requests = QTreeWidget()
-        self.requests.setAccessibleName("Requests")
-        self.requests.setRootIsDecorated(False)
-        self.requests.setHeaderLabels(["When", "Request"])
+        self.requests = ListTable("Requests", ["When", "Request"], "Every request Cutaway makes is listed here.")
         self.requests.setFont(font(12))
         self.requests.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.requests.header().setSectionResizeMode(0, QHeaderView.ResizeMode.ResizeToContents)
@@ -51,9 +49,9 @@ class PrivacyPage(QWidget):
             remove.clicked.connect(partial(self._remove, damaged, remove))
             self.remove_buttons.append(remove)
             places.append(_place("Damaged", damaged, remove))
-        offline = control(preferences, "offline")
-        where = column(label("Where your data lives", 13, 500), *places, spacing=2)
-        self.setLayout(column(offline, 4, self.heading, self.requests, 4, where, margins=(4, 24, 4, 0)))
+        offline = group(control(preferences, "offline"))
+        where = group(column(label("Where your data lives", 13, 500), *places, spacing=2))
+        self.setLayout(column(offline, 4, self.heading, self.requests, 4, where, margins=MARGINS))
         self._timer = QTimer(self, interval=1000)
         self._timer.timeout.connect(self._list_requests)
         self._timer.start()

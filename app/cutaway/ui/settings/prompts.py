@@ -1,12 +1,14 @@
 """The Prompts page of Settings: the library of system prompts."""
 
 from PySide6.QtCore import QSignalBlocker
-from PySide6.QtWidgets import QCheckBox, QPlainTextEdit, QWidget
+from PySide6.QtWidgets import QPlainTextEdit, QWidget
 
 from ...preferences import Preferences
 from ..state.presets import Presets
 from ..widgets import dialogs
-from ..widgets.parts import Button, column, frame, plain_list, row
+from ..widgets.pages import EmptyPage
+from ..widgets.parts import Button, Switch, column, frame, plain_list, row
+from .controls import MARGINS
 
 
 class PromptsPage(QWidget):
@@ -17,17 +19,24 @@ class PromptsPage(QWidget):
         self._preferences = preferences
         self._presets = presets
         self.names = plain_list("System prompts")
-        self.names.setFixedWidth(160)
         self.text = QPlainTextEdit(
-            placeholderText="Prompts that you keep here can be put in any chat.", tabChangesFocus=True
+            placeholderText="Tell the model how to answer. For example: Be brief, and use British spelling.",
+            tabChangesFocus=True,
         )
         self.text.setAccessibleName("The prompt")
-        self.is_default = QCheckBox("Use for new chats")
-        self.is_default.setAccessibleName(self.is_default.text())
+        self.is_default = Switch("Use for new chats")
         self._remove = Button("Remove…", self._confirm_removal)
-        add = Button("Add…", lambda: dialogs.ask_line(self, "Name this prompt", "", self.add))
-        body = row(frame("card", column(self.names, margins=(4, 4, 4, 4))), self.text)
-        self.setLayout(column(body, row(add, self._remove, None, self.is_default), margins=(4, 24, 4, 0)))
+        names = frame("card", column(self.names, margins=(4, 4, 4, 4)))
+        names.setFixedWidth(170)
+        buttons = row(Button("Add…", self._ask_name), self._remove, None, self.is_default)
+        self._filled = frame("", column(row(names, self.text), buttons))
+        self.empty = EmptyPage(
+            "note-pencil",
+            "No saved prompts yet",
+            "A system prompt tells the model how to answer. Save the ones you like, and use them in any chat.",
+            Button("Add a Prompt…", self._ask_name, "primary"),
+        )
+        self.setLayout(column(self.empty, self._filled, margins=MARGINS))
         self.names.currentRowChanged.connect(self._show)
         self.text.textChanged.connect(lambda: presets.save_prompt(self._chosen, self.text.toPlainText()))
         self.is_default.clicked.connect(lambda on: setattr(preferences, "default_prompt", self._chosen * on))
@@ -36,6 +45,9 @@ class PromptsPage(QWidget):
     @property
     def _chosen(self) -> str:
         return self.names.currentItem().text() if self.names.currentRow() >= 0 else ""
+
+    def _ask_name(self) -> None:
+        dialogs.ask_line(self, "Name this prompt", "", self.add)
 
     def add(self, name: str) -> None:
         self._presets.save_prompt(name, self._preferences.prompts.get(name, ""))
@@ -62,5 +74,5 @@ class PromptsPage(QWidget):
         with QSignalBlocker(self.text):
             self.text.setPlainText(self._preferences.prompts.get(self._chosen, ""))
         self.is_default.setChecked(bool(self._chosen) and self._chosen == self._preferences.default_prompt)
-        for widget in (self.text, self.is_default, self._remove):
-            widget.setEnabled(bool(self._chosen))
+        self.empty.setVisible(not self._preferences.prompts)
+        self._filled.setVisible(bool(self._preferences.prompts))

@@ -8,8 +8,9 @@ from ...errors import AppError
 from ...preferences import Preferences
 from ...settings import RemoteServer, check_address
 from ..widgets import dialogs
-from ..widgets.parts import Button, column, frame, label, plain_list, row
-from .controls import number
+from ..widgets.pages import EmptyPage
+from ..widgets.parts import Button, column, fit_rows, frame, label, plain_list, row
+from .controls import MARGINS, number
 
 
 class ServerSheet(dialogs.Sheet):
@@ -21,17 +22,20 @@ class ServerSheet(dialogs.Sheet):
         self.fields = {
             "Name": QLineEdit(name, placeholderText="Studio Macs", maxLength=60),
             "Address": QLineEdit(server.url, placeholderText="http://192.168.1.20:8080/v1"),
-            "Model": QLineEdit(server.model, placeholderText="The server’s own"),
+            "Model": QLineEdit(server.model, placeholderText="The server’s default"),
             "Key": QLineEdit(server.key, placeholderText="None", echoMode=QLineEdit.EchoMode.Password),
         }
         self._window = number("Window, in tokens", server.window, 512, 10**7)
         self.problem = label(size=12, tone="error", wrap=True)
+        self._window.setSuffix(" tokens")
+        self._window.setGroupSeparatorShown(True)
         form = QFormLayout()
+        form.setContentsMargins(0, 0, 0, 0)
         for title, field in (*self.fields.items(), ("Window", self._window)):
             field.setAccessibleName(title)
             form.addRow(label(title), field)
         hint = label(
-            "It is sent every message of a chat that uses it, with its passages.",
+            "A chat that uses this server sends it every message, and passages from the chat’s files.",
             12,
             tone="secondary",
             wrap=True,
@@ -62,16 +66,25 @@ class ServersPage(QWidget):
         self.names = plain_list("Other servers")
         self._edit = Button("Edit…", lambda: self.edit(self.names.currentItem().text()))
         self._remove = Button("Remove", self._forget)
-        others = "Choose one in a chat’s model menu. Such a chat leaves this machine, and is marked so."
-        self.setLayout(
+        others = "Choose one from a chat’s model menu. That chat then leaves this machine, and says so."
+        self._filled = frame(
+            "",
             column(
                 label("Other servers", 13, 500),
                 label(others, 12, tone="dim", wrap=True),
                 frame("card", column(self.names, margins=(4, 4, 4, 4))),
                 row(Button("Add…", lambda: self.edit("")), self._edit, self._remove, None),
-                margins=(4, 24, 4, 0),
-            )
+                None,
+            ),
         )
+        self.empty = EmptyPage(
+            "hard-drives",
+            "No other servers",
+            "Chat with a model on another computer, through any OpenAI-compatible server. "
+            "Only the chats you point at it leave this machine.",
+            Button("Add a Server…", lambda: self.edit(""), "primary"),
+        )
+        self.setLayout(column(self.empty, self._filled, margins=MARGINS))
         self.names.currentRowChanged.connect(self._show)
         self._list()
 
@@ -94,6 +107,10 @@ class ServersPage(QWidget):
     def _list(self) -> None:
         self.names.clear()
         self.names.addItems(sorted(self._preferences.servers))
+        self.names.setCurrentRow(0)
+        fit_rows(self.names, 10)
+        self.empty.setVisible(not self.names.count())
+        self._filled.setVisible(bool(self.names.count()))
         self._show()
 
     def _show(self) -> None:

@@ -12,8 +12,9 @@ from ...storage import paths
 from ...text import wording
 from ...tools import mcp_config
 from ..state.worker import Follower
-from ..widgets.parts import Button, Menu, column, label, restyle, row
+from ..widgets.parts import Button, Menu, column, group, label, restyle, row
 from ..widgets.theme import font
+from .controls import MARGINS
 
 
 class ToolsPage(QWidget):
@@ -33,23 +34,21 @@ class ToolsPage(QWidget):
         self.config.setFont(font(12, mono=True))
         self.status = label(size=12, tone="dim", wrap=True)
         self.save = Button("Save and Connect", self._save)
-        self._allowed: Button = Button("Always Allowed…", self._show_allowed)
-        hint = "A server is a program that you trust: it can use the network, whatever the offline switch says."
-        self.setLayout(
-            column(
-                label("Web search", 13, 500),
-                self.address,
-                self._address_note,
-                8,
-                label("MCP servers", 13, 500),
-                label(hint, 12, tone="dim", wrap=True),
-                self.config,
-                self.status,
-                row(self._allowed, None, self.save),
-                spacing=6,
-                margins=(4, 24, 4, 0),
-            )
+        self._allowed: Button = Button("Always Allowed  ▾", self._show_allowed)
+        hint = (
+            "An MCP server gives the model more tools. Add only those you trust: "
+            "they can use the network even when Cutaway works offline."
         )
+        search = column(label("Web search", 13, 500), self._address_note, self.address, spacing=6)
+        servers = column(
+            label("MCP servers", 13, 500),
+            label(hint, 12, tone="dim", wrap=True),
+            self.config,
+            self.status,
+            row(self._allowed, None, self.save),
+            spacing=6,
+        )
+        self.setLayout(column(group(search), group(servers), spacing=12, margins=MARGINS))
         self._set_address()
         try:
             self.config.setPlainText(mcp_config.read())
@@ -58,7 +57,7 @@ class ToolsPage(QWidget):
             self._tell(explain(error), failed=True)
 
     def _set_address(self) -> None:
-        note = "Your SearXNG’s address. Turn search on for a chat under Tools; you approve each query."
+        note = "Your SearXNG server’s address. Turn search on in a chat’s Tools menu; you approve each query."
         tone = "dim"
         try:
             self._preferences.searxng = check_address(self.address.text()) if self.address.text().strip() else ""
@@ -70,6 +69,7 @@ class ToolsPage(QWidget):
 
     def _tell(self, text: str, *, failed: bool = False) -> None:
         self.status.setText(text)
+        self.status.setVisible(bool(text))
         restyle(self.status, "tone", "error" if failed else "dim")
 
     def _show_servers(self) -> None:
@@ -107,5 +107,5 @@ class ToolsPage(QWidget):
         for name in allowed:
             menu.add(f"Ask Again Before {name}", partial(self._ask_again, name))
         if not allowed:
-            menu.add("Every call is asked about", lambda: None, enabled=False)
+            menu.add("Cutaway asks before every call", lambda: None, enabled=False)
         menu.show_at(self._allowed)

@@ -153,7 +153,7 @@ class Lens(QObject):
         author = node.info.model
         if not node.trace or node.trace.start != (0, 0) or node.parent is None:
             self._notices.tell(
-                Notice("This reply’s opening was not recorded, so it cannot be replayed. Regenerate it.")
+                Notice("The start of this reply was not recorded, so it cannot be replayed. Regenerate it.")
             )
         elif author != self._model.options.model:
             text = f"This reply was written by {catalogue.display_name(author)}, which is not the model in use."

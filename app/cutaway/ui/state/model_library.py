@@ -123,8 +123,8 @@ class LibraryState(QObject):
         }
         if self.options.model not in (*here, *offered, *(self.found or ())):
             groups = {"Chosen": [self.options.model]} | groups
-        rows: list[str | Listing] = ["No MLX model on the Hub matches"] if self.found == [] else []
-        for heading, models in (groups | {"On the Hub": self.found or []}).items():
+        rows: list[str | Listing] = ["No MLX models match on Hugging Face"] if self.found == [] else []
+        for heading, models in (groups | {"On Hugging Face": self.found or []}).items():
             rows += [heading, *(Listing(model, self._note(model)) for model in models)] if models else []
         return rows
 
@@ -204,7 +204,7 @@ class LibraryState(QObject):
         info = self._model.info
         if info and info.older_copy and info.folder not in self._renewed and info.model not in self.fetches:
             self._renewed.add(info.folder)
-            self.fetch(self._model.options, "Quantising again, to lose less")
+            self.fetch(self._model.options, "Quantising again, for better quality")
 
     def fetch(self, options: ModelOptions, status: str = "") -> None:
         """Download and quantise, while the current model goes on answering. A `status` is shown throughout."""

@@ -59,10 +59,10 @@ class Outbox(QObject):
             return "Queued"
         if self._model.is_another(chat.settings):
             is_held = self._turns.would_be_ended_by(chat.settings) or self._model.is_gone(chat.settings)
-            return "Waits for its model" if is_held else ""
+            return "Waiting for its model" if is_held else ""
         if not (chat.settings.server or self._model.takes_requests):
-            return "Waits for a model"
-        return "Waits for its adapter" if self._turns.would_be_ended_by(chat.settings) else ""
+            return "Waiting for a model"
+        return "Waiting for its adapter" if self._turns.would_be_ended_by(chat.settings) else ""
 
     def _send_next(self) -> None:
         while chat := next((chat for chat in self.queue if not self.obstacle(chat)), None):

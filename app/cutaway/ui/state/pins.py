@@ -48,7 +48,7 @@ class Pins(QObject):
             elif (room := job.result()).pinned > room.window * MOST_PINNED:
                 self._set(chat, node, False)
                 self.refused.emit(
-                    f"That pin would bring the pins to {room.pinned:,} tokens, and a window of {room.window:,} has "
+                    f"Pinning that would make {room.pinned:,} pinned tokens, and a window of {room.window:,} has "
                     f"room for {int(room.window * MOST_PINNED):,}. Unpin a message, or choose a larger window.",
                     chat.id,
                 )

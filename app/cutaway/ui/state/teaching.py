@@ -1,5 +1,6 @@
 """A lesson in the window: its examples, its forecast, and its training. No widgets."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -24,6 +25,7 @@ from .worker import Follower
 
 Phase = Literal["empty", "reading", "chosen", "forecasting", "ready", "training", "stopping", "done"]
 _COMPARED = 3
+_STEPS_TO_TIME = 3
 
 
 class Teaching(QObject):
@@ -49,6 +51,7 @@ class Teaching(QObject):
         self.steps: list[TrainingStep] = []
         self.trained: Trained | None = None
         self._cancel = Cancel()
+        self._timed_from: tuple[float, int] | None = None  # a moment, and the step that had been reached
 
     @property
     def is_busy(self) -> bool:
@@ -57,6 +60,8 @@ class Teaching(QObject):
     def _enter(self, phase: Phase, error: Exception | None = None) -> None:
         self.phase = phase
         self.problem = explain(error) if error else ""
+        if error:
+            self.status = ""
         self.changed.emit()
 
     # Choosing examples
@@ -67,11 +72,11 @@ class Teaching(QObject):
 
         def arrived(found: list[list[Example]]) -> None:
             self.examples = tuple(found[0])
-            self.status = f"{wording.count(len(self.examples), 'example')} from {source}."
+            self.status = ""
 
         self.source = source
         self.examples = ()
-        self.status = ""
+        self.status = "Reading the examples…"
         self.steps = []
         self.trained = None
         self._enter("reading")
@@ -85,7 +90,9 @@ class Teaching(QObject):
         self._read(file.name, partial(files.read, file))
 
     def choose_folder(self, folder: str) -> None:
-        self._read(f"the folder “{folder}”", partial(self._from_chats, partial(examples.from_project, name=folder)))
+        self._read(
+            f"the project “{folder}”", partial(self._from_chats, partial(examples.from_project, name=folder))
+        )
 
     def choose_good(self) -> None:
         self._read("the replies marked as good", partial(self._from_chats, examples.marked_good))
@@ -93,12 +100,14 @@ class Teaching(QObject):
     def revise(self) -> None:
         """The name or the steps have changed, so the forecast no longer holds."""
         if self.phase in ("ready", "done"):
+            self.status = ""
             self._enter("chosen")
 
     # Running
 
     def _take(self, events: list[Event]) -> None:
         assert self.lesson
+        had_steps = bool(self.steps)
         for event in events:
             if isinstance(event, TrainingForecast):
                 self.status = wording.lesson_forecast(self.lesson, event)
@@ -109,50 +118,68 @@ class Teaching(QObject):
                 self.status = wording.lesson_result(event)
             elif progress := wording.progress_of(event):
                 self.status = progress[0]
+        if isinstance(last := events[-1], TrainingStep):
+            self.status = self._progress(last.step, self.lesson.steps, is_live=had_steps)
         self.changed.emit()
+
+    def _progress(self, step: int, total: int, *, is_live: bool) -> str:
+        """The time left is from the steps of this run. Those of an earlier one come first, all at once."""
+        if step >= total:
+            return "Writing answers to compare, before and after…"
+        text = f"Step {step:,} of {total:,}"
+        if is_live and self._timed_from is None:
+            self._timed_from = (time.monotonic(), step)
+        elif self._timed_from and (timed := step - self._timed_from[1]) >= _STEPS_TO_TIME:
+            text += f" · {wording.time_left((time.monotonic() - self._timed_from[0]) / timed * (total - step))}"
+        return text
 
     def _run(self, start: Callable[[Lesson], Job[Any]], phase: Phase, then: Phase) -> None:
         assert self.lesson
         if self._turns.local:
             self._enter(
-                self.phase, AppError("A reply is still being written. Stop it first: training needs the memory.")
+                self.phase,
+                AppError("A reply is still being written. Stop it first, since teaching needs the memory."),
             )
             return
         self._model.unload()
         self.steps = []
         self.trained = None
+        self._timed_from = None
+        self.status = "Trying a few steps…" if phase == "forecasting" else "Getting ready…"
         self._cancel = Cancel()
         job = self._cancel.watch(start(self.lesson))
 
         def ended(error: Exception | None) -> None:
             if job.stopped:
-                self.status = "Stopped. Start goes on from here." if phase == "training" else ""
+                self.status = "Stopped. Start again to continue from here." if phase == "training" else ""
             self._enter(then if not (error or job.stopped) else "ready" if phase == "training" else "chosen", error)
 
         self._enter(phase)
         Follower(self, job, self._take, ended, frame_ms=200)
 
+    def _plan(self, name: str, steps: int) -> Lesson:
+        options = replace(self._model.options, adapter=None, draft_model=None)
+        self.lesson = Lesson(
+            options=options,
+            examples=self.examples,
+            output=adapters.folder_of(name),
+            steps=steps,
+            compared=_COMPARED,
+        )
+        return self.lesson
+
     def forecast(self, name: str, steps: int) -> None:
         try:
-            options = replace(self._model.options, adapter=None, draft_model=None)
-            self.lesson = Lesson(
-                options=options,
-                examples=self.examples,
-                output=adapters.folder_of(name),
-                steps=steps,
-                compared=_COMPARED,
-            )
+            self._plan(name, steps)
         except (AppError, EngineError) as error:
             self._enter(self.phase, error)
-            return
-        self.status = "Trying a few steps…"
-        self._run(self._engine.forecast_training, "forecasting", "ready")
+        else:
+            self._run(self._engine.forecast_training, "forecasting", "ready")
 
-    def start(self) -> None:
-        assert self.lesson
+    def start(self, name: str, steps: int) -> None:
         try:
-            adapters.note(self.lesson)
-        except OSError as error:
+            adapters.note(self._plan(name, steps))
+        except (AppError, EngineError, OSError) as error:
             self._enter(self.phase, error)
         else:
             self._run(self._engine.train, "training", "done")

@@ -24,7 +24,7 @@ class LossPlot(Gauge):
         self._total = max(total, len(steps) - 1, 1)
         self._training = [(step.step, step.loss) for step in steps if step.loss is not None]
         self._held_out = [(step.step, step.held_out_loss) for step in steps if step.held_out_loss is not None]
-        self.setAccessibleDescription(", ".join(f"{loss:.2f} at step {step}" for step, loss in self._held_out))
+        self.read_as(", ".join(f"{loss:.2f} at step {step}" for step, loss in self._held_out))
         self.setVisible(bool(steps))
         self.update()
 
@@ -41,14 +41,7 @@ class LossPlot(Gauge):
             painter.setPen(colour("hairline"))
             painter.drawLine(point(0, loss), point(self._total, loss))
             write(painter, 0, point(0, loss).y() + 4, f"{loss:.1f}", font(11, tabular=True), "dim")
-        write(
-            painter,
-            area.left(),
-            self.height() - 4,
-            f"Step {len(self._training):,} of {self._total:,}",
-            font(11),
-            "dim",
-        )
+        write(painter, area.left(), self.height() - 4, "Loss at each step. Lower is better.", font(11), "dim")
         x = area.left()
         for name, losses, tone, width in (
             ("Training", self._training, "secondary", 1),

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtWidgets import QLineEdit, QScrollArea, QSpinBox, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QBoxLayout, QLineEdit, QScrollArea, QSpinBox, QWidget
 
 from cutaway_engine import Comparison
 
@@ -14,14 +15,27 @@ from ..state.model import ModelState
 from ..state.notices import Notices
 from ..state.teaching import Teaching
 from ..widgets import dialogs
-from ..widgets.parts import Button, Menu, centred, column, frame, label, plain_list, restyle, row
+from ..widgets.pages import EmptyPage, page_header
+from ..widgets.parts import (
+    Button,
+    ElidedLabel,
+    Menu,
+    centred,
+    column,
+    fit_rows,
+    frame,
+    group,
+    label,
+    plain_list,
+    restyle,
+    row,
+)
 from ..widgets.zoom import follow_zoom
 from .loss_plot import LossPlot
 
 _MOST_LISTED = 300
 _ACTIONS = {
-    "ready": "Start",
-    "done": "Chat with It",
+    "done": "Start a Chat",
     "forecasting": "Stop",
     "training": "Stop",
     "stopping": "Saving…",
@@ -30,6 +44,12 @@ _ACTIONS = {
 
 def _line(text: str) -> str:
     return " ".join(text[:200].split())[:70]
+
+
+def _field(title: str, hint: str, control: QWidget) -> QBoxLayout:
+    line = row(column(label(title, 13, 500), label(hint, 12, tone="dim", wrap=True), spacing=2), control)
+    line.setStretch(0, 1)
+    return line
 
 
 def _side_by_side(comparison: Comparison) -> QWidget:
@@ -66,23 +86,27 @@ class TeachingPage(QWidget):
         self._listed: object = None
         self._compared: object = None
         self._adapter_names: list[str] = []
-        self._about = label(size=12, tone="secondary", wrap=True)
-        self.source = Button("Choose Examples…", self._offer_sources)
+        self._about = label(tone="secondary", wrap=True)
+        self._title = label(size=20, weight=600, wrap=True)
+        self._origin = ElidedLabel(12, "dim")
+        self.source = Button("Change…", lambda: self._offer_sources(self.source))
+        first: Button = Button("Choose Examples…", lambda: self._offer_sources(first), "primary")
+        self.empty = EmptyPage("graduation-cap", "", "", first)
         self.examples = plain_list("Examples")
-        self.examples.setFixedHeight(132)
-        self._examples_card = frame("card", column(self.examples, margins=(4, 4, 4, 4)))
         self.name = QLineEdit("My adapter", maxLength=60)
         self.name.setAccessibleName("The adapter’s name")
         self.steps = QSpinBox(minimum=1, maximum=100_000, value=200)
         self.steps.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
         self.steps.setAccessibleName("Steps")
-        self.action = Button("Forecast", self._act, "primary")
+        self.steps.setFixedWidth(80)
+        self.name.setFixedWidth(200)
+        self.action = Button("Start Teaching", self._act, "primary")
+        self.estimate = Button("Estimate the Time", lambda: state.forecast(*self._choices))
         self.status = label(wrap=True)
         self.plot = LossPlot()
         self.comparisons = column(spacing=14)
         self.adapters = plain_list("Adapters")
-        self.adapters.setFixedHeight(104)
-        self._use = Button("Chat with It", lambda: state.use(self._chosen_adapter()))
+        self._use = Button("Start a Chat", lambda: state.use(self._chosen_adapter()))
         self._delete = Button("Delete…", self._confirm_deletion)
         self._lay_out(leave)
         state.changed.connect(self._show)
@@ -94,47 +118,52 @@ class TeachingPage(QWidget):
         self._shelf = frame(
             "",
             column(
-                label("Adapters", 13, 600),
+                label("Your adapters", 13, 600),
                 label(adapters.STILL_TAUGHT, 12, tone="secondary", wrap=True),
                 frame("card", column(self.adapters, margins=(4, 4, 4, 4))),
                 row(self._use, self._delete, None),
             ),
         )
-        settings = row(label("Name"), self.name, 4, label("Steps"), self.steps, 4, self.action)
+        origin = row(label("Examples", 13, 500), self._origin, self.source)
+        origin.setStretch(1, 1)
         parts = (
-            self._about,
-            row(self.source, None),
-            self._examples_card,
-            settings,
-            self.status,
-            self.plot,
-            self.comparisons,
+            column(self._title, self._about, spacing=4),
+            group(origin, self.examples),
+            group(
+                _field("Name", "What it is called in the model menu.", self.name),
+                _field("Steps", "More steps learn more, and take longer.", self.steps),
+            ),
+            row(self.action, self.estimate, None),
         )
+        self._lesson = frame("", column(*parts, spacing=12))
+        page = column(
+            self.empty, self._lesson, self.status, self.plot, self.comparisons, 8, self._shelf, None, spacing=12
+        )
+        page.setStretchFactor(self.empty, 1000)
         holder = QWidget()
-        holder.setLayout(
-            centred(frame("", column(*parts, 8, self._shelf, None, spacing=12)), 680, (24, 20, 24, 20))
-        )
+        holder.setLayout(centred(frame("", page), 640, (24, 20, 24, 20)))
         scroll = QScrollArea(widgetResizable=True)
         scroll.setWidget(holder)
-        head = frame(
-            "header", row(label("Teach a Model", 14, 600), None, Button("Done", leave), margins=(22, 0, 16, 0))
-        )
-        head.setFixedHeight(53)
-        self.setLayout(column(head, scroll, spacing=0))
+        scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.setLayout(column(page_header("Teach a Model", leave), scroll, spacing=0))
 
     def enter(self) -> None:
         self._show()
-        self.source.setFocus()
+        (self.action if self.state.examples else self.empty).setFocus()
 
-    def _offer_sources(self) -> None:
+    @property
+    def _choices(self) -> tuple[str, int]:
+        return self.name.text().strip(), self.steps.value()
+
+    def _offer_sources(self, button: Button) -> None:
         menu = Menu(self)
         menu.add("Replies Marked as Good", self.state.choose_good)
         with self._notices.guard():
             for folder in (project.name for project in self._chats.saved.projects()):
-                menu.add(f"The Folder “{folder}”", partial(self.state.choose_folder, folder))
+                menu.add(f"The Project “{folder}”", partial(self.state.choose_folder, folder))
         menu.add("A File…", partial(self._choose_file, "Examples (*.jsonl *.json *.ndjson *.csv *.tsv *.txt)"))
         menu.add("A Folder with train.jsonl…", self._choose_file)
-        menu.show_at(self.source)
+        menu.show_at(button)
 
     def _choose_file(self, kinds: str = "") -> None:
         dialogs.pick(self, "Choose examples", lambda files: self.state.choose_file(files[0]), kinds)
@@ -143,19 +172,17 @@ class TeachingPage(QWidget):
         state = self.state
         if state.is_busy:
             state.stop()
-        elif state.phase == "ready":
-            state.start()
         elif state.phase == "done" and state.lesson:
             state.use(state.lesson.output.name)
         else:
-            state.forecast(self.name.text().strip(), self.steps.value())
+            state.start(*self._choices)
 
     def _chosen_adapter(self) -> str:
         return self._adapter_names[self.adapters.currentRow()]
 
     def _confirm_deletion(self) -> None:
         name = self._chosen_adapter()
-        text = "What it has learnt is erased, and chats that use it go back to the model itself."
+        text = "What it has learnt is erased, and chats that use it go back to the original model."
         dialogs.confirm(self, f"Delete “{name}”?", text, "Delete", partial(self.state.delete, name))
 
     def _list_examples(self) -> None:
@@ -168,7 +195,7 @@ class TeachingPage(QWidget):
             for example in state.examples[:_MOST_LISTED]:
                 shown = "  →  ".join(_line(message.content) for message in example.request.messages[-2:])
                 self.examples.addItem("Held out:  " * (id(example) in held_out) + shown)
-        self._examples_card.setVisible(bool(state.examples))
+        fit_rows(self.examples, 4)
 
     def _compare(self) -> None:
         if self._compared is not (trained := self.state.trained):
@@ -186,11 +213,12 @@ class TeachingPage(QWidget):
         self.adapters.addItems(
             [f"{adapter.name}  ·  {catalogue.display_name(adapter.model)}" for adapter in installed]
         )
+        fit_rows(self.adapters, 5)
         self._shelf.setVisible(bool(installed))
 
     def _enable(self) -> None:
         state = self.state
-        for control in (self.source, self.name, self.steps):
+        for control in (self.empty, self.source, self.name, self.steps):
             control.setEnabled(not state.is_busy)
         for button in (self._use, self._delete):
             button.setEnabled(not state.is_busy and self.adapters.currentRow() >= 0)
@@ -198,13 +226,25 @@ class TeachingPage(QWidget):
 
     def _show(self) -> None:
         state = self.state
+        title = f"Teach {self._model.name} by example"
+        self._title.setText(title)
         self._about.setText(
-            f"An adapter teaches {self._model.name} a style or a task from your examples, on this machine. "
-            "Private chats are never used. The model is unloaded meanwhile, to make room."
+            "What it learns is saved as an adapter, a small add-on that you can turn on for any chat. "
+            "The model cannot chat while it is learning."
         )
-        self.action.setText(_ACTIONS.get(state.phase, "Forecast"))
+        self.empty.title.setText(title)
+        self.empty.text.setText(
+            "Show it replies you like, and it picks up their style or task. "
+            "It all happens on this machine, and private chats are never used."
+        )
+        self.empty.setVisible(not state.examples)
+        self._lesson.setVisible(bool(state.examples))
+        self._origin.setText(f"{len(state.examples):,} from {state.source}")
+        self.estimate.setVisible(state.phase == "chosen")
+        self.action.setText(_ACTIONS.get(state.phase, "Start Teaching"))
         self.action.setAccessibleName(self.action.text())
         self.status.setText(state.problem or state.status)
+        self.status.setAlignment(Qt.AlignmentFlag.AlignLeft if state.examples else Qt.AlignmentFlag.AlignHCenter)
         restyle(self.status, "tone", "error" if state.problem else "")
         self.plot.show_steps(state.steps, state.lesson.steps if state.lesson else 1)
         self._list_examples()

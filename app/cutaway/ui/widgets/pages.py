@@ -40,6 +40,8 @@ class EmptyPage(QWidget):
     def __init__(self, glyph: str, title: str, text: str, button: Button | None = None) -> None:
         super().__init__()
         self.button = button
+        if button:
+            self.setFocusProxy(button)
         self.title = label(title, 17, 600, wrap=True)
         self.text = label(text, tone="secondary", wrap=True)
         for line in (self.title, self.text):

@@ -1,6 +1,7 @@
 """Small parts that the whole window shares."""
 
 import html
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, TypeVar
@@ -8,7 +9,6 @@ from typing import Any, Literal, TypeVar
 from PySide6.QtCore import QPoint, QRectF, QSize, Qt
 from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
-    QAbstractButton,
     QBoxLayout,
     QCheckBox,
     QComboBox,
@@ -27,6 +27,9 @@ from PySide6.QtWidgets import (
 )
 
 from .theme import colour, font, icon, theme
+
+_LAST_SPACE = re.compile(r"(?<=\S) (\S{1,12}) (?=\S{1,12}$)", re.MULTILINE)
+_UNBREAKABLE = "\u00a0"
 
 Item = QWidget | QBoxLayout | int | None  # an int is a gap, and None stretches
 Margins = tuple[int, int, int, int]
@@ -60,8 +63,24 @@ def restyle(widget: QWidget, name: str, value: object) -> None:
         widget.style().polish(widget)
 
 
+class _WrappedLabel(QLabel):
+    """Keeps each paragraph's last two words together, so that none is left alone on a line."""
+
+    _given = ""
+
+    def setText(self, text: str) -> None:
+        self._given = text
+        super().setText(_LAST_SPACE.sub(rf" \1{_UNBREAKABLE}", text))
+
+    def text(self) -> str:
+        return self._given
+
+    def clear(self) -> None:
+        self.setText("")
+
+
 def label(text: str = "", size: int = 13, weight: int = 400, tone: Tone = "", *, wrap: bool = False) -> QLabel:
-    made = QLabel(textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    made = (_WrappedLabel if wrap else QLabel)(textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     made.setText(text)
     made.setFont(font(size, weight))
     made.setProperty("tone", tone)
@@ -113,6 +132,16 @@ def frame(name: str, layout: QLayout) -> QFrame:
     made.setObjectName(name)
     made.setLayout(layout)
     return made
+
+
+def group(*items: QWidget | QBoxLayout) -> QFrame:
+    """A card, with a hairline between its items."""
+    parts: list[Item] = []
+    for item in items:
+        rule = frame("rule", row())
+        rule.setFixedHeight(1)
+        parts += [rule, item] if parts else [item]
+    return frame("card", column(*parts, spacing=10, margins=(14, 12, 14, 12)))
 
 
 def centred(widget: QWidget, width: int, margins: Margins = (0, 0, 0, 0)) -> QHBoxLayout:
@@ -202,6 +231,12 @@ class Menu(QMenu):
         self.popup(place.mapToGlobal(place.rect().bottomLeft()) if isinstance(place, QWidget) else place)
 
 
+def fit_rows(view: QListWidget, most: int) -> None:
+    """As tall as its rows, up to so many."""
+    view.setProperty("zooms itself", True)
+    view.setFixedHeight(max(view.sizeHintForRow(0), 0) * min(view.count(), most) + 4)
+
+
 def plain_list(name: str) -> QListWidget:
     made = QListWidget()
     made.setObjectName("plain")
@@ -213,12 +248,11 @@ def plain_list(name: str) -> QListWidget:
 
 
 def switch(name: str, hint: str, value: bool, change: Callable[[bool], object]) -> QBoxLayout:
-    box = QCheckBox(name)
+    box = Switch(name, 13, 500, fills=True)
     box.setChecked(value)
-    box.setAccessibleName(name)
     box.setAccessibleDescription(hint)
     box.toggled.connect(change)
-    return column(box, row(22, label(hint, 12, tone="dim", wrap=True), spacing=0), spacing=2)
+    return column(box, row(label(hint, 12, tone="dim", wrap=True), 48, spacing=0), spacing=2)
 
 
 class Picker(QComboBox):
@@ -262,15 +296,24 @@ class Chips(QWidget):
             self._changed(value)
 
 
-class Switch(QAbstractButton):
-    """A labelled on-and-off switch."""
+class Switch(QCheckBox):
+    """A labelled on-and-off switch. One that `fills` its line has its track at the far end."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text=text, checkable=True)
+    def __init__(self, text: str, size: int = 12, weight: int = 400, *, fills: bool = False) -> None:
+        super().__init__(text)
+        self._tone = "text" if fills else "secondary"
         self.setAccessibleName(text)
-        self.setFont(font(12))
+        self.setFont(font(size, weight))
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.setSizePolicy(
+            QSizePolicy.Policy.Expanding if fills else QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed
+        )
+
+    def hitButton(self, place: QPoint) -> bool:
+        return self.rect().contains(place)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
 
     def sizeHint(self) -> QSize:
         return QSize(self.fontMetrics().horizontalAdvance(self.text()) + 40, max(22, self.fontMetrics().height()))
@@ -278,7 +321,8 @@ class Switch(QAbstractButton):
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            painter.setPen(colour("secondary"))
+            painter.setOpacity(1 if self.isEnabled() else 0.5)
+            painter.setPen(colour(self._tone))
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, self.text())
             painter.translate(0, (self.height() - 22) // 2)
             track = QRectF(self.width() - 31, 2.5, 30, 17)
