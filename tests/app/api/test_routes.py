@@ -200,7 +200,7 @@ def test_the_window_serves_shows_the_work_and_goes_first(qtbot, open_window, hom
     say(qtbot, window, "Warm this chat")
     window.session.preferences.api_port = loopback.free_port()
     dialog = window.show_settings("API")
-    dialog.api.findChild(QCheckBox).click()
+    next(box for box in dialog.api.findChildren(QCheckBox) if box.text() == "Local API").click()
     assert window.session.serving.server.url in dialog.api.status.text()
     dialog.accept()
     client, ended = openai.OpenAI(base_url=window.session.serving.server.url, api_key=api_key(), max_retries=0), []
