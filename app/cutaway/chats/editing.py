@@ -27,6 +27,11 @@ def copy(chat: Chat, nodes: Sequence[Node], mark: str) -> Chat:
     return made
 
 
+def snapshot(chat: Chat) -> Chat:
+    """The chat as it is now, for another thread to read while a reply goes on."""
+    return replace(chat, nodes={number: replace(node) for number, node in chat.nodes.items()})
+
+
 def reply_before(reply: Node, index: int) -> Node:
     """A new version of a reply that holds only its tokens before `index`."""
     assert reply.trace

@@ -3,6 +3,8 @@
 import secrets
 from dataclasses import dataclass, field
 
+_PREFIX = "project-"
+
 
 @dataclass(frozen=True, slots=True)
 class Project:
@@ -15,7 +17,7 @@ class Project:
     preset: str = ""  # none is the default
     collections: tuple[str, ...] = ()
     id: str = field(
-        default_factory=lambda: f"project-{secrets.token_hex(8)}", compare=False
+        default_factory=lambda: f"{_PREFIX}{secrets.token_hex(8)}", compare=False
     )  # of its files and cache
 
     def __bool__(self) -> bool:
@@ -28,3 +30,7 @@ NO_PROJECT = Project("", id="")
 def named(name: str) -> Project:
     """One of which only the name is known."""
     return Project(name) if name else NO_PROJECT
+
+
+def is_project(name_of_cache: str) -> bool:
+    return name_of_cache.startswith(_PREFIX)

@@ -87,7 +87,8 @@ class File:
     @property
     def state(self) -> str:
         if not self.parts:
-            return f"Not read: {self.note.removeprefix(self.name).strip()}"
+            rest = self.note.removeprefix(f"{self.name} ")
+            return f"Not read: {rest}" if rest == self.note else f"Not read: it {rest}"
         return "; ".join(filter(None, [f"Read, in {count(self.parts, 'passage')}", self.note]))
 
 

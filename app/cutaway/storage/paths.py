@@ -80,11 +80,13 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomically(file: Path, pieces: Iterable[str]) -> None:
+def write_atomically(file: Path, pieces: Iterable[str] | bytes) -> None:
     partial = prepare(file.with_name(f".{file.name}.{os.getpid()}"))
     try:
-        with partial.open("w", encoding="utf-8", errors="replace", newline="") as out:
-            out.writelines(pieces)
+        with partial.open("wb") as out:
+            out.writelines(
+                [pieces] if isinstance(pieces, bytes) else (piece.encode(errors="replace") for piece in pieces)
+            )
             out.flush()
             _sync(out.fileno())  # or a power cut could leave the new name on an empty file
         partial.replace(file)

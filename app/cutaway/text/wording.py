@@ -72,8 +72,8 @@ def progress_of(event: Event) -> tuple[str, float | None] | None:
     if isinstance(event, Loading):
         return _STAGES[event.stage], event.fraction or None
     if isinstance(event, Prefill):
-        # Until a chunk has been read, the engine's rate is a cautious guess.
-        left = f" · {time_left(event.seconds_left)}" if event.done else ""
+        # It takes a few chunks to see how the pace slows.
+        left = f" · {time_left(event.seconds_left)}" if event.done >= min(512, event.total / 3) else ""
         return f"{event.done:,} of {event.total:,} tokens{left}", event.done / event.total
     return None
 

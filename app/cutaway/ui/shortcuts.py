@@ -9,12 +9,14 @@ from .widgets.theme import theme
 
 _WIDTH = 680
 _OTHER_KEYS = {
-    "Message box": {"Return": "Send", "Shift+Return": "New line", "Esc": "Stop"},
+    "Message box": {"Return": "Send", "Shift+Return": "New line", "Up": "Edit the last question", "Esc": "Stop"},
     "Conversation": {
         "Up": "Earlier message",
         "Down": "Later message",
         "Left": "Earlier version",
         "Right": "Later version",
+        "Shift+Left": "Scroll to the left",
+        "Shift+Right": "Scroll to the right",
         "Space": "Fold or unfold",
         "Return": "Open the message’s menu",
     },

@@ -1,13 +1,14 @@
 """The main window's layout."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QKeySequence, QResizeEvent, QShortcut
 from PySide6.QtWidgets import QMainWindow, QSizePolicy, QStackedWidget, QWidget
 
 from ..answering.evidence import Quotation
-from ..chats.tree import Node
+from ..chats.tree import Chat, Node
 from ..preferences import ZOOM_RANGE
 from .chat.approval import ApprovalBar
 from .chat.check_view import CheckView
@@ -20,6 +21,7 @@ from .chat.tool_chip import ToolChip
 from .chat.transcript.actions import TranscriptActions
 from .chat.transcript.feed import TranscriptFeed
 from .chat.transcript.find import FindBar
+from .chat.transcript.spoken import SpokenTranscript
 from .chat.transcript.view import COLUMN, Transcript
 from .chat.welcome import Welcome, model_notice
 from .documents.page import DocumentsPage
@@ -57,7 +59,7 @@ class Workspace(QMainWindow):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
-        self.transfer = Transfer(self, session.chats, session.deletions, session.notices)
+        self.transfer = Transfer(self, session.chats, session.deletions, session.notices, self._write_pdf)
         self._asked_for: QWidget | None = None  # the side that wins when both do not fit
         self._build_sidebar()
         self._build_chat()
@@ -67,6 +69,11 @@ class Workspace(QMainWindow):
         self._show_state()
         self.setAcceptDrops(True)
         self.setMinimumSize(NARROWEST, 420)
+
+    def _write_pdf(self, chat: Chat, file: Path) -> None:
+        from .chat.paper import write_pdf  # not at launch, which it would slow
+
+        write_pdf(chat, file, self.session.services.closing)
 
     def _build_sidebar(self) -> None:
         session = self.session
@@ -166,6 +173,7 @@ class Workspace(QMainWindow):
         middle = column(self.header, self.find_bar, self.pages, self._below, spacing=0)
         middle.setStretch(2, 1)
         self._middle = frame("canvas", middle)
+        self.spoken = SpokenTranscript(self._middle, self.transcript, self.session.open_chat)
         self.library: LibraryPage | None = None  # built when it is first opened
         self.documents_page: DocumentsPage | None = None
         self.teaching: TeachingPage | None = None
@@ -215,6 +223,8 @@ class Workspace(QMainWindow):
         self.dock.changed.connect(self._dock_changed)
         for signal in (self.sidebar.chat_clicked, session.open_chat.begun):
             signal.connect(self.show_chat)
+        self.transcript_actions.quoted.connect(self.composer.add_quotation)
+        self.composer.editor.went_up.connect(self.transcript_actions.edit_last_question)
         self.transcript_actions.edit_ended.connect(self._focus_composer_if_free)
         for signal in (self.sidebar.view.typed, self.transcript.typed):
             signal.connect(self.composer.take_key)

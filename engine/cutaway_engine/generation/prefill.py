@@ -13,6 +13,7 @@ from ..cache.kv_cache import KVCache
 from ..device.metal import TILE
 from ..events import Prefill, RereadReason
 from ..text.picture_tokens import is_picture
+from .pace import Pace
 
 CHUNK_SECONDS = 0.5  # Stop is heard this often
 _SHORT_CHUNK_SECONDS = 0.15  # for work that must not keep the person waiting
@@ -117,8 +118,9 @@ def prefill(
     breaks = [*stops, len(tokens)]
     if answer and not kv_cache.forward.skips_logits:
         breaks.append(len(tokens) - 1)
+    pace = Pace(kv_cache.forward.seconds_per_token)
     while True:
-        left = (len(tokens) - done) * kv_cache.forward.seconds_per_token
+        left = pace.seconds_for(done, len(tokens))
         yield (progress := Prefill(done=done, total=len(tokens), seconds_left=left))
         if done in stops:
             kv_cache.checkpoint(keeping=checkpoints)
@@ -135,6 +137,8 @@ def prefill(
                 logits, seconds = read_chunk(kv_cache, tokens[done : done + count], rows=int(last and answer))
         except _StoppedError:
             continue
+        if count > CLOSING_TOKENS:  # a short pass is mostly overhead
+            pace.note(done, count, seconds)
         done += count
         tally.prefill_tokens += count
         tally.prefill_seconds += seconds

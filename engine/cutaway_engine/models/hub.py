@@ -196,7 +196,9 @@ def _download(model: str, final: Path, vet: Callable[[Path, int], None]) -> Iter
     vetted = False
     for file in files:
         if fnmatch(file.name, WEIGHTS) and not vetted:
+            paused = time.monotonic()
             vet(staging, total)
+            started += time.monotonic() - paused  # that was no time spent downloading
             vetted = True
         if not (staging / file.name).exists():
             for held in _fetch(model, revision, file, staging / file.name):

@@ -93,7 +93,7 @@ def test_a_lesson_in_the_window_from_forecast_to_chat(qtbot, open_window):
         qtbot.waitUntil(lambda: not page.state.is_busy, timeout=120_000)
         assert (page.state.phase, page.state.problem) == (phase, "")
 
-    page.state.choose_folder("Logs")
+    page.state.choose_project("Logs")
     reach("chosen")
     page.steps.setValue(10)
     page.estimate.click()

@@ -89,8 +89,8 @@ def test_no_word_is_left_alone_on_a_line(qtbot):
 
 
 def test_a_time_left_waits_for_a_real_rate():
-    assert progress_of(Prefill(done=0, total=900, seconds_left=80))[0] == "0 of 900 tokens"
-    assert progress_of(Prefill(done=64, total=900, seconds_left=9))[0].endswith("about 9 s left")
+    assert progress_of(Prefill(done=64, total=900, seconds_left=80))[0] == "64 of 900 tokens"
+    assert progress_of(Prefill(done=320, total=900, seconds_left=9))[0].endswith("about 9 s left")
     assert "left" not in progress_of(Downloading(done_bytes=10**4, total_bytes=10**9, bytes_per_s=1e4))[0]
     assert progress_of(Downloading(done_bytes=10**8, total_bytes=10**9, bytes_per_s=1e8))[0].endswith(
         "about 9 s left"

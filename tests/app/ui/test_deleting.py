@@ -215,7 +215,7 @@ def test_a_copy_is_not_made_without_its_files(qtbot, window, tmp_path):
     say(qtbot, window, "The code?")
     with files_no_larger_than(0):
         window.session.messages.duplicate(window.session.chat.id)
-    assert "was not made" in window.banner.text.text() and listed(window) == ["Today", "Zanzibar travel"]
+    assert "Could not make" in window.banner.text.text() and listed(window) == ["Today", "Zanzibar travel"]
     erased(qtbot, window)
     assert len(list(paths.documents_dir().glob("*.sqlite3"))) == 1
 

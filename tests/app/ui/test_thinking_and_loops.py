@@ -108,7 +108,7 @@ def test_a_repeat_leaves_the_screen_and_its_mark_survives_a_restart(qtbot, open_
     window.quit_now()
     window = open_window()
     assert window.session.chat.path()[-1].info.repeats == (RepeatMark(offset=len(BEFORE)),)
-    assert "A repeat was taken back here." in tips(window, 1)
+    assert "It began to repeat itself here, and went another way." in tips(window, 1)
     window.transcript.selectAll()
     window.transcript.copy()
     assert QGuiApplication.clipboard().text().strip().endswith(reply.content)

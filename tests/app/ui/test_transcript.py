@@ -124,7 +124,7 @@ def test_the_keyboard_reaches_each_message(qtbot, show):
     view = show("question", "answer")
     for key in (Qt.Key.Key_Up, Qt.Key.Key_Up):
         qtbot.keyClick(view, key)
-    assert view.accessibleDescription() == "You: question"
+    assert view.rows.nodes[view.focused_row].content == "question"
     with qtbot.waitSignal(view.activated) as signal:
         qtbot.keyClick(view, Qt.Key.Key_Return)
     assert (signal.args[0].action, signal.args[1].content) == ("menu", "question")

@@ -40,8 +40,8 @@ def _article(chat: Chat) -> Iterator[str]:
     from ...text.markup.html import to_html
 
     yield f'<article><h1 dir="{_way(chat.title)}">{escape(chat.title)}</h1>\n'
-    if chat.settings.system_prompt:
-        prompt = escape(chat.settings.system_prompt)
+    if chat.instructions:
+        prompt = escape(chat.instructions)
         yield f'<details><summary>System prompt</summary><p class="typed">{prompt}</p></details>\n'
     for node in chat.path():
         if node.role == "user":

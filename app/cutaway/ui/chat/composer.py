@@ -126,6 +126,15 @@ class Composer(QFrame):
         self._show()
         PromptSheet(self, self._open, self._preferences).open()
 
+    def add_quotation(self, text: str) -> None:
+        """After what has been typed, as an edit that Undo takes back."""
+        typed = self.editor.text()
+        gap = "\n" * (2 - len(typed) + len(typed.rstrip("\n"))) if typed.strip() else ""
+        quotation = "\n".join(f"> {line}".rstrip() for line in text.strip("\n").splitlines())
+        self.editor.moveCursor(QTextCursor.MoveOperation.End)
+        self.editor.insert_text(f"{gap}{quotation}\n\n")
+        self.editor.setFocus()
+
     def take_key(self, event: QKeyEvent) -> None:
         """One that was typed elsewhere in the window."""
         self.editor.setFocus()

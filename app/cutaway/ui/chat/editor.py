@@ -55,6 +55,7 @@ class Editor(QTextEdit):
     picture_given = Signal(bytes)
     long_text_given = Signal(str)
     submitted = Signal()
+    went_up = Signal()  # from an empty box
     resized = Signal()
     focus_changed = Signal(bool)
 
@@ -101,15 +102,21 @@ class Editor(QTextEdit):
         elif self._is_too_long(source.text()):
             self.long_text_given.emit(source.text())
         else:
-            self.insertPlainText(_with_soft_breaks(source.text()))
-            self.ensureCursorVisible()
+            self.insert_text(source.text())
+
+    def insert_text(self, text: str) -> None:
+        self.insertPlainText(_with_soft_breaks(text))
+        self.ensureCursorVisible()
 
     def inputMethodEvent(self, event: QInputMethodEvent) -> None:
         self._composing = event.preeditString()
         super().inputMethodEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        is_plain = not event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier  # which a Mac sets for its arrows
+        if event.key() == Qt.Key.Key_Up and is_plain and self.document().isEmpty() and not self._composing:
+            self.went_up.emit()
+        elif event.key() not in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             super().keyPressEvent(event)
         elif self._composing:
             commit = QInputMethodEvent()

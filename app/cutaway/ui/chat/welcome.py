@@ -28,9 +28,8 @@ def destination(open_chat: OpenChat, preferences: Preferences) -> str:
     if not (name := open_chat.chat.settings.server):
         return f"{open_chat.answerer} runs on this machine. Nothing you type leaves it."
     server = preferences.servers.get(name)
-    return (
-        f"Everything in this chat, including passages from its files, is sent to {server.host if server else name}."
-    )
+    also = "its project’s instructions and " * bool(open_chat.chat.project) + "passages from its files"
+    return f"Everything in this chat, including {also}, is sent to {server.host if server else name}."
 
 
 def model_notice(open_chat: OpenChat, model: ModelState) -> Notice | None:

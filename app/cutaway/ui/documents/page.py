@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QLineEdit, QProgressBar, QTreeWidgetItem, QWidget
 
 from cutaway_engine import model_id
 
+from ...chats.project import NO_PROJECT
 from ...documents.index import File, Index
 from ...errors import AppError
 from ...preferences import DEFAULT_EMBEDDER, Preferences
@@ -158,7 +159,7 @@ class DocumentsPage(QWidget):
 
     def _chat(self) -> None:
         name = self._chosen
-        self._open.new()
+        self._open.new(NO_PROJECT)
         self._open.set_settings(replace(self._open.chat.settings, collections=(name,)))
         self._leave()
 

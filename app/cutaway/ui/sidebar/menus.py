@@ -15,7 +15,7 @@ from ..state.open_chat import OpenChat
 from ..state.projects import Projects
 from ..widgets import dialogs
 from ..widgets.parts import Menu
-from .transfer import FORMATS
+from .transfer import FORMATS, FORMATS_OF_ONE
 
 
 class ChatMenus(QObject):
@@ -69,7 +69,7 @@ class ChatMenus(QObject):
 
     def _add_exports(self, menu: Menu, ids: Sequence[str] | None, project: Project = NO_PROJECT) -> None:
         exports = menu.submenu("Export As")
-        for name, form in FORMATS.items():
+        for name, form in (FORMATS_OF_ONE if ids and not ids[1:] else FORMATS).items():
             exports.add(f"{name}…", partial(self.export_asked.emit, ids, form, project))
 
     def fill_menu(self, menu: Menu, chats: Sequence[Summary]) -> None:

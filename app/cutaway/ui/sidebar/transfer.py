@@ -1,17 +1,20 @@
 """Import and export from the window, in the background."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
+from typing import Literal
 
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from ...chats.editing import snapshot
 from ...chats.project import NO_PROJECT, Project
 from ...chats.transfer import exporting
 from ...chats.transfer.report import Report
+from ...chats.tree import Chat
 from ...errors import StorageError, explain
 from ...storage import paths
 from ...waiting import Cancel
@@ -21,18 +24,28 @@ from ..state.notices import Notice, Notices
 from ..state.worker import Follower
 from ..widgets import dialogs
 
-FORMATS: dict[str, exporting.Format] = {"Markdown": "md", "HTML": "html", "JSON": "json"}
+Form = exporting.Format | Literal["pdf"]
+FORMATS: dict[str, Form] = {"Markdown": "md", "HTML": "html", "JSON": "json"}
+FORMATS_OF_ONE: dict[str, Form] = {"PDF": "pdf", **FORMATS}
 
 
 class Transfer(QObject):
     """Asks for the files, and reports progress as notices."""
 
-    def __init__(self, window: QWidget, chats: ChatList, deletions: Deletions, notices: Notices) -> None:
+    def __init__(
+        self,
+        window: QWidget,
+        chats: ChatList,
+        deletions: Deletions,
+        notices: Notices,
+        write_pdf: Callable[[Chat, Path], None],
+    ) -> None:
         super().__init__(window)
         self._window = window
         self._chats = chats
         self._deletions = deletions
         self._notices = notices
+        self._write_pdf = write_pdf
         self._cancel = Cancel()
 
     def cancel(self) -> None:
@@ -75,9 +88,7 @@ class Transfer(QObject):
 
         Follower(self, work(), advanced, ended)
 
-    def choose_export(
-        self, chat_ids: Sequence[str] | None, form: exporting.Format, project: Project = NO_PROJECT
-    ) -> None:
+    def choose_export(self, chat_ids: Sequence[str] | None, form: Form, project: Project = NO_PROJECT) -> None:
         """None is every chat but the private ones, or every chat of the `project`."""
         chat = self._chats.get(chat_ids[0]) if chat_ids and not chat_ids[1:] else None
         name = (
@@ -91,19 +102,17 @@ class Transfer(QObject):
             save_as=f"{name}.{form}",
         )
 
-    def export(
-        self, chat_ids: Sequence[str] | None, form: exporting.Format, file: Path, project: Project = NO_PROJECT
-    ) -> None:
-        chats = list(filter(None, map(self._chats.get, chat_ids or ())))
+    def export(self, chat_ids: Sequence[str] | None, form: Form, file: Path, project: Project = NO_PROJECT) -> None:
+        chats = [snapshot(chat) for chat in map(self._chats.get, chat_ids or ()) if chat]
         if chat_ids is not None and not chats:
             return
-        # Now, since a reply may still change them.
-        pieces = list(exporting.export(chats if chats[1:] else chats[0], form)) if chats else None
-        unsaved = dict(self._chats.unsaved)
+        unsaved = {chat.id: snapshot(chat) for chat in self._chats.unsaved.values()}
 
         def work() -> Iterator[None]:
-            if pieces is not None:
-                paths.write_atomically(file, pieces)
+            if form == "pdf":
+                self._write_pdf(chats[0], file)
+            elif chats:
+                paths.write_atomically(file, exporting.export(chats if chats[1:] else chats[0], form))
             else:
                 with closing(self._chats.saved.another()) as store:
                     saved = (chat for chat in store.everything(project.name) if chat.id not in unsaved)

@@ -35,7 +35,7 @@ def storage_notice(chats: ChatList, deletions: Deletions) -> Notice | None:
 
 
 def confirm_losing_deletions(parent: QWidget, quit_now: Callable[[], object]) -> None:
-    text = "The disk has no room even for a note of it. If you quit now, what you deleted comes back."
+    text = "The disk is too full to record the deletion. If you quit now, what you deleted comes back."
     dialogs.confirm(parent, "A deletion could not be saved", text, "Quit Anyway", quit_now)
 
 
@@ -49,8 +49,8 @@ class QuitSheet(dialogs.Sheet):
         if len(chats) > _MOST_NAMED:
             names.append(f"{len(chats) - _MOST_NAMED:,} more")
         text = (
-            f"{problem}\n\nIf you quit now, the latest of {', '.join(names)} is lost. "
-            "Export it to another disk, and bring it back later with File, Import Chats."
+            f"{problem}\n\nIf you quit now, the latest changes to {', '.join(names)} are lost. "
+            "Export them to another disk, and bring them back later with File, Import Chats."
         )
         self.problem = label(size=12, tone="error", wrap=True)
         self.quit_anyway = Button("Quit Anyway", self._quit)

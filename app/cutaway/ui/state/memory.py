@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import Engine, Holder, MemoryUse
 
+from ...chats.project import is_project
 from ...text import wording
 from .chat_list import ChatList
 from .model import ModelState
@@ -98,6 +99,8 @@ class Memory(QObject):
 
     def _name_of(self, holder: Holder) -> str:
         share = self._share_of(holder)
+        if share == "Other chats" and is_project(holder.chat or ""):
+            return "Projects’ instructions and files"
         if share == "Other chats":
             title = self._chats.title_of(holder.chat) if holder.chat else None
             return "Chats that are no longer listed" if title is None else f"“{title or 'New chat'}”"

@@ -65,7 +65,7 @@ class Messages:
             self._services.documents.copy_attachments(chat.id, made.id, left_behind, private=chat.private)
         except StorageError as error:
             self._deletions.delete(made.id, quietly=True)
-            self._notices.warn(f"The {mark} was not made, since it would lack its attachments. {error}")
+            self._notices.warn(f"Could not make the {mark}, because its attachments could not be copied. {error}")
         else:
             self._open.open(made.id)
 

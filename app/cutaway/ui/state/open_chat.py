@@ -128,7 +128,7 @@ class OpenChat(QObject):
             self.new()
             self.restore_draft(self.chat, left.unsent, left.unsent_pictures)
             kept = " What you had typed is still in the message box." if left.unsent else ""
-            self._notices.tell(Notice(f"A command has deleted “{left.title}”.{kept}", is_error=False))
+            self._notices.tell(Notice(f"“{left.title}” was deleted from the command line.{kept}", is_error=False))
 
     def is_still_there(self) -> bool:
         """False if a command has just deleted the chat, and a new one has taken its place."""
@@ -207,7 +207,11 @@ class OpenChat(QObject):
         versions = self.chat.children()[node.parent]
         place = versions.index(node) + step
         if 0 <= place < len(versions):
-            self.chat.show(versions[place])
+            self.show_version(versions[place])
+
+    def show_version(self, node: Node) -> None:
+        if node.id in self.chat.nodes:
+            self.chat.show(node)
             self.save()
             self.branch_changed.emit()
             self.version_shown.emit()

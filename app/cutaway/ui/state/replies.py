@@ -228,7 +228,7 @@ class Replies(QObject):
         if (was_withdrawn or is_too_long) and refused and turn.chat.leaf == turn.first.id:
             refused()
             if was_withdrawn:
-                text = "The model that this message waited for was not loaded. It is back in the message box."
+                text = "The model did not load, so your message is back in the box."
                 self._notices.tell(Notice(text, is_error=False, chat=turn.chat.id))
         if is_too_long:
             self.window_too_small.emit(str(error), turn.chat.id)

@@ -12,6 +12,7 @@ from PySide6.QtCore import QObject, Signal
 
 from cutaway_engine import Engine, EngineError, Event, Example, Job, Lesson, Trained, TrainingForecast, TrainingStep
 
+from ...chats.project import NO_PROJECT
 from ...chats.store import Store
 from ...errors import AppError, explain
 from ...teaching import adapters, examples, files
@@ -89,10 +90,8 @@ class Teaching(QObject):
     def choose_file(self, file: Path) -> None:
         self._read(file.name, partial(files.read, file))
 
-    def choose_folder(self, folder: str) -> None:
-        self._read(
-            f"the project “{folder}”", partial(self._from_chats, partial(examples.from_project, name=folder))
-        )
+    def choose_project(self, name: str) -> None:
+        self._read(f"the project “{name}”", partial(self._from_chats, partial(examples.from_project, name=name)))
 
     def choose_good(self) -> None:
         self._read("the replies marked as good", partial(self._from_chats, examples.marked_good))
@@ -194,7 +193,7 @@ class Teaching(QObject):
         """In a new chat."""
         open_chat = self._open
         model = next(adapter.model for adapter in adapters.installed() if adapter.name == name)
-        open_chat.new()
+        open_chat.new(NO_PROJECT)
         open_chat.set_settings(replace(open_chat.chat.settings, adapter=name, server=""))
         self._model.choose(model)
 

@@ -159,8 +159,8 @@ class TeachingPage(QWidget):
         menu = Menu(self)
         menu.add("Replies Marked as Good", self.state.choose_good)
         with self._notices.guard():
-            for folder in (project.name for project in self._chats.saved.projects()):
-                menu.add(f"The Project “{folder}”", partial(self.state.choose_folder, folder))
+            for project in self._chats.saved.projects():
+                menu.add(f"The Project “{project.name}”", partial(self.state.choose_project, project.name))
         menu.add("A File…", partial(self._choose_file, "Examples (*.jsonl *.json *.ndjson *.csv *.tsv *.txt)"))
         menu.add("A Folder with train.jsonl…", self._choose_file)
         menu.show_at(button)

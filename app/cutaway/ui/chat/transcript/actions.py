@@ -41,6 +41,7 @@ class TranscriptActions(QObject):
     """Stands between the view, which only draws, and the state."""
 
     edit_ended = Signal()
+    quoted = Signal(str)  # a selection, for the message box
     sources_asked = Signal(object, int)  # the passages, and the place of the one to show
     check_asked = Signal(object)  # the reply whose check is to be shown
     inspector_asked = Signal(str, object)  # a tab, and a reply
@@ -107,6 +108,7 @@ class TranscriptActions(QObject):
         else:
             methods: dict[str, Callable[[Node], None]] = {
                 "edit": self.edit,
+                "compare": self.compare_versions,
                 "pin": self._pins.toggle,
                 "continue": self._replies.resume,
                 "check": self._checks.check,
@@ -162,75 +164,123 @@ class TranscriptActions(QObject):
         self.editor = MessageEditor(self._view, node, can_save, partial(self._replies.edit, node), keep)
         self.editor.destroyed.connect(self.edit_ended)
 
+    def edit_last_question(self) -> None:
+        if question := next((node for node in reversed(self._view.rows.nodes) if node.role == "user"), None):
+            self.edit(question)
+
+    def quote(self) -> None:
+        view = self._view
+        if view.selected and view.has_selection:
+            start, end = sorted(view.selected)
+            self.quoted.emit(selection.shown_text(view.rows.nodes, start, end, view.rows.unfolded))
+
+    def _has_versions(self, node: Node) -> bool:
+        return len(self._open.chat.children()[node.parent]) > 1
+
+    def compare_versions(self, node: Node) -> None:
+        from ..versions import VersionsSheet  # not at launch, which it would slow
+
+        if not self._has_versions(node):
+            self._notices.tell(
+                Notice("This reply has only one version. Regenerate writes another.", is_error=False, seconds=5)
+            )
+            return
+        sheet = VersionsSheet(self._view, self._open.chat, node, self._open.show_version)
+        self._open.opened.connect(sheet.reject)  # a command may delete the chat meanwhile
+        sheet.open()
+
     def _confirm_deletion(self, node: Node, *, whole_version: bool) -> None:
         DeleteSheet(self._view, self._messages, self._open.chat, node, whole_version=whole_version).open()
 
-    def menu_for(self, node: Node) -> Menu:
+    # A message's menu. It has at most nine items.
+
+    def _add_contents(self, menu: Menu, node: Node) -> None:
+        """What the buttons inside a message do, so that all of it works from the keyboard."""
         view = self._view
-        menu = Menu(self._view)
-        index = view.rows.nodes.index(node)
-        copy = view.copy if view.has_selection else partial(self._copy, node)
-        menu.add("Copy", lambda: copy(as_markdown=False))
-        menu.add("Copy as Markdown", lambda: copy(as_markdown=True))
         if blocks := self.blocks.listed(node):
             parent = menu.submenu("Code and Tables")
             for title, entries in blocks:
                 submenu = parent.submenu(mnemonic_safe(title)) if blocks[1:] else parent
                 for name, act in entries.items():
                     submenu.add(name, act)
+        self.results.add_to(menu, node)
         if links := _links(view, node):
             opener = menu.submenu("Open Link")
             for link in links[:20]:
                 opener.add(link[:80], partial(self._open_link, link))
-        for number, picture in enumerate(node.pictures, start=1):
-            menu.add(f"Show Picture {number}", partial(show_large, view, picture))
-        self.results.add_to(menu, node)
+        if node.pictures:
+            pictures = menu.submenu("Show Picture")
+            for number, picture in enumerate(node.pictures, start=1):
+                pictures.add(f"Picture {number}", partial(show_large, view, picture))
+
+    def _add_other_answers(self, menu: Menu, node: Node) -> None:
+        settings = self._open.chat.settings
+        menu.add("Regenerate", lambda: self._replies.regenerate(node))
+        if node.id == self._open.chat.leaf and node.status != "done":
+            menu.add("Continue", lambda: self._replies.resume(node))
+        if not settings.server:
+            menu.add(f"{MORE_ANSWERS} More Answers", lambda: self._replies.more_answers(node))
+        if citations.seen_in_part(self._view.rows.given(node)) or node.info.unseen or settings.collections:
+            menu.add("Read It All", lambda: self._replies.read_it_all(node))
+        presets = menu.submenu("With a Preset")
+        for name, preset in self._open.presets.applied_to(settings).items():
+            presets.add(name, partial(self._replies.regenerate, node, settings=preset))
+        models = menu.submenu("With a Model")
+        for model in filter(self._model.is_downloaded, self._model.choices()):
+            models.add(catalogue.display_name(model), partial(self._replies.regenerate, node, model=model))
+
+    def _add_grounds(self, menu: Menu, node: Node, *, is_answer: bool) -> None:
         if self._sources(node):
             menu.add("Show Sources", lambda: self.show_sources(node))
         if node.info.recalled:
             menu.add(
                 "Show or Hide What Was Recalled", lambda: self._act(Spot(QRectF(), "fold recall"), node, QPoint())
             )
-        if node.status == "writing" or node.call:
-            return menu
-        menu.addSeparator()
-        menu.add("Edit", lambda: self.edit(node))
-        menu.add("Unpin" if node.pinned else "Pin in Memory", lambda: self._pins.toggle(node))
-        menu.add("Never Recall", lambda: self._recall.toggle_bar(self._open.chat, node), checked=node.info.barred)
-        if node.role == "assistant" and node.parent is not None:
-            menu.addSeparator()
-            menu.add(
-                "Continue",
-                lambda: self._replies.resume(node),
-                enabled=node.id == self._open.chat.leaf and node.status != "done",
-            )
-            menu.add("Regenerate", lambda: self._replies.regenerate(node))
-            if (
-                citations.seen_in_part(view.rows.given(node))
-                or node.info.unseen
-                or self._open.chat.settings.collections
-            ):
-                menu.add("Read It All", lambda: self._replies.read_it_all(node))
-            if not self._open.chat.settings.server:
-                menu.add(f"{MORE_ANSWERS} More Answers", lambda: self._replies.more_answers(node))
-                menu.add("Check This Answer", lambda: self._checks.check(node), enabled=bool(node.content))
-            if node.info.check:
-                menu.add("Show the Check", lambda: self.check_asked.emit(node))
-            if node.status == "done" and not self._open.chat.private:
-                menu.add("Good Example", lambda: self._checks.toggle_good(node), checked=node.info.good)
-            menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
-            menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
-            if any(earlier.role == "user" for earlier in view.rows.nodes[:index]):
-                menu.add("Save as Test Case…", lambda: CaseSheet(view, self._open, self._notices, node).open())
-            others = menu.submenu("Regenerate With")
-            for name, settings in self._open.presets.applied_to(self._open.chat.settings).items():
-                others.add(name, partial(self._replies.regenerate, node, settings=settings))
-            others.addSeparator()
-            for model in filter(self._model.is_downloaded, self._model.choices()):
-                others.add(catalogue.display_name(model), partial(self._replies.regenerate, node, model=model))
-        menu.addSeparator()
+        if not is_answer:
+            return
+        if node.content and not self._open.chat.settings.server:
+            menu.add("Check This Answer", lambda: self._checks.check(node))
+        if node.info.check:
+            menu.add("Show the Check", lambda: self.check_asked.emit(node))
+        menu.add("What the Model Saw", lambda: self.inspector_asked.emit("Prompt", node))
+        menu.add("Where the Time Went", lambda: self.inspector_asked.emit("Timeline", node))
+
+    def _add_keeping(self, menu: Menu, node: Node, *, is_answer: bool) -> None:
+        chat = self._open.chat
+        menu.add("Unpin" if node.pinned else "Pin for the Model", lambda: self._pins.toggle(node))
+        menu.add("Never Recall", lambda: self._recall.toggle_bar(chat, node), checked=node.info.barred)
         menu.add("Fork from Here", lambda: self._messages.fork(node))
-        if len(self._open.chat.children()[node.parent]) > 1:
+        if is_answer and node.status == "done" and not chat.private:
+            menu.add("Good Example", lambda: self._checks.toggle_good(node), checked=node.info.good)
+        if is_answer and any(earlier.role == "user" for earlier in chat.path(node.id)):
+            menu.add("Save as Test Case…", lambda: CaseSheet(self._view, self._open, self._notices, node).open())
+        if self._has_versions(node):
             menu.add("Delete This Version…", lambda: self._confirm_deletion(node, whole_version=True))
-        menu.add("Delete Message…", lambda: self._confirm_deletion(node, whole_version=False))
+
+    def menu_for(self, node: Node) -> Menu:
+        view = self._view
+        is_settled = node.status != "writing" and not node.call
+        is_answer = is_settled and node.role == "assistant" and node.parent is not None
+        copy = view.copy if view.has_selection else partial(self._copy, node)
+        menu = Menu(view)
+        menu.add("Copy", lambda: copy(as_markdown=False))
+        if view.has_selection:
+            menu.add("Quote", self.quote)
+        if is_settled:
+            menu.add("Edit", lambda: self.edit(node))
+        if is_settled and self._has_versions(node):
+            menu.add("Compare Versions…", lambda: self.compare_versions(node))
+        menu.addSeparator()
+        if is_answer:
+            self._add_other_answers(menu.submenu("Answer Again"), node)
+        self._add_grounds(menu.submenu("Look Into It"), node, is_answer=is_answer)
+        self._add_contents(menu.submenu("In This Message"), node)
+        more = menu.submenu("More")
+        more.add("Copy as Markdown", lambda: copy(as_markdown=True))
+        if is_settled:
+            self._add_keeping(more, node, is_answer=is_answer)
+            menu.addSeparator()
+            menu.add("Delete Message…", lambda: self._confirm_deletion(node, whole_version=False))
+        for submenu in menu.findChildren(Menu):
+            submenu.menuAction().setVisible(not submenu.isEmpty())
         return menu

@@ -126,10 +126,7 @@ class BlockActions:
 
     def _save(self, file: Path, content: str | bytes) -> None:
         try:
-            if isinstance(content, str):
-                paths.write_atomically(file, [content])
-            else:
-                file.write_bytes(content)
+            paths.write_atomically(file, [content] if isinstance(content, str) else content)
         except OSError as error:
             self._notices.tell(Notice(f"{explain(error)} Choose another place."))
 

@@ -139,7 +139,9 @@ def sources_box(node: Node, given: Sequence[citations.Source], width: float) -> 
         box.spots.append(Spot(area.adjusted(-inset - 4, -2, 6, 2), "source", "Show all that the model was given"))
     if node.status != "writing" and (citations.seen_in_part(given) or _was_cut_short(node)):
         word = box.caption("Read It All", inset, box.height + theme.px(13), "accent", 600)
-        box.spots.append(Spot(word.adjusted(-6, 0, 6, 0), "whole", "Answer again from all of it, read in parts"))
+        box.spots.append(
+            Spot(word.adjusted(-6, 0, 6, 0), "whole", "Read the files from start to end, and answer again")
+        )
         box.height += theme.px(24)
     return box
 
@@ -243,6 +245,10 @@ def check_box(check: AnswerCheck, width: float, given: Sequence[citations.Source
     mark = box.glyph(glyph, QPointF(theme.px(7), box.height / 2), tone, 13)
     words = box.caption(headline(check, given), theme.px(20), box.height / 2, "text", 500, width - theme.px(20))
     box.spots.append(
-        Spot(words.united(mark).adjusted(0, 0, 6, 0), "checked", "Show the other answers, and what is marked")
+        Spot(
+            words.united(mark).adjusted(0, 0, 6, 0),
+            "checked",
+            "Show the other answers, and why sentences are marked",
+        )
     )
     return box

@@ -38,7 +38,7 @@ class MessageEditor(QFrame):
         self.editor.moveCursor(QTextCursor.MoveOperation.End)
         self.editor.submitted.connect(self.accept)
         hint = ElidedLabel()
-        hint.setText("The message as it was stays, as an earlier version.")
+        hint.setText("The original is kept as an earlier version.")
         confirm = Button("Send" if node.role == "user" else "Save", self.accept, "primary")
         buttons = row(hint, Button("Cancel", self.cancel), confirm)
         buttons.setStretch(0, 1)

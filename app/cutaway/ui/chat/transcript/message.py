@@ -224,7 +224,11 @@ class MessageLayout(Surface):
             mark = Box(letter.height())
             centre = QPointF(letter.right() + 2 if kept else letter.left(), letter.height() - 1)
             mark.spots.append(
-                Spot(mark.glyph(_REPEAT_MARK, centre, "pinned", 11), "", "A repeat was taken back here.")
+                Spot(
+                    mark.glyph(_REPEAT_MARK, centre, "pinned", 11),
+                    "",
+                    "It began to repeat itself here, and went another way.",
+                )
             )
             self.boxes.append((0, letter.top(), mark))
 
@@ -234,5 +238,5 @@ def _on_repeats(node: Node, shows_reasoning: bool) -> str:
     if node.status != "writing" and node.info.stats and node.info.stats.ended_in_loop:
         return "This reply was ended, because it kept repeating itself."
     if places > 1:
-        return f"Repeats were taken back at the {places:,} marks."
-    return "A repeat was taken back at the mark." if places else ""
+        return f"It began to repeat itself at the {places:,} marks, and was steered another way."
+    return "It began to repeat itself at the mark, and was steered another way." if places else ""

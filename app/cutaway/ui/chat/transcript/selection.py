@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
+from itertools import starmap
 
 from PySide6.QtCore import QMimeData
 from PySide6.QtGui import QGuiApplication
@@ -66,29 +67,42 @@ def _markdown(text: str, blocks: list[Block], first: int, last: int) -> str:
     return text[first:last].rstrip("\n")
 
 
-def copy(nodes: Sequence[Node], start: Place, end: Place, unfolded: set[int], *, as_markdown: bool) -> None:
-    """As Markdown, or else as rich text with the text that is shown as its plain form."""
+def _as_shown(node: Node, text: str, first: int, last: int) -> str:
+    if node.role == "user":
+        return text[first:last]
+    return "\n".join(filter(None, (_block_text(block, first, last) for block in parse(text))))
+
+
+def _as_markdown(node: Node, text: str, first: int, last: int) -> str:
+    if node.role == "user":
+        return text[first:last]
+    return _markdown(text, blocks, first, last) if (blocks := parse(text)) else ""
+
+
+def _as_html(node: Node, text: str, first: int, last: int) -> str:
     from ....text.markup.html import to_html
 
-    shown = []
-    sources = []
-    rich = []
-    for node, text, first, last in _parts(nodes, start, end, unfolded):
-        if node.role == "user":
-            shown.append(text[first:last])
-            sources.append(shown[-1])
-            rich.append(f'<p style="white-space: pre-wrap">{html.escape(shown[-1])}</p>')
-        else:
-            blocks = parse(text)
-            shown.append("\n".join(filter(None, (_block_text(block, first, last) for block in blocks))))
-            sources.append(_markdown(text, blocks, first, last) if blocks else "")
-            inside_code = any(
-                b.kind == "code" and b.runs[0].offset < first <= b.runs[-1].offset + len(b.runs[-1].text)
-                for b in blocks
-            )
-            rich.append(f"<pre>{html.escape(shown[-1])}</pre>" if inside_code else to_html(sources[-1]))
+    if node.role == "user":
+        return f'<p style="white-space: pre-wrap">{html.escape(text[first:last])}</p>'
+    is_inside_code = any(
+        block.kind == "code" and block.runs[0].offset < first <= block.runs[-1].offset + len(block.runs[-1].text)
+        for block in parse(text)
+    )
+    if is_inside_code:
+        return f"<pre>{html.escape(_as_shown(node, text, first, last))}</pre>"
+    return to_html(_as_markdown(node, text, first, last))
+
+
+def shown_text(nodes: Sequence[Node], start: Place, end: Place, unfolded: set[int]) -> str:
+    """Without its markup."""
+    return "\n\n".join(starmap(_as_shown, _parts(nodes, start, end, unfolded)))
+
+
+def copy(nodes: Sequence[Node], start: Place, end: Place, unfolded: set[int], *, as_markdown: bool) -> None:
+    """As Markdown, or else as rich text with the text that is shown as its plain form."""
+    parts = list(_parts(nodes, start, end, unfolded))
     data = QMimeData()
-    data.setText("\n\n".join(sources if as_markdown else shown))
+    data.setText("\n\n".join(starmap(_as_markdown if as_markdown else _as_shown, parts)))
     if not as_markdown:
-        data.setHtml('<meta charset="utf-8">' + "".join(rich))
+        data.setHtml('<meta charset="utf-8">' + "".join(starmap(_as_html, parts)))
     QGuiApplication.clipboard().setMimeData(data)

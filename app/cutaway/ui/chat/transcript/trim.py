@@ -17,7 +17,13 @@ _CUTS = {
     "loop": "Cut short for repeating itself",
 }
 # A word, a glyph, its colour, what a click does, and a tooltip.
-_PINNED = ("Pinned", "push-pin-fill", "pinned", "pin", "This exchange never rotates out. Click to unpin it.")
+_PINNED = (
+    "Pinned",
+    "push-pin-fill",
+    "pinned",
+    "pin",
+    "The model always remembers this exchange. Click to unpin it.",
+)
 _RECALLED = (
     "Recalled",
     "arrow-u-up-left",
@@ -68,6 +74,7 @@ def _stepper(box: Box, right: float, version: tuple[int, int]) -> float:
         "caret-left", QPointF(words.left() - 11, middle), "secondary" if version[0] > 1 else "track", 12
     )
     box.spots += [Spot(before, "previous", "Previous version"), Spot(after, "next", "Next version")]
+    box.spots.append(Spot(words, "compare", "Compare the versions"))
     return before.left() - 4
 
 

@@ -38,6 +38,7 @@ class Transcript(QAbstractScrollArea):
     """Draws the rows in sight, and owns the selection."""
 
     placed = Signal()  # the rows may have moved
+    focus_moved = Signal(int)  # to this row, by the keyboard
     typed = Signal(object)  # a key that belongs in the message box
     activated = Signal(object, object, QPoint)  # a Spot, its message, and where on the screen
 
@@ -438,9 +439,8 @@ class Transcript(QAbstractScrollArea):
             self.focused_row = index = (
                 0 if key == Qt.Key.Key_Home else last if key == Qt.Key.Key_End else min(max(moved, 0), last)
             )
-            node = self.rows.nodes[index]
-            self.setAccessibleDescription(f"{'You' if node.role == 'user' else 'Reply'}: {node.content}")
             self.reveal(index)
+            self.focus_moved.emit(index)
         elif (
             index is not None
             and key in (Qt.Key.Key_Left, Qt.Key.Key_Right)
