@@ -8,7 +8,7 @@ _SOONEST_DOUBLING = 1000  # tokens. No model slows down faster, so a steeper lin
 
 
 class Pace:
-    """A token costs more the more come before it, since it attends to them all. So a line is fitted to the chunks so far."""
+    """A token attends to all that come before it, so later ones cost more. A line is fitted to the chunks so far."""
 
     def __init__(self, seconds_per_token: float) -> None:
         self._guess = seconds_per_token

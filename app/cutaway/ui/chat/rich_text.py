@@ -117,7 +117,8 @@ class RichText:
         form.setCellPadding(padding)
         form.setCellSpacing(0)
         form.setBorderCollapse(True)
-        form.setBorder(0.5)
+        form.setBorder(1)
+        form.setBorderStyle(QTextTableFormat.BorderStyle.BorderStyle_Solid)
         form.setBorderBrush(self.colour("track"))
         return form
 
@@ -130,9 +131,11 @@ class RichText:
         lines = [run for piece in pieces for run in piece.runs]
         if self.diagram(head.language, "".join(line.text for line in lines)):
             return
-        form = self._grid(head, 8)
-        form.setBackground(self.colour("code"))
-        cursor = self.cursor.insertTable(1, 1, form).cellAt(0, 0).firstCursorPosition()
+        cell = self.cursor.insertTable(1, 1, self._grid(head, 8)).cellAt(0, 0)
+        shade = cell.format()
+        shade.setBackground(self.colour("code"))
+        cell.setFormat(shade)
+        cursor = cell.firstCursorPosition()
         for run in highlight(lines, head.language):
             cursor.insertText(
                 run.text, self.style(next(filter(is_colour, run.styles - {"code"}), "text"), mono=True)
