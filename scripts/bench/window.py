@@ -113,8 +113,11 @@ def heavy_content(window):
             "```python\n" + "".join(f"total_{line} = add(total, {line})\n" for line in range(5000)) + "```",
         )
     )
-    sizes = [timed(partial(window.resize, width, 860)) for width in (1200, 1100, 1250, 1150, 1360)]
-    print(f"a resize with 5,000 lines of code: at most {max(sizes):.0f} ms")
+    for state in ("as the engine measures the chat", "at rest"):
+        sizes = [timed(partial(window.resize, width, 860)) for width in (1200, 1100, 1250, 1150, 1360)]
+        print(f"a resize with 5,000 lines of code, {state}: at most {max(sizes):.0f} ms")
+        rested = time.perf_counter() + 3
+        wait_until(lambda rested=rested: time.perf_counter() > rested)
     window.composer.editor.set_text("x" * 100_000)
     window.composer.editor.moveCursor(QTextCursor.MoveOperation.End)
     QApplication.processEvents()
