@@ -171,7 +171,8 @@ def _untrue_gauge(world):
     session = world.session
     panel = world.window.panel
     holders = session.engine.memory().result().holders
-    own = sum(holder.nbytes for holder in holders if (holder.owner, holder.chat) == ("person", world.chat.id))
+    names = [world.chat.id, *[world.chat.project.id] * (not world.chat.nodes)]
+    own = sum(holder.nbytes for holder in holders if holder.owner == "person" and holder.chat in names)
     others = sum(holder.nbytes for holder in holders if holder.owner == "person") - own
     if (session.memory.shares["This chat"], session.memory.shares["Other chats"]) != (own, others):
         return "Memory"

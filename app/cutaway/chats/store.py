@@ -204,6 +204,14 @@ class Store:
             return [str(chat) for (chat,) in connection.execute(query, (json.dumps(name),))]
 
     @healing
+    def citing(self, path: str) -> list[str]:
+        """The chats whose replies may have been given some of this file."""
+        with self.database.transaction() as connection:
+            query = """SELECT DISTINCT chat FROM messages JOIN chats ON chats.id = chat
+                WHERE deleted IS NULL AND instr(info, ?)"""
+            return [str(chat) for (chat,) in connection.execute(query, (json.dumps(path),))]
+
+    @healing
     def revision(self) -> int:
         """Changes when another connection writes."""
         with self.database.transaction() as connection:

@@ -189,7 +189,7 @@ def refresh(index: Index, cancel: Cancel = NEVER, language: str = AUTOMATIC) -> 
 def embed(index: Index, engine: Engine, model: str, cancel: Cancel = NEVER) -> Iterator[Progress]:
     waiting = index.unembedded(model)
     for start in range(0, len(waiting), _EMBEDDED_AT_ONCE):
-        yield Progress(f"Embedding passage {start + 1:,} of {len(waiting):,}", start / len(waiting))
+        yield Progress(f"Indexing passage {start + 1:,} of {len(waiting):,}", start / len(waiting))
         texts = index.texts(waiting[start : start + _EMBEDDED_AT_ONCE])
         cancel.check()
         job = cancel.watch(engine.embed(model, list(texts.values()), background=True))

@@ -17,7 +17,7 @@ from cutaway.settings import built_in_presets
 from cutaway.storage import paths
 from damaging import as_of_version, root_of, zero_pages
 from driving import answer_sheet, chat_of, configure, files_holding, listed, say, store_chats
-from support import resident
+from support import on_engine, resident
 
 
 def settle(qtbot, window):
@@ -56,7 +56,7 @@ def window(qtbot, open_window, files):
 def test_a_new_chat_has_the_project_and_after_a_restart_reads_only_its_question(qtbot, window, open_window):
     head = window.session.project_head
     taken = head.read.tokens
-    assert f"{taken:,} of its window’s 2,048 tokens" in window.project_page.room.text.text()
+    assert f"{taken:,} of the 2,048 tokens" in window.project_page.room.text.text()
     assert "kept on disk" in window.project_page.room.text.text()
     window.quit_now()
 
@@ -130,11 +130,41 @@ def test_a_deleted_project_leaves_nothing(qtbot, window, home, with_chats):
 
 def test_a_file_can_be_erased_from_the_projects_chats_too(qtbot, window, home, files):
     session = window.session
+    project = session.chat.project
     ask(qtbot, window, "Hello")
-    session.projects.remove_file(session.chat.project, str(files / "lease.txt"), from_chats_too=True)
+    left = session.chat
+    session.open_chat.new()
+    ask(qtbot, window, "Hello")
+    on_engine(session.engine, lambda loaded: (loaded.prefix_cache.evict(0), loaded.prefix_cache.disk.wait()))
+    session.projects.move([left.id], NO_PROJECT)
+    session.projects.remove_file(project, str(files / "lease.txt"), from_chats_too=True)
     settle(qtbot, window)
     assert not files_holding(home, "Quillfeather")
     assert "Quillfeather" not in ask(qtbot, window, "Hello")[1]
+
+
+def test_a_chat_that_has_left_keeps_no_cache_of_the_project(qtbot, window, home):
+    session = window.session
+    project = session.chat.project
+    ask(qtbot, window, "Hello")
+    session.projects.move([session.chat.id], NO_PROJECT)
+    session.projects.delete(project, with_chats=False)
+    settle(qtbot, window)
+    window.quit_now()
+    assert not files_holding(home, "marmot")
+
+
+def test_the_page_claims_nothing_that_it_has_not_measured_and_keeps_its_draft(qtbot, window):
+    session, page = window.session, window.project_page
+    page.instructions.setPlainText("Answer as a stoat.")
+    assert page.room.text.text() == "Counting tokens…"
+    session.open_chat.set_draft("Half a thought")
+    session.open_chat.new(NO_PROJECT)
+    window.sidebar.search.setText("fla")
+    window.sidebar.refresh()
+    assert listed(window) == ["Results", "Flat"]
+    session.open_chat.show_project(session.projects.named("Flat"))
+    assert (session.chat.draft, page.instructions.toPlainText()) == ("Half a thought", "Answer as a stoat.")
 
 
 def test_an_export_keeps_projects_and_its_import_reaches_nothing(qtbot, window, files, tmp_path, monkeypatch):

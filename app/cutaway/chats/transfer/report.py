@@ -34,6 +34,7 @@ class Report:
         sentences = [f"Imported {count(self.added, 'chat')}{rest}."]
         if added := sum(self.projects.values()):
             sentences.append(f"Added {count(added, 'project')}.")
+            sentences += ["Chats that were here already stay where they are."] * bool(self.known or self.extended)
         if names := [f"“{name}”" for name, is_new in self.projects.items() if not is_new and self.added]:
             sentences.append(f"Kept the instructions and files that you have in {_listed(names)}.")
         if self.attachments:

@@ -49,7 +49,7 @@ class DeleteSheet(dialogs.Sheet):
         )
         self._keeps_files = False
         title = "Delete this version?" if whole_version else "Delete this message?"
-        super().__init__(parent, title, self.text, accept="Delete", extra=self.keep or 0)
+        super().__init__(parent, title, self.text, accept="Delete", extra=self.keep or 0, destroys=True)
         self.accepted.connect(
             lambda: messages.delete(node, whole_version=whole_version, keeps_files=self._keeps_files)
         )

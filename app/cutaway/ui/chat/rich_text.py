@@ -113,6 +113,7 @@ class RichText:
         form = QTextTableFormat()
         form.setWidth(QTextLength(QTextLength.Type.PercentageLength, 100))
         form.setTopMargin(8)
+        form.setBottomMargin(8)
         form.setLeftMargin(head.indent * _INDENT)
         form.setCellPadding(padding)
         form.setCellSpacing(0)

@@ -119,9 +119,7 @@ class VersionsSheet(dialogs.Sheet):
         found = differences(one, other)
         for side, text, spans in zip(self.sides, (one, other), found, strict=True):
             side.mark(text, spans)
-        marks = (
-            "What the other version does not say is underlined." if any(found) else "These two have the same words."
-        )
+        marks = "Differences are underlined." if any(found) else "These two have the same words."
         self.summary.setText(
             f"{marks} The chat goes on from the one that you keep, and the others stay as its versions."
         )

@@ -172,7 +172,11 @@ class DocumentsPage(QWidget):
     def _confirm_removal(self) -> None:
         name = self._chosen
         sheet = dialogs.Sheet(
-            self, f"Remove “{name}”?", label("Its index is erased. Your files stay as they are."), accept="Remove"
+            self,
+            f"Remove “{name}”?",
+            label("Its index is erased. Your files stay as they are."),
+            accept="Remove",
+            destroys=True,
         )
         sheet.accepted.connect(lambda: self._state.library.remove_collection(name))
         sheet.accepted.connect(lambda: self._list())

@@ -97,6 +97,7 @@ class Inspector(QWidget):
             self.sample.textChanged,
             open_chat.branch_changed,
             open_chat.opened,
+            open_chat.standing_changed,
         ):
             signal.connect(lambda: self._soon.start())
         self.sample.textChanged.connect(model.wake)

@@ -161,7 +161,9 @@ class Detail(QWidget):
             "This removes what Cutaway downloaded or quantised for it. "
             "Other apps’ files and your own folders are not touched."
         )
-        sheet = dialogs.Sheet(self, f"Delete {self.title.text()}?", label(text, wrap=True), accept="Delete")
+        sheet = dialogs.Sheet(
+            self, f"Delete {self.title.text()}?", label(text, wrap=True), accept="Delete", destroys=True
+        )
         sheet.accepted.connect(self._state.remove)
         sheet.open()
 

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QFrame, QWidget
 from ...chats.project import NO_PROJECT, Project
 from ...documents.index import File
 from ..state.documents import DocumentsState
-from ..state.project_head import ProjectHead
+from ..state.project_head import Head, ProjectHead
 from ..state.projects import Projects
 from ..widgets import dialogs
 from ..widgets.parts import Button, ElidedLabel, IconButton, Menu, column, label, row, tooltip
@@ -71,7 +71,7 @@ class ProjectFiles(QFrame):
         add = partial(self._documents.add_to_project, self._project)
         menu = Menu(self)
         menu.add("Files…", lambda: dialogs.pick(self, "Add files to the project", add, "All files (*)"))
-        menu.add("The Files in a Folder…", lambda: dialogs.pick(self, "Add a folder’s files to the project", add))
+        menu.add("A Folder…", lambda: dialogs.pick(self, "Add a folder’s files to the project", add))
         if names := self._documents.library.names():
             collections = menu.submenu("A Collection")
             for name in names:
@@ -92,16 +92,18 @@ class ProjectFiles(QFrame):
         erase.clicked.connect(lambda: remove(from_chats_too=True))
         sheet.open()
 
-    def _state_of(self, file: File) -> str:
+    @staticmethod
+    def _state_of(file: File, head: Head | None) -> str:
         if not file.parts:
             return "Could not be read"
-        if not (head := self._head.head):
+        if not head:
             return ""
         return "Whole, in every chat" if file.path in head.whole else "Too long to fit, so it is searched"
 
     def _refresh(self) -> None:
         project = self._project
-        files = {file: self._state_of(file) for file in self._projects.files(project)}
+        head = self._head.current if project else None
+        files = {file: self._state_of(file, head) for file in self._projects.files(project)}
         collections = [name for name in project.collections if name in self._documents.library.names()]
         most = _MOST_SHOWN if self._shows_all else _FIRST_SHOWN
         if (files, collections, most) != self._shown:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 
 from PySide6.QtCore import QSignalBlocker, Qt
-from PySide6.QtWidgets import QCheckBox, QListWidgetItem, QPlainTextEdit, QScrollArea, QWidget
+from PySide6.QtWidgets import QListWidgetItem, QPlainTextEdit, QScrollArea, QWidget
 
 from ... import catalogue
 from ...chats.project import NO_PROJECT, Project
@@ -17,8 +16,20 @@ from ..state.model import ModelState
 from ..state.open_chat import OpenChat
 from ..state.project_head import ProjectHead
 from ..state.projects import Projects
-from ..widgets.parts import Button, ElidedLabel, IconButton, Menu, Picker, centred, column, label, plain_list, row
-from ..widgets.theme import BODY, font, theme
+from ..widgets.parts import (
+    Button,
+    ElidedLabel,
+    IconButton,
+    Menu,
+    Picker,
+    Switch,
+    centred,
+    column,
+    label,
+    plain_list,
+    row,
+)
+from ..widgets.theme import BODY, font, icon, theme
 from .files import ProjectFiles
 from .room import ProjectRoom
 
@@ -64,7 +75,7 @@ class ProjectPage(QScrollArea):
         self._fill_menu = fill_menu
         self.title = ElidedLabel(22, "")
         self.title.setFont(font(22, 600))
-        self._more = IconButton("dots-three", "Rename, export or delete this project", self._show_menu)
+        self._more = IconButton("dots-three-bold", "Rename, export or delete this project", self._show_menu)
         self.instructions = QPlainTextEdit(tabChangesFocus=True)
         self.instructions.setAccessibleName("The project’s instructions")
         self.instructions.setPlaceholderText("Say how every chat here should be answered, and what it is about.")
@@ -78,7 +89,7 @@ class ProjectPage(QScrollArea):
         self.preset = _choice(
             "Preset for new chats", lambda name: self._change_start(replace(self._project, preset=name))
         )
-        self.recall = QCheckBox("Let these chats recall one another")
+        self.recall = Switch("Let these chats recall one another", 13, 600, fills=True)
         self._recall_hint = label(size=12, tone="dim", wrap=True)
         self._chats_heading = label("Chats", 13, 600)
         self.chats = plain_list("The project’s chats")
@@ -89,12 +100,19 @@ class ProjectPage(QScrollArea):
         self.recall.clicked.connect(lambda is_on: projects.change(replace(self._project, recall=is_on)))
         for signal in (self.chats.itemClicked, self.chats.itemActivated):
             signal.connect(lambda item: open_chat.open(item.data(Qt.ItemDataRole.UserRole)))
-        for signal in (projects.changed, open_chat.opened, chats.changed, model.changed, documents.changed):
+        for signal in (
+            projects.changed,
+            open_chat.opened,
+            chats.changed,
+            model.changed,
+            documents.changed,
+            theme.changed,
+        ):
             signal.connect(self._show)
         self._show()
 
     def _lay_out(self) -> None:
-        leave = Button("Chat Outside the Project", partial(self._open.new, NO_PROJECT), "flat")
+        leave = Button("Chat Outside the Project", partial(self._open.new, NO_PROJECT))
         leave.setAccessibleName("Start a chat outside this project")
         heading = row(self.title, leave, self._more, spacing=4)
         heading.setStretch(0, 1)
@@ -117,7 +135,7 @@ class ProjectPage(QScrollArea):
                 8,
                 starts,
                 8,
-                column(self.recall, row(22, self._recall_hint, spacing=0), spacing=2),
+                column(self.recall, self._recall_hint, spacing=2),
                 8,
                 self._chats_heading,
                 self.chats,
@@ -152,8 +170,7 @@ class ProjectPage(QScrollArea):
         listed = [chat for chat in self._chats.in_project(self._project) if chat.id != self._open.chat.id]
         self.chats.clear()
         for chat in listed[:_MOST_CHATS]:
-            day = datetime.fromtimestamp(chat.updated)
-            item = QListWidgetItem(f"{chat.title or 'New chat'}  ·  {day.day} {day:%b %Y}", self.chats)
+            item = QListWidgetItem(icon("chat-circle"), chat.title or "New chat", self.chats)
             item.setData(Qt.ItemDataRole.UserRole, chat.id)
         self.chats.setFixedHeight(self.chats.count() * max(self.chats.sizeHintForRow(0), 0) + theme.scaled(4))
         for widget in (self._chats_heading, self.chats):

@@ -41,18 +41,23 @@ class ProjectRoom(QWidget):
     def _reading(self) -> str:
         state = self._state
         if state.fraction is not None:
-            return f"Reading the instructions and files, {state.fraction:.0%} done."
+            return f"The model is reading it, {state.fraction:.0%} done."
         if state.read and state.read.on_disk:
-            return "Those were read once and are kept on disk, so a new chat begins at once."
-        return "Those are read, but could not be kept on disk." if state.read else ""
+            return "It was read once and is kept on disk, so a new chat begins at once."
+        return "It is read, but could not be kept on disk." if state.read else ""
 
     def _show(self) -> None:
-        head, problem = self._state.head, self._state.problem
-        text = problem or "What this takes of the window shows here once the project’s model is in memory."
+        head, problem = self._state.current, self._state.problem
+        waiting = (
+            "Counting tokens…"
+            if self._state.has_model
+            else "Load the project’s model to see how much room this takes."
+        )
+        text = problem or waiting
         is_over = bool(head and head.room.left < 0)
         if head:
             room = head.room
-            taken = f"Each chat starts with {room.pinned:,} of its window’s {room.window:,} tokens taken."
+            taken = f"This takes {room.pinned:,} of the {room.window:,} tokens in each chat’s window."
             way_out = (
                 "That leaves no room to ask. Shorten the instructions, or choose a preset with a larger window."
             )

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from ...chats.listing import Summary
 from ...chats.project import NO_PROJECT, Project
+from ...text.wording import count
 from ..state.chat_list import ChatList
 from ..state.deletions import Deletions
 from ..state.messages import Messages
@@ -55,8 +56,8 @@ class ChatMenus(QObject):
     def confirm_deletion(self, project: Project, *, with_chats: bool = True) -> None:
         text = "Its instructions and its copies of files are erased for good. Your own files stay where they are."
         if chats := len(self._chats.in_project(project)):
-            fate = "go with it" if with_chats else "stay, with the passages that their replies were given"
-            text += f"\n\nIts chats ({chats:,}) {fate}."
+            fate = "deleted too" if with_chats else "kept, with the passages that the replies were given"
+            text += f"\n\nIts {count(chats, 'chat')} will be {fate}."
         delete = partial(self._projects.delete, project, with_chats=with_chats)
         dialogs.confirm(self._window, f"Delete “{project.name}”?", text, "Delete", delete)
 

@@ -49,11 +49,11 @@ def _under_headings(chats: Iterable[Summary]) -> Iterator[Row]:
 
 
 def grouped(
-    private: Sequence[Summary], saved: Sequence[Summary], projects: Sequence[ProjectRow] | None
+    private: Sequence[Summary], saved: Sequence[Summary], projects: Sequence[ProjectRow], *, are_results: bool
 ) -> list[Row]:
-    """With None for the projects, they are a search's results."""
-    if projects is None:
-        return ["Results", *private, *saved] if private or saved else ["No chats match"]
+    if are_results:
+        found: list[Row] = [*projects, *private, *saved]
+        return ["Results", *found] if found else ["No chats match"]
     names = {project.name for project in projects}
     filed: dict[str | None, list[Summary]] = {}
     for chat in saved:

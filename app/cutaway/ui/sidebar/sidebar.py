@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFrame, QLineEdit
 
 from ...chats.listing import Summary
 from ...preferences import SIDEBAR_WIDTHS, Preferences
+from ...text import terms
 from ..state.activity import Activity
 from ..state.chat_list import ChatList
 from ..state.deletions import Deletions
@@ -128,8 +129,10 @@ class Sidebar(QFrame):
         private, saved = self._chats.summaries(query, self._limit, collapsed)
         self.rows.are_results = bool(query.strip())
         projects = [ProjectRow(project.name, project.name in collapsed) for project in self._projects.all()]
+        if self.rows.are_results:
+            projects = [project for project in projects if terms.fold(query.strip()) in terms.fold(project.name)]
         self._has_more = len(saved) >= self._limit
-        if (rows := grouped(private, saved, None if self.rows.are_results else projects)) != self.rows.rows:
+        if (rows := grouped(private, saved, projects, are_results=self.rows.are_results)) != self.rows.rows:
             selected = self._selected()
             place = self.view.verticalScrollBar().value()
             self._syncing = True

@@ -55,7 +55,7 @@ class Deletions(QObject):
 
     # Deleting
 
-    def delete(self, *chat_ids: str, quietly: bool = False) -> None:
+    def delete(self, *chat_ids: str, quietly: bool = False, remark: str = "") -> None:
         """One Undo brings them all back."""
         hidden = list(filter(None, map(self._chats.get, chat_ids)))
         for chat in hidden:
@@ -69,7 +69,7 @@ class Deletions(QObject):
             for chat in hidden:
                 self.deleted.emit(chat.id)
             what = count(len(hidden), "chat") if hidden[1:] else f"“{hidden[0].title or 'New chat'}”"
-            text = f"Deleted {what}.{lasting_lesson([chat.id for chat in hidden])}"
+            text = f"Deleted {what}.{remark}{lasting_lesson([chat.id for chat in hidden])}"
             self._notices.tell(
                 Notice(text, ("Undo", self.undo), is_error=False, seconds=UNDO_SECONDS, is_lasting=True)
             )

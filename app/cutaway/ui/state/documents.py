@@ -231,7 +231,7 @@ class DocumentsState(QObject):
         def done() -> None:
             if failed := list(filter(None, [self.problems.pop(key), *problems])):
                 more = f" And {len(failed) - 3:,} more could not be read." if len(failed) > 3 else ""
-                self._notices.warn(" ".join(failed[:3]) + more, chat)
+                self._notices.warn("\n".join(failed[:3]) + more, chat)
             then()
 
         self.library.reading.setdefault(owner, set()).add(key)

@@ -66,7 +66,9 @@ class Memory(QObject):
 
     def _share_of(self, holder: Holder) -> Share:
         if holder.owner == "person":
-            return "This chat" if holder.chat == self._open.chat.id else "Other chats"
+            chat = self._open.chat
+            is_own = holder.chat == chat.id or (holder.chat == chat.project.id and not chat.nodes)
+            return "This chat" if is_own else "Other chats"
         return "Programs" if holder.owner == "guest" else "Background"
 
     @property

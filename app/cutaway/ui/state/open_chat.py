@@ -31,6 +31,7 @@ class OpenChat(QObject):
     branch_changed = Signal()  # messages came, went or changed
     version_shown = Signal()  # another version of a message took its place
     settings_changed = Signal()
+    standing_changed = Signal()
     typed = Signal()
     draft_replaced = Signal()  # by anything but typing
 
@@ -107,10 +108,13 @@ class OpenChat(QObject):
         self.begun.emit()
 
     def show_project(self, project: Project) -> None:
-        """A project's page is a chat in it that has not begun."""
+        """A project's page is a chat in it that has not begun: the one with a draft, if there is one."""
         chat = self.chat
-        if chat.project.id != project.id or chat.private or self._chats.is_listed(chat):
-            self._show(Chat(settings=self.settings_in(project), project=project))
+        if chat.project.id == project.id and not (chat.nodes or chat.private):
+            return
+        untitled = (self._chats.get(other.id) for other in self._chats.in_project(project) if not other.title)
+        drafted = next((other for other in untitled if other and not other.nodes), None)
+        self._show(drafted or Chat(settings=self.settings_in(project), project=project))
 
     def open(self, chat_id: str, message: int | None = None) -> None:
         if chat := self._chats.get(chat_id):
@@ -194,6 +198,11 @@ class OpenChat(QObject):
             self.chat.project = now
             if now.name != known.name:
                 self.review_settings()
+
+    def set_standing(self, passages: tuple[Source, ...]) -> None:
+        if passages != self.standing:
+            self.standing = passages
+            self.standing_changed.emit()
 
     def review_settings(self) -> None:
         """What they name has changed: a server, a tool or a collection."""

@@ -1,6 +1,7 @@
 """The open project's head: what its instructions and files take of the window, and reading them once for all its chats."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -10,9 +11,10 @@ from cutaway_engine import Event, HeadRead, Job, Prefill, Request, Room
 from ...answering import standing
 from ...answering.context import Context
 from ...answering.services import Services
+from ...chats.project import Project
 from ...chats.tree import Chat, Node
 from ...documents.citations import Source
-from ...errors import explain
+from ...errors import StorageError, explain
 from ...settings import ChatSettings
 from .model import ModelState
 from .open_chat import OpenChat
@@ -31,6 +33,7 @@ class Head:
     request: Request  # with an empty question
     room: Room
     whole: frozenset[str]  # the paths of the files that are in it
+    made_from: object  # to tell when it is out of date
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,23 @@ class ProjectHead(QObject):
     def is_busy(self) -> bool:
         return bool(self._soon.isActive() or self._measuring or self._job)
 
+    def _ingredients(self, project: Project) -> object:
+        with suppress(StorageError, InterruptedError):
+            index = self._services.project_files(project)
+            return project, index.files() if index else []
+        return None
+
+    @property
+    def current(self) -> Head | None:
+        """None while what has changed is still to be measured."""
+        project = self._open.chat.project
+        is_current = self.head and self.head.made_from == self._ingredients(project)
+        return self.head if is_current and not self._services.documents.reading.get(project.id) else None
+
+    @property
+    def has_model(self) -> bool:
+        return self._is_ready_for(self._open.settings_in(self._open.chat.project))
+
     def refresh(self, within_ms: int = _PAUSE_MS) -> None:
         if self._open.chat.project or self._open.standing:
             self._measuring = None
@@ -79,6 +99,7 @@ class ProjectHead(QObject):
 
     def refresh_after_typing(self) -> None:
         self.refresh(_TYPING_PAUSE_MS)
+        self.changed.emit()
 
     def check_again(self) -> None:
         """Erasing may have taken its cache."""
@@ -111,12 +132,13 @@ class ProjectHead(QObject):
         return Context(services, chat, settings, services.tools(chat, settings, has_tools), services.closing)
 
     def _head_of(self, context: Context) -> Head:
+        made_from = self._ingredients(context.chat.project)
         passages = standing.passages(context)
         path = [Node("user")]
         request = context.prompt(path, standing.unwritten_reply(passages, path)).request
         request = replace(request, chat=context.chat.project.id, starts_from=None)
         room = self._services.engine.measure(request).result()
-        return Head(request, room, frozenset(source.path for source in passages))
+        return Head(request, room, frozenset(source.path for source in passages), made_from)
 
     def _measure(self) -> None:
         chat = self._open.chat
@@ -145,7 +167,7 @@ class ProjectHead(QObject):
         Follower(self, steps(), found.extend, ended)
 
     def _take(self, measured: _Measured, error: Exception | None) -> None:
-        self._open.standing = measured.standing
+        self._open.set_standing(measured.standing)
         old, new = self.head, measured.head
         if not (old and new and replace(old.request, arrived=new.request.arrived) == new.request):
             self._forget()

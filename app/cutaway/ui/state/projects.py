@@ -1,6 +1,6 @@
 """The projects: making, changing and deleting them, and moving chats in and out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from ...answering.services import Services
 from ...chats.ledger import Deletion
 from ...chats.project import NO_PROJECT, Project
+from ...chats.tree import Chat
 from ...documents.index import File
 from ...errors import StorageError
 from ...text.wording import count
@@ -138,12 +139,16 @@ class Projects(QObject):
 
     def _put_back(self, before: dict[str, str]) -> None:
         self._chats.move({chat: self.named(name) for chat, name in before.items()})
+        self._deletions.delete_stored(*map(Deletion.of_remains, before))
         self.changed.emit()
 
     def move(self, chat_ids: Sequence[str], project: Project) -> None:
         before = self._chats.move(dict.fromkeys(chat_ids, project))
         if moved := [chat for chat, was in before.items() if was != project.name]:
             left = [self.named(name) for name in sorted(set(before.values()) - {project.name, ""})]
+            # Their caches hold what their last project gave, which deleting that project would not reach.
+            if leaving := [chat for chat in moved if before[chat]]:
+                self._deletions.delete_stored(*map(Deletion.of_remains, leaving))
             where = f"to “{project.name}”" if project else f"out of {'their' if moved[1:] else 'its'} project"
             text = f"Moved {count(len(moved), 'chat')} {where}. {self._what_changes(moved, left, project)}"
             undo = ("Undo", lambda: self._put_back(before))
@@ -155,13 +160,29 @@ class Projects(QObject):
     def _chat_ids(self, project: Project) -> list[str]:
         return [summary.id for summary in self._chats.in_project(project)]
 
+    def _given(self, project: Project, path: str) -> Iterator[Chat]:
+        """The chats that may have had this file from the project, also those that have left it since."""
+        with self._notices.guard():
+            for chat in filter(None, map(self._chats.get, self._chats.saved.citing(path))):
+                is_attached = any(node.came_with(path) for node in chat.nodes.values())
+                is_shared = chat.project.id != project.id and path in [
+                    file.path for file in self.files(chat.project)
+                ]
+                has_stood = any(
+                    source.stands and source.path == path
+                    for node in chat.nodes.values()
+                    for source in node.info.sources
+                )
+                is_ours = has_stood or chat.project.id == project.id or not chat.settings.collections
+                if is_ours and not (is_attached or is_shared):
+                    yield chat
+
     def remove_file(self, project: Project, path: str, *, from_chats_too: bool = False) -> None:
         """The caches of its chats hold the text, and would have to be read again anyway."""
         ids = self._chat_ids(project)
         self._chats.saved.ledger.add(*map(Deletion.of_remains, ids))
-        for chat in filter(None, map(self._chats.get, ids if from_chats_too else ())):
-            if not any(node.came_with(path) for node in chat.nodes.values()):
-                self._chats.delete(chat, Deletion.of_file(chat.id, path))
+        for chat in self._given(project, path) if from_chats_too else ():
+            self._chats.delete(chat, Deletion.of_file(chat.id, path))
         self._deletions.delete_stored(Deletion.of_file(project.id, path))
         self.changed.emit()
 
@@ -176,4 +197,4 @@ class Projects(QObject):
             self.toggle_collapsed(project.name)
         self._announce(project, NO_PROJECT)
         if with_chats:
-            self._deletions.delete(*ids)
+            self._deletions.delete(*ids, remark=f" Undo cannot bring back the project “{project.name}”.")

@@ -114,6 +114,7 @@ class Session(QObject):
         projects.changed.connect(self.recall.catch_up_soon)
         self.open_chat.opened.connect(self._follow_unsaved_project)
         self.documents.changed.connect(head.refresh)
+        self.documents.changed.connect(head.changed)
         self.documents.renamed.connect(projects.follow_collection)
         self.deletions.changed.connect(head.check_again)
 

@@ -23,13 +23,15 @@ class Sheet(QDialog):
         accept: str = "OK",
         extra: Item = 0,
         only_informs: bool = False,
+        destroys: bool = False,
     ) -> None:
         super().__init__(parent.window())
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        confirm = Button(accept, self.accept, "primary")
-        confirm.setDefault(True)
-        buttons = row(extra, None, 0 if only_informs else Button("Cancel", self.reject), confirm)
+        confirm = Button(accept, self.accept, "destructive" if destroys else "primary")
+        cancel = Button("Cancel", self.reject)
+        (cancel if destroys else confirm).setDefault(True)  # so that Return never erases anything
+        buttons = row(extra, None, 0 if only_informs else cancel, confirm)
         self.setLayout(column(label(title, 15, 600), *body, 4, buttons, spacing=10, margins=(20, 20, 20, 16)))
         self.setMinimumWidth(440)
         QShortcut(QKeySequence("Ctrl+Return"), self, self.accept)
@@ -62,7 +64,7 @@ def ask_text(parent: QWidget, title: str, hint: str, text: str, accept: str, don
 
 
 def confirm(parent: QWidget, title: str, text: str, accept: str, done: Callable[[], object]) -> None:
-    sheet = Sheet(parent, title, label(text, wrap=True), accept=accept)
+    sheet = Sheet(parent, title, label(text, wrap=True), accept=accept, destroys=True)
     sheet.accepted.connect(lambda: done())
     sheet.open()
 

@@ -21,6 +21,7 @@ from PySide6.QtWidgets import (
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QStyledItemDelegate,
     QToolButton,
     QVBoxLayout,
     QWidget,
@@ -262,6 +263,7 @@ class Picker(QComboBox):
         super().__init__()
         self.setAccessibleName(name)
         self.view().setAccessibleName(name)
+        self.setItemDelegate(QStyledItemDelegate(self))  # its own ignores the style sheet
         self.addItems(list(options))
 
     def paintEvent(self, event: QPaintEvent) -> None:
