@@ -152,7 +152,7 @@ def test_its_adapter_answers_and_its_lesson_goes_on(release, released, qtbot, op
 
     window.show_teaching()
     lesson = window.teaching.state
-    for step in (lambda: lesson.choose_folder("Logs"), lambda: lesson.forecast(adapter.name, 12), lesson.start):
+    for step in (lambda: lesson.choose_project("Logs"), lambda: lesson.forecast(adapter.name, 12), lesson.start):
         step()
         qtbot.waitUntil(lambda: not lesson.is_busy, timeout=120_000)
         assert lesson.problem == ""
