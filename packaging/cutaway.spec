@@ -34,7 +34,7 @@ datas = [
     *collect_data_files("ziamath"),
     *collect_data_files("ziafont"),
     *collect_data_files("latex2mathml"),
-    *(entry for name in ("cutaway", "mlx", "mlx-lm", "mcp", "llguidance", "PySide6-Essentials", "merman", "resvg-py") for entry in copy_metadata(name)),
+    *(entry for name in ("cutaway", "mlx", "mlx-lm", "mcp", "llguidance", "PySide6-Essentials", "merman", "resvg-py", "keyring") for entry in copy_metadata(name)),
 ]
 binaries = [(str(library), "mlx/lib") for pattern in ("*.dylib", "*.so") for library in (MLX / "lib").glob(pattern)]
 binaries += collect_dynamic_libs("merman")  # loaded through ctypes, from beside its module

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from cutaway.storage.lock import vault
 from cutaway_engine import Engine, ModelOptions, device, net
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -31,6 +32,7 @@ def home(tmp_path, models_dir, monkeypatch):
     yield tmp_path / "home"
     net.watch_network(None)  # a window's offline switch must not outlive its test
     net.use_hub_token(str)
+    vault.hold(None)
 
 
 @pytest.fixture(scope="session")

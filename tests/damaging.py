@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from cutaway.chats.schema import SCHEMA
 from cutaway.chats.store import Store
 from cutaway.storage import paths
+from cutaway.storage.lock import vault
 from driving import chat_of
 
 SECTOR = 512
@@ -43,13 +44,18 @@ def run_sql(file, statement, *values):
         connection.execute(statement, values)
 
 
+def opened_like(file, copy):
+    key = vault.key_for_writing()
+    return vault.connect_with_sqlcipher(copy, key) if key else sqlite3.connect(copy)
+
+
 def still_readable(file, chats):
     """The chats whose row and messages plain SQLite gives back as they were written, from a copy of the file."""
     copy = shutil.copy(file, file.parent.parent / "copy.sqlite3")
     readable = []
-    with closing(sqlite3.connect(copy)) as connection:
+    with closing(opened_like(file, copy)) as connection:
         for number, chat in enumerate(chats, start=1):
-            with suppress(sqlite3.Error, UnicodeDecodeError):
+            with suppress(*vault.database_errors(UnicodeDecodeError)):
                 row = connection.execute("SELECT id, deleted FROM chats WHERE number = ?", (number,)).fetchone()
                 messages = [
                     connection.execute("SELECT chat, content FROM messages WHERE id = ?", (node.id,)).fetchone()
@@ -63,7 +69,7 @@ def still_readable(file, chats):
 def is_damaged(file):
     """By SQLite's own check, on a copy."""
     copy = shutil.copy(file, file.parent.parent / "copy.sqlite3")
-    with closing(sqlite3.connect(copy)) as connection, suppress(sqlite3.Error, UnicodeDecodeError):
+    with closing(opened_like(file, copy)) as connection, suppress(*vault.database_errors(UnicodeDecodeError)):
         return connection.execute("PRAGMA integrity_check").fetchone() != ("ok",)
     return True
 

@@ -42,10 +42,10 @@ def kill_in_mid_reply(model, question, delay):
 def be_the_app(model, question):
     from PySide6.QtCore import QTimer
 
-    from cutaway.ui import app
+    from cutaway.ui import app, keeper
     from cutaway_engine import ModelOptions, Sampling
 
-    class Driven(app.MainWindow):
+    class Driven(keeper.MainWindow):
         def showEvent(self, event):
             session = self.session
             letters = Sampling(logit_bias=dict.fromkeys(range(64, 90), 100.0))
@@ -58,8 +58,8 @@ def be_the_app(model, question):
                 lambda: print(json.dumps([time.time(), session.turn.reply.content]), flush=True)
             )
 
-    app.MainWindow = Driven
-    sys.exit(app.run_window(ModelOptions(model=model), chosen=True))
+    keeper.MainWindow = Driven
+    sys.exit(app.run_window(lambda: ModelOptions(model=model), chosen=True))
 
 
 if __name__ == "__main__":

@@ -22,6 +22,14 @@ class RemovedError(StorageError):
     """A database that was in use has been closed or deleted."""
 
 
+class LockedError(StorageError):
+    """Something is encrypted, and its key is not at hand. That is never damage."""
+
+
+class WrongPassphraseError(LockedError):
+    """What was typed does not unwrap the key."""
+
+
 def explain(error: BaseException) -> str:
     """A sentence for any failure. A bug is logged by its place alone, since its text could quote a chat."""
     if isinstance(error, AppError | EngineError):

@@ -13,6 +13,7 @@ from cutaway_engine import MIN_WINDOW
 from .records import salvaged
 from .settings import DEFAULT_PRESET, ChatSettings, RemoteServer
 from .storage import paths
+from .storage.lock import vault
 from .text import languages
 
 DEFAULT_PORT = 8765
@@ -20,6 +21,7 @@ DEFAULT_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ZOOM_RANGE = range(-3, 11)
 SIDEBAR_WIDTHS = range(180, 421)
 Bits = Literal[0, 4, 6, 8]  # 0 is full
+_READABLE = {"offline", "appearance", "api", "api_port"}  # needed while the data is locked
 _WEEK_MINUTES = 7 * 24 * 60
 
 
@@ -112,6 +114,15 @@ class Preferences(BaseModel):
             "and the servers you set up, and has no telemetry.",
         ),
     ] = False
+    lock_minutes: Annotated[
+        int,
+        Field(ge=0, le=_WEEK_MINUTES),
+        Shown(
+            "Lock when idle",
+            "Locking saves any reply so far, and ends private chats.",
+            {1: "1 min", 5: "5 min", 15: "15 min", 60: "1 hour", 0: "Never"},
+        ),
+    ] = 0
     embedder: str = DEFAULT_EMBEDDER
     scan_language: Annotated[
         str,
@@ -172,9 +183,10 @@ class Preferences(BaseModel):
 
     @classmethod
     def load(cls) -> Self:
-        """A bad setting costs that setting alone. The file is only read."""
+        """A bad setting costs that setting alone. The file is only read. While it is locked, only a few are known."""
         try:
-            stored, is_whole = _parse(paths.settings_file().read_bytes())
+            file = paths.readable_settings_file() if vault.is_locked() else paths.settings_file()
+            stored, is_whole = _parse(vault.read(file))
         except (FileNotFoundError, NotADirectoryError):
             return cls()
         except (OSError, ValueError, RecursionError):
@@ -198,5 +210,10 @@ class Preferences(BaseModel):
         file = paths.settings_file()
         if self._problem and file.exists():
             shutil.copyfile(file, paths.prepare(file.with_name("settings.damaged.json")))
-        paths.write_atomically(file, [json.dumps(self.model_dump(), indent=1)])
+        vault.write(file, json.dumps(self.model_dump(), indent=1))
         self._problem = ""
+        if vault.state() != "off":
+            self.save_readable()
+
+    def save_readable(self) -> None:
+        paths.write_atomically(paths.readable_settings_file(), [self.model_dump_json(include=_READABLE)])

@@ -4,6 +4,7 @@ Importing it does not import MLX: that happens on the engine's thread, with the 
 """
 
 from .bench_events import Benchmark, Race, Spread
+from .cipher import CacheCipher
 from .device import Device, detect_device, expected_bandwidth, expects_gpu, installed_memory, unfit_python
 from .engine import Engine
 from .errors import (
@@ -69,6 +70,7 @@ __all__ = [
     "FEWEST_EXAMPLES",
     "MIN_WINDOW",
     "Benchmark",
+    "CacheCipher",
     "CacheSize",
     "CacheUse",
     "CallPart",

@@ -3,10 +3,10 @@
 import threading
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
+from .cache.folder import CacheStore
 from .events import Finished, Stats
 from .jobs.job import Job, Result
 from .jobs.scheduler import Priority, Scheduler, Task
@@ -45,9 +45,9 @@ def _cut_off_by_stop(work: Work[Result], job: Job[Result]) -> Steps:
 class Dispatcher:
     """Owns the scheduler, the models that its jobs use, and the jobs that run beside it."""
 
-    def __init__(self, library: Library, cache_dir: Path | None, disk_bytes: int) -> None:
+    def __init__(self, library: Library, caches: CacheStore | None) -> None:
         self.scheduler: Scheduler = Scheduler(upkeep=lambda: self.models.tend())
-        self.models = ModelManager(library, self.scheduler, cache_dir, disk_bytes)
+        self.models = ModelManager(library, self.scheduler, caches)
         self.fetcher = Fetcher(library, self.models, self.submit)
         self._beside: WeakSet[Job[Any]] = WeakSet()
         self._ordering = threading.Lock()  # so that jobs are queued in the order of the switches that they name

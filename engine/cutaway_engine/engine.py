@@ -11,6 +11,8 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from .bench_events import Benchmark
+from .cache.folder import CacheStore
+from .cipher import CacheCipher
 from .dispatch import Dispatcher, priority_of, priority_of_embedding
 from .events import (
     CacheUse,
@@ -51,9 +53,18 @@ if TYPE_CHECKING:
 class Engine:
     """Runs jobs on one thread: its own, inside `with`, or whichever calls `run`."""
 
-    def __init__(self, models_dir: Path, *, cache_dir: Path | None = None, cache_bytes: int = 8 * 10**9) -> None:
+    def __init__(
+        self,
+        models_dir: Path,
+        *,
+        cache_dir: Path | None = None,
+        cache_bytes: int = 8 * 10**9,
+        cache_cipher: CacheCipher | None = None,
+    ) -> None:
         self.library = Library(models_dir)
-        self._jobs = Dispatcher(self.library, cache_dir, cache_bytes)
+        self._jobs = Dispatcher(
+            self.library, CacheStore(cache_dir, cache_bytes, cache_cipher) if cache_dir else None
+        )
         self._thread = threading.Thread(target=self.run, name="cutaway-engine")
 
     def __enter__(self) -> Self:

@@ -1,15 +1,18 @@
 """What must hold after every step."""
 
 import json
+import tempfile
 import time
 from contextlib import closing, nullcontext, suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from cutaway.chats.store import Store
 from cutaway.documents import citations
 from cutaway.errors import StorageError
 from cutaway.storage import paths
+from cutaway.storage.lock import vault
 from cutaway_engine import RequestError
+from locked import decrypted, readable_in
 
 
 def _marks_in(world, text):
@@ -142,11 +145,16 @@ def erased_text_is_in_no_file(world):
     assert held.isdisjoint(world.knows.private)
     for file in paths.data_dir().rglob("*"):
         try:
-            data = file.read_bytes() if file.is_file() and file.suffix != ".safetensors" else b""
+            data = decrypted(file) if file.is_file() and file.suffix != ".safetensors" else b""
         except FileNotFoundError:  # a cache is being replaced
             continue
         found = [mark for mark in erased if mark.encode() in data]
         assert not found, f"{found} was erased, and is in {file}"
+
+
+def nothing_is_readable_under_a_lock(world):
+    if vault.state() != "off":
+        assert not readable_in([paths.data_dir(), Path(tempfile.gettempdir())], world.knows.marks)
 
 
 def each_chat_has_its_own_reply(world):
@@ -210,6 +218,7 @@ AFTER_EVERY_STEP = (
     traces_fit_their_text,
     deleted_stays_deleted,
     erased_text_is_in_no_file,
+    nothing_is_readable_under_a_lock,
     each_chat_has_its_own_reply,
     gauges_are_the_shown_chats,
 )

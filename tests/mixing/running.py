@@ -8,6 +8,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+import locked
 import tiny
 from cutaway.answering.tables import QueryWriter
 from cutaway_engine.cache.entry import CacheEntry
@@ -44,7 +45,7 @@ def _whole_table(_, messages):
     return f"SELECT * FROM {name}"
 
 
-def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0):
+def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0, is_locked=False):
     """Returns how often each action was taken."""
     for name, value in _HURRIED.items():
         monkeypatch.setattr(name, value)
@@ -57,6 +58,9 @@ def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0):
     def person():
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         monkeypatch.setenv("CUTAWAY_HOME", str(folder / "home"))
+        if is_locked:
+            monkeypatch.setattr(tempfile, "tempdir", str(tempfile.mkdtemp(prefix="temporary", dir=folder)))
+            locked.turn_on()
         people[:] = [Person(World(qtbot, (str(model), str(thinker)), folder, windows), counts)]
         return people[0]
 

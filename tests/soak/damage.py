@@ -8,9 +8,11 @@ from PySide6.QtCore import QCoreApplication, QEvent
 
 from cutaway.chats.listing import Summary
 from cutaway.storage import paths, sqlite
+from cutaway.storage.lock import vault
 from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions
 from damaging import filled, flip_a_bit, is_damaged, junk_a_sector, still_readable, texts
+from locked import turn_on
 
 
 def shown_by_a_launch():
@@ -31,10 +33,15 @@ def shown_by_a_launch():
 
 
 @pytest.mark.parametrize("damage", [flip_a_bit, junk_a_sector])
-def test_a_hundred_launches_on_a_damaged_database(qapp, home, damage):
+@pytest.mark.parametrize("is_locked", [False, True])
+def test_a_hundred_launches_on_a_damaged_database(qapp, home, damage, is_locked):
+    if is_locked:
+        turn_on()
+    keys = {file: file.read_bytes() for file in home.glob("lock*.json")}
     file = paths.database_file()
     chats = filled(file, 200)
     whole = file.read_bytes()
+    key = vault.key_for_writing()
     chance = random.Random(0)
     repairs = 0
     fewest = len(chats)
@@ -42,7 +49,9 @@ def test_a_hundred_launches_on_a_damaged_database(qapp, home, damage):
         data = bytearray(whole)
         damage(data, chance)
         shutil.rmtree(home)
-        paths.prepare(file).write_bytes(data)
+        for path, contents in (keys | {file: data}).items():
+            paths.prepare(path).write_bytes(contents)
+        vault.hold(key)
         readable = still_readable(file, chats)
         needs_repair = is_damaged(file)
         shown, found = shown_by_a_launch()
@@ -52,4 +61,6 @@ def test_a_hundred_launches_on_a_damaged_database(qapp, home, damage):
         assert kept == [data] if needs_repair else kept in ([], [data])
         repairs += len(kept)
         fewest = min(fewest, sum(shown.get(chat.id) == texts(chat) for chat in chats))
-    print(f"\n{damage.__name__}: 100 launches opened, {repairs} after a repair; at least {fewest} chats were whole")
+    print(
+        f"\n{damage.__name__}, {is_locked=}: 100 launches opened, {repairs} after a repair; at least {fewest} chats were whole"
+    )

@@ -20,6 +20,11 @@ def test_five_thousand_steps_break_no_rule(qtbot, monkeypatch, tmp_path, tiny_mo
     print(f"\n{counts.total():,} steps: {dict(counts.most_common())}")
 
 
+def test_nor_do_five_hundred_with_the_lock_on(qtbot, monkeypatch, tmp_path, tiny_model):
+    counts = mix(qtbot, monkeypatch, tmp_path, tiny_model(), 500, 6000, is_locked=True)
+    print(f"\n{counts.total():,} steps: {dict(counts.most_common())}")
+
+
 def count_passages_that_no_question_holds(monkeypatch):
     """Then a file passes for given once its question has been deleted."""
     parts_of = prompt._parts

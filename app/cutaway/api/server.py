@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from ..errors import AppError
 from ..settings import check_origin
 from ..storage import paths
+from ..storage.lock import vault
 from .host import Host
 
 ADDRESS = "127.0.0.1"
@@ -21,9 +22,11 @@ def api_key(*, renew: bool = False) -> str:
     if key := os.environ.get("CUTAWAY_API_KEY", "").strip():
         return key
     file = paths.prepare(paths.data_dir() / "api-key")
-    if renew or not file.read_bytes().strip():
-        paths.write_atomically(file, [f"cw-{secrets.token_urlsafe(24)}"])
-    return file.read_text(encoding="utf-8-sig", errors="replace").strip()
+    if renew or not vault.read(file).decode(errors="replace").strip(
+        "\ufffd \t\r\n"
+    ):  # a damaged one could be guessed
+        vault.write(file, f"cw-{secrets.token_urlsafe(24)}")
+    return vault.read(file).decode("utf-8-sig", "replace").strip()
 
 
 class ApiServer:

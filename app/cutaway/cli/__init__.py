@@ -10,7 +10,7 @@ import typer
 
 from ..errors import explain
 from ..preferences import Preferences
-from ..storage import logs, network_log
+from ..storage import logs, network_log, users
 from . import (
     ask,
     bench,
@@ -21,6 +21,7 @@ from . import (
     doctor,
     evaluate,
     launcher,
+    lock,
     models,
     recall,
     run,
@@ -31,6 +32,8 @@ from . import (
 )
 from .options import EngineFlags, takes_engine_flags
 from .progress import warn
+
+_WORK_WHILE_LOCKED = ("lock", "doctor", "install-launcher")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(ask.ask)
@@ -47,6 +50,7 @@ app.add_typer(models.app, name="models")
 chats.app.command(context_settings={"ignore_unknown_options": True})(recall.recall)
 app.add_typer(chats.app, name="chats")
 app.add_typer(docs.app, name="docs")
+app.add_typer(lock.app, name="lock")
 app.command()(doctor.doctor)
 app.command()(launcher.install_launcher)
 
@@ -65,12 +69,17 @@ def window(
     if context.invoked_subcommand is None:
         from ..ui.app import run_window
 
-        raise typer.Exit(run_window(flags.options(), chosen=flags.model is not None))
+        raise typer.Exit(run_window(flags.options, chosen=flags.model is not None))
     if flags != EngineFlags():
         raise typer.BadParameter(
             f"Put the options at the end. “cutaway {context.invoked_subcommand} --help” lists those that it takes."
         )
-    if context.invoked_subcommand != "doctor" and (problem := Preferences.load().problem):
+    if context.invoked_subcommand in _WORK_WHILE_LOCKED or "--help" in sys.argv:
+        return
+    context.with_resource(users.among_users())
+    lock.unlock()
+    lock.warn_if_unfinished()
+    if problem := Preferences.load().problem:
         warn(problem)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from cutaway_engine import Engine, EngineError
+from cutaway_engine import EngineError
 
 from ..answering.erase import Eraser
 from ..chats.ledger import Deletion
@@ -22,6 +22,7 @@ from ..chats.tree import Chat
 from ..documents.collections import Documents
 from ..errors import AppError, StorageError, explain
 from ..storage import paths, sqlite
+from ..storage.engines import engine_with_caches
 from ..storage.ownership import owning
 from .options import AsJson
 from .progress import printable, progress_bar, warn
@@ -32,7 +33,7 @@ app = typer.Typer(
 
 
 def _erase(store: Store, chats: Collection[str]) -> None:
-    with Engine(paths.models_dir(), cache_dir=paths.cache_dir()) as engine, closing(Documents(engine)) as documents:
+    with engine_with_caches() as engine, closing(Documents(engine)) as documents:
         try:
             Eraser(documents, engine).finish(store, chats)
         except (StorageError, EngineError, OSError) as error:

@@ -18,10 +18,12 @@ from cutaway_engine import Check, Engine, detect_device, format_bytes, unfit_pyt
 
 from ..chats.store import Store
 from ..documents.collections import damaged_indexes
-from ..errors import AppError, DamagedError, StorageError
+from ..errors import AppError, DamagedError, LockedError, StorageError
 from ..preferences import Preferences
 from ..storage import paths, sqlite
+from ..storage.lock import vault
 from ..text import wording
+from . import lock
 from .options import EngineFlags, takes_engine_flags
 from .progress import finish, printable
 
@@ -105,6 +107,17 @@ def _chat_database() -> Iterator[Finding]:
 
 def _data() -> Iterator[Finding]:
     """It only looks: whatever it finds is left as it is."""
+    if (state := vault.state()) != "off":
+        try:
+            lock.unlock(asks=False)
+        except LockedError as error:
+            yield (
+                "missing" if state == "key lost" else "note",
+                "Lock",
+                f"{error} Until then, the data is not checked.",
+            )
+            return
+        yield "ok" if state == "on" else "note", "Lock", f"It is {state}."
     yield from _chat_database()
     for problem in damaged_indexes():
         yield "damaged", "Index", f"{problem} It is rebuilt when it is next used."
@@ -113,6 +126,7 @@ def _data() -> Iterator[Finding]:
 
 
 def _self_test(flags: EngineFlags) -> Iterator[Finding]:
+    lock.unlock()
     options = flags.options()
     with flags.idle_engine() as engine:
         if not engine.is_downloaded(options.model):

@@ -17,6 +17,7 @@ from cutaway_engine import Engine, Loaded, ModelOptions, model_id
 from .. import catalogue
 from ..preferences import Preferences
 from ..storage import paths
+from ..storage.engines import engine_with_caches
 from ..text import textfile
 from .progress import finish
 
@@ -63,7 +64,7 @@ class EngineFlags:
         )
 
     def idle_engine(self) -> Engine:
-        return Engine(paths.models_dir(), cache_dir=paths.cache_dir() if self.disk_cache else None)
+        return engine_with_caches() if self.disk_cache else Engine(paths.models_dir())
 
     @contextmanager
     def engine(self) -> Iterator[tuple[Engine, Loaded]]:

@@ -4,15 +4,17 @@ import hashlib
 import threading
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from cutaway_engine import Engine
 
-from ..errors import AppError, StorageError
+from ..errors import AppError, LockedError, StorageError
 from ..queries import Bearing, Query, QueryMaker
 from ..storage import paths, sqlite
+from ..storage.lock import vault
 from .citations import Source
 from .index import Index
 
@@ -24,9 +26,18 @@ def _collection_file(name: str) -> Path:
     # Only ASCII's punctuation is quoted, so that a name in any script stays short.
     stem = "".join(quote(letter, safe=" ") if letter.isascii() else letter for letter in name)
     stem = stem.replace(".", "%2E")
-    if not name.strip() or not name.isprintable() or len(stem.encode()) > _LONGEST_NAME:
+    longest = _LONGEST_NAME if vault.state() == "off" else vault.LONGEST_HIDDEN_NAME
+    if not name.strip() or not name.isprintable() or len(stem.encode()) > longest:
         raise AppError("A collection needs a short name, such as “Contracts”.")
-    return paths.documents_dir() / f"collection-{stem}.sqlite3"
+    files = [paths.documents_dir() / f"collection-{stored}.sqlite3" for stored in vault.stored_names(stem)]
+    return next(filter(Path.exists, files), files[0])
+
+
+def _name_of(file: Path) -> str:
+    """Nothing for one that was locked with another key."""
+    with suppress(ValueError, LockedError):
+        return unquote(vault.true_name(file.stem.removeprefix("collection-")))
+    return ""
 
 
 def attachments_file(chat: str) -> Path:
@@ -94,7 +105,7 @@ class Documents:
 
     def names(self) -> list[str]:
         files = paths.documents_dir().glob("collection-*.sqlite3")
-        return sorted((unquote(file.stem.removeprefix("collection-")) for file in files), key=_key)
+        return sorted(filter(None, map(_name_of, files)), key=_key)
 
     def _file_of(self, name: str, *, create: bool = False) -> Path:
         """Whatever its case, since a Mac's disk would not tell two such names apart."""

@@ -15,6 +15,7 @@ from typing import Any
 from cutaway_engine import Engine, Loaded, Message, ModelOptions, Request, RequestError, Sampling
 
 from ..storage import paths
+from ..storage.lock import vault
 from ..text import schemas
 from ..waiting import AT_ONCE, Cancel, in_order
 from .calibration import calibration_error, interval
@@ -84,7 +85,7 @@ class Journal:
         self._file = paths.data_dir() / "evaluations" / f"{name}.jsonl"
         self.outcomes: dict[str, Outcome] = {}
         with suppress(FileNotFoundError):
-            for line in self._file.read_bytes().splitlines():
+            for line in vault.read(self._file).splitlines():
                 with suppress(ValueError, TypeError):  # the last line may be cut
                     key, values = json.loads(line)
                     self.outcomes[key] = Outcome(**values)
@@ -101,8 +102,7 @@ class Journal:
 
     def add(self, key: str, outcome: Outcome) -> None:
         self.outcomes[key] = outcome
-        with paths.prepare(self._file).open("a", encoding="utf-8") as journal:
-            journal.write(f"\n{json.dumps([key, asdict(outcome)])}")
+        vault.append(self._file, f"\n{json.dumps([key, asdict(outcome)])}\n")
 
     def erase(self) -> None:
         self.outcomes = {}

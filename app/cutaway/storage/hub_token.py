@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..errors import AppError
 from . import paths
+from .lock import vault
 
 
 def _file() -> Path:
@@ -13,7 +14,7 @@ def _file() -> Path:
 
 def read() -> str:
     with suppress(OSError):
-        return _file().read_text(encoding="ascii", errors="ignore").strip()
+        return vault.read(_file()).decode("ascii", "ignore").strip()
     return ""
 
 
@@ -23,6 +24,6 @@ def save(token: str) -> None:
     if not (token.isascii() and token.isprintable()) or " " in token:
         raise AppError("A token is one word of plain letters and digits, such as hf_…. Paste it again.")
     if token:
-        paths.write_atomically(_file(), [token])
+        vault.write(_file(), token)
     else:
         _file().unlink(missing_ok=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from . import paths
+from .lock import vault
 
 RETRY_SECONDS = 1.0
 _SPARE_BYTES = 200_000  # for the log's index, and the file system's own records
@@ -37,7 +38,13 @@ def is_lack_of_room(error: Exception) -> bool:
     """SQLite reports a quota, and a full disk at some of its steps, only as a failure to write."""
     if isinstance(error, OSError):
         return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    writing = (sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMOPEN, sqlite3.SQLITE_IOERR_SHMSIZE)
+    # SQLCipher's errors do not say which step it was.
+    writing = (
+        sqlite3.SQLITE_IOERR,
+        sqlite3.SQLITE_IOERR_WRITE,
+        sqlite3.SQLITE_IOERR_SHMOPEN,
+        sqlite3.SQLITE_IOERR_SHMSIZE,
+    )
     return getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_FULL, *writing)
 
 
@@ -45,7 +52,7 @@ def _run_steps(connection: sqlite3.Connection, migrations: Sequence[str], versio
     steps = "".join(migrations[version:])
     try:
         connection.executescript(f"BEGIN IMMEDIATE; {steps} PRAGMA user_version = {len(migrations)}; COMMIT;")
-    except sqlite3.OperationalError:
+    except vault.database_errors():
         connection.rollback()
         if version_of(connection) != len(migrations):  # unless another process got there first
             raise
@@ -72,12 +79,12 @@ class StandIn:
     def __init__(self, original: sqlite3.Connection, migrations: Sequence[str]) -> None:
         self.lock = threading.RLock()
         self.tried_at = time.monotonic()
-        self.connection = copy = sqlite3.connect(":memory:", check_same_thread=False)
+        self.connection = copy = vault.connect_like(original, None)
         copy.text_factory = original.text_factory
         copy.execute("PRAGMA temp_store = MEMORY")
         original.backup(copy)
         size = _size(copy)
-        before = _page_hashes(copy) if size <= _LARGEST_COMPARED else None
+        before = _page_hashes(copy) if size <= _LARGEST_COMPARED and hasattr(copy, "serialize") else None
         _run_steps(copy, migrations, version_of(copy))
         logged = len(_page_hashes(copy) - before) * _pragma(copy, "page_size") if before else _size(copy)
         # The backup and the file's growth come to its new size. Each page in the log has a header.
@@ -133,7 +140,7 @@ def _remove_parts(file: Path, version: int) -> None:
 
 def _back_up(connection: sqlite3.Connection, backup: Path) -> None:
     partial = paths.prepare(backup.with_name(f"{backup.name}-partial"))
-    with closing(sqlite3.connect(partial)) as copy:
+    with closing(vault.connect_like(connection, partial)) as copy:
         copy.executescript("PRAGMA journal_mode = OFF; PRAGMA fullfsync = ON;")
         connection.backup(copy)
     partial.replace(backup)

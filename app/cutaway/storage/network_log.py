@@ -11,6 +11,7 @@ from cutaway_engine import use_hub_token, watch_network
 
 from ..records import Moment, checked
 from . import hub_token, paths
+from .lock import vault
 
 ROTATE_AT_BYTES = 250_000
 
@@ -39,8 +40,7 @@ def start(is_offline: Callable[[], bool]) -> None:
         with suppress(FileNotFoundError):
             if newer.stat().st_size > ROTATE_AT_BYTES:
                 newer.replace(older)
-        with paths.prepare(newer).open("a", encoding="utf-8") as log:
-            print(json.dumps(asdict(entry)), file=log)
+        vault.append(newer, f"{json.dumps(asdict(entry))}\n")
         return not entry.blocked
 
     watch_network(allow)
@@ -52,7 +52,7 @@ def entries() -> list[LoggedRequest]:
     found = []
     for file in _files():
         with suppress(FileNotFoundError):
-            for line in file.read_bytes().splitlines():
+            for line in vault.read(file).splitlines():
                 with suppress(ValueError):
                     found.append(checked(LoggedRequest, json.loads(line)))
     return found

@@ -5,7 +5,7 @@ The format is described at https://sqlite.org/fileformat2.html. Any byte here ma
 
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +15,7 @@ INDEX_INTERIOR, TABLE_INTERIOR, INDEX_LEAF, TABLE_LEAF = KINDS = (2, 5, 10, 13)
 GARBLED = (IndexError, ValueError, struct.error)  # what reading junk raises
 _USUAL_SIZE = 4096
 _SIZES = [2**power for power in range(9, 16)]
-_USUALLY_RESERVED = (0, 12)  # bytes at the end of each page. Apple's SQLite keeps 12
+_USUALLY_RESERVED = (0, 12, 80)  # bytes at the end of each page. Apple's SQLite keeps 12, and SQLCipher 80
 _FILE_HEADER = 100
 _LOG_HEADER = 32
 _FRAME_HEADER = 24
@@ -85,14 +85,27 @@ class Payload:
 class Pages:
     """A database as its last commit left it."""
 
-    def __init__(self, file: bytes, log: bytes) -> None:
+    def __init__(
+        self, file: bytes, log: bytes, decrypt: Callable[[int, bytes], bytes | None] | None = None
+    ) -> None:
+        """A page that does not `decrypt` counts as zeroed."""
         self._file = file
         self._log = log
-        self._size = stated if (stated := _number(file, 16, 2)) in _SIZES else _USUAL_SIZE
+        self._size = stated if (stated := _number(file, 16, 2)) in _SIZES and not decrypt else _USUAL_SIZE
         self._logged = _committed(log, self._size)
         self.numbers = range(1, max([-(-len(file) // self._size), *self._logged]) + 1)
-        candidates = (self._size - reserved for reserved in (*_USUALLY_RESERVED, _number(file, 20, 1)))
+        if decrypt:
+            self._file = b"".join(
+                decrypt(number, self._read(number)) or bytes(self._size) for number in self.numbers
+            )
+            self._logged = {}
+        candidates = (self._size - reserved for reserved in (*_USUALLY_RESERVED, _number(self._file, 20, 1)))
         self._usable = max(candidates, key=self._pages_filled_to)
+
+    @property
+    def image(self) -> bytes:
+        """As one plain file."""
+        return b"".join(map(self._read, self.numbers))
 
     def _pages_filled_to(self, usable: int) -> int:
         """Cells are laid from the usable end of a page, which shows where that is when the header cannot."""

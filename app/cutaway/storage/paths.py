@@ -45,6 +45,11 @@ def settings_file() -> Path:
     return data_dir() / "settings.json"
 
 
+def readable_settings_file() -> Path:
+    """The few that are needed while the data is locked."""
+    return data_dir() / "readable.json"
+
+
 def documents_dir() -> Path:
     return data_dir() / "documents"
 
@@ -80,6 +85,12 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def put_in_place(partial: Path, file: Path) -> None:
+    with partial.open("rb+") as written:
+        _sync(written.fileno())  # or a power cut could leave the new name on an empty file
+    partial.replace(file)
+
+
 def write_atomically(file: Path, pieces: Iterable[str] | bytes) -> None:
     partial = prepare(file.with_name(f".{file.name}.{os.getpid()}"))
     try:
@@ -87,8 +98,6 @@ def write_atomically(file: Path, pieces: Iterable[str] | bytes) -> None:
             out.writelines(
                 [pieces] if isinstance(pieces, bytes) else (piece.encode(errors="replace") for piece in pieces)
             )
-            out.flush()
-            _sync(out.fileno())  # or a power cut could leave the new name on an empty file
-        partial.replace(file)
+        put_in_place(partial, file)
     finally:
         partial.unlink(missing_ok=True)

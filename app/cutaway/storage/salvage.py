@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .lock import vault
 from .pages import GARBLED, INDEX_INTERIOR, INDEX_LEAF, KINDS, TABLE_INTERIOR, TABLE_LEAF, Pages, Payload, varint
 
 GAP = " […] "  # stands where part of a text was lost
@@ -272,5 +273,5 @@ def salvage(file: Path, migrations: Sequence[str], tables: Sequence[str]) -> Row
     log = b""
     with suppress(FileNotFoundError):  # first, since another connection's closing moves it into the file
         log = Path(f"{file}-wal").read_bytes()
-    reader = _RowReader(Pages(file.read_bytes(), log), expected)
+    reader = _RowReader(Pages(file.read_bytes(), log, vault.page_reader(file)), expected)
     return {table.name: reader.table(table, *indexes) for table, *indexes in expected.tables}

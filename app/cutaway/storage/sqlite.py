@@ -15,13 +15,12 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from ..errors import DamagedError, RemovedError, StorageError
 from . import migration, paths
+from .lock import vault
 from .ownership import owning
 from .salvage import ZEROED_BYTES, Rows, salvage
 
 SMALL_BYTES = 4_000_000  # up to this size, a whole check takes no time that anyone would notice
 REPAIR_AGAIN_SECONDS = 10.0
-# SQLite's message can quote a damaged name, and a damaged length can ask for any amount of memory.
-_UNREADABLE = (sqlite3.Error, UnicodeDecodeError, MemoryError)
 _SUFFIXES = ("-wal", "-shm", "")
 # Secure deletion zeroes freed pages, and temporary tables never reach the disk.
 # On a Mac, fsync stops at the drive's own cache.
@@ -82,6 +81,11 @@ def _expected_definitions(migrations: tuple[str, ...]) -> set[str]:
         return _definitions(connection)
 
 
+def _unreadable(*others: type[Exception]) -> tuple[type[Exception], ...]:
+    """SQLite's message can quote a damaged name, and a damaged length can ask for any amount of memory."""
+    return vault.database_errors(UnicodeDecodeError, MemoryError, *others)
+
+
 def _code(error: Exception) -> int:
     return int(getattr(error, "sqlite_errorcode", 0))
 
@@ -102,6 +106,20 @@ def delete(file: Path) -> None:
 
 def _rebuilt(file: Path) -> Path:
     return file.with_name(f".{file.stem}.repair") / "rebuilt"
+
+
+def finish_repair(file: Path) -> None:
+    """One that was cut off at its last step."""
+    if not file.exists() and _rebuilt(file).exists():
+        _rebuilt(file).rename(file)
+
+
+def rename(file: Path, target: Path) -> None:
+    """Of one that is closed. Its backups would keep the old name, and are not needed."""
+    with closing(vault.connect(file)) as connection, suppress(*vault.database_errors()):
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+    file.rename(target)
+    delete(file)
 
 
 class Database:
@@ -128,7 +146,7 @@ class Database:
     # Opening
 
     def _open(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.file or ":memory:", self._schema.busy_seconds, check_same_thread=False)
+        connection = vault.connect(self.file, self._schema.busy_seconds)
         connection.text_factory = _lenient_text
         return connection
 
@@ -137,7 +155,7 @@ class Database:
         connection = self._open()
         try:
             migration.version_of(connection)
-        except _UNREADABLE as error:
+        except _unreadable() as error:
             connection.close()
             if not migration.is_lack_of_room(error):
                 raise
@@ -160,8 +178,7 @@ class Database:
 
     def _follow_file(self, file: Path) -> None:
         """Make it if it is new, and let go of it if another connection has repaired it."""
-        if not file.exists() and _rebuilt(file).exists():  # a repair was cut off at its last step
-            _rebuilt(file).rename(file)
+        finish_repair(file)
         if self.identity is None:
             paths.prepare(file)
             migration.remove_killed_backups(file)
@@ -181,6 +198,7 @@ class Database:
         try:
             version = self._checked_version(connection)
             connection.executescript(_PRAGMAS)
+            vault.keep_pages(connection)
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._schema.is_original else 'NORMAL'}")
             if version < len(self._schema.migrations):
                 migration.migrate(connection, self.file, self._schema.migrations, self._stand_in)
@@ -204,7 +222,7 @@ class Database:
         if self._connection is None:
             try:
                 self._connection = self._open_migrated()
-            except (OSError, sqlite3.Error) as error:
+            except vault.database_errors(OSError) as error:
                 is_short = migration.is_lack_of_room(error)
                 self._stand_in = self._stand_in_for(self.file) if self.file and is_short else None
                 if self._stand_in is None:
@@ -296,7 +314,7 @@ class Database:
             yield
         except InterruptedError:
             raise
-        except (OSError, *_UNREADABLE) as error:
+        except _unreadable(OSError) as error:
             if cause := self._outside_cause(error):
                 raise cause from error
             if _code(error) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
@@ -330,10 +348,10 @@ class Database:
         try:
             with closing(self._open_to_read()) as connection:
                 detail = self._find_damage(connection, thorough)
-        except _UNREADABLE as error:
+        except _unreadable() as error:
             if cause := self._outside_cause(error):
                 raise cause from error
-            detail = str(error) if isinstance(error, sqlite3.Error) else "its schema is garbled"
+            detail = str(error) if isinstance(error, vault.database_errors()) else "its schema is garbled"
         if detail:
             raise self.damaged(detail)
 

@@ -10,6 +10,7 @@ from ..errors import AppError
 from ..records import JsonRecord, RecordError, checked
 from ..settings import check_address
 from ..storage import paths
+from ..storage.lock import vault
 from ..text import textfile
 
 EXAMPLE = '{\n  "mcpServers": {\n    "files": {"command": "npx", "args": ["-y", "some-server"]}\n  }\n}'
@@ -36,9 +37,13 @@ def file() -> Path:
 
 def read() -> str:
     try:
-        return textfile.decode(file().read_bytes(), file().name)
+        return textfile.decode(vault.read(file()), file().name)
     except FileNotFoundError:
         return ""
+
+
+def write(text: str) -> None:
+    vault.write(file(), text)
 
 
 def _server(name: str, entry: Any) -> ServerConfig:

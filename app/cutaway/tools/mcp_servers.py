@@ -3,8 +3,6 @@
 import asyncio
 import json
 import logging
-import os
-import tempfile
 import threading
 import time
 from collections.abc import AsyncIterator
@@ -20,6 +18,7 @@ from cutaway_engine import (
 
 from ..errors import AppError
 from ..waiting import POLL_SECONDS, Cancel
+from .last_words import LastWords
 from .mcp_config import ServerConfig
 from .shell_path import shell_path
 from .tool import Arguments
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
 START_SECONDS = 30.0
 CALL_SECONDS = 60.0
 LIST_SECONDS = 5.0
-_LAST_WORDS = 600  # bytes of a failed server's stderr
+
 Result = TypeVar("Result")
 
 
@@ -90,13 +89,10 @@ class McpServer:
         self._ready: Future[tuple[Client, asyncio.AbstractEventLoop]] | None = None
         self._ending = threading.Event()
         self._threads: list[threading.Thread] = []
-        # A file with no name, so that a call which it quotes is never left on the disk.
-        self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115
+        self._stderr = LastWords()
 
     def _last_words(self) -> str:
-        descriptor = self._stderr.fileno()
-        tail = os.pread(descriptor, _LAST_WORDS, max(os.fstat(descriptor).st_size - _LAST_WORDS, 0))
-        lines = [line.strip() for line in tail.decode(errors="replace").splitlines() if line.strip()]
+        lines = self._stderr.lines()
         return " It said:\n" + "\n".join(lines[-4:]) if lines else ""
 
     async def _list(self, client: "Client") -> None:
@@ -111,8 +107,8 @@ class McpServer:
         self, ready: "Future[tuple[Client, asyncio.AbstractEventLoop]]", ending: threading.Event
     ) -> None:
         async def hold() -> None:
-            self._stderr.truncate(0)
-            async with _connected(self.config, self._stderr) as client:
+            self._stderr.forget()
+            async with _connected(self.config, self._stderr.stream) as client:
                 await self._list(client)
                 ready.set_result((client, asyncio.get_running_loop()))
                 await asyncio.Event().wait()

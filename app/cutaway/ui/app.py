@@ -5,7 +5,6 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import TracebackType
 
 from PySide6.QtCore import QEvent, QTimer
 from PySide6.QtGui import QFileOpenEvent, QIcon, QPixmap
@@ -13,11 +12,10 @@ from PySide6.QtWidgets import QApplication
 
 from cutaway_engine import ModelOptions
 
-from ..errors import AppError, explain
+from ..errors import AppError
 from .instance import Instance
-from .state.notices import Notice
+from .keeper import Keeper
 from .widgets import icon
-from .window import MainWindow
 
 _DISPLAYS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 
@@ -63,33 +61,29 @@ def make_application() -> Application:
     return app
 
 
-def run_window(options: ModelOptions, *, chosen: bool) -> int:
+def run_window(options: Callable[[], ModelOptions], *, chosen: bool) -> int:
     app = make_application()
     instance = Instance()
     if not instance.claim():
         print("Cutaway is already open, and has been brought forward.", file=sys.stderr)
         return 0
-    window = MainWindow(options, chosen=chosen)
-    instance.summoned.connect(window.come_forward)
-    window.closing.connect(instance.stop_answering)
-    window.closed.connect(app.exit)
-    app.may_quit = window.ask_to_quit
-    app.give_files_to(window.attach_dropped)
-    app.applicationStateChanged.connect(window.follow_application)
-
-    def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        window.banner.tell(Notice(explain(error)))
-
-    sys.excepthook = report
+    keeper = Keeper(options, chosen=chosen)
+    instance.summoned.connect(keeper.come_forward)
+    keeper.closing.connect(instance.stop_answering)
+    keeper.closed.connect(app.exit)
+    keeper.start()
+    app.may_quit = keeper.ask_to_quit
+    app.give_files_to(keeper.attach_dropped)
+    app.applicationStateChanged.connect(keeper.follow_application)
+    sys.excepthook = lambda kind, error, trace: keeper.tell_of(error)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: QTimer.singleShot(0, window.quit_now))
+        signal.signal(number, lambda *_: QTimer.singleShot(0, keeper.quit_now))
     # Python handles a signal only when it runs, which it does not while Qt is idle.
     wake = QTimer(app, interval=250)
     wake.timeout.connect(lambda: None)
     wake.start()
-    window.show()
     try:
         return app.exec()
     finally:
-        window.quit_now()
+        keeper.quit_now()
         instance.release()

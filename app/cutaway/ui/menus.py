@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication, QMenu
 
 from ..chats.listing import Summary
 from ..chats.project import NO_PROJECT
+from ..storage.lock import vault
 from .inspector.inspector import TABS
 from .shortcuts import show_shortcuts
 from .sidebar.transfer import FORMATS
@@ -38,6 +39,13 @@ def _on_focused(method: str, otherwise: Callable[[], object] = lambda: None) -> 
 def _about(window: Workspace) -> None:
     text = label("A private chat app that shows its engine at work.\nMIT licence.", tone="secondary")
     dialogs.Sheet(window, f"Cutaway {metadata.version('cutaway')}", text, accept="Done", only_informs=True).open()
+
+
+def _lock(window: Workspace) -> None:
+    if vault.state() == "off":
+        window.show_settings("Lock")
+    else:
+        window.session.lock_requests.lock_asked.emit()
 
 
 def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
@@ -137,6 +145,7 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(menu, "Next Chat", lambda: window.sidebar.step(1), "Ctrl+Shift+]", "Ctrl+Alt+Down")
     _add(menu, "Previous Chat", lambda: window.sidebar.step(-1), "Ctrl+Shift+[", "Ctrl+Alt+Up")
     menu.addSeparator()
+    _add(menu, "Lock Now", lambda: _lock(window), "Ctrl+Shift+L")
     _add(menu, "Cutaway", window.come_forward)
 
     menu = bar.addMenu("Help")

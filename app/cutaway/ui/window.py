@@ -40,6 +40,7 @@ class MainWindow(Workspace):
         session.setParent(self)
         self._is_shut_down = False
         self._is_closed = False
+        self.is_covered = False  # by the lock's page, while it cannot be closed yet
         self.setWindowTitle("Cutaway")
         build_menus(self, self.ask_to_quit)
         session.open_chat.opened.connect(self._reopen_for_chat)
@@ -75,7 +76,7 @@ class MainWindow(Workspace):
             event.ignore()
 
     def _reopen_for_chat(self) -> None:
-        if self._is_closed and not self._is_shut_down:
+        if self._is_closed and not (self._is_shut_down or self.is_covered):
             self.come_forward()
 
     def follow_application(self, state: Qt.ApplicationState) -> None:
@@ -92,6 +93,28 @@ class MainWindow(Workspace):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._is_closed = False
+
+    def cover(self) -> None:
+        """Out of sight, and of the API's reach."""
+        self.is_covered = True
+        self.hide()
+        self.session.serving.close()
+
+    def uncover(self) -> None:
+        self.is_covered = False
+        self.session.serving.apply()
+        self.come_forward()
+
+    def is_all_saved(self) -> bool:
+        """After trying."""
+        session = self.session
+        return not (session.save_everything() or session.projects.unsaved) and session.chats.saved.ledger.is_safe
+
+    @property
+    def is_at_long_work(self) -> bool:
+        """Such as a person starts, and then walks away from."""
+        is_fetching = self.session.model.phase == "downloading" or bool(self.session.library.fetches)
+        return is_fetching or bool(self.teaching and self.teaching.state.is_busy)
 
     def ask_to_quit(self) -> bool:
         """Quit, unless a chat would be lost by it: then ask."""

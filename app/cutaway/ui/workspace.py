@@ -471,7 +471,13 @@ class Workspace(QMainWindow):
     def show_settings(self, page: str = "General") -> SettingsDialog:
         session = self.session
         dialog = SettingsDialog(
-            self, session.services, session.model, session.open_chat.presets, session.serving, page
+            self,
+            session.services,
+            session.model,
+            session.open_chat.presets,
+            session.serving,
+            session.lock_requests,
+            page,
         )
         dialog.finished.connect(session.open_chat.review_settings)
         dialog.open()

@@ -1,20 +1,36 @@
 """A KV cache as files that are written once: blocks of tokens, checkpoints, and an outline of the rest."""
 
+import io
 import json
 import secrets
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
+import numpy as np
 
+from ..cipher import CacheCipher
 from .attention import cut
 from .kv_cache import Checkpoint, KVCache
 
 BLOCK = 256  # tokens. A token's place on the disk is its file's number times this, plus its row
 _WORTH_A_CHECKPOINT = 2048  # tokens that it saves reading. A large hybrid's takes 50 to 200 MB
+_RANDOM_START = 64  # bytes
+_DTYPES = {
+    "F32": mx.float32,
+    "F16": mx.float16,
+    "BF16": mx.bfloat16,
+    "BOOL": mx.bool_,
+    **{
+        f"{kind[0].upper()}{bits}": getattr(mx, f"{kind}{bits}")
+        for kind in ("int", "uint")
+        for bits in (8, 16, 32, 64)
+    },
+}
 Files = dict[int, Any]  # by number, nested lists of arrays and plain values
 Checksums = dict[int, int]  # by a file's number
 
@@ -46,20 +62,38 @@ def path_of(folder: Path, number: int) -> Path:
     return folder / f"{number:012x}.safetensors"
 
 
-def write_file(path: Path, tree: Any) -> int:
-    """Returns its checksum."""
+def write_file(path: Path, tree: Any, cipher: CacheCipher | None) -> int:
+    """Returns its checksum. For an encrypted file, whose cipher checks the rest, that is of its random start."""
     arrays: dict[str, mx.array] = {}
     outline = json.dumps(_flatten(tree, arrays))
     path.touch(mode=0o600)
-    mx.save_safetensors(str(path), arrays, {"cutaway": outline})
-    return _checksum(path)
+    if cipher is None:
+        mx.save_safetensors(str(path), arrays, {"cutaway": outline})
+        return _checksum(path)
+    mx.save_safetensors(plain := io.BytesIO(), arrays, {"cutaway": outline})
+    path.write_bytes(sealed := cipher.seal(plain.getvalue()))
+    return zlib.crc32(sealed[:_RANDOM_START])
 
 
-def _read_file(folder: Path, number: int, checksums: Checksums) -> Any:
+def _from_memory(data: bytes) -> tuple[dict[str, mx.array], dict[str, str]]:
+    """A safetensors file. MLX would read one from memory on threads of its own, which can outlive Python."""
+    start = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:start])
+    metadata = header.pop("__metadata__")
+    arrays = {}
+    for name, entry in header.items():
+        first, end = entry["data_offsets"]
+        raw = mx.array(np.frombuffer(data, np.uint8, end - first, start + first))
+        arrays[name] = raw.view(_DTYPES[entry["dtype"]]).reshape(entry["shape"])
+    return arrays, metadata
+
+
+def _read_file(folder: Path, checksums: Checksums, cipher: CacheCipher | None, number: int) -> Any:
     path = path_of(folder, number)
-    if _checksum(path) != checksums[number]:
+    sealed = path.read_bytes() if cipher else b""
+    if (zlib.crc32(sealed[:_RANDOM_START]) if cipher else _checksum(path)) != checksums[number]:
         raise ValueError("a block is damaged")
-    loaded: Any = mx.load(str(path), return_metadata=True)
+    loaded: Any = _from_memory(cipher.unseal(sealed)) if cipher else mx.load(str(path), return_metadata=True)
     mx.eval(loaded[0])
     return _rebuild(json.loads(loaded[1]["cutaway"]), loaded[0])
 
@@ -117,18 +151,19 @@ def numbers_in(index: dict[str, Any]) -> set[int]:
     return {*blocks, *(number for _, number in index["checkpoints"]), index["outline"]}
 
 
-def load(folder: Path, index: dict[str, Any], checksums: Checksums, kv_cache: KVCache) -> None:
+def load(
+    folder: Path, index: dict[str, Any], checksums: Checksums, kv_cache: KVCache, cipher: CacheCipher | None
+) -> None:
     """Fill an empty cache, a block at a time, so that it is never held twice."""
+    read = partial(_read_file, folder, checksums, cipher)
     coming = sum(count for _, count in index["runs"])
     for first, count in index["runs"]:
         number, row = divmod(first, BLOCK)
         coming -= count
-        for layer, (keys, values, widths) in zip(
-            kv_cache.full_layers, _read_file(folder, number, checksums), strict=True
-        ):
+        for layer, (keys, values, widths) in zip(kv_cache.full_layers, read(number), strict=True):
             layer.put([cut(keys, row, row + count), cut(values, row, row + count), widths], coming)
         mx.eval([layer.arrays() for layer in kv_cache.full_layers])
         kv_cache.stored_at += range(first, first + count)
     for point, number in index["checkpoints"]:
-        kv_cache.checkpoints[point] = Checkpoint(_read_file(folder, number, checksums), number)
-    kv_cache.restore(_read_file(folder, index["outline"], checksums))
+        kv_cache.checkpoints[point] = Checkpoint(read(number), number)
+    kv_cache.restore(read(index["outline"]))

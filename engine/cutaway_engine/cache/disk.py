@@ -17,19 +17,20 @@ from typing import Any
 import mlx.core as mx
 
 from .. import device
+from ..cipher import CacheCipher
 from ..request import Owner
 from . import blocks
 from .entry import CacheEntry
-from .folder import FORMAT, INDEX, chat_file_stem, conversations, locked, remove, strays
+from .folder import FORMAT, INDEX, CacheStore, chat_file_stem, conversations, locked, remove, strays
 from .layers import arrays_in
 from .window import Span, Window
 
 _log = logging.getLogger(__name__)
 
 
-def _stems(name: str | None, owner: Owner, digests: Sequence[str]) -> list[str]:
+def _stems(name: str | None, owner: Owner, digests: Sequence[str], cipher: CacheCipher | None) -> list[str]:
     """What a conversation's folder may be called, oldest first. A guest's never replaces the person's."""
-    stems = [chat_file_stem(name)] if name else digests
+    stems = [chat_file_stem(name)] if name else map(cipher.disguise if cipher else str, digests)
     return [stem if owner == "person" else f"{stem}.{owner}" for stem in stems]
 
 
@@ -37,14 +38,15 @@ def _size(folder: Path) -> int:
     return sum(file.lstat().st_size for file in folder.iterdir())
 
 
-def _sealed(index: bytes) -> bytes:
+def _checksummed(index: bytes) -> bytes:
     return b'{"crc32": "%08x", "index": %b}' % (zlib.crc32(index), index)
 
 
-def _read_index(folder: Path) -> Any:
-    sealed = (folder / INDEX).read_bytes()
-    index = sealed.partition(b'"index": ')[2][:-1]
-    if _sealed(index) != sealed:
+def _read_index(folder: Path, cipher: CacheCipher | None) -> Any:
+    stored = (folder / INDEX).read_bytes()
+    stored = cipher.unseal(stored) if cipher else stored
+    index = stored.partition(b'"index": ')[2][:-1]
+    if _checksummed(index) != stored:
         raise ValueError("its index is damaged")
     return json.loads(index)
 
@@ -57,11 +59,12 @@ def _window_in(index: Any) -> Window:
 class DiskCache:
     """Owns one model's folder of caches, and the thread that makes every change to it."""
 
-    def __init__(self, root: Path, fingerprint: str, cap_bytes: int, *, replies_change: bool) -> None:
+    def __init__(self, store: CacheStore, fingerprint: str, *, replies_change: bool) -> None:
         """`replies_change` if the template will write a reply in another way once a question follows it."""
         self._replies_change = replies_change
-        self._root = root
-        self._cap_bytes = cap_bytes
+        self._root = root = store.root
+        self._cap_bytes = store.cap_bytes
+        self._cipher = store.cipher
         self._fingerprint = f"{FORMAT}-{fingerprint}"
         self._folder = root / self._fingerprint
         self._writer = ThreadPoolExecutor(1, "cutaway-cache")
@@ -94,7 +97,9 @@ class DiskCache:
         index, files = blocks.changes(entry.kv_cache, points, present)
         index |= {"fingerprint": self._fingerprint, "window": asdict(window)}
         mx.eval(arrays_in(list(files.values())))  # a lazy array cannot cross threads
-        folder = self._folder / _stems(entry.name, entry.owner, window.digests[: window.question + 1])[-1]
+        folder = (
+            self._folder / _stems(entry.name, entry.owner, window.digests[: window.question + 1], self._cipher)[-1]
+        )
         checksums = {number: entry.checksums[number] for number in blocks.numbers_in(index) - files.keys()}
         entry.folder = folder
         entry.checksums = checksums  # the writer adds the new files'
@@ -126,10 +131,11 @@ class DiskCache:
             self._make_folder(earlier, folder)
             while files:
                 number, tree = files.popitem()
-                checksums[number] = blocks.write_file(blocks.path_of(folder, number), tree)
+                checksums[number] = blocks.write_file(blocks.path_of(folder, number), tree, self._cipher)
             partial = folder / "index.partial"
             partial.touch(mode=0o600)
-            partial.write_bytes(_sealed(json.dumps(index | {"checksums": list(checksums.items())}).encode()))
+            stored = _checksummed(json.dumps(index | {"checksums": list(checksums.items())}).encode())
+            partial.write_bytes(self._cipher.seal(stored) if self._cipher else stored)
             partial.replace(folder / INDEX)
         except Exception:
             remove([folder])
@@ -152,7 +158,7 @@ class DiskCache:
         self.wait()
         with suppress(OSError):
             present = {path.name for path in self._folder.iterdir()}
-            for stem in reversed(_stems(name, owner, digests)):
+            for stem in reversed(_stems(name, owner, digests, self._cipher)):
                 if stem in present and (self._folder / stem / INDEX).exists():
                     return self._folder / stem, _size(self._folder / stem)
         return None
@@ -160,7 +166,7 @@ class DiskCache:
     def peek(self, folder: Path) -> tuple[Window, int] | None:
         """A folder's window, and how many tokens its cache holds. No arrays are read."""
         try:
-            index = _read_index(folder)
+            index = _read_index(folder, self._cipher)
         except (OSError, ValueError):
             return None
         return (
@@ -170,12 +176,12 @@ class DiskCache:
     def read(self, folder: Path, entry: CacheEntry) -> bool:
         """Fill an empty entry from a folder. One that cannot be trusted is removed."""
         try:
-            index = _read_index(folder)
+            index = _read_index(folder, self._cipher)
             if index["fingerprint"] != self._fingerprint:
                 raise ValueError("it is another model's")
             entry.window = _window_in(index)
             entry.checksums = dict(index["checksums"])
-            blocks.load(folder, index, entry.checksums, entry.kv_cache)
+            blocks.load(folder, index, entry.checksums, entry.kv_cache, self._cipher)
             os.utime(folder)
         except Exception as error:
             _log.warning("A cache was discarded: %r", error)

@@ -12,7 +12,10 @@ import shutil
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+
+from ..cipher import CacheCipher
 
 FORMAT = 4
 INDEX = "index.json"
@@ -24,6 +27,15 @@ _ANY_MODEL = re.compile(rf"\d+-{_MODEL}.*")  # of any format, or a file manager'
 _ANY_CHAT = re.compile(r"chat-[0-9a-f]{24}.*")
 _CONVERSATION = re.compile(r"(chat-)?[0-9a-f]{24}(\.guest)?")
 _FILE = re.compile(rf"{re.escape(INDEX)}|[0-9a-f]{{12}}\.safetensors")
+
+
+@dataclass(frozen=True, slots=True)
+class CacheStore:
+    """Where caches are kept, and how."""
+
+    root: Path
+    cap_bytes: int
+    cipher: CacheCipher | None = None
 
 
 def chat_file_stem(chat: str) -> str:

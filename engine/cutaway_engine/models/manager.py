@@ -51,11 +51,10 @@ class ModelManager:
     ended. The jobs that name an earlier one end before the model goes, so that two are never in memory.
     """
 
-    def __init__(self, library: Library, scheduler: Scheduler, cache_dir: Path | None, disk_bytes: int) -> None:
+    def __init__(self, library: Library, scheduler: Scheduler, caches: cache_folder.CacheStore | None) -> None:
         self._library = library
         self._scheduler = scheduler
-        self._cache_dir = cache_dir
-        self._disk_bytes = disk_bytes
+        self._caches = caches
         self.resident: ResidentModel | None = None
         self._encoder: Encoder | None = None
         self._uses_mlx = False
@@ -151,7 +150,7 @@ class ModelManager:
         elif draft_folder:
             memory -= model.forecast.weights + model.forecast.cache.at(model.window) // 2
             draft = yield from load(drafting, draft_folder, self._library, memory)
-        self.resident = ResidentModel(options, model, draft, self._cache_dir, self._disk_bytes)
+        self.resident = ResidentModel(options, model, draft, self._caches)
         self.resident.admission.on_reserve = self._wire
         yield self.resident.info
 
@@ -181,8 +180,8 @@ class ModelManager:
     def forget(self, chat: str) -> Steps:
         if self.resident:
             self.resident.forget(chat)
-        if self._cache_dir:
-            cache_folder.forget(self._cache_dir, chat)
+        if self._caches:
+            cache_folder.forget(self._caches.root, chat)
         yield None
 
     def _unwire_if_idle(self) -> None:

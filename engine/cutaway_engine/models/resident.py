@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import mlx.core as mx
 
@@ -11,6 +10,7 @@ from .. import device
 from ..cache.admission import Admission
 from ..cache.disk import DiskCache
 from ..cache.entry import CacheEntry
+from ..cache.folder import CacheStore
 from ..cache.kv_cache import KVCache
 from ..cache.planner import Planner, pinned_tokens
 from ..cache.prefix_cache import PrefixCache
@@ -82,8 +82,7 @@ class ResidentModel:
         options: ModelOptions,
         model: Model,
         draft: Model | PredictionHead | None,
-        cache_dir: Path | None,
-        disk_bytes: int,
+        caches: CacheStore | None,
     ) -> None:
         self.model = model
         self.draft = draft
@@ -101,8 +100,8 @@ class ResidentModel:
         self.inspected: Focus | None = None
         habits = model.template.habits
         disk = None
-        if cache_dir:  # a template that can think drops a reply's thought, even an empty one
-            disk = DiskCache(cache_dir, model.fingerprint, disk_bytes, replies_change=habits.can_think)
+        if caches:  # a template that can think drops a reply's thought, even an empty one
+            disk = DiskCache(caches, model.fingerprint, replies_change=habits.can_think)
         self.prefix_cache = PrefixCache(lambda: KVCache(model.forward, model.layout, model.window), disk)
         self.admission = _make_admission(self.prefix_cache, models, head_bytes)
         weights = head_bytes + sum(part.forecast.weights for part in models)

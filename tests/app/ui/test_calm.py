@@ -143,13 +143,13 @@ _DROPPING = """
 import json, sys
 from PySide6.QtCore import QTimer, QUrl
 from PySide6.QtGui import QFileOpenEvent
-from cutaway.ui import app
+from cutaway.ui import app, keeper
 from cutaway_engine import ModelOptions
 
 def drop(url):
     app.Application.sendEvent(app.Application.instance(), QFileOpenEvent(url))
 
-class Dropped(app.MainWindow):
+class Dropped(keeper.MainWindow):
     def __init__(self, *given, **options):
         drop(QUrl.fromLocalFile(sys.argv[1]))
         drop(QUrl("cutaway:etc"))
@@ -167,8 +167,8 @@ class Dropped(app.MainWindow):
             print(json.dumps([names, self.composer.isVisible()]))
             QTimer.singleShot(0, self.quit_now)
 
-app.MainWindow = Dropped
-sys.exit(app.run_window(ModelOptions(model="nobody/nothing"), chosen=False))
+keeper.MainWindow = Dropped
+sys.exit(app.run_window(lambda: ModelOptions(model="nobody/nothing"), chosen=False))
 """
 
 

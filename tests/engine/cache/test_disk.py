@@ -59,13 +59,13 @@ def test_one_flipped_bit_in_any_file_discards_the_cache(start, tiny_model, cache
 
 
 def test_every_bit_of_an_index_is_checked(tmp_path):
-    sealed = disk._sealed(b'{"runs": [[256, 12]]}')
+    sealed = disk._checksummed(b'{"runs": [[256, 12]]}')
     (tmp_path / folder.INDEX).write_bytes(sealed)
-    assert disk._read_index(tmp_path) == {"runs": [[256, 12]]}
+    assert disk._read_index(tmp_path, None) == {"runs": [[256, 12]]}
     for bit in range(8 * len(sealed)):
         (tmp_path / folder.INDEX).write_bytes(flipped(sealed, bit))
         with pytest.raises(ValueError, match="damaged"):
-            disk._read_index(tmp_path)
+            disk._read_index(tmp_path, None)
 
 
 def test_a_block_that_is_damaged_between_saves_is_not_vouched_for(start, tiny_model, caches):
@@ -127,8 +127,8 @@ def test_a_cache_that_another_engine_is_writing_is_no_stray(start, tiny_model, c
     write_file = blocks.write_file
     sleep = folder.time.sleep
 
-    def slowly(path, tree):
-        checksum = write_file(path, tree)
+    def slowly(path, tree, cipher):
+        checksum = write_file(path, tree, cipher)
         writing.set()
         assert swept.wait(60)
         return checksum
@@ -178,9 +178,9 @@ def states_written(monkeypatch):
     """Counts the files that hold a hybrid's state. It has a place for each layer, and a block only for full ones."""
     written, write_file = [], blocks.write_file
 
-    def counting(path, tree):
+    def counting(path, tree, cipher):
         written.extend([path] if None in tree else [])
-        return write_file(path, tree)
+        return write_file(path, tree, cipher)
 
     monkeypatch.setattr(blocks, "write_file", counting)
     return written

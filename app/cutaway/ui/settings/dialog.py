@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
 from ...answering.services import Services
+from ..state.lock import LockRequests
 from ..state.model import ModelState
 from ..state.presets import Presets
 from ..state.serving import Serving
@@ -12,6 +13,7 @@ from ..widgets.theme import theme
 from ..widgets.zoom import follow_zoom
 from .api import ApiPage
 from .controls import MARGINS, control
+from .lock import LockSettings
 from .models import ModelsPage
 from .privacy import PrivacyPage
 from .prompts import PromptsPage
@@ -25,7 +27,14 @@ class SettingsDialog(QDialog):
     """The pages, as tabs."""
 
     def __init__(
-        self, parent: QWidget, services: Services, model: ModelState, presets: Presets, serving: Serving, page: str
+        self,
+        parent: QWidget,
+        services: Services,
+        model: ModelState,
+        presets: Presets,
+        serving: Serving,
+        lock_requests: LockRequests,
+        page: str,
     ) -> None:
         super().__init__(parent)
         self.setObjectName("settings")
@@ -43,6 +52,7 @@ class SettingsDialog(QDialog):
         self.servers = ServersPage(preferences)
         self.api = ApiPage(preferences, model, serving)
         self.privacy = PrivacyPage(preferences)
+        self.lock = LockSettings(preferences, lock_requests)
         pages = {
             "General": general,
             "Models": self.models,
@@ -51,6 +61,7 @@ class SettingsDialog(QDialog):
             "Servers": self.servers,
             "API": self.api,
             "Privacy": self.privacy,
+            "Lock": self.lock,
         }
         for name, widget in pages.items():
             self.tabs.addTab(widget, name)

@@ -8,8 +8,10 @@ from PySide6.QtCore import Qt, QTimer, QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QBoxLayout, QHeaderView, QTreeWidgetItem, QWidget
 
+from ...locking import STAYS_READABLE
 from ...preferences import Preferences
 from ...storage import network_log, paths, sqlite
+from ...storage.lock import vault
 from ..widgets.pages import ListTable
 from ..widgets.parts import Button, ElidedLabel, column, group, label, row, tooltip
 from ..widgets.theme import font
@@ -50,7 +52,12 @@ class PrivacyPage(QWidget):
             self.remove_buttons.append(remove)
             places.append(_place("Damaged", damaged, remove))
         offline = group(control(preferences, "offline"))
-        where = group(column(label("Where your data lives", 13, 500), *places, spacing=2))
+        is_open = vault.state() == "off"
+        readable = "All of it can be read by any program that you run. The Lock page changes that."
+        self.readable = label(
+            readable if is_open else f"These stay readable: {STAYS_READABLE}", 12, tone="dim", wrap=True
+        )
+        where = group(column(label("Where your data lives", 13, 500), *places, self.readable, spacing=2))
         self.setLayout(column(offline, 4, self.heading, self.requests, 4, where, margins=MARGINS))
         self._timer = QTimer(self, interval=1000)
         self._timer.timeout.connect(self._list_requests)

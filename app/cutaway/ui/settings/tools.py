@@ -8,7 +8,6 @@ from PySide6.QtWidgets import QLineEdit, QPlainTextEdit, QWidget
 from ...answering.services import Services
 from ...errors import AppError, explain
 from ...settings import check_address
-from ...storage import paths
 from ...text import wording
 from ...tools import mcp_config
 from ..state.worker import Follower
@@ -82,7 +81,7 @@ class ToolsPage(QWidget):
     def _save(self) -> None:
         try:
             configs = mcp_config.parse(self.config.toPlainText())
-            paths.write_atomically(mcp_config.file(), [self.config.toPlainText()])
+            mcp_config.write(self.config.toPlainText())
         except (AppError, OSError) as error:
             self._tell(explain(error), failed=True)
             return

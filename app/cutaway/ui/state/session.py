@@ -4,14 +4,15 @@ from contextlib import ExitStack, suppress
 
 from PySide6.QtCore import QObject, QTimer
 
-from cutaway_engine import Engine, ModelOptions
+from cutaway_engine import ModelOptions
 
 from ...answering.services import Services
 from ...answering.turn import Turn
 from ...chats.tree import Chat
 from ...errors import StorageError
 from ...preferences import Preferences
-from ...storage import network_log, paths
+from ...storage import network_log
+from ...storage.engines import engine_with_caches
 from ...storage.ownership import owning
 from .activity import Activity
 from .cache_forecast import CacheForecast
@@ -22,6 +23,7 @@ from .documents import DocumentsState
 from .gauges import Gauges
 from .idle import IdleUnloading
 from .lens import Lens
+from .lock import LockRequests
 from .lost_traces import LostTraces
 from .memory import Memory
 from .messages import Messages
@@ -56,10 +58,11 @@ class Session(QObject):
         self.preferences = preferences = Preferences.load()
         self._saver = PreferenceSaver(self, preferences, notices)
         network_log.start(lambda: preferences.offline)
-        self.engine = engine = Engine(paths.models_dir(), cache_dir=paths.cache_dir())
+        self.engine = engine = engine_with_caches()
         self._engine_thread = EngineThread(engine)
         self.services = services = Services(engine, preferences, notices.announce)
 
+        self.lock_requests = LockRequests(self)
         self.model = model = ModelState(self, engine, preferences, options)
         self.library = LibraryState(self, engine, preferences, model, notices)
         self.serving = Serving(self, engine, preferences, model)

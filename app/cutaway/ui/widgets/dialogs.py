@@ -41,6 +41,12 @@ class Sheet(QDialog):
         super().showEvent(event)
 
 
+def secret_field(name: str) -> QLineEdit:
+    field = QLineEdit(placeholderText=name, echoMode=QLineEdit.EchoMode.Password)
+    field.setAccessibleName(name)
+    return field
+
+
 def ask_line(parent: QWidget, title: str, text: str, done: Callable[[str], object]) -> None:
     field = QLineEdit(text, maxLength=200)
     field.setAccessibleName(title)
