@@ -11,7 +11,7 @@ from .documents.index import Index
 from .errors import DamagedError
 from .preferences import Preferences
 from .storage import converting, paths
-from .storage.converting import Report
+from .storage.converting import Hooks, Report, Tell
 from .storage.lock import keychain, keyfile, vault
 
 PASSPHRASE_VARIABLE = "CUTAWAY_PASSPHRASE"
@@ -24,15 +24,13 @@ OUT_OF_REACH = (
     "runs while Cutaway is unlocked."
 )
 
-Tell = Callable[[str], object]  # hears of each repair
-
 
 def passphrase_from_environment() -> str | None:
     """It is taken out, so that no program that Cutaway starts gets it."""
     return os.environ.pop(PASSPHRASE_VARIABLE, None) or None
 
 
-def _repairer(tell: Tell) -> converting.Repair:
+def _hooks(report: Report, tell: Tell) -> Hooks:
     def repair(file: Path) -> None:
         owner = Store(file, tell) if file == paths.database_file() else Index(file, file.name, tell)
         with closing(owner):
@@ -40,7 +38,7 @@ def _repairer(tell: Tell) -> converting.Repair:
                 owner.database.check(thorough=True)
             owner.repair()
 
-    return repair
+    return Hooks(repair, report, tell)
 
 
 def turn_on(
@@ -50,19 +48,19 @@ def turn_on(
         Preferences.load().save_readable()
         begin()
 
-    converting.turn_on(passphrase, recovery_key, _repairer(tell), report, started)
+    converting.turn_on(passphrase, recovery_key, _hooks(report, tell), started)
 
 
 def turn_back_on(report: Report, tell: Tell) -> None:
-    converting.turn("turning on", _repairer(tell), report)
+    converting.turn("turning on", _hooks(report, tell))
 
 
 def turn_off(report: Report, tell: Tell) -> None:
-    converting.turn("turning off", _repairer(tell), report)
+    converting.turn("turning off", _hooks(report, tell))
 
 
 def finish(report: Report, tell: Tell) -> None:
-    converting.finish(_repairer(tell), report)
+    converting.finish(_hooks(report, tell))
 
 
 def change_passphrase(new: str) -> None:

@@ -119,7 +119,7 @@ class Preferences(BaseModel):
         Field(ge=0, le=_WEEK_MINUTES),
         Shown(
             "Lock when idle",
-            "Locking saves any reply so far, and ends private chats.",
+            "Locking saves any reply so far, closes dialogs, and ends private chats.",
             {1: "1 min", 5: "5 min", 15: "15 min", 60: "1 hour", 0: "Never"},
         ),
     ] = 0

@@ -94,8 +94,8 @@ with tempfile.TemporaryDirectory() as scratch:
     print(f"Turning it on, for {paths.database_file().stat().st_size / 1e6:.0f} MB: {seconds:.1f} s")
     print(f"Unlocking: {median(timed(lambda: vault.unlock(PASSPHRASE)) for _ in range(3)):.2f} s")
     found = defaultdict(lambda: defaultdict(list))
-    for round_ in range(8):
-        for state in ("off", "on"):
+    for round_ in range(13):
+        for state in sorted(("off", "on"), reverse=round_ % 2):
             os.environ["CUTAWAY_HOME"] = f"{scratch}/{state}"
             with engine_with_caches() as engine:
                 engine.load(OPTIONS).result()

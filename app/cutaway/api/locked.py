@@ -11,7 +11,7 @@ _MESSAGE = "Cutaway is locked. Unlock its window, and try again."
 _BODY = json.dumps({"type": "error", "error": {"type": "permission_error", "code": "locked", "message": _MESSAGE}})
 
 
-class _Refusal(BaseHTTPRequestHandler):
+class _LockedAnswer(BaseHTTPRequestHandler):
     """To any request."""
 
     timeout = 5
@@ -35,7 +35,7 @@ class LockedApi(ThreadingHTTPServer):
     """It holds the port until it is closed."""
 
     def __init__(self, port: int) -> None:
-        super().__init__(("127.0.0.1", port), _Refusal)
+        super().__init__(("127.0.0.1", port), _LockedAnswer)
         threading.Thread(target=self.serve_forever, args=(0.05,), name="cutaway-locked-api", daemon=True).start()
 
     def close(self) -> None:

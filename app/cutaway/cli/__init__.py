@@ -76,9 +76,9 @@ def window(
         )
     if context.invoked_subcommand in _WORK_WHILE_LOCKED or "--help" in sys.argv:
         return
-    context.with_resource(users.among_users())
     lock.unlock()
-    lock.warn_if_unfinished()
+    lock.finish_if_unfinished()
+    context.with_resource(users.among_users())
     if problem := Preferences.load().problem:
         warn(problem)
 

@@ -20,7 +20,7 @@ from ..chats.store import Store
 from ..documents.collections import damaged_indexes
 from ..errors import AppError, DamagedError, LockedError, StorageError
 from ..preferences import Preferences
-from ..storage import paths, sqlite
+from ..storage import converting, paths, sqlite
 from ..storage.lock import vault
 from ..text import wording
 from . import lock
@@ -118,6 +118,12 @@ def _data() -> Iterator[Finding]:
             )
             return
         yield "ok" if state == "on" else "note", "Lock", f"It is {state}."
+        for file in converting.plain_files():
+            yield "note", "Lock", f"{file} is not encrypted. “cutaway lock on” does that."
+        for file in converting.foreign_files():
+            yield "damaged", "Lock", f"This key does not open {file}."
+        for file in converting.damaged_small_files():
+            yield "damaged", "Lock", f"{file} has a line that cannot be decrypted."
     yield from _chat_database()
     for problem in damaged_indexes():
         yield "damaged", "Index", f"{problem} It is rebuilt when it is next used."

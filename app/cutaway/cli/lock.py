@@ -48,9 +48,13 @@ def unlock(*, asks: bool = True, trusts_keychain: bool = True) -> None:
     vault.unlock(given or getpass.getpass("Cutaway is locked. Passphrase or recovery key: "))
 
 
-def warn_if_unfinished() -> None:
-    if (state := vault.state()) in ("turning on", "turning off"):
-        warn(_STATES[state])
+def finish_if_unfinished() -> None:
+    """What a kill cut short, or a plain file that was put back."""
+    try:
+        if converting.is_unfinished():
+            _convert(locking.finish, "Finishing")
+    except AppError as error:
+        warn(f"Some of Cutaway’s files are not encrypted. {error}")
 
 
 def _new_passphrase(given: str | None, variable: str) -> str:
@@ -63,7 +67,7 @@ def _new_passphrase(given: str | None, variable: str) -> str:
     return given
 
 
-def _convert(work: Callable[[converting.Report, locking.Tell], None], doing: str) -> None:
+def _convert(work: Callable[[converting.Report, converting.Tell], None], doing: str) -> None:
     with progress_bar() as show:
         work(partial(show, doing), warn)
 
@@ -113,3 +117,5 @@ def status(as_json: AsJson = False) -> None:
     """Say whether the lock is on. It needs no passphrase."""
     state = vault.state()
     print(json.dumps({"on": state != "off", "state": state}) if as_json else _STATES[state])
+    for file in converting.plain_files() if state == "on" else ():
+        warn(f"{file} is not encrypted. “cutaway lock on” does that.")

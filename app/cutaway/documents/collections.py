@@ -28,7 +28,7 @@ def _collection_file(name: str) -> Path:
     stem = stem.replace(".", "%2E")
     longest = _LONGEST_NAME if vault.state() == "off" else vault.LONGEST_HIDDEN_NAME
     if not name.strip() or not name.isprintable() or len(stem.encode()) > longest:
-        raise AppError("A collection needs a short name, such as “Contracts”.")
+        raise AppError(f"A collection needs a short name, such as “Contracts”, of at most {longest} bytes.")
     files = [paths.documents_dir() / f"collection-{stored}.sqlite3" for stored in vault.stored_names(stem)]
     return next(filter(Path.exists, files), files[0])
 
@@ -105,7 +105,7 @@ class Documents:
 
     def names(self) -> list[str]:
         files = paths.documents_dir().glob("collection-*.sqlite3")
-        return sorted(filter(None, map(_name_of, files)), key=_key)
+        return sorted({*map(_name_of, files)} - {""}, key=_key)
 
     def _file_of(self, name: str, *, create: bool = False) -> Path:
         """Whatever its case, since a Mac's disk would not tell two such names apart."""

@@ -4,22 +4,24 @@ The key's file says which way it is going. Each file is written beside its old s
 says by itself which form it has. So after a kill or a full disk everything opens, and the rest is done later.
 """
 
+import itertools
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import unquote
 
 from ..errors import AppError, LockedError
 from . import migration, paths, sqlite, users
 from .copying import copy_database
 from .lock import keychain, keyfile, vault
-from .lock.marks import HIDDEN_NAME
+from .lock.marks import HIDDEN_NAME, PLAIN_DATABASE
 from .pages import Pages
 
 Report = Callable[[float], object]  # is told the share that is done
-Repair = Callable[[Path], object]  # of a database
+Tell = Callable[[str], object]  # hears of what was met on the way
 
 _SMALL_FILES = (
     "settings.json",
@@ -41,6 +43,15 @@ _NAMED = "collection-"
 _PIECE = 2**16
 _GROWTH = 1.4  # of a file that is sealed in base64. A database grows by less
 _SPARE_BYTES = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Hooks:
+    """What a conversion calls."""
+
+    repair: Callable[[Path], object]  # a database
+    report: Report
+    tell: Tell
 
 
 def _found(*patterns: str) -> list[Path]:
@@ -65,10 +76,18 @@ def _size(file: Path) -> int:
     return sum(part.stat().st_size for part in (file, Path(f"{file}-wal")) if part.is_file())
 
 
-def _name_for(file: Path) -> Path:
-    if not file.stem.startswith(_NAMED):
-        return file
-    return file.with_stem(_NAMED + vault.stored_names(vault.true_name(file.stem.removeprefix(_NAMED)))[0])
+def _rename(file: Path, tell: Tell) -> None:
+    """A collection's name is encrypted, or decrypted. One that was put back beside its newer self gets another."""
+    name = vault.true_name(file.stem.removeprefix(_NAMED))
+    for number in itertools.count(1):
+        free = name if number == 1 else f"{name[:40]} {number}"
+        if (target := file.with_stem(_NAMED + vault.stored_names(free)[0])) == file:
+            return
+        if not target.exists():
+            sqlite.rename(file, target)
+            if free != name:
+                tell(f"There were two collections called “{unquote(name)}”. One is now “{unquote(free)}”.")
+            return
 
 
 def _check_names() -> None:
@@ -101,7 +120,7 @@ def _clear_leftovers() -> None:
             shutil.rmtree(cached) if cached.is_dir() and not cached.is_symlink() else cached.unlink()
 
 
-def _convert_database(file: Path, repair: Repair, report: Report) -> None:
+def _convert_database(file: Path, repair: Callable[[Path], object], report: Report) -> None:
     partial = file.with_name(".database.converting")
     size = max(_size(file), 1)
 
@@ -163,26 +182,44 @@ def _needs_converting(file: Path) -> bool:
     return False
 
 
+def plain_files() -> list[Path]:
+    """Such as one that was put back from a backup. It needs no key, and no database may be open."""
+    small = [file for file in _found(*_SMALL_FILES) if (data := file.read_bytes()) and not vault.is_sealed(data)]
+    return small + [file for file in _databases() if vault.start_of(file, len(PLAIN_DATABASE)) == PLAIN_DATABASE]
+
+
+def foreign_files() -> Iterator[Path]:
+    """Those that the key in hand does not open."""
+    for file in (*_databases(), *_found(*_SMALL_FILES)):
+        try:
+            vault.is_encrypted(file) if file.suffix == ".sqlite3" else vault.read(file)
+            vault.true_name(file.stem.removeprefix(_NAMED))
+        except (LockedError, ValueError):
+            yield file
+
+
+def damaged_small_files() -> Iterator[Path]:
+    for file in _found(*_SMALL_FILES):
+        with suppress(LockedError):
+            if vault.is_sealed(file.read_bytes()) and vault.LOST_PIECE in vault.read(file):
+                yield file
+
+
 def is_unfinished() -> bool:
-    """Also if a plain file has been put into a locked folder, as from a backup. No database may be open."""
-    if (state := vault.state()) != "on":
-        return state != "off"
-    plain = (file for file in _found(*_SMALL_FILES) if (data := file.read_bytes()) and not vault.is_sealed(data))
-    return any(plain) or any(map(_needs_converting, _databases()))
+    return bool(plain_files()) if (state := vault.state()) == "on" else state != "off"
 
 
-def _convert_all(repair: Repair, report: Report) -> None:
+def _convert_all(hooks: Hooks) -> None:
     _clear_leftovers()
     sizes = {file: _size(file) for file in _databases() if _needs_converting(file)}
     total = max(sum(sizes.values()), 1)
     done = 0
     for file, size in sizes.items():
-        _convert_database(file, repair, lambda share: report((done + share * size) / total))  # noqa: B023
-        report((done := done + size) / total)
-    for file in _databases():
-        with suppress(ValueError):  # another key's
-            if (name := _name_for(file)) != file:
-                sqlite.rename(file, name)
+        _convert_database(file, hooks.repair, lambda share: hooks.report((done + share * size) / total))  # noqa: B023
+        hooks.report((done := done + size) / total)
+    for file in (file for file in _databases() if file.stem.startswith(_NAMED)):
+        with suppress(ValueError, LockedError):  # another key's
+            _rename(file, hooks.tell)
     for convert, files in ((_convert_kept_copy, _kept_copies()), (_convert_small_file, _found(*_SMALL_FILES))):
         for file in files:
             with suppress(LockedError):  # another key's
@@ -191,9 +228,9 @@ def _convert_all(repair: Repair, report: Report) -> None:
         paths.sync_folder(folder)  # before the key's file says that it is done
 
 
-def _finish(repair: Repair, report: Report) -> None:
+def _finish(hooks: Hooks) -> None:
     try:
-        _convert_all(repair, report)
+        _convert_all(hooks)
         record = vault.record()
         if record.stage == "turning off":
             paths.readable_settings_file().unlink(missing_ok=True)
@@ -213,15 +250,13 @@ def _finish(repair: Repair, report: Report) -> None:
         ) from error
 
 
-def finish(repair: Repair, report: Report) -> None:
+def finish(hooks: Hooks) -> None:
     """Go on the way that it was going. It must be unlocked."""
     with users.alone():
-        _finish(repair, report)
+        _finish(hooks)
 
 
-def turn_on(
-    passphrase: str, recovery_key: str, repair: Repair, report: Report, begin: Callable[[], object]
-) -> None:
+def turn_on(passphrase: str, recovery_key: str, hooks: Hooks, begin: Callable[[], object]) -> None:
     """`begin` is called once nothing stands in the way, and before anything is encrypted."""
     from .lock.data_key import DataKey
 
@@ -234,16 +269,23 @@ def turn_on(
         begin()
         vault.hold(key)
         keyfile.write(record)
-        _finish(repair, report)
+        _finish(hooks)
 
 
-def turn(stage: keyfile.Stage, repair: Repair, report: Report) -> None:
+def turn(stage: keyfile.Stage, hooks: Hooks) -> None:
     """Turn a lock off, or back on if that was not finished. It must be unlocked."""
     with users.alone():
         vault.key()
         check_room()
+        if stage == "turning off":
+            if foreign := next(foreign_files(), None):
+                raise AppError(
+                    f"This key does not open {foreign}, so nothing was changed. Move that file away, and try again."
+                )
+            for file in damaged_small_files():
+                hooks.tell(f"{file.name} was damaged, and has lost a line.")
         if (record := vault.record()).in_keychain and stage == "turning off":
             keychain.remove(record.key_id)
             record = replace(record, in_keychain=False)
         keyfile.write(replace(record, stage=stage))
-        _finish(repair, report)
+        _finish(hooks)

@@ -16,8 +16,8 @@ from ..errors import AppError, explain
 from ..preferences import Preferences
 from ..storage import converting
 from ..storage.lock import vault
-from .lock.idle import IdleWatch
 from .lock.page import LockPage
+from .lock.watch import InputWatch
 from .state.lock import Conversion
 from .state.notices import Notice
 from .state.worker import Follower
@@ -45,16 +45,18 @@ class Keeper(QObject):
         self._chosen = chosen
         self.window: MainWindow | None = None
         self.page: LockPage | None = None
-        self.idle = IdleWatch(self)
+        self.watch = InputWatch(self)
         self.is_converting = False
         self._api: LockedApi | None = None
         self._is_quitting = False
         self._waits_for_work = False
-        self._told: list[str] = []
+        self._outcome = ""  # of a conversion
+        self._told: list[str] = []  # what it met on the way
         self._dropped: list[Path] = []
         self._letting_go = QTimer(self, singleShot=True, interval=_LOOK_AGAIN_MS)
         self._letting_go.timeout.connect(self._let_go)
-        self.idle.passed.connect(lambda: self.lock(waits_for_work=True))
+        self.watch.pressed.connect(self.lock)
+        self.watch.idle.connect(lambda: self.lock(waits_for_work=True))
         self.progressed.connect(lambda doing, share: self._page().show_work(doing, _KILL_IS_SAFE, share))
 
     def start(self) -> None:
@@ -85,7 +87,7 @@ class Keeper(QObject):
         try:
             vault.record()
         except AppError as error:
-            self._page().show_problem("Cutaway’s key is missing", str(error))
+            self._page().show_problem("Cutaway’s key is missing", str(error), "Look Again")
             return
         self._page().ask(problem)
         preferences = self.window.session.preferences if self.window else Preferences.load()
@@ -155,24 +157,27 @@ class Keeper(QObject):
         if self.page:
             self.page.note.clear()
             self.page.hide()
-        if self._told:
-            self.window.session.notices.announce(" ".join(self._told))
-            self._told.clear()
+        if text := " ".join(filter(None, [self._outcome, *self._told])):
+            self.window.session.notices.tell(Notice(text, is_error=bool(self._told), is_lasting=True))
+        self._outcome = ""
+        self._told.clear()
         self._watch_idleness()
         self.attach_dropped([])
 
     def _watch_idleness(self) -> None:
-        has_lock = self.window and vault.state() != "off"
-        self.idle.watch(self.window.session.preferences.lock_minutes if self.window and has_lock else 0)
+        if self.window and vault.state() != "off":
+            self.watch.start(self.window.session.preferences.lock_minutes)
 
     # Closing
 
     def _clear_screen(self) -> None:
+        if self.window:
+            self.window.keep_what_is_typed()
         QToolTip.hideText()
         for widget in QApplication.topLevelWidgets():
             if isinstance(widget, QDialog | QMenu) and widget.isVisible():
                 widget.close()
-        self.idle.watch(0)
+        self.watch.stop()
 
     def _close_window(self) -> None:
         if window := self.window:
@@ -187,7 +192,7 @@ class Keeper(QObject):
 
     def lock(self, *, waits_for_work: bool = False) -> None:
         """The screen is cleared at once. The key goes as soon as nothing would be lost with it."""
-        if self.window and vault.state() != "off":
+        if self._shown_window and self.window and vault.state() != "off":
             self._clear_screen()
             self.window.cover()
             self._waits_for_work = waits_for_work
@@ -240,7 +245,9 @@ class Keeper(QObject):
             elif error:
                 self._page().show_problem(f"{doing} did not finish", explain(error))
             else:
-                self._told.append("The lock is off." if vault.state() == "off" else "The lock is on.")
+                self._outcome = (
+                    "The lock is off." if vault.state() == "off" else "The lock is on, and all is encrypted."
+                )
                 self._open()
 
         Follower(self, steps(), on_end=ended)

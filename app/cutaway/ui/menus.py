@@ -14,6 +14,7 @@ from ..chats.listing import Summary
 from ..chats.project import NO_PROJECT
 from ..storage.lock import vault
 from .inspector.inspector import TABS
+from .lock.watch import LOCK_KEYS
 from .shortcuts import show_shortcuts
 from .sidebar.transfer import FORMATS
 from .widgets import dialogs
@@ -145,7 +146,7 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(menu, "Next Chat", lambda: window.sidebar.step(1), "Ctrl+Shift+]", "Ctrl+Alt+Down")
     _add(menu, "Previous Chat", lambda: window.sidebar.step(-1), "Ctrl+Shift+[", "Ctrl+Alt+Up")
     menu.addSeparator()
-    _add(menu, "Lock Now", lambda: _lock(window), "Ctrl+Shift+L")
+    _add(menu, "Lock Now", lambda: _lock(window), LOCK_KEYS)
     _add(menu, "Cutaway", window.come_forward)
 
     menu = bar.addMenu("Help")

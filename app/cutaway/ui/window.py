@@ -9,6 +9,7 @@ from PySide6.QtGui import QCloseEvent, QShowEvent
 from cutaway_engine import ModelOptions
 
 from ..preferences import Preferences
+from .chat.prompt_sheet import PromptSheet
 from .menus import build_menus
 from .sidebar.unsaved import QuitSheet, confirm_losing_deletions
 from .state.notices import Notice
@@ -93,6 +94,14 @@ class MainWindow(Workspace):
 
     def showEvent(self, event: QShowEvent) -> None:
         self._is_closed = False
+
+    def keep_what_is_typed(self) -> None:
+        """An edit goes to the message box, and a system prompt is saved."""
+        if (editor := self.transcript_actions.editor) and editor.is_open:
+            editor.leave()
+        for sheet in self.findChildren(PromptSheet):
+            if sheet.isVisible():
+                sheet.accept()
 
     def cover(self) -> None:
         """Out of sight, and of the API's reach."""

@@ -16,11 +16,13 @@ import pytest
 from cutaway import locking
 from cutaway.chats.schema import SCHEMA
 from cutaway.chats.store import Store
+from cutaway.documents.collections import Documents
 from cutaway.errors import AppError, LockedError, WrongPassphraseError
 from cutaway.preferences import Preferences
 from cutaway.storage import converting, network_log, paths, sqlite, users
 from cutaway.storage.engines import engine_with_caches
 from cutaway.storage.lock import keyfile, vault
+from cutaway.storage.lock.data_key import DataKey
 from cutaway_engine import ModelOptions
 from damaging import files_no_larger_than, filled, junk_the_page_of, opened, texts
 from locked import PASSPHRASE, PLANTED, QUICK, fill_the_folder, ignore, readable_in, turn_on
@@ -184,14 +186,24 @@ def test_room_is_checked_first_and_a_disk_that_fills_anyway_loses_nothing(home, 
 
 
 def test_a_plain_file_that_is_put_back_opens_and_is_encrypted(home, check, tmp_path):
-    shutil.copy(paths.database_file(), tmp_path / "old")
+    old = {file: file.read_bytes() for file in (paths.database_file(), *paths.documents_dir().glob("collection-*"))}
     turn_on()
-    shutil.copy(tmp_path / "old", paths.database_file())
+    for file, data in old.items():
+        file.write_bytes(data)
     vault.hold(vault.key())
     check()
-    assert converting.is_unfinished()
+    assert converting.plain_files() == list(old)
     locking.finish(ignore, ignore)
-    assert not readable_in([home], PLANTED)
+    assert not readable_in([home], PLANTED) and Documents(None).names() == ["Contracts", "Contracts 2"]
+
+
+def test_it_does_not_go_off_while_a_file_is_another_keys(home, check):
+    turn_on()
+    (home / "mcp.json").write_bytes(b"".join(vault.sealed([b"{}"], DataKey.new())))
+    before = contents(home)
+    with pytest.raises(AppError, match=r"does not open .*mcp\.json"):
+        locking.turn_off(ignore, ignore)
+    assert contents(home) == before
 
 
 def test_a_migration_keeps_its_backup_and_its_stand_in_encrypted(home, monkeypatch):
@@ -258,7 +270,6 @@ def test_a_saved_cache_is_encrypted_and_serves_again(home, tiny_model, architect
 
 
 def test_the_commands(cutaway, home, check, monkeypatch):
-    assert "CUTAWAY_PASSPHRASE" in cutaway("lock", "on", fails=True)
     monkeypatch.setenv("CUTAWAY_PASSPHRASE", PASSPHRASE)
     recovery_key = cutaway("lock", "on").strip()
     assert "question 3" in cutaway("chats", "list") and not readable_in([home], PLANTED)

@@ -6,6 +6,7 @@ import time
 import httpx2
 import pytest
 from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QCheckBox, QDialog, QLineEdit
 
 from cutaway.chats.store import Store
@@ -57,13 +58,20 @@ def test_it_opens_locked_and_locking_saves_the_reply_and_lets_go_of_everything(q
     type_and_send(qtbot, window, "Quokka")
     qtbot.waitUntil(lambda: len(window.session.chat.path()[-1].content) > 10, timeout=60_000)
     written = window.session.chat.path()[-1].content
-    window.show_settings()
-    window.session.lock_requests.lock_asked.emit()
+    window.transcript_actions.edit_last_question()
+    window.transcript_actions.editor.editor.set_text("Quokka, I mean")
+    settings = window.show_settings()
+    qtbot.waitUntil(lambda: QApplication.focusWindow() is settings.windowHandle())
+    QTest.keyClick(
+        settings.windowHandle(),
+        Qt.Key.Key_L,
+        Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier,
+    )
     qtbot.waitUntil(vault.is_locked, timeout=30_000)
     assert shown() == [keeper.page] and keeper.window is None
     assert list(paths.cache_dir().glob("*/*/*.safetensors")) and not readable_in([home], ["Numbat", "Quokka"])
     unlock(qtbot, keeper)
-    assert contents(keeper.window)[1].startswith(written)
+    assert contents(keeper.window)[1].startswith(written) and keeper.window.session.chat.draft == "Quokka, I mean"
 
 
 def test_idleness_clears_the_screen_and_a_full_disk_loses_no_draft(qtbot, launch):
@@ -72,7 +80,7 @@ def test_idleness_clears_the_screen_and_a_full_disk_loses_no_draft(qtbot, launch
     keeper = launch()
     with files_no_larger_than(0):
         keeper.window.session.open_chat.set_draft("Not saved yet")
-        keeper.idle.touched_at = time.time() - 301
+        keeper.watch.touched_at = time.time() - 301
         qtbot.waitUntil(lambda: bool(keeper.page and "stays in memory" in keeper.page.note.text()))
         assert shown() == [keeper.page] and not keeper.ask_to_quit()
         unlock(qtbot, keeper, "not the one")

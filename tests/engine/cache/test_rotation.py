@@ -25,7 +25,11 @@ def fill(chat, turns):
     return [chat.say(f"question {len(chat.messages) // 2}").stats for _ in range(turns)]
 
 
-@pytest.mark.parametrize("architecture", tiny.CATALOGUE)
+# A mixture has the same caches as its dense twin.
+ARCHITECTURES = [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("_moe")) for name in tiny.CATALOGUE]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("kv_bits", [None, 8, 4])
 def test_a_chat_ten_times_the_window(start, tiny_model, architecture, kv_bits):
     engine = start(tiny_model(architecture, bf16=kv_bits == 8), window=160, kv_bits=kv_bits, packed=kv_bits == 8)
@@ -144,7 +148,7 @@ def test_shifted_keys_equal_keys_computed_in_place(start, tiny_model, architectu
     assert errors.max() < 1e-3
 
 
-@pytest.mark.parametrize("architecture", tiny.CATALOGUE)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(("kv_bits", "bound"), [(8, 0.03), (4, 0.35)])
 def test_no_error_builds_up_over_200_rotations(start, tiny_model, architecture, kv_bits, bound):
     engine = start(tiny_model(architecture), kv_bits=kv_bits)

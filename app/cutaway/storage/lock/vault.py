@@ -24,7 +24,7 @@ State = Literal["off", "key lost"] | keyfile.Stage
 PlainPage = Callable[[int, bytes], bytes | None]
 
 LONGEST_HIDDEN_NAME = 140  # bytes, so that with every suffix it still fits a file system's limit
-_LOST_PIECE = "\ufffd\n".encode()
+LOST_PIECE = "\ufffd\n".encode()
 _TRIAL_PAGES = 8
 _CACHE_KIB = 64_000  # a page that is read again would be decrypted again
 
@@ -39,7 +39,7 @@ _looking = threading.Lock()
 # Locking and unlocking
 
 
-def _start_of(file: Path, size: int) -> bytes:
+def start_of(file: Path, size: int) -> bytes:
     with file.open("rb") as opened:
         return opened.read(size)
 
@@ -159,7 +159,7 @@ def _unsealed(data: bytes, file: Path) -> bytes:
     def piece_of(text: bytes) -> bytes:
         with suppress(ValueError):
             return own.unseal(base64.b64decode(text))
-        return _LOST_PIECE
+        return LOST_PIECE
 
     return b"".join(piece_of(text) for _, _, text in lines)
 
@@ -178,7 +178,7 @@ def write(file: Path, text: str) -> None:
 def append(file: Path, text: str) -> None:
     """In the form that the file has."""
     data = text.encode(errors="replace")
-    start = _start_of(paths.prepare(file), PAGE_SIZE)
+    start = start_of(paths.prepare(file), PAGE_SIZE)
     own = key() if is_sealed(start) else None if start else key_for_writing()
     with file.open("ab") as out:
         # The last line may have been cut off.
@@ -212,7 +212,7 @@ def has_encrypted_pages(data: bytes) -> bool:
 
 def _looks_encrypted(file: Path, stage: State) -> bool:
     """A file under a wrong or missing key reads as junk, and must never be repaired for that."""
-    start = _start_of(file, _TRIAL_PAGES * PAGE_SIZE)
+    start = start_of(file, _TRIAL_PAGES * PAGE_SIZE)
     is_marked = is_nearly(start[: len(DATABASE_MARK)], DATABASE_MARK)
     if stage == "off":
         if is_marked:

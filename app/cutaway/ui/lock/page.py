@@ -69,7 +69,9 @@ class LockPage(QMainWindow):
         self._bar.setMaximum(0 if share is None else 1000)
         self._bar.setValue(round(1000 * (share or 0)))
 
-    def show_problem(self, title: str, text: str) -> None:
+    def show_problem(self, title: str, text: str, way_on: str = "Continue") -> None:
+        self.onward.setText(way_on)
+        self.onward.setAccessibleName(way_on)
         self._show(title, text, self.onward, is_error=True)
         self.onward.setFocus()
 

@@ -85,7 +85,7 @@ class LockSettings(QWidget):
         self.keychain.clicked.connect(self._remember)
         self.keychain_note = label(_KEYCHAIN, 12, tone="dim", wrap=True)
         is_whole = vault.state() == "on"
-        heading = label("The lock is on" if is_whole else "Only some files are encrypted", 13, 500)
+        self.heading = heading = label("The lock is on" if is_whole else "Only some files are encrypted", 13, 500)
         finish = Button(
             "Finish Encrypting", partial(requests.conversion_asked.emit, "Encrypting", locking.turn_back_on)
         )
@@ -132,7 +132,8 @@ class LockSettings(QWidget):
                 raise AppError("Write the key down or put it in a password manager, and then tick the box.")
             self._requests.conversion_asked.emit("Encrypting", partial(locking.turn_on, passphrase, recovery_key))
 
-        body = (hint, shown, kept, _hint(_REOPENS))
+        copy = Button("Copy", lambda: QGuiApplication.clipboard().setText(recovery_key))
+        body = (hint, shown, row(kept, None, copy), _hint(_REOPENS))
         _CheckedSheet(self, "Your recovery key", *body, accept="Turn On the Lock", work=begin).open()
 
     def change_passphrase(self) -> None:
@@ -143,6 +144,7 @@ class LockSettings(QWidget):
             new = _agreed(first, second)
             vault.unlock(present.text())
             locking.change_passphrase(new)
+            self.heading.setText("The lock is on, with your new passphrase")
 
         hint = _hint(
             "The recovery key stays the same. A backup made before now still opens with the old passphrase."

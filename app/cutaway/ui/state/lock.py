@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QObject, Signal
 
-from ...locking import Tell
-from ...storage.converting import Report
+from ...storage.converting import Report, Tell
 
 Conversion = Callable[[Report, Tell], None]
 

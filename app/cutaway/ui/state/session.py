@@ -159,11 +159,13 @@ class Session(QObject):
         with suppress(StorageError):  # the list of chats tells of it
             if self.chats.saved.has(last := self.preferences.open_chat):
                 self.open_chat.open(last)
+            elif project := next((project for project in self.projects.all() if project.id == last), None):
+                self.open_chat.show_project(project)
         self._engine_thread.start()
 
     def _remember_open_chat(self) -> None:
         if not self.chat.private:
-            self.preferences.open_chat = self.chat.id if self.chats.is_listed(self.chat) else ""
+            self.preferences.open_chat = self.chat.id if self.chats.is_listed(self.chat) else self.chat.project.id
 
     def save_everything(self) -> list[Chat]:
         """Returns the chats that the disk did not take."""
