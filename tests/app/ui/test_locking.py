@@ -62,7 +62,7 @@ def test_it_opens_locked_and_locking_saves_the_reply_and_lets_go_of_everything(q
     window.transcript_actions.editor.editor.set_text("Quokka, I mean")
     settings = window.show_settings()
     qtbot.waitUntil(lambda: QApplication.focusWindow() is settings.windowHandle())
-    QTest.keyClick(
+    QTest.keyPress(
         settings.windowHandle(),
         Qt.Key.Key_L,
         Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier,
