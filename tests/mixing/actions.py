@@ -277,6 +277,8 @@ class Person(RuleBasedStateMachine):
 
     @action()
     def go_round_in_circles(self):
+        # The guard lets a model copy what its prompt holds.
+        need(not any(circling.ROUND in node.content for node in self.world.chat.nodes.values()))
         self._make_way()
         before = self.world.chat.leaf
         with pytest.MonkeyPatch.context() as patch:
