@@ -345,7 +345,7 @@ class Person(RuleBasedStateMachine):
     def start_a_project(self, moves):
         world = self.world
         need(not (world.is_full or world.chat.private or world.answering))
-        name = f"note{len(world.knows.marks)}"
+        name = f"plan{len(world.knows.marks)}"
         project = self.session.projects.create(name)
         self.session.projects.change(project := replace(project, instructions=f"Be {world.mark()}!"))
         self.session.projects.save()
