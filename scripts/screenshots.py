@@ -12,6 +12,7 @@ from pathlib import Path
 from PIL import Image
 from window import wait_until
 
+from cutaway.chats.project import NO_PROJECT
 from cutaway.storage import paths
 from cutaway.ui.app import make_application
 from cutaway.ui.widgets.theme import theme
@@ -47,6 +48,7 @@ with tempfile.TemporaryDirectory() as home:
     window = MainWindow(ModelOptions(model="HuggingFaceTB/SmolLM2-360M-Instruct"), chosen=True)
     session = window.session
     window.show()
+    session.open_chat.new(session.projects.create("Weather station"))
     wait_until(lambda: window.session.model.phase == "ready")
 
     say("Why do my thermometer readings jump around?", system_prompt="Answer in one or two sentences.", window=160)
@@ -61,7 +63,7 @@ with tempfile.TemporaryDirectory() as home:
 
     theme.apply("dark")
     window.resize(1200, 760)
-    session.open_chat.new()
+    session.open_chat.new(NO_PROJECT)
     reply = say("Why does the sky turn red at sunset? Answer in two sentences.", max_tokens=70)
     wait_until(lambda: session.turn is None)
     frame(1)
