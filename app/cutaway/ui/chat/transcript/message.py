@@ -197,9 +197,12 @@ class MessageLayout(Surface):
             self._add(cards.note(remark, _REPEAT_MARK, setting.width, "pinned"), 8)
         if node.info.unapplied:
             self._add(cards.note(wording.unapplied(node.info.unapplied), "info", setting.width), 8)
-        self._add(trim.footer(node, setting), 4)
-        if not writing:
-            self._add_time(setting.width + 4, self.height - theme.px(11))
+        footer = self._add(trim.footer(node, setting), 4)
+        if not trim.is_footer_lasting(node, setting):
+            footer.caption(wording.moment(node.created), -(setting.width + 4), footer.height + theme.px(5))
+            self.hover_box = footer
+        elif not writing:
+            self._add_time(setting.width + 4, self.height - theme.px(9))
         self.height += theme.px(14)
 
     def _caret(self) -> None:

@@ -127,6 +127,12 @@ def footer(node: Node, setting: Setting) -> Box:
     return box
 
 
+def is_footer_lasting(node: Node, setting: Setting) -> bool:
+    """Or else it shows only under the pointer. An earlier reply keeps one that says more than its figures."""
+    is_unusual = node.status != "done" or node.info.good or node.info.edited or setting.is_by_another
+    return setting.is_last or is_unusual or setting.version[1] > 1 or bool(_mark(node, setting))
+
+
 def question_tools(node: Node, setting: Setting) -> tuple[Box, float, bool]:
     """Its row of buttons, where that starts, and whether it shows even without the pointer."""
     box = Box(theme.px(28))
