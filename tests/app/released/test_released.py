@@ -152,8 +152,9 @@ def test_its_adapter_answers_and_its_lesson_goes_on(release, released, qtbot, op
 
     window.show_teaching()
     lesson = window.teaching.state
-    for step in (lambda: lesson.choose_project("Logs"), lambda: lesson.forecast(adapter.name, 12), lesson.start):
-        step()
+    plan = (adapter.name, 12)
+    for step, arguments in ((lesson.choose_project, ["Logs"]), (lesson.forecast, plan), (lesson.start, plan)):
+        step(*arguments)
         qtbot.waitUntil(lambda: not lesson.is_busy, timeout=120_000)
         assert lesson.problem == ""
     with safe_open(HERE / release / "home/adapters" / adapter.name / "checkpoint.safetensors", "np") as checkpoint:
