@@ -3,6 +3,7 @@
 import json
 
 import mlx.core as mx
+import pytest
 from mlx.utils import tree_flatten, tree_map
 from mlx_lm.utils import _get_classes
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers
@@ -335,3 +336,8 @@ def build_head(folder, architecture="qwen3_5"):
     )
     mx.save_safetensors(str(folder / "model.safetensors"), dict(tree_flatten(weights)))
     return folder
+
+
+def dense_first(names, *more):
+    """Parameters for a test of caches. A mixture has the same ones as its dense twin, so it is left to the soak."""
+    return [pytest.param(name, *more, marks=[pytest.mark.slow] * name.endswith("_moe")) for name in names]

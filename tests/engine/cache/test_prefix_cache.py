@@ -117,7 +117,7 @@ def test_a_cache_is_written_on_switching_and_idling_never_on_a_turn(start, tiny_
     ]
 
 
-@pytest.mark.parametrize("architecture", [*tiny.CATALOGUE, "deepseek_v3"])
+@pytest.mark.parametrize("architecture", tiny.dense_first([*tiny.CATALOGUE, "deepseek_v3"]))
 @pytest.mark.parametrize("options", [{}, {"kv_bits": 4, "packed": True}], ids=["f32", "packed"])
 def test_a_reopened_chat_goes_on_as_if_it_had_stayed_open(start, tiny_model, tmp_path, architecture, options):
     options = {"window": 160, "speculate": False} | options

@@ -25,8 +25,7 @@ def fill(chat, turns):
     return [chat.say(f"question {len(chat.messages) // 2}").stats for _ in range(turns)]
 
 
-# A mixture has the same caches as its dense twin.
-ARCHITECTURES = [pytest.param(name, marks=[pytest.mark.slow] * name.endswith("_moe")) for name in tiny.CATALOGUE]
+ARCHITECTURES = tiny.dense_first(tiny.CATALOGUE)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -142,7 +141,7 @@ def rotate_often(loaded, rotations):
     return np.array(errors)
 
 
-@pytest.mark.parametrize("architecture", [*tiny.CATALOGUE, "llama3 rope", "gemma3"])
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "llama3 rope", "gemma3"])
 def test_shifted_keys_equal_keys_computed_in_place(start, tiny_model, architecture):
     errors = on_engine(start(tiny_model(architecture)), lambda loaded: rotate_often(loaded, 20))
     assert errors.max() < 1e-3
@@ -227,7 +226,7 @@ def test_the_gauge_says_what_is_pinned_and_where_memory_begins(start, tiny_model
     assert chat.messages[use.first_kept - 2].content not in text
 
 
-@pytest.mark.parametrize("architecture", ["qwen3_5", "qwen3_5_moe", "gemma4", "gpt_oss", "mamba"])
+@pytest.mark.parametrize("architecture", tiny.dense_first(["qwen3_5", "qwen3_5_moe", "gemma4", "gpt_oss", "mamba"]))
 def test_regenerate_and_edit_resume_from_checkpoints(start, tiny_model, architecture):
     chat = chat_with(start(tiny_model(architecture)), max_tokens=200, chat="one")
     fill(chat, 2)

@@ -16,10 +16,10 @@ TWO_LETTERS = {64: 100.0, 65: 100.0}
 @pytest.mark.parametrize(
     ("architecture", "drafts"),
     [
-        *((name, "lookup") for name in (*tiny.CATALOGUE, "dynamic rope", "mamba", "falcon_h1")),
+        *tiny.dense_first([*tiny.CATALOGUE, "dynamic rope", "mamba", "falcon_h1"], "lookup"),
         ("llama", "draft model"),
         *(pytest.param(name, "draft model", marks=pytest.mark.slow) for name in ("gemma4", "qwen3_5")),
-        *((name, "prediction head") for name in ("qwen3_5", "qwen3_5_moe")),
+        *tiny.dense_first(["qwen3_5", "qwen3_5_moe"], "prediction head"),
     ],
 )
 def test_speculation_changes_no_token_even_across_rotation(start, tiny_model, tmp_path, architecture, drafts):
