@@ -26,6 +26,7 @@ def modules_in(package, *parts):
 hidden = [name for part in ("models", "chat_templates", "tool_parsers") for name in modules_in("mlx_lm", part)]
 hidden += modules_in("mlx") + collect_submodules("cutaway_engine")
 hidden += modules_in("dateparser", "data", "date_translation_data")  # one for each language, imported by name
+hidden += collect_submodules("av") + ["_cffi_backend"]  # compiled modules import these
 datas = [
     *collect_data_files("cutaway_resources"),
     *collect_data_files("cutaway_engine"),
@@ -40,6 +41,7 @@ binaries = [(str(library), "mlx/lib") for pattern in ("*.dylib", "*.so") for lib
 binaries += collect_dynamic_libs("merman")  # loaded through ctypes, from beside its module
 if MAC:
     datas.append((str(MLX / "lib/mlx.metallib"), "mlx/lib"))
+    hidden += collect_submodules("quickmachotkey")
 else:
     known = subprocess.run(["/sbin/ldconfig", "-p"], capture_output=True, text=True, check=True).stdout
     binaries.append((re.search(r"libopenblas\.so\.0 .*=> (.+)", known)[1], "."))

@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, StrictBool
 
-from cutaway_engine import MIN_WINDOW
+from cutaway_engine import MIN_WINDOW, SpeechOptions
 
 from .records import salvaged
 from .settings import DEFAULT_PRESET, ChatSettings, RemoteServer
+from .sound import speech_models
 from .storage import paths
 from .storage.lock import vault
 from .text import languages
@@ -133,6 +134,24 @@ class Preferences(BaseModel):
             languages.CHOICES,
         ),
     ] = languages.AUTOMATIC
+    speech_model: str = ""  # with none, the one that suits this machine
+    speech_language: Annotated[
+        str,
+        Field(pattern=f"^({'|'.join(languages.CHOICES)})$"),
+        Shown("Language of speech", "Choose yours if short dictations come out in another.", languages.CHOICES),
+    ] = languages.AUTOMATIC
+    read_aloud: Annotated[
+        StrictBool, Shown("Read replies aloud", "Each reply in the open chat, as it is written. Esc stops it.")
+    ] = False
+    quick_key: Annotated[
+        Literal["option", "option-shift", "off"],
+        Shown(
+            "Key for a quick question",
+            "It works in any app.",
+            {"option": "⌥Space", "option-shift": "⌥⇧Space", "off": "Off"},
+        ),
+    ] = "option"
+    menu_bar_icon: Annotated[bool, Shown("Menu bar icon", "It opens a quick question over any app.")] = True
     searxng: str = ""  # its address; web search is off without one
     allowed_tools: tuple[str, ...] = ()  # "server/tool", which run without asking
     servers: Mapping[str, RemoteServer] = {}
@@ -171,6 +190,10 @@ class Preferences(BaseModel):
     def watch(self, name: str | None, tell: Callable[[], object]) -> None:
         """Call `tell` after a preference changes; for None, after any does."""
         self._watchers.append((name, tell))
+
+    def speech_options(self, model: str | None = None) -> SpeechOptions:
+        language = None if self.speech_language == languages.AUTOMATIC else self.speech_language
+        return SpeechOptions(model=model or self.speech_model or speech_models.default(), language=language)
 
     @classmethod
     def shown(cls, name: str) -> Shown:

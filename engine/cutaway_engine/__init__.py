@@ -62,6 +62,7 @@ from .models.installed import Installed, Library, model_id
 from .net import HangUp, connect, connect_async, use_hub_token, watch_network
 from .picture import Picture, count_picture_pages, picture_page, read_picture
 from .request import MIN_WINDOW, Message, ModelOptions, Request, Sampling, ToolCall
+from .speech_events import SAMPLE_RATE, Heard, Segment, SpeechOptions
 from .text.tool_calls import read_call
 from .training_events import Comparison, Trained, TrainingForecast, TrainingStep
 from .units import format_bytes
@@ -69,6 +70,7 @@ from .units import format_bytes
 __all__ = [
     "FEWEST_EXAMPLES",
     "MIN_WINDOW",
+    "SAMPLE_RATE",
     "Benchmark",
     "CacheCipher",
     "CacheSize",
@@ -93,6 +95,7 @@ __all__ = [
     "GatedModelError",
     "HangUp",
     "HeadRead",
+    "Heard",
     "Holder",
     "Inspected",
     "Installed",
@@ -122,6 +125,8 @@ __all__ = [
     "Room",
     "Sampling",
     "Scored",
+    "Segment",
+    "SpeechOptions",
     "Spread",
     "Stats",
     "ThoughtCut",

@@ -15,6 +15,7 @@ from .models.fetching import Fetcher
 from .models.installed import Library
 from .models.manager import ModelManager
 from .request import ModelOptions, Request
+from .speech_events import SpeechOptions
 
 if TYPE_CHECKING:
     from .generation.loop import Loop
@@ -36,6 +37,11 @@ def priority_of_embedding(*, query: bool, background: bool, guest: bool) -> Prio
     if guest:
         return Priority.GUEST
     return Priority.QUICK if query else Priority.PERSON  # a query is short, and needs no chat model
+
+
+def priority_of_speech(options: SpeechOptions) -> Priority:
+    """A recording can take hours, so in the background it stands still while the person is answered."""
+    return Priority.LIBRARY if options.owner == "background" else _PRIORITIES[options.owner]
 
 
 def _cut_off_by_stop(work: Work[Result], job: Job[Result]) -> Steps:

@@ -4,7 +4,7 @@ Each method makes a job. Those that need MLX import their work when it starts, o
 """
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from .bench_events import Benchmark
 from .cache.folder import CacheStore
 from .cipher import CacheCipher
-from .dispatch import Dispatcher, priority_of, priority_of_embedding
+from .dispatch import Dispatcher, priority_of, priority_of_embedding, priority_of_speech
 from .events import (
     CacheUse,
     Candidates,
@@ -42,10 +42,13 @@ from .models import hub
 from .models.installed import Library
 from .picture import Picture
 from .request import ModelOptions, Request, Sampling
+from .speech_events import Heard, SpeechOptions
 from .training import process
 from .training_events import Trained, TrainingForecast
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from .models.resident import ResidentModel
     from .text.vocabulary import Vocabulary
 
@@ -197,6 +200,23 @@ class Engine:
         """Vectors from a BERT model that is on disk. In the `background`, it takes little time from replies."""
         priority = priority_of_embedding(query=query, background=background, guest=guest)
         return self._jobs.submit(lambda _: self._jobs.models.embed(model, texts, query), priority, client=client)
+
+    # Speech
+
+    def prepare_speech(self, model: str) -> Job[Prepared]:
+        """Download a speech model, if need be, and check that it is one."""
+        return self._jobs.beside(lambda job: on_own_thread(self._jobs.fetcher.prepare_speech(model), job))
+
+    def transcribe(self, sound: "Iterable[np.ndarray]", options: SpeechOptions) -> Job[Heard]:
+        """The words in a sound, from a Whisper model that is on disk, as a `Heard` for each stretch of it.
+
+        The sound comes as blocks of any size: one channel at `SAMPLE_RATE`, from -1 to 1. They are taken as needed.
+        """
+        return self._jobs.submit(
+            lambda _: self._jobs.models.transcribe(sound, options),
+            priority_of_speech(options),
+            client=options.client,
+        )
 
     # Training
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from .bench_events import Benchmark
 from .picture import Picture
 from .request import Owner, Sampling, ToolCall
+from .speech_events import Heard
 from .training_events import Trained, TrainingForecast, TrainingStep
 
 if TYPE_CHECKING:
@@ -136,6 +137,7 @@ class MemoryUse:
     tower_bytes: int  # the vision tower's weights, once a picture has loaded them
     budget_bytes: int  # what the caches together keep within
     expert_hits: float | None = None  # for a mixture that runs from disk, the share found in memory since it loaded
+    speech_bytes: int = 0  # the speech model's weights, while it is in memory
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -436,6 +438,7 @@ Event = (
     | PictureTokens
     | Weighed
     | Embedded
+    | Heard
     | Scored
     | Benchmark
     | Tokenized

@@ -22,7 +22,8 @@ def _new_attachments(context: Context, path: Sequence[Node]) -> dict[str, str]:
     return {
         file.path: file.edition
         for file in (attached.files() if attached else [])
-        if not any(node.came_with(file.path) and node.edition_of(file.path) in ("", file.edition) for node in path)
+        if not file.is_waiting
+        and not any(node.came_with(file.path) and node.edition_of(file.path) in ("", file.edition) for node in path)
     }
 
 
@@ -53,13 +54,22 @@ def _ask_about_other_chats(approvals: Approvals, reply: Node, server: str) -> It
         )
 
 
+def _wait_for_files(context: Context) -> Iterator[Changed]:
+    def are_being_read() -> bool:
+        return any(map(context.services.documents.reading.get, (context.chat.id, context.chat.project.id)))
+
+    if are_being_read():
+        yield Changed("Waiting for its files")
+    while are_being_read():
+        context.cancel.check(POLL_SECONDS)
+
+
 def prepare(context: Context, saver: Saver, approvals: Approvals, reply: Node, *, whole: bool) -> Iterator[Changed]:
     """Leaves on `reply` all that it brings into the prompt. With `whole`, every file is read to its end."""
     path = context.chat.path(reply.id)[:-1]
     if path[-1].role != "user":  # it follows tool calls, and its exchange has been briefed
         return
-    while any(map(context.services.documents.reading.get, (context.chat.id, context.chat.project.id))):
-        context.cancel.check(POLL_SECONDS)
+    yield from _wait_for_files(context)
     yield from (Changed(progress.text, progress.fraction) for progress in standing.catch_up(context))
     hide_deleted_files(context.services.documents, saver.store, context.chat.id)
     _note_what_came(context, saver, path)

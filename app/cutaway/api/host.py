@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from uuid import UUID, uuid4
 
-from cutaway_engine import Engine, Event, Request, Stats
+from cutaway_engine import Engine, Event, Request, SpeechOptions, Stats
+
+from ..preferences import Preferences
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,4 +36,5 @@ class Host:
     wake: Callable[[], object] = lambda: None  # returns once the model is loaded or loading
     watch: Callable[[Request, Event | None], object] = lambda request, event: None  # None ends a request
     note: Callable[[Served], object] = lambda served: None
+    speech: Callable[[], SpeechOptions] = Preferences().speech_options
     rotates: bool = False  # a request that does not give `truncation` has "auto"

@@ -30,6 +30,13 @@ class BridgedRequest:
             raise ApiError(503, "The model was changed or the server is closing. Try again.")
 
 
+async def first_of(results: AsyncIterator[Any]) -> Any:
+    """Past any silences."""
+    while (first := await anext(results)) is None:
+        pass
+    return first
+
+
 class JobBridge:
     """Owns the requests in progress, and refuses one too many."""
 

@@ -1,6 +1,5 @@
 """The routes, and the HTTP around them."""
 
-import json
 import time
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
@@ -10,44 +9,23 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.responses import Response, StreamingResponse
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+
+from cutaway_engine import RequestError
 
 from ..protocols import chat_completions, completions, messages, responses
 from ..protocols.wire import Json, Writer
-from . import exchange
-from .errors import ApiError
+from . import audio, exchange
+from .bodies import json_of, json_response
+from .errors import ApiError, explained
 from .host import Host
-from .job_bridge import JobBridge
+from .job_bridge import JobBridge, first_of
 
-MAX_BODY_BYTES = 32_000_000
 _READERS: dict[str, exchange.Reader] = {
     "/v1/chat/completions": chat_completions.read,
     "/v1/completions": completions.read,
     "/v1/messages": messages.read,
     "/v1/responses": responses.read,
 }
-
-
-async def _body(client: Request) -> dict[str, Any]:
-    data = bytearray()
-    too_large = ApiError(413, f"A request may be {MAX_BODY_BYTES // 10**6} MB. Send less at a time.")
-    if int(client.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    try:
-        async for block in client.stream():
-            data += block
-            if len(data) > MAX_BODY_BYTES:
-                raise too_large
-        body = json.loads(data)
-    except (ValueError, RecursionError, ClientDisconnect) as error:
-        raise ApiError(400, f"The body is not valid JSON ({error}).") from None
-    if not isinstance(body, dict):
-        raise ApiError(400, "The body must be a JSON object.")
-    return body
-
-
-def _json(value: object) -> Response:
-    return Response(json.dumps(value), media_type="application/json")
 
 
 async def _stream(writer: Writer, first: list[Json], rest: AsyncIterator[list[Json] | None]) -> AsyncIterator[str]:
@@ -61,14 +39,13 @@ async def _stream(writer: Writer, first: list[Json], rest: AsyncIterator[list[Js
 
 
 async def _respond(results: AsyncIterator[Any]) -> Response:
-    while (first := await anext(results)) is None:
-        pass
+    first = await first_of(results)
     if isinstance(first, Writer):
         # The headers wait for the engine's first word, or one silence, so that its refusals still have a status.
         events = await anext(results) or []
         return StreamingResponse(_stream(first, events, results), media_type="text/event-stream")
     await anext(results, None)  # its place is free before the client hears
-    return _json(first)
+    return json_response(first)
 
 
 def _as_failed_stream(body: Json, model: str, error: ApiError) -> Response:
@@ -82,12 +59,13 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
     started = int(time.time())
 
     @app.exception_handler(ApiError)
-    async def refuse(client: Request, error: ApiError) -> Response:
-        return error.response(client.url.path)
+    @app.exception_handler(RequestError)
+    async def refuse(client: Request, error: Exception) -> Response:
+        return explained(error).response(client.url.path)
 
     @app.exception_handler(HTTPException)
     async def misdirected(client: Request, error: HTTPException) -> Response:
-        routes = f"GET /v1/models, and POST {', '.join(_READERS)} and /v1/embeddings"
+        routes = f"GET /v1/models, and POST {', '.join(_READERS)}, /v1/embeddings and /v1/audio/transcriptions"
         return ApiError(error.status_code, f"{error.detail}. The routes are {routes}.").response(client.url.path)
 
     def listed() -> list[dict[str, Any]]:
@@ -98,14 +76,14 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
 
     @app.get("/v1/models")
     async def models() -> Response:
-        return _json({"object": "list", "data": listed(), "has_more": False})
+        return json_response({"object": "list", "data": listed(), "has_more": False})
 
     @app.get("/v1/models/{name:path}")
     async def one_model(name: str) -> Response:
         if not name:
             return await models()
         if found := [entry for entry in listed() if entry["id"] == name]:
-            return _json(found[0])
+            return json_response(found[0])
         raise ApiError(404, f"{name} is not being served. /v1/models lists what is.", "model_not_found")
 
     @app.post("/v1/chat/completions")
@@ -113,7 +91,7 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
     @app.post("/v1/messages")
     @app.post("/v1/responses")
     async def reply(client: Request) -> Response:
-        body = await _body(client)
+        body = await json_of(client)
         route = client.url.path
         try:
             return await _respond(
@@ -128,14 +106,15 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
 
     @app.post("/v1/messages/count_tokens")
     async def count_tokens(client: Request) -> Response:
-        return await _respond(bridge.admit(client, partial(exchange.count_tokens, host, await _body(client))))
+        return await _respond(bridge.admit(client, partial(exchange.count_tokens, host, await json_of(client))))
 
     @app.post("/v1/embeddings")
     async def embed(client: Request) -> Response:
-        return await _respond(bridge.admit(client, partial(exchange.embed, host, await _body(client))))
+        return await _respond(bridge.admit(client, partial(exchange.embed, host, await json_of(client))))
 
     @app.api_route("/v1/responses/{rest:path}", methods=["GET", "POST", "DELETE"])
     async def stored(rest: str) -> Response:
         raise ApiError(404, responses.NOT_STORED)
 
+    audio.add_routes(app, host, bridge)
     return app

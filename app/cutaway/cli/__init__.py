@@ -23,22 +23,26 @@ from . import (
     launcher,
     lock,
     models,
+    quick,
     recall,
     run,
     score,
     serve,
     tokens,
     train,
+    transcribe,
 )
 from .options import EngineFlags, takes_engine_flags
 from .progress import warn
 
-_WORK_WHILE_LOCKED = ("lock", "doctor", "install-launcher")
+_WORK_WHILE_LOCKED = ("lock", "quick", "doctor", "install-launcher")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(ask.ask)
 app.command()(run.run)
 app.command()(serve.serve)
+app.command()(transcribe.transcribe)
+app.command()(quick.quick)
 app.command()(check.check)
 app.command()(train.train)
 app.command()(decide.decide)

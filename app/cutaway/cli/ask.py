@@ -31,6 +31,7 @@ from ..settings import DEFAULT_PRESET, ChatSettings, Effort, built_in_presets, p
 from ..text import textfile, wording
 from .options import AsJson, EngineFlags, takes_engine_flags
 from .progress import finish, follow, progress_bar, report_problems, warn, with_progress
+from .transcribe import hear_waiting
 
 
 def attach(services: Services, chat: Chat, roots: list[Path]) -> None:
@@ -38,6 +39,7 @@ def attach(services: Services, chat: Chat, roots: list[Path]) -> None:
     assert index
     files = [file for root in roots for file in folders.files_in(root)]
     follow(indexing.add_files(index, files, language=services.preferences.scan_language))
+    hear_waiting(services.engine, index, roots)
     report_problems(index)
     if not any(file.parts for file in index.files()):
         raise AppError("None of the files could be read, so nothing was asked.")

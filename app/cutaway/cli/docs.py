@@ -15,7 +15,7 @@ from cutaway_engine import Engine, NetworkError, model_id
 
 from ..documents import indexing
 from ..documents.collections import Documents
-from ..documents.index import Index
+from ..documents.index import Index, contents
 from ..documents.querying import Tables
 from ..errors import AppError
 from ..preferences import Preferences
@@ -23,6 +23,7 @@ from ..storage import paths
 from ..text import languages, wording
 from .options import AsJson, given_or_piped
 from .progress import finish, follow, printable, report_problems, warn
+from .transcribe import SpeechModelFlag, hear_waiting
 
 app = typer.Typer(
     help="Index and search collections of files, and query their tables.",
@@ -49,6 +50,8 @@ def add(
         str | None,
         Option(metavar="TAG", help="The language of its scans, such as de. With auto, Settings decides."),
     ] = None,
+    transcribe: Annotated[bool, Option("--transcribe", help="Take hours of recordings without asking.")] = False,
+    speech_model: SpeechModelFlag = None,
 ) -> None:
     """Index files and folders. Unchanged files are skipped, and removed ones forgotten."""
     if scan_language is not None and scan_language not in languages.CHOICES:
@@ -59,9 +62,15 @@ def add(
         if scan_language:
             index.set_fact("scan language", scan_language)
         follow(indexing.refresh(index, language=Preferences.load().scan_language))
+        if (
+            not keywords_only
+            or transcribe
+            or engine.is_downloaded(speech_model or Preferences.load().speech_options().model)
+        ):
+            hear_waiting(engine, index, "all" if transcribe else (), speech_model)
         report_problems(index)
         files = index.files()
-        if not any(file.parts for file in files):
+        if not any(file.parts or file.is_waiting for file in files):
             if documents.names() != before:
                 documents.remove_collection(collection)
             sys.exit(
@@ -78,7 +87,7 @@ def add(
                 if embedder:
                     index.set_fact("chosen embedder", model)
                 follow(indexing.embed(index, engine, model))
-        print(f"{collection}: {wording.contents([file.parts for file in files])}.")
+        print(f"{collection}: {contents(files)}.")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})
@@ -161,7 +170,7 @@ def list_collections(as_json: AsJson = False) -> None:
             ]
             print(json.dumps(entries))
         else:
-            sys.stdout.writelines(f"{name}: {wording.contents(parts[name])}\n" for name in found)
+            sys.stdout.writelines(f"{name}: {contents(index.files())}\n" for name, index in found.items())
 
 
 @app.command()

@@ -66,6 +66,7 @@ def info_plist() -> dict[str, object]:
         ],
         "NSHighResolutionCapable": True,
         "NSPrincipalClass": "NSApplication",
+        "NSMicrophoneUsageDescription": "Cutaway turns your dictation into text on this Mac, and keeps no sound.",
         "NSLocalNetworkUsageDescription": "Cutaway reaches the model, search and tool servers that you have set up.",
         **{f"NS{place}UsageDescription": "Cutaway reads the files and models that you choose." for place in places},
     }

@@ -16,6 +16,7 @@ from ..api.server import ApiServer
 from ..preferences import DEFAULT_PORT, Preferences
 from .options import EngineFlags, takes_engine_flags
 from .progress import warn
+from .transcribe import SpeechModelFlag, fetch
 
 
 def _warn_if_not_renewed(renewing: Job[Prepared]) -> None:
@@ -35,14 +36,18 @@ def serve(
     rotate: Annotated[
         bool, Option("--rotate", help="Let old turns leave a full window, as with “truncation”: “auto”.")
     ] = False,
+    speech_model: SpeechModelFlag = None,
 ) -> None:
     """Serve OpenAI's and Anthropic's APIs on 127.0.0.1. CUTAWAY_API_KEY sets the key."""
-    embedder = Preferences.load().embedder
+    preferences = Preferences.load()
     ended = threading.Event()
     with closing(ApiServer(port, allow_origin or ())) as server, flags.engine() as (engine, model):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: ended.set())
-        server.start(Host(engine, lambda: model.model, lambda: embedder, rotates=rotate))
+        speech = (fetch(engine, speech_model) if speech_model else None) or preferences.speech_options()
+        server.start(
+            Host(engine, lambda: model.model, lambda: preferences.embedder, speech=lambda: speech, rotates=rotate)
+        )
         key = "in CUTAWAY_API_KEY" if os.environ.get("CUTAWAY_API_KEY", "").strip() else server.key
         print(f"Serving {model.model} at {server.url}. The key is {key}", file=sys.stderr, flush=True)
         if model.older_copy:

@@ -60,6 +60,7 @@ SCHEMA = Schema(
     busy_seconds=30,
 )
 _BATCH = 100  # passages in a transaction, so that a large file does not hold up a search
+WAITING = " waiting "  # in the signature of a recording that is not transcribed yet, before its seconds
 _SOURCE_COLUMNS = ("path", "signature", "part", "parts", "note", "location", "text")
 _SOURCES = (
     f"SELECT {', '.join(_SOURCE_COLUMNS)} FROM passages JOIN files ON files.id = file WHERE signature NOT NULL"
@@ -85,11 +86,27 @@ class File:
         return " ".join(self.signature.split()[:2])
 
     @property
+    def is_waiting(self) -> bool:
+        return WAITING in self.signature
+
+    @property
     def state(self) -> str:
+        if self.is_waiting:
+            return "Waiting to be transcribed"
         if not self.parts:
             rest = self.note.removeprefix(f"{self.name} ")
             return f"Not read: {rest}" if rest == self.note else f"Not read: it {rest}"
         return "; ".join(filter(None, [f"Read, in {count(self.parts, 'passage')}", self.note]))
+
+
+def contents(files: Sequence[File]) -> str:
+    """A collection, in a few words."""
+    read = [file.parts for file in files if file.parts]
+    waiting = sum(file.is_waiting for file in files)
+    unread = len(files) - len(read) - waiting
+    parts = [f"{count(len(read), 'file')}, {count(sum(read), 'passage')}"]
+    parts += [f"{count(waiting, 'recording')} not transcribed yet"] if waiting else []
+    return "; ".join([*parts, f"{unread:,} could not be read"] if unread else parts)
 
 
 def _source(row: Sequence[Any]) -> Source:
@@ -108,6 +125,11 @@ def _set_fact(connection: sqlite3.Connection, name: str, value: object) -> None:
 def text_fact(path: str) -> str:
     """The name of the fact that holds a pasted text as it was."""
     return f"text of {path}"
+
+
+def transcript_fact(path: str) -> str:
+    """The name of the fact that holds a recording's phrases, with their times."""
+    return f"transcript of {path}"
 
 
 def storable(path: Path) -> str:
@@ -178,6 +200,7 @@ class Index:
         self.following = (
             threading.Lock()
         )  # so that nobody takes a file that is half read again for one that is gone
+        self.listening = threading.Lock()  # held while its recordings are transcribed
         self._about = about
         self._tell = tell
         self._search: tuple[object, PassageSearch] | None = None
@@ -195,11 +218,14 @@ class Index:
     def _refill(self, rows: Rows, file: Path) -> str:
         """Vectors are left to be made again, since junk in one cannot be told from a number."""
         with closing(Index(file)) as index:
-            for row in rows["facts"]:
-                with suppress(ValueError, TypeError, LookupError):
-                    index.set_fact(checked(str, row["name"]), json.loads(row["value"]))
             for entry, passages, tables in _whole_files(rows):
                 list(index.put(entry, passages, tables))
+            transcripts = {transcript_fact(entry.path) for entry in index.files()}
+            for row in rows["facts"]:
+                with suppress(ValueError, TypeError, LookupError):
+                    name = checked(str, row["name"])
+                    if name in transcripts or not name.startswith(transcript_fact("")):
+                        index.set_fact(name, json.loads(row["value"]))
             kept = count(len(index.files()), "file")
             way_out = "Its folders are read again." if index.fact("roots") else "Add any that is missing again."
         return f"The index of {self._about} was damaged, and has been rebuilt with {kept}. {way_out}"
@@ -242,6 +268,30 @@ class Index:
                 File(*checked(tuple[str, str, int, str], row)) for row in connection.execute(query, (unfinished,))
             ]
         return [file for file in files if unfinished or file.path not in self.hidden]
+
+    @healing
+    def file_at(self, path: str) -> File | None:
+        query = "SELECT path, signature, parts, note FROM files WHERE path = ? AND signature NOT NULL"
+        with self._transaction() as connection:
+            row = connection.execute(query, (path,)).fetchone()
+        return File(*checked(tuple[str, str, int, str], row)) if row and path not in self.hidden else None
+
+    @healing
+    def mark(self, files: Collection[File], ending: str) -> None:
+        """Add to the signatures of those files that are still as they were."""
+        rows = [(ending, file.path, file.signature) for file in files]
+        with self._transaction() as connection:
+            connection.executemany(
+                "UPDATE files SET signature = signature || ? WHERE path = ? AND signature = ?", rows
+            )
+
+    @healing
+    def set_transcript(self, file: File, transcript: object) -> None:
+        """Only while the file is listed as it was, so that nothing of it outlasts its removal."""
+        query = "REPLACE INTO facts SELECT ?, ? FROM files WHERE path = ? AND signature LIKE ?"
+        row = (transcript_fact(file.path), json.dumps(transcript), file.path, f"{file.edition} %")
+        with self._transaction() as connection:
+            connection.execute(query, row)
 
     @healing
     def _add_file(self, file: File) -> int | None:
@@ -295,6 +345,7 @@ class Index:
             with self._transaction() as connection:
                 if not connection.execute("UPDATE files SET signature = NULL WHERE path = ?", (path,)).rowcount:
                     return
+                connection.execute("DELETE FROM facts WHERE name = ?", (transcript_fact(path),))
                 connection.execute(
                     "DELETE FROM tables WHERE file IN (SELECT id FROM files WHERE path = ?)", (path,)
                 )

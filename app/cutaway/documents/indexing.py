@@ -13,9 +13,10 @@ from pathlib import Path
 from cutaway_engine import Engine
 
 from ..errors import AppError, explain
+from ..sound.recording import Recording, is_recording
 from ..text.languages import AUTOMATIC, LANGUAGES
 from ..waiting import NEVER, Cancel
-from .index import File, Index, storable, text_fact
+from .index import WAITING, File, Index, storable, text_fact
 from .passages import Passage, SheetCells
 from .readers import folders, reading
 from .readers.scans import RECOGNISER, Recogniser
@@ -32,6 +33,7 @@ class Progress:
 
     text: str
     fraction: float
+    is_of_sound: bool = False
 
 
 def signature_of(file: Path) -> str:
@@ -39,7 +41,8 @@ def signature_of(file: Path) -> str:
         facts = file.stat()
     except OSError:
         return "missing"
-    return f"{facts.st_size} {facts.st_mtime_ns} v{reading.VERSION}"
+    # Newer readers must not cost hours of transcribing.
+    return f"{facts.st_size} {facts.st_mtime_ns} {'sound' if is_recording(file) else f'v{reading.VERSION}'}"
 
 
 def _recogniser(index: Index, language: str) -> Recogniser:
@@ -50,7 +53,7 @@ def _recogniser(index: Index, language: str) -> Recogniser:
 
 def _is_current(known: str, signature: str, recogniser: Recogniser) -> bool:
     """The signature of a file with scans also says how they were recognised."""
-    of_file, _, of_scans = known.partition(_SCANNED)
+    of_file, _, of_scans = known.partition(WAITING)[0].partition(_SCANNED)
     return of_file == signature and (not of_scans or of_scans == recogniser.signature)
 
 
@@ -79,7 +82,10 @@ def _read(
 def add_files(
     index: Index, files: Sequence[Path], cancel: Cancel = NEVER, language: str = AUTOMATIC
 ) -> Iterator[Progress]:
-    """Read those that are new or changed. One that cannot be read is kept with its cause."""
+    """Read those that are new or changed. One that cannot be read is kept with its cause.
+
+    A recording is only listed, and waits for `transcribing`.
+    """
     known = {file.path: file.signature for file in index.files()}
     recogniser = _recogniser(index, language)
     changed = [
@@ -90,14 +96,22 @@ def add_files(
     for done, (file, signature) in enumerate(changed):
         progress = Progress(f"Reading {Path(storable(file)).name}", done / len(changed))
         yield progress
+        cancel.check()
         tables: list[PackedTable] = []
+        passages: list[Passage] = []
+        note = ""
         pages_before = recogniser.pages
         try:
-            passages, note = yield from _read(file, cancel, progress.fraction, 1 / len(changed), tables, recogniser)
+            if is_recording(file):
+                signature += f"{WAITING}{Recording(file).seconds:.1f}"
+            else:
+                passages, note = yield from _read(
+                    file, cancel, progress.fraction, 1 / len(changed), tables, recogniser
+                )
         except InterruptedError:
             raise
         except (AppError, OSError) as error:
-            passages, tables = [], []
+            tables = []
             note = explain(error).encode(errors="backslashreplace").decode()
             if isinstance(error, OSError):  # a permission can change and leave no trace
                 signature += " unopened"

@@ -45,14 +45,16 @@ def has_file(source: Source) -> bool:
     return not (source.is_web or source.signature.startswith(PASTED)) and Path(source.path).is_absolute()
 
 
-def trouble(source: Source) -> str:
-    """Why its file is no longer what the model was given, if that is so."""
-    if not has_file(source):
-        return ""
-    if (signature := signature_of(Path(source.path))) == "missing":
+def trouble_with(path: str, known_signature: str) -> str:
+    """Why a file is no longer what was read, if that is so."""
+    if (signature := signature_of(Path(path))) == "missing":
         return GONE
-    is_same = signature.split()[:2] == source.signature.split()[:2]
-    return "" if is_same or not source.signature else CHANGED
+    is_same = signature.split()[:2] == known_signature.split()[:2]
+    return "" if is_same or not known_signature else CHANGED
+
+
+def trouble(source: Source) -> str:
+    return trouble_with(source.path, source.signature) if has_file(source) else ""
 
 
 def page_number(source: Source) -> int:

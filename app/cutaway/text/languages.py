@@ -1,4 +1,4 @@
-"""The languages that can be chosen for scans."""
+"""The languages that can be chosen for scans and for speech."""
 
 from typing import NamedTuple
 

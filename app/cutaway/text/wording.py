@@ -168,12 +168,6 @@ def count(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def contents(parts: Sequence[int]) -> str:
-    """A collection, from each file's count of passages."""
-    unread = f"; {parts.count(0):,} could not be read" if 0 in parts else ""
-    return f"{count(sum(map(bool, parts)), 'file')}, {count(sum(parts), 'passage')}{unread}"
-
-
 def token_count(pieces: Sequence[Piece]) -> str:
     tokens = sum(len(piece.ids) for piece in pieces)
     characters = sum(len(piece.text) for piece in pieces)

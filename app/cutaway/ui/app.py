@@ -69,6 +69,7 @@ def run_window(options: Callable[[], ModelOptions], *, chosen: bool) -> int:
         return 0
     keeper = Keeper(options, chosen=chosen)
     instance.summoned.connect(keeper.come_forward)
+    instance.asked.connect(keeper.ask_quickly)
     keeper.closing.connect(instance.stop_answering)
     keeper.closed.connect(app.exit)
     keeper.start()

@@ -18,6 +18,7 @@ from ..storage import converting
 from ..storage.lock import vault
 from .lock.page import LockPage
 from .lock.watch import InputWatch
+from .quick.summons import Summons
 from .state.lock import Conversion
 from .state.notices import Notice
 from .state.worker import Follower
@@ -46,6 +47,7 @@ class Keeper(QObject):
         self.window: MainWindow | None = None
         self.page: LockPage | None = None
         self.watch = InputWatch(self)
+        self.summons = Summons(self, self.ask_quickly, self.come_forward)
         self.is_converting = False
         self._api: LockedApi | None = None
         self._is_quitting = False
@@ -139,6 +141,7 @@ class Keeper(QObject):
         requests.lock_asked.connect(self.lock, Qt.ConnectionType.QueuedConnection)
         requests.conversion_asked.connect(self._close_and_convert, Qt.ConnectionType.QueuedConnection)
         window.session.preferences.watch("lock_minutes", self._watch_idleness)
+        self.summons.follow(window.session.preferences)
         return window
 
     def _open(self) -> None:
@@ -205,7 +208,7 @@ class Keeper(QObject):
         if not self.window.is_all_saved():
             reason = "the disk has room for your latest changes"
         elif self._waits_for_work and self.window.is_at_long_work:
-            reason = "a download or a lesson has ended"
+            reason = "a download, a transcription or a lesson has ended"
         else:
             self._close_window()
             vault.hold(None)
@@ -265,6 +268,10 @@ class Keeper(QObject):
             self.page.showNormal()
             self.page.raise_()
             self.page.activateWindow()
+
+    def ask_quickly(self) -> None:
+        """While it is locked, this asks for the passphrase."""
+        window.ask_quickly() if (window := self._shown_window) else self.come_forward()
 
     def follow_application(self, state: Qt.ApplicationState) -> None:
         if window := self._shown_window:

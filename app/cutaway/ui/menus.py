@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QApplication, QMenu
 from ..chats.listing import Summary
 from ..chats.project import NO_PROJECT
 from ..storage.lock import vault
+from .chat.dictation_bar import DICTATION_KEYS
 from .inspector.inspector import TABS
 from .lock.watch import LOCK_KEYS
 from .shortcuts import show_shortcuts
@@ -49,7 +50,12 @@ def _lock(window: Workspace) -> None:
         window.session.lock_requests.lock_asked.emit()
 
 
-def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
+def _dictate(window: Workspace) -> None:
+    window.show_chat()
+    window.session.dictation.toggle()
+
+
+def build_menus(window: Workspace, ask_to_quit: Callable[[], object], ask_quickly: Callable[[], object]) -> None:
     session = window.session
     bar = window.menuBar()
 
@@ -92,7 +98,7 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(find, "Search All Chats…", window.search_chats, "Ctrl+Shift+F", "Ctrl+K")
 
     menu = bar.addMenu("Chat")
-    _add(menu, "Stop", session.activity.stop, "Ctrl+.")
+    _add(menu, "Stop", session.activity.stop, "Ctrl+.").triggered.connect(session.hush)
     answer_now = _add(menu, "Answer Now", session.turns.answer_now, "Ctrl+Shift+A")
     answer_now.setEnabled(False)
     for signal in (session.turns.streamed, session.turns.changed, session.open_chat.opened):
@@ -102,10 +108,12 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     reply = menu.addMenu("This Reply")
     _add(reply, "Continue", on_last("assistant", session.replies.resume), "Ctrl+Shift+R")
     _add(reply, "Check This Answer", on_last("assistant", session.checks.check), "Ctrl+Shift+K")
+    _add(reply, "Read Aloud", on_last("assistant", session.read_aloud.toggle), "Ctrl+Shift+S")
     _add(reply, "Compare Versions…", on_last("assistant", window.transcript_actions.compare_versions))
     _add(reply, "Pause or Resume", session.turns.toggle_pause, "Ctrl+P")
     _add(reply, "Write One Token", session.turns.step, "Ctrl+]")
     menu.addSeparator()
+    _add(menu, "Dictate", partial(_dictate, window), DICTATION_KEYS)
     _add(menu, "System Prompt…", window.composer.edit_system_prompt, "Ctrl+Shift+P")
     _add(menu, "Choose Model…", lambda: window.header.choose_model(window.header.model), "Ctrl+Shift+M")
     this_chat = Menu("This Chat", menu)
@@ -146,6 +154,7 @@ def build_menus(window: Workspace, ask_to_quit: Callable[[], object]) -> None:
     _add(menu, "Next Chat", lambda: window.sidebar.step(1), "Ctrl+Shift+]", "Ctrl+Alt+Down")
     _add(menu, "Previous Chat", lambda: window.sidebar.step(-1), "Ctrl+Shift+[", "Ctrl+Alt+Up")
     menu.addSeparator()
+    _add(menu, "Quick Question", ask_quickly)
     _add(menu, "Lock Now", lambda: _lock(window), LOCK_KEYS)
     _add(menu, "Cutaway", window.come_forward)
 

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QByteArray, Qt, QTimer, Signal
 from PySide6.QtGui import QCloseEvent, QShowEvent
@@ -17,6 +18,9 @@ from .state.session import Session
 from .state.worker import Follower
 from .widgets.theme import theme
 from .workspace import Workspace
+
+if TYPE_CHECKING:
+    from .quick.box import QuickBox
 
 
 def _follow_look(preferences: Preferences) -> None:
@@ -43,7 +47,8 @@ class MainWindow(Workspace):
         self._is_closed = False
         self.is_covered = False  # by the lock's page, while it cannot be closed yet
         self.setWindowTitle("Cutaway")
-        build_menus(self, self.ask_to_quit)
+        self.quick_box: QuickBox | None = None  # built when it is first called
+        build_menus(self, self.ask_to_quit, self.ask_quickly)
         session.open_chat.opened.connect(self._reopen_for_chat)
         self.resize(1360, 860)
         self.restoreGeometry(QByteArray.fromBase64(session.preferences.geometry.encode(errors="replace")))
@@ -72,6 +77,7 @@ class MainWindow(Workspace):
     def closeEvent(self, event: QCloseEvent) -> None:
         if self.outlives_closing and not self._is_shut_down:
             self.session.save_everything()
+            self._fall_silent()
             self._is_closed = True
         elif not self.ask_to_quit():
             event.ignore()
@@ -82,8 +88,22 @@ class MainWindow(Workspace):
 
     def follow_application(self, state: Qt.ApplicationState) -> None:
         """A click on the Dock's icon comes as this, even while the app is already in front."""
-        if state == Qt.ApplicationState.ApplicationActive:
+        is_asked_quickly = self.quick_box and self.quick_box.isVisible()
+        if state == Qt.ApplicationState.ApplicationActive and not is_asked_quickly:
             self._reopen_for_chat()
+
+    def ask_quickly(self) -> None:
+        from .quick.box import QuickBox  # not at launch, which it would slow
+
+        if not self._is_shut_down:
+            self.quick_box = self.quick_box or QuickBox(self.session.quick, self.session.model, self.come_forward)
+            self.quick_box.summon()
+            self.session.model.wake()  # so that it loads while the person types
+
+    def _fall_silent(self) -> None:
+        """No microphone is on, and nothing speaks, behind a window that cannot be seen."""
+        self.session.dictation.finish()
+        self.session.hush()
 
     def attach_dropped(self, files: list[Path]) -> None:
         """From the Dock's icon, to the open chat."""
@@ -106,6 +126,7 @@ class MainWindow(Workspace):
     def cover(self) -> None:
         """Out of sight, and of the API's reach."""
         self.is_covered = True
+        self._fall_silent()
         self.hide()
         self.session.serving.close()
 
@@ -123,7 +144,8 @@ class MainWindow(Workspace):
     def is_at_long_work(self) -> bool:
         """Such as a person starts, and then walks away from."""
         is_fetching = self.session.model.phase == "downloading" or bool(self.session.library.fetches)
-        return is_fetching or bool(self.teaching and self.teaching.state.is_busy)
+        is_hearing = self.session.speech.is_downloading or self.session.documents.is_transcribing
+        return is_fetching or is_hearing or bool(self.teaching and self.teaching.state.is_busy)
 
     def ask_to_quit(self) -> bool:
         """Quit, unless a chat would be lost by it: then ask."""
@@ -151,6 +173,10 @@ class MainWindow(Workspace):
         self._remember_geometry()
         self.hide()
         self.closing.emit()
+        if self.quick_box:
+            self.quick_box.close()
+            self.quick_box.deleteLater()
+            self.quick_box = None
         self.transfer.cancel()
         self.session.close()
         for follower in self.findChildren(Follower):  # those that widgets started

@@ -25,6 +25,7 @@ from .chat.transcript.spoken import SpokenTranscript
 from .chat.transcript.view import COLUMN, Transcript
 from .chat.welcome import Welcome, model_notice
 from .documents.page import DocumentsPage
+from .documents.playing import TranscriptSheet
 from .documents.sources import Sources
 from .engine_panel import panel
 from .engine_panel.controls import Controls
@@ -47,10 +48,9 @@ from .teaching.page import TeachingPage
 from .widgets import dock
 from .widgets.banner import Banner
 from .widgets.parts import Button, centred, column, frame, row
+from .widgets.sides import share_out
 from .widgets.theme import NARROWEST, theme
 from .widgets.zoom import follow_zoom
-
-_NARROWEST_CHAT = 400
 
 
 class Workspace(QMainWindow):
@@ -131,7 +131,15 @@ class Workspace(QMainWindow):
             session.engine, preferences, model, open_chat, session.notices, lambda: self.show_settings("Tools")
         )
         self.composer = Composer(
-            open_chat, model, preferences, turns, session.outbox, session.pictures, session.documents, tools
+            open_chat,
+            model,
+            preferences,
+            turns,
+            session.outbox,
+            session.pictures,
+            session.documents,
+            session.dictation,
+            tools,
         )
 
     def _build_panels(self) -> None:
@@ -219,6 +227,11 @@ class Workspace(QMainWindow):
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
         session.read_ahead.measured.connect(self.composer.show_room)
         self.transcript_actions.sources_asked.connect(self.show_sources)
+        self.transcript_actions.citation_clicked.connect(lambda: self.sources.play() if self.sources else None)
+        self.transcript_actions.reading_asked.connect(session.read_aloud.toggle)
+        session.documents.transcript_asked.connect(
+            lambda index, path: TranscriptSheet(self, index, path, session.player).open()
+        )
         self.transcript_actions.check_asked.connect(self.show_check)
         self.dock.changed.connect(self._dock_changed)
         for signal in (self.sidebar.chat_clicked, session.open_chat.begun):
@@ -305,7 +318,7 @@ class Workspace(QMainWindow):
         return self.inspector
 
     def show_sources(self, quotations: Sequence[Quotation], place: int) -> None:
-        self.sources = self.sources or Sources()
+        self.sources = self.sources or Sources(self.session.player, self.session.documents.show_transcript)
         self.dock.present("Sources", self.sources)
         self.sources.present(quotations, place)
 
@@ -362,37 +375,19 @@ class Workspace(QMainWindow):
         self.model_banner.tell(model_notice(session.open_chat, session.model) if local else None)
         self.storage_banner.tell(storage_notice(session.chats, session.deletions))
 
-    def _sides(self) -> dict[QWidget, int]:
-        """Those that are wanted, with their widths, in the order in which they get room."""
+    def _arrange(self) -> None:
+        """Fold the sides that do not fit, without forgetting that the user wants them."""
+        if theme.fit_chrome(self.width()):
+            follow_zoom(self)
         preferences = self.session.preferences
         wanted: dict[QWidget, int] = {
             self.dock: dock.WIDTH * bool(self.dock.page),
             self.sidebar: preferences.sidebar_width * preferences.sidebar_shown,
             self.panel: panel.WIDTH * preferences.panel_shown,
         }
-        ordered = sorted(wanted, key=lambda side: side is not self._asked_for)
-        return {side: theme.scaled(wanted[side]) for side in ordered if wanted[side]}
-
-    def _arrange(self) -> None:
-        """Fold the sides that do not fit, without forgetting that the user wants them.
-
-        One that is asked for and leaves the chat no room takes the whole window, until it is closed.
-        """
-        if theme.fit_chrome(self.width()):
-            follow_zoom(self)
-        room = self.width()
-        shown = set()
-        for side, width in self._sides().items():
-            is_asked = side is self._asked_for or (side is self.dock and room == self.width())
-            if is_asked or room - width >= theme.scaled(NARROWEST):
-                width = width if room - width >= theme.scaled(_NARROWEST_CHAT) else room
-                side.setFixedWidth(width)
-                shown.add(side)
-                room -= width
-        for side in (self.sidebar, self.panel, self.dock):
-            side.setVisible(side in shown)
+        room = share_out(self.width(), wanted, self._asked_for, self.dock)
         self._middle.setVisible(room > 0)
-        self._places.setVisible(room > 0 or self.sidebar not in shown)
+        self._places.setVisible(room > 0 or self.sidebar.isHidden())
         self.header.sidebar_button.setVisible(self.sidebar.isHidden())
         self.header.panel_button.setVisible(self.panel.isHidden())
         self.panel.strip.setVisible(self.panel.isHidden())
@@ -443,7 +438,13 @@ class Workspace(QMainWindow):
     def escape(self) -> None:
         lens = self.session.lens
         activity = self.session.activity
-        if self._places.currentIndex():
+        is_sounding = self.session.read_aloud.reply or self.session.player.playback
+        self.session.hush()
+        if self.session.dictation.phase != "idle":
+            self.session.dictation.cancel()
+        elif is_sounding:
+            activity.stop()
+        elif self._places.currentIndex():
             self.show_chat()
         elif lens.selected:
             lens.select(None)
@@ -476,6 +477,7 @@ class Workspace(QMainWindow):
             session.model,
             session.open_chat.presets,
             session.serving,
+            session.speech,
             session.lock_requests,
             page,
         )

@@ -14,8 +14,7 @@ from tokenizers import Tokenizer
 from .. import device
 from ..errors import ModelError
 from ..events import Embedded
-from .installed import WEIGHTS, read_config
-from .load import reading
+from .installed import WEIGHTS, read_config, reading
 
 _WORDS = "embeddings.word_embeddings.weight"
 _BATCH_TOKENS = {"cpu": 768, "metal": 4096, "cuda": 8192}  # a step must be short enough to give way to a reply

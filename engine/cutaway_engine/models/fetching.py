@@ -10,7 +10,7 @@ from ..jobs.job import Job
 from ..jobs.scheduler import Priority
 from ..jobs.steps import Step, Steps, on_own_thread
 from ..request import ModelOptions
-from . import hub
+from . import hub, speech
 from .forecast import Forecast
 from .installed import HEAD_TYPE, Library, read_config
 from .manager import ModelManager
@@ -71,8 +71,16 @@ class Fetcher:
         finally:
             quantising.stop()
 
+    def _prepare_whole(self, model: str, vet: Callable[[Path], None]) -> Iterator[Event]:
+        """A model that runs from its publisher's weights as they are."""
+        if (folder := self._library.locate(model)) is None:
+            folder = self._library.download_folder(model)
+            yield from hub.download(model, folder, lambda staging, _: vet(staging))
+        vet(folder)
+        yield Prepared(folder=str(folder))
+
     def prepare_encoder(self, model: str) -> Iterator[Event]:
-        def vet(folder: Path, _: int = 0) -> None:
+        def vet(folder: Path) -> None:
             def work(_: Job[None]) -> Steps:
                 self._manager.start_mlx()
                 from . import encoder
@@ -82,8 +90,7 @@ class Fetcher:
 
             self._submit(work, Priority.QUICK).result()
 
-        if (folder := self._library.locate(model)) is None:
-            folder = self._library.download_folder(model)
-            yield from hub.download(model, folder, vet)
-        vet(folder)
-        yield Prepared(folder=str(folder))
+        return self._prepare_whole(model, vet)
+
+    def prepare_speech(self, model: str) -> Iterator[Event]:
+        return self._prepare_whole(model, lambda folder: speech.vet(model, folder))

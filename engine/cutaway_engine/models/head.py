@@ -15,8 +15,8 @@ from ..errors import ModelError
 from ..request import ModelOptions
 from . import quantize
 from .forward import weight_bytes
-from .installed import HEAD_TYPE, read_config, require_whole
-from .load import Model, reading
+from .installed import HEAD_TYPE, read_config, reading, require_whole
+from .load import Model
 from .mlx_lm_compat import patches
 
 

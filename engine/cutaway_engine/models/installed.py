@@ -5,12 +5,13 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ..errors import ModelError
+from .. import device
+from ..errors import EngineError, ModelError
 from .older import OlderCopies, remove_folder
 
 WEIGHTS = "model*.safetensors"
@@ -49,6 +50,22 @@ def model_id(text: str) -> str:
     """A Hub id from a pasted address; anything else as it is."""
     found = _HUB_URL.fullmatch(text.strip())
     return found[1] if found else text.strip()
+
+
+@contextmanager
+def reading(what: str | Path) -> Iterator[None]:
+    """The libraries raise all sorts of errors on files they cannot use."""
+    try:
+        yield
+    except EngineError:
+        raise
+    except Exception as error:
+        if device.is_out_of_memory(error):
+            raise
+        detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        raise ModelError(
+            f"Could not read {what}: {detail} Its files may be damaged or incomplete; fetch them again."
+        ) from error
 
 
 def read_config(folder: Path) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import json
 import time
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from .. import device
 from ..cache.pass_shape import PassShape
 from ..cache.probe import Layout, inspect_layout, measure_cache
 from ..device import metal
-from ..errors import EngineError, ModelError, ModelTooLargeError, RequestError
+from ..errors import ModelError, ModelTooLargeError, RequestError
 from ..events import Loading
 from ..jobs.steps import Step
 from ..request import ModelOptions, Request, Sampling
@@ -33,7 +33,7 @@ from .experts.share import Mixture
 from .experts.slots import ExpertStore
 from .forecast import Forecast
 from .forward import ForwardPass, active_total, weight_bytes
-from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config, require_whole
+from .installed import HEAD_TYPE, WEIGHTS, Library, has_tower, read_config, reading, require_whole
 from .mlx_lm_compat import loading
 
 _ACTIVATIONS = 64  # at most so many times a token's hidden state are alive within a layer
@@ -83,22 +83,6 @@ class Model:
 
     def template_for(self, request: Request) -> Template:
         return RawTemplate(self.vocabulary) if request.raw else self.template
-
-
-@contextmanager
-def reading(what: str | Path) -> Iterator[None]:
-    """The libraries raise all sorts of errors on files they cannot use."""
-    try:
-        yield
-    except EngineError:
-        raise
-    except Exception as error:
-        if device.is_out_of_memory(error):
-            raise
-        detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
-        raise ModelError(
-            f"Could not read {what}: {detail} Its files may be damaged or incomplete; fetch them again."
-        ) from error
 
 
 def vet(model: str, config: dict[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import functools
 import gc
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,25 +16,27 @@ from ..jobs.job import Job
 from ..jobs.scheduler import Priority, Scheduler, Task
 from ..jobs.steps import Step, Steps, Until, until_stopped
 from ..request import ModelOptions
+from ..speech_events import SpeechOptions
+from . import speech
 from .installed import Library, is_head
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from ..speech.whisper import Whisper
     from .encoder import Encoder
     from .head import PredictionHead
     from .load import Model
     from .resident import ResidentModel
 
 _ENCODER_IDLE_SECONDS = 600
+SPEECH_IDLE_SECONDS = 300.0
 UNWIRE_AFTER_SECONDS = 20.0
 Fetch = Callable[[ModelOptions], Generator[Step, None, Path]]  # finds a model's folder, downloading if need be
 
 
 @functools.cache
-def _import_mlx() -> None:
-    net.silence_telemetry()
-    if problem := device.unfit_python():
-        raise ModelError(problem)
-    device.detect_device()
+def _import_mlx_lm() -> None:
     # These imports make a great many objects, and collecting among them stalls every other thread.
     gc.disable()
     try:
@@ -45,7 +47,7 @@ def _import_mlx() -> None:
 
 
 class ModelManager:
-    """Owns the one chat model and the one encoder in memory.
+    """Owns the one chat model, the one encoder and the one speech model in memory.
 
     Loads and unloads are switches, numbered as they are asked for. A job names the latest, and waits until it has
     ended. The jobs that name an earlier one end before the model goes, so that two are never in memory.
@@ -57,15 +59,22 @@ class ModelManager:
         self._caches = caches
         self.resident: ResidentModel | None = None
         self._encoder: Encoder | None = None
+        self._speech: Whisper | None = None
+        self._speech_used_at = 0.0
         self._uses_mlx = False
         self._wired_at: float | None = None  # when the model was last in use, if its memory is wired
         self._wired_bytes = 0
         self.latest_switch = 0
         self._unfinished: set[int] = set()
 
-    def start_mlx(self) -> None:
-        _import_mlx()
+    def start_mlx(self, *, with_mlx_lm: bool = True) -> None:
+        net.silence_telemetry()
+        if problem := device.unfit_python():
+            raise ModelError(problem)
+        device.detect_device()
         self._uses_mlx = True
+        if with_mlx_lm:
+            _import_mlx_lm()
 
     def ready(self) -> "ResidentModel":
         if self.resident is None:
@@ -142,6 +151,7 @@ class ModelManager:
         drafting = replace(options, model=options.draft_model or "", adapter=None, window=None, expert_share=None)
         draft_folder = (yield from fetch(drafting)) if drafting.model and options.speculate else None
         yield from self._evict(switch)
+        self._drop_speech()
         memory = device.detect_device().memory_bytes
         model = yield from load(options, folder, self._library, memory)
         draft: Model | PredictionHead | None = None
@@ -152,6 +162,7 @@ class ModelManager:
             draft = yield from load(drafting, draft_folder, self._library, memory)
         self.resident = ResidentModel(options, model, draft, self._caches)
         self.resident.admission.on_reserve = self._wire
+        self._drop_speech()  # if it came back meanwhile, it must ask this model for room
         yield self.resident.info
 
     def quantise(self, options: ModelOptions, folder: Path, renew: bool) -> Steps:
@@ -174,8 +185,38 @@ class ModelManager:
             self._encoder = Encoder(model, folder)
         yield from self._encoder.embed(texts, query)
 
+    def _drop_speech(self) -> None:
+        if self._speech:
+            self._speech = None
+            device.release_buffers()
+        if self.resident:
+            self.resident.give_back_speech_room()
+
+    def _speech_model(self, model: str, folder: Path) -> "Whisper":
+        self._speech_used_at = time.monotonic()
+        if self._speech is None or self._speech.folder != folder:
+            self._drop_speech()
+            speech.vet(model, folder)
+            if self.resident:
+                self.resident.make_room_for_speech(model, speech.needed_bytes(folder))
+            try:
+                self._speech = speech.load(folder)
+            except Exception:
+                self._drop_speech()
+                raise
+        return self._speech
+
+    def transcribe(self, sound: "Iterable[np.ndarray]", options: SpeechOptions) -> Steps:
+        if (folder := self._library.locate(options.model)) is None:
+            raise ModelError(f"The speech model {options.model} is not downloaded. Download it first.")
+        self.start_mlx(with_mlx_lm=False)
+        from ..speech.transcribe import Transcription
+
+        yield from Transcription(lambda: self._speech_model(options.model, folder), options).steps(sound)
+
     def memory(self) -> Steps:
-        yield self.resident.memory() if self.resident else MemoryUse(holders=(), tower_bytes=0, budget_bytes=0)
+        use = self.resident.memory() if self.resident else MemoryUse(holders=(), tower_bytes=0, budget_bytes=0)
+        yield replace(use, speech_bytes=self._speech.nbytes if self._speech else 0)
 
     def forget(self, chat: str) -> Steps:
         if self.resident:
@@ -200,10 +241,12 @@ class ModelManager:
             self._unwire_if_idle()
         if self._encoder and time.monotonic() - self._encoder.used_at > _ENCODER_IDLE_SECONDS:
             self._encoder = None
+        if self._speech and time.monotonic() - self._speech_used_at > SPEECH_IDLE_SECONDS:
+            self._drop_speech()
 
     def close(self) -> None:
         """Save the warm caches and free the models, on the thread that used them."""
-        self._encoder = None
+        self._encoder = self._speech = None
         self._unload()
         self._library.older.let_go()
         if self._uses_mlx:

@@ -15,11 +15,12 @@ from ..cache.kv_cache import KVCache
 from ..cache.planner import Planner, pinned_tokens
 from ..cache.prefix_cache import PrefixCache
 from ..cache.window import Window
-from ..errors import ModelError, RequestError
+from ..errors import ModelError, ModelTooLargeError, RequestError
 from ..events import CacheSize, CacheUse, Loaded, MemoryUse, PictureTokens, Room
 from ..jobs.steps import Steps
 from ..picture import Picture
 from ..request import ModelOptions, Request
+from ..units import format_bytes
 from .head import PredictionHead
 from .load import Model, recommended_sampling
 
@@ -108,6 +109,7 @@ class ResidentModel:
         machine = device.detect_device()
         vision = model.forward.vision
         self._has_seen = False
+        self._lent = (0, 0)  # of the caches' budget and limit, to the speech model
         self.info = Loaded(
             model=options.model,
             folder=str(model.folder),
@@ -142,6 +144,27 @@ class ResidentModel:
         self.admission.limit_bytes = max(self.admission.limit_bytes - tower, forecast.cache.at(self.model.window))
         self.admission.budget_bytes = min(self.admission.budget_bytes, self.admission.limit_bytes)
         self._has_seen = True
+
+    def make_room_for_speech(self, model: str, nbytes: int) -> None:
+        """Out of what the caches have beyond one full window, which stays the person's."""
+        admission = self.admission
+        spare = admission.limit_bytes - self.model.forecast.cache.at(self.model.window)
+        # It may also use the working room, since the two models take their steps in turn.
+        if nbytes > spare + self.model.forecast.scratch // 2:
+            raise ModelTooLargeError(
+                f"{model} needs {format_bytes(nbytes)} of memory, and {format_bytes(spare)} is free beside "
+                f"{self.info.model}. Choose a smaller speech model, chat model or window."
+            )
+        limit = admission.limit_bytes - min(nbytes, spare)
+        self._lent = (max(admission.budget_bytes - limit, 0), admission.limit_bytes - limit)
+        admission.budget_bytes -= self._lent[0]
+        admission.limit_bytes = limit
+        admission.trim()
+
+    def give_back_speech_room(self) -> None:
+        self.admission.budget_bytes += self._lent[0]
+        self.admission.limit_bytes += self._lent[1]
+        self._lent = (0, 0)
 
     def planner(self, request: Request) -> Planner:
         model = self.model

@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QCheckBox
 import loopback
 import tiny
 from crowd import KEY, crowd, served, serving
-from cutaway.api import routes
+from cutaway.api import bodies
 from cutaway.api.server import ApiServer, api_key
 from cutaway.errors import AppError
 from cutaway.protocols import chat_completions
@@ -166,7 +166,7 @@ def test_generation_stops_when_the_client_hangs_up(qtbot, start, tiny_model, str
         ({"content": json.dumps({"messages": HELLO, "temperature": "\ud800"})}, 400),
         ({"content": json.dumps({"messages": HELLO, "tools": [1], "tool_choice": {}})}, 400),
         ({"content": json.dumps({"messages": [{"role": "user", "content": "word " * 9000}], "stream": True})}, 400),
-        ({"content": bytes(routes.MAX_BODY_BYTES + 1)}, 413),
+        ({"content": bytes(bodies.MAX_BODY_BYTES + 1)}, 413),
         ({"content": iter([bytes(10**6)] * 33)}, 413),
     ],
 )

@@ -12,6 +12,7 @@ from cutaway.documents import originals
 from cutaway.documents.citations import Source
 from cutaway.documents.indexing import signature_of
 from cutaway.ui.documents.sources import Sources
+from cutaway.ui.state.player import Player
 from cutaway.ui.state.worker import Follower
 from cutaway.waiting import NEVER
 from driving import chat_of, click, store_chats
@@ -35,7 +36,7 @@ def lease(tmp_path):
 
 @pytest.fixture
 def show(qtbot):
-    panel = Sources()
+    panel = Sources(Player(None), print)
     qtbot.addWidget(panel)
     panel.resize(400, 520)
     panel.show()

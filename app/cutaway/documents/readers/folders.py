@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
 
 from ...errors import AppError
+from ...sound import recording
 from . import gitignore, pictures
 
 MAX_FILES = 100_000
@@ -12,7 +13,8 @@ BUNDLES = (".pages", ".numbers")  # Finder shows such a folder as one document
 # Passed over in a folder without a word. Any other kind is read if it turns out to be text.
 _NOT_DOCUMENTS = {
     *(".ico", ".icns", ".svg", ".psd"),
-    *(".mp3", ".m4a", ".wav", ".flac", ".mp4", ".mov", ".mkv", ".avi", ".ttf", ".otf", ".woff", ".woff2"),
+    *(".ttf", ".otf", ".woff", ".woff2"),
+    *recording.SUFFIXES,  # but a folder's own are taken, to be transcribed
     *(".gz", ".tar", ".xz", ".7z", ".dmg", ".pkg", ".jar", ".whl", ".pyc", ".o", ".a", ".so", ".dylib"),
     *(".class", ".exe", ".bin", ".db", ".sqlite", ".sqlite3", ".safetensors", ".lock", ".map", ".pem"),
 }
@@ -38,6 +40,11 @@ def is_document(name: str, size: int) -> bool:
     return kind not in _NOT_DOCUMENTS and (kind not in pictures.SUFFIXES or size > _LARGEST_ICON)
 
 
+def _is_wanted(path: Path) -> bool:
+    is_file = os.path.isfile(path)  # noqa: PTH113 - it never raises
+    return is_file and (recording.is_recording(path) or is_document(path.name, path.stat().st_size))
+
+
 def _walk(root: Path, report: Callable[[OSError], object]) -> Iterator[Path]:
     waiting = [root]
     real = root.resolve()
@@ -60,7 +67,7 @@ def _walk(root: Path, report: Callable[[OSError], object]) -> Iterator[Path]:
                 continue
             if is_folder and not is_bundle(path):
                 inner.append(path)
-            elif is_folder or (os.path.isfile(path) and is_document(entry.name, entry.stat().st_size)):  # noqa: PTH113 - it never raises
+            elif is_folder or _is_wanted(path):
                 yield path
         rules |= dict.fromkeys(inner, ignored)
         waiting += reversed(inner)

@@ -8,6 +8,7 @@ from cutaway_engine import Room
 
 from ...preferences import Preferences
 from ..documents.chips import Attachments
+from ..state.dictation import Dictation
 from ..state.documents import DocumentsState
 from ..state.model import ModelState
 from ..state.open_chat import OpenChat
@@ -16,6 +17,7 @@ from ..state.pictures import DraftPictures
 from ..state.turns import Turns
 from ..widgets.parts import Button, ElidedLabel, IconButton, column, restyle, row
 from ..widgets.theme import font, theme
+from .dictation_bar import DictationBar
 from .editor import Editor
 from .picture_tray import PictureTray
 from .prompt_sheet import PromptSheet
@@ -37,6 +39,7 @@ class Composer(QFrame):
         outbox: Outbox,
         pictures: DraftPictures,
         documents: DocumentsState,
+        dictation: Dictation,
         tools: ToolChip,
     ) -> None:
         super().__init__()
@@ -51,6 +54,7 @@ class Composer(QFrame):
         self.attachments = Attachments(documents, open_chat)
         self.pictures = PictureTray(open_chat, model, pictures)
         self.tools = tools
+        self.dictation = DictationBar(dictation)
         self.system = Button("System prompt", self.edit_system_prompt, "chip", "note-pencil")
         self.system.setCheckable(True)
         self.system.setFont(font(12, 500))
@@ -73,13 +77,20 @@ class Composer(QFrame):
             self.count,
             self.step,
             self.pause,
+            self.dictation.button,
             self.button,
             spacing=6,
         )
         controls.setStretchFactor(self.count, 1)
         self.setLayout(
             column(
-                self.pictures, self.attachments, row(4, self.editor), controls, spacing=8, margins=(12, 14, 10, 10)
+                self.pictures,
+                self.attachments,
+                row(4, self.editor),
+                self.dictation,
+                controls,
+                spacing=8,
+                margins=(12, 14, 10, 10),
             )
         )
         self.setFocusProxy(self.editor)
@@ -88,6 +99,7 @@ class Composer(QFrame):
         self.editor.files_given.connect(documents.attach)
         self.editor.picture_given.connect(pictures.add_pasted)
         self.editor.long_text_given.connect(documents.attach_text)
+        dictation.dictated.connect(self._add_dictated)
         self.editor.textChanged.connect(self._typed)
         self.editor.focus_changed.connect(lambda focused: restyle(self, "focused", focused))
         for signal in (open_chat.opened, open_chat.draft_replaced):
@@ -133,6 +145,15 @@ class Composer(QFrame):
         quotation = "\n".join(f"> {line}".rstrip() for line in text.strip("\n").splitlines())
         self.editor.moveCursor(QTextCursor.MoveOperation.End)
         self.editor.insert_text(f"{gap}{quotation}\n\n")
+        self.editor.setFocus()
+
+    def _add_dictated(self, text: str) -> None:
+        """At the cursor, as an edit that Undo takes back."""
+        cursor = self.editor.textCursor()
+        document = self.editor.document()
+        before = document.characterAt(cursor.selectionStart() - 1).strip("\0").strip()
+        after = document.characterAt(cursor.selectionEnd())
+        self.editor.insert_text(" " * bool(before) + text + " " * after.isalnum())
         self.editor.setFocus()
 
     def take_key(self, event: QKeyEvent) -> None:

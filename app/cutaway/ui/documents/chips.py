@@ -9,6 +9,7 @@ from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from ...documents.indexing import PASTED
+from ...sound.recording import is_recording
 from ..state.documents import DocumentsState
 from ..state.open_chat import OpenChat
 from ..widgets import dialogs
@@ -62,7 +63,12 @@ class Attachments(QWidget):
     def _offer(self, chip: Button, entries: list[tuple[str, Callable[[], None]]]) -> None:
         menu = Menu(self)
         pasted = {file.path for file in self._state.attached() if file.signature.startswith(PASTED)}
+        recordings = {file.name: file for file in self._state.attached() if is_recording(file.path)}
         for name, remove in entries[:50]:
+            if (file := recordings.get(name)) and file.is_waiting:
+                menu.add(f"Transcribe “{name}”", self._state.catch_up)
+            elif file:
+                menu.add(f"Show the Transcript of “{name}”", partial(self._state.show_transcript, file.path))
             menu.add(f"Remove “{name}” from This Chat", remove)
             if name in pasted:
                 menu.add(f"Turn “{name}” Back into Text", partial(self._state.turn_back, name))
@@ -97,12 +103,12 @@ class Attachments(QWidget):
             entries += [
                 (
                     file.name,
-                    "file-text",
-                    f"{file.path}\n{file.note}".strip(),
+                    "hourglass" if file.is_waiting else "waveform" if is_recording(file.path) else "file-text",
+                    f"{file.path}\n{file.state if file.is_waiting else file.note}".strip(),
                     partial(self._state.detach, file.path),
                 )
                 for file in reversed(files)
-                if file.parts
+                if file.parts or file.is_waiting
             ]
             room -= len(entries) > room
             for name, glyph, tip, remove in entries[:room]:

@@ -10,10 +10,12 @@ from PySide6.QtWidgets import QLineEdit, QProgressBar, QTreeWidgetItem, QWidget
 from cutaway_engine import model_id
 
 from ...chats.project import NO_PROJECT
-from ...documents.index import File, Index
+from ...documents.index import File, Index, contents
 from ...errors import AppError
 from ...preferences import DEFAULT_EMBEDDER, Preferences
-from ...text import terms, wording
+from ...sound.recording import is_recording
+from ...text import terms
+from ..state import recordings
 from ..state.documents import DOWNLOAD, DocumentsState
 from ..state.notices import Notice, Notices
 from ..state.open_chat import OpenChat
@@ -70,13 +72,16 @@ class DocumentsPage(QWidget):
         self.files.setWordWrap(True)
         self.files.setColumnWidth(0, 200)
         self.files.setMinimumHeight(180)
-        self._listed: list[tuple[str, str]] = []
+        self._listed: list[tuple[str, str, str]] = []
         self._typing = QTimer(self, singleShot=True, interval=200)
         self._typing.timeout.connect(self._show)
         self.search.textChanged.connect(lambda: self._typing.start())
         self.embedder = Banner(closable=False)
         self._stop = Button("Stop", lambda: state.stop_reading(self._chosen))
         self._take_out = Button("Remove Folder", self._remove_root)
+        self.recordings = Banner(closable=False)
+        self._question: Notice | None = None  # about the recordings that wait
+        self.transcript = Button("Transcript", self._show_transcript)
         self._detail = QWidget()
         self._detail.setLayout(
             parts := column(
@@ -91,7 +96,7 @@ class DocumentsPage(QWidget):
                 frame("card", column(self.roots, margins=(4, 4, 4, 4))),
                 row(Button("Add Folder…", lambda: self._choose(self._chosen)), self._take_out, None, self._stop),
                 8,
-                self.search,
+                row(self.search, self.transcript),
                 self.files,
             )
         )
@@ -99,7 +104,7 @@ class DocumentsPage(QWidget):
         holder = QWidget()
         other = row(None, Button("Use Another Embedding Model…", self._ask_embedder, "flat"))
         self._searching = frame("", column(self.embedder, other))
-        self._column = column(self.title, self.summary, self._bar, 4, self._detail, 4)
+        self._column = column(self.title, self.summary, self._bar, self.recordings, 4, self._detail, 4)
         self._column.setStretchFactor(self._detail, 1)
         holder.setLayout(self._column)
         new = Button("New Collection…", lambda: self._choose(""), glyph="plus")
@@ -120,6 +125,9 @@ class DocumentsPage(QWidget):
         self.setLayout(column(page_header("Documents", leave), self._unfilled, self._filled, spacing=0))
         self.names.currentRowChanged.connect(self._show)
         self.roots.currentRowChanged.connect(lambda place: self._take_out.setEnabled(place >= 0))
+        self.files.currentItemChanged.connect(self._offer_transcript)
+        self.files.itemActivated.connect(self._show_transcript)
+        state.speech.changed.connect(self._show)
         state.changed.connect(self._list)
         state.progressed.connect(self._show_progress)
         self._contents = ""
@@ -200,20 +208,37 @@ class DocumentsPage(QWidget):
 
         dialogs.ask_line(self, "Rename collection", name, rename)
 
-    def _lines(self, index: Index, files: Sequence[File]) -> list[tuple[str, str]]:
-        """Each file with its state, those with a problem first. A search keeps some, and adds passages."""
+    @property
+    def _recording(self) -> str:
+        """The path of the selected one, if it has been transcribed."""
+        place = self.files.currentIndex().row()
+        path = self._listed[place][2] if 0 <= place < len(self._listed) else ""
+        return path if is_recording(path) else ""
+
+    def _offer_transcript(self) -> None:
+        self.transcript.setVisible(any(is_recording(path) for _, _, path in self._listed))
+        self.transcript.setEnabled(bool(self._recording))
+
+    def _show_transcript(self) -> None:
+        with self._notices.guard():
+            if self._recording:
+                self._state.transcript_asked.emit(self._state.library.collection(self._chosen), self._recording)
+
+    def _lines(self, index: Index, files: Sequence[File]) -> list[tuple[str, str, str]]:
+        """Each file's name, state and path, those with a problem first. A search keeps some, and adds passages."""
         query = self.search.text().strip()
         named = sorted(
             (file for file in files if terms.fold(query) in terms.fold(file.name)), key=lambda file: not file.note
         )
         hits = [source for _, source in index.search(query, None, 30)] if query else []
-        return [(file.name, file.state) for file in named] + [
-            (source.name, f"{source.location}: {terms.snippet(source.text, query)}") for source in hits
+        return [(file.name, file.state, file.path if file.parts else "") for file in named] + [
+            (source.name, f"{source.location}: {terms.snippet(source.text, query)}", source.path) for source in hits
         ]
 
     def _show(self) -> None:
         name = self._chosen
         listed = []
+        self._question = None
         roots = []
         if name:
             try:
@@ -221,7 +246,8 @@ class DocumentsPage(QWidget):
                 files = index.files()
                 roots = index.fact("roots", [])
                 listed = self._lines(index, files)
-                self._contents = f"{wording.contents([file.parts for file in files])}."
+                self._question = recordings.question(index, self._state.speech, lambda: self._state.refresh(name))
+                self._contents = f"{contents(files)}."
             except AppError as error:
                 self._contents = str(error)
         self.title.setText(name)
@@ -240,8 +266,9 @@ class DocumentsPage(QWidget):
             self._listed = listed
             self.files.clear()
             for line in listed[:_MOST_LISTED]:
-                item = QTreeWidgetItem(self.files, list(line))
+                item = QTreeWidgetItem(self.files, list(line[:2]))
                 item.setToolTip(1, tooltip(line[1]))
+        self._offer_transcript()
         self._show_progress()
 
     def _show_progress(self) -> None:
@@ -250,7 +277,8 @@ class DocumentsPage(QWidget):
         self.summary.setText(f"{progress.text}…" if progress else problem or self._contents)
         restyle(self.summary, "tone", "error" if problem and not progress else "secondary")
         self._bar.setVisible(progress is not None)
-        self._stop.setVisible(("collection", self._chosen) in state.progress)
+        self._stop.setVisible(any((work, self._chosen) in state.progress for work in ("collection", "recordings")))
+        self.recordings.tell(self._question)
         self._bar.setValue(round(1000 * progress.fraction) if progress else 0)
         model = self._preferences.embedder
         download = (

@@ -1,6 +1,6 @@
 """The passages that a reply was given, opened at the one that it rests on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from PySide6.QtCore import QUrl
@@ -8,9 +8,10 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
 from ...answering.evidence import Quotation
-from ...documents import citations, originals
+from ...documents import citations, originals, transcribing
 from ...documents.paragraphs import Paragraph
 from ...text.markup.parser import is_safe_link
+from ..state.player import Player
 from ..widgets.parts import (
     Button,
     Chips,
@@ -25,6 +26,7 @@ from ..widgets.parts import (
 )
 from .page_view import PageView
 from .passage_view import PassageView
+from .playing import PlayBar
 
 _VIEWS = {"page": "Page", "text": "Text", "given": "As Given"}
 _MOST_LISTED = 4  # rows at a time
@@ -38,8 +40,10 @@ def _as_given(quotation: Quotation) -> Quotation:
 class Sources(QWidget):
     """A list of passages, over the selected one's page and text."""
 
-    def __init__(self) -> None:
+    def __init__(self, player: Player, show_transcript: Callable[[str], object]) -> None:
         super().__init__()
+        self.bar = PlayBar(player)
+        self.transcript = Button("Transcript", lambda: show_transcript(self._selected.source.path))
         self._quotations: Sequence[Quotation] = ()
         self._trouble = ""  # with the selected one's file
         self._preferred = "page"
@@ -58,11 +62,11 @@ class Sources(QWidget):
         self.path = ElidedLabel(12)
         self.reveal = Button("Show in Folder", self._reveal)
         self.open = Button("Open", self._open)
-        buttons = row(self.path, self.reveal, self.open, spacing=6)
+        buttons = row(self.path, self.transcript, self.reveal, self.open, spacing=6)
         buttons.setStretch(0, 1)
         heading = row(column(self.title, self.reason, spacing=2), self.enlarge)
         heading.setStretch(0, 1)
-        parts = (self.list, heading, self.views, self.remark, self.page, self.text, buttons)
+        parts = (self.list, heading, self.views, self.remark, self.bar, self.page, self.text, buttons)
         self.setLayout(layout := column(*parts, spacing=10, margins=(16, 0, 16, 16)))
         layout.setStretchFactor(self.page, 5)
         layout.setStretchFactor(self.text, 2)
@@ -90,6 +94,7 @@ class Sources(QWidget):
         self._trouble = ""
         self.page.present(None)
         self.text.present(None)
+        self.bar.cue("", 0)
         for words in (self.title, self.reason, self.remark, self.path):
             words.clear()
         self.path.setToolTip("")
@@ -114,11 +119,20 @@ class Sources(QWidget):
         self._trouble = trouble
         has_page = bool(originals.page_number(source)) and not trouble
         self.views.buttons["page"].setVisible(has_page)
+        start = transcribing.start_of(source)
+        self.bar.cue(source.path, start or 0)
+        self.bar.setVisible(start is not None and originals.has_file(source) and not trouble)
+        self.transcript.setVisible(start is not None)
         self.page.present(self._selected if has_page else None)
         self.reveal.setVisible(originals.has_file(source) and trouble != originals.GONE)
         self.open.setVisible(is_safe_link(source.path) if source.is_web else bool(originals.document_of(source)))
         self.open.setAccessibleName("Open the web page" if source.is_web else "Open the file")
         self._show("text" if self._preferred == "page" and not has_page else self._preferred)
+
+    def play(self) -> None:
+        """The selected passage, if it is from a recording."""
+        if not self.bar.isHidden():
+            self.bar.play()
 
     def _choose(self, view: str) -> None:
         self._preferred = view
@@ -138,6 +152,7 @@ class Sources(QWidget):
         remarks = {
             f"{self._trouble} This is the text that the model was given.": bool(self._trouble),
             "This text was recognised in a picture, and may have mistakes.": is_scan,
+            "This text was transcribed by a model, and may have mistakes.": not self.transcript.isHidden(),
             "The passage could not be marked on the page.": is_lost,
             "These are the model’s own notes, not the file’s words.": source.notes,
             "The passage was shortened to fit.": source.cut and not source.notes,

@@ -36,6 +36,7 @@ _LEAST_SHARE = 0.02  # of the memory's bar, or a cache would be too thin to see
 _MOST_HOLDERS = 12
 _SHARE_TONES: dict[Share, str] = {
     "Weights": "weights",
+    "Speech": "speech",
     "This chat": "cache",
     "Other chats": "other_chats",
     "Programs": "programs",

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QFrame, QWidget
 
 from ...chats.project import NO_PROJECT, Project
 from ...documents.index import File
+from ...sound.recording import is_recording
 from ..state.documents import DocumentsState
 from ..state.project_head import Head, ProjectHead
 from ..state.projects import Projects
@@ -18,12 +19,12 @@ _FIRST_SHOWN = 8
 _MOST_SHOWN = 300
 
 
-def _line(name: str, state: str, tip: str, remove: Callable[[], None]) -> QWidget:
+def _line(name: str, state: str, tip: str, remove: Callable[[], None], *buttons: QWidget) -> QWidget:
     title = ElidedLabel(13, "")
     title.setText(name)
     line = QWidget()
     line.setToolTip(tooltip(tip))
-    box = row(title, label(state, 12, tone="dim"), IconButton("x", f"Remove {name}", remove, size=12))
+    box = row(title, label(state, 12, tone="dim"), *buttons, IconButton("x", f"Remove {name}", remove, size=12))
     box.setStretch(0, 1)
     line.setLayout(box)
     return line
@@ -94,11 +95,20 @@ class ProjectFiles(QFrame):
 
     @staticmethod
     def _state_of(file: File, head: Head | None) -> str:
+        if file.is_waiting:
+            return file.state
         if not file.parts:
             return "Could not be read"
         if not head:
             return ""
         return "Whole, in every chat" if file.path in head.whole else "Too long to fit, so it is searched"
+
+    def _buttons_for(self, file: File) -> list[QWidget]:
+        if file.is_waiting:
+            return [IconButton("hourglass", f"Transcribe {file.name}", self._documents.catch_up, size=12)]
+        show = partial(self._documents.show_transcript, file.path)
+        is_heard = file.parts and is_recording(file.path)
+        return [IconButton("waveform", f"Show the transcript of {file.name}", show, size=12)] if is_heard else []
 
     def _refresh(self) -> None:
         project = self._project
@@ -116,7 +126,9 @@ class ProjectFiles(QFrame):
                 self.lines.addWidget(_line(name, "A collection, for new chats", name, partial(self._toggle, name)))
             for file, state in list(files.items())[:most]:
                 tip = f"{file.path}\n{file.note}".strip()
-                self.lines.addWidget(_line(file.name, state, tip, partial(self.confirm_removal, file)))
+                self.lines.addWidget(
+                    _line(file.name, state, tip, partial(self.confirm_removal, file), *self._buttons_for(file))
+                )
         self._more.setVisible(len(files) > most and not self._shows_all)
         self._resting = (
             "" if files or collections else "Add what every chat here should know, or drop it on this page."

@@ -1,5 +1,7 @@
 """Settings. Each takes effect as it is changed."""
 
+import sys
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
@@ -8,6 +10,7 @@ from ..state.lock import LockRequests
 from ..state.model import ModelState
 from ..state.presets import Presets
 from ..state.serving import Serving
+from ..state.speech_model import SpeechModelState
 from ..widgets.parts import Button, column, group, row
 from ..widgets.theme import theme
 from ..widgets.zoom import follow_zoom
@@ -18,9 +21,14 @@ from .models import ModelsPage
 from .privacy import PrivacyPage
 from .prompts import PromptsPage
 from .servers import ServersPage
+from .speech import SpeechPage
 from .tools import ToolsPage
 
-_GENERAL = (("appearance",), ("read_ahead", "auto_titles", "recall", "recall_all_chats"), ("scan_language",))
+_GENERAL = (
+    ("appearance", "menu_bar_icon", *["quick_key"] * (sys.platform == "darwin")),
+    ("read_ahead", "auto_titles", "recall", "recall_all_chats"),
+    ("scan_language",),
+)
 
 
 class SettingsDialog(QDialog):
@@ -33,6 +41,7 @@ class SettingsDialog(QDialog):
         model: ModelState,
         presets: Presets,
         serving: Serving,
+        speech: SpeechModelState,
         lock_requests: LockRequests,
         page: str,
     ) -> None:
@@ -47,6 +56,7 @@ class SettingsDialog(QDialog):
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
         self.models = ModelsPage(preferences)
+        self.speech = SpeechPage(preferences, speech)
         self.prompts = PromptsPage(preferences, presets)
         self.tools = ToolsPage(services)
         self.servers = ServersPage(preferences)
@@ -56,6 +66,7 @@ class SettingsDialog(QDialog):
         pages = {
             "General": general,
             "Models": self.models,
+            "Speech": self.speech,
             "Prompts": self.prompts,
             "Tools": self.tools,
             "Servers": self.servers,
@@ -70,4 +81,4 @@ class SettingsDialog(QDialog):
             column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
         )
         follow_zoom(self)
-        self.resize(theme.scaled(620), theme.scaled(620))
+        self.resize(theme.scaled(680), theme.scaled(620))

@@ -1,6 +1,7 @@
 """Attaching files, and keeping collections up to date in the background. No widgets."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,19 +13,21 @@ from cutaway_engine import Job, Prepared
 from ...answering.services import Services
 from ...chats.project import Project
 from ...chats.tree import Chat, title_from
-from ...documents import indexing
+from ...documents import indexing, transcribing
 from ...documents.index import File, Index, text_fact
 from ...documents.indexing import Progress
 from ...documents.readers import folders, pictures
-from ...errors import explain
+from ...errors import AppError, explain
 from ...text import wording
 from ...waiting import Cancel
+from . import recordings
 from .chat_list import ChatList
 from .deletions import Deletions
 from .model import ModelState
-from .notices import Notices
+from .notices import Notice, Notices
 from .open_chat import OpenChat
 from .pictures import DraftPictures
+from .speech_model import SpeechModelState
 from .worker import Follower
 
 LOOK_EVERY_SECONDS = 60
@@ -37,6 +40,7 @@ class DocumentsState(QObject):
 
     changed = Signal()  # files came or went
     progressed = Signal()
+    transcript_asked = Signal(object, str)  # an index, and the path of a recording in it
     renamed = Signal(str, str)  # a collection
 
     def __init__(
@@ -48,6 +52,7 @@ class DocumentsState(QObject):
         deletions: Deletions,
         open_chat: OpenChat,
         pictures: DraftPictures,
+        speech: SpeechModelState,
         notices: Notices,
     ) -> None:
         super().__init__(parent)
@@ -57,6 +62,7 @@ class DocumentsState(QObject):
         self._open = open_chat
         self._pictures = pictures
         self._notices = notices
+        self.speech = speech
         self.library = services.documents
         self.progress: dict[object, Progress] = {}
         self.problems: dict[object, str] = {}
@@ -71,9 +77,11 @@ class DocumentsState(QObject):
         QTimer.singleShot(3000, self, self.refresh_all)
         self._rescan = QTimer(self, singleShot=True, interval=1000)  # arrow keys pass through many languages
         self._rescan.timeout.connect(self.refresh_all)
-        self._rescan.timeout.connect(self._catch_up)
+        self._rescan.timeout.connect(self.catch_up)
         services.preferences.watch("scan_language", self._rescan.start)
-        open_chat.opened.connect(self._catch_up)
+        open_chat.opened.connect(self.catch_up)
+        speech.arrived.connect(self.catch_up)
+        speech.arrived.connect(self.refresh_all)
         deletions.erased.connect(self.changed)
         deletions.deleted.connect(self.stop_adding_to)
 
@@ -121,18 +129,19 @@ class DocumentsState(QObject):
             if index := self._services.attachments(chat):
                 self._run(("chat", chat.id), partial(self._embed, index))
 
-    def _catch_up(self) -> None:
-        """Go on with what quitting cut short."""
+    def catch_up(self) -> None:
+        """For the shown chat and its project: go on with what quitting cut short, or with recordings that wait."""
         chat = self._open.chat
         with self._notices.guard():
             if index := self._services.project_files(chat.project):
                 is_read = self.library.reading.get(chat.project.id)
-                if not is_read and (roots := index.fact("pending")):
+                if not is_read and ((roots := index.fact("pending", [])) or transcribing.waiting(index)):
                     self.add_to_project(chat.project, [Path(root) for root in roots])
                 self._embed_project(chat.project)
             index = self._services.attachments(chat)
-            if index and not self.library.reading.get(chat.id) and (roots := index.fact("pending")):
-                self.attach([Path(root) for root in roots])
+            is_read = self.library.reading.get(chat.id)
+            if index and not is_read and ((roots := index.fact("pending", [])) or transcribing.waiting(index)):
+                self._add_to_chat(chat, [Path(root) for root in roots])
             elif index and (files := indexing.outdated(index, self._language)):
                 steps = partial(indexing.add_files, index, files, self._closing, self._language)
                 self._run(("again", chat.id), steps, partial(self._embed_attachments, chat))
@@ -178,6 +187,9 @@ class DocumentsState(QObject):
         chat = self._open.chat
         chat.title = chat.title or roots[0].name.encode(errors="replace").decode()
         self._chats.save(chat)  # so that its attachments never outlive it unseen
+        self._add_to_chat(chat, roots)
+
+    def _add_to_chat(self, chat: Chat, roots: Sequence[Path]) -> None:
         self._add(
             chat.id, partial(self._index_to_add_to, chat), roots, partial(self._embed_attachments, chat), chat.id
         )
@@ -204,38 +216,62 @@ class DocumentsState(QObject):
         then: Callable[[], None],
         chat: str = "",
     ) -> None:
-        """Its problems are told in `chat`, or else wherever the person is."""
+        """Read files, and hear the recordings that wait. Problems are told in `chat`, or else wherever the person is."""
         key = object()
         problems: list[str] = []
+        questions: list[Notice | None] = []
+
+        def take_in(index: Index) -> Iterator[Progress]:
+            mine = {str(root.absolute()) for root in roots}
+            index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
+            try:
+                files = [file.absolute() for root in roots for file in folders.files_in(root)]
+                yield from indexing.add_files(index, files, self._cancel_of(key), self._language)
+            finally:
+                if not self._closing.stopped:
+                    index.set_fact("pending", sorted({*index.fact("pending")} - mine))
+            if roots and not files:
+                problems.append(f"{roots[0].name} holds no documents.")
+            transcribing.agree(index, [file for file in transcribing.waiting(index) if file.path in mine])
+            yield from recordings.hear(index, self._services.engine, self.speech, self._cancel_of(key))
 
         def read() -> Iterator[Progress]:
             try:
                 index = index_of()
-                mine = {str(root.absolute()) for root in roots}
-                index.set_fact("pending", sorted({*index.fact("pending", []), *mine}))
                 try:
-                    files = [file.absolute() for root in roots for file in folders.files_in(root)]
-                    yield from indexing.add_files(index, files, self._cancel_of(key), self._language)
+                    yield from take_in(index)
                 finally:
-                    if not self._closing.stopped:
-                        index.set_fact("pending", sorted({*index.fact("pending")} - mine))
+                    is_unwanted = self._cancel_of(key).stopped and not self._closing.stopped
+                    if is_unwanted and (unheard := transcribing.waiting(index)):
+                        index.erase([file.path for file in unheard])
                 for file in index.files():
-                    if not file.parts:
+                    if not (file.parts or file.is_waiting):
                         problems.append(file.note)
                         index.remove(file.path)
-                if not files:
-                    problems.append(f"{roots[0].name} holds no documents.")
+                questions.append(recordings.question(index, self.speech, self.catch_up))
             finally:
                 self.library.reading[owner].discard(key)
 
         def done() -> None:
-            if failed := list(filter(None, [self.problems.pop(key), *problems])):
-                more = f" And {len(failed) - 3:,} more could not be read." if len(failed) > 3 else ""
-                self._notices.warn("\n".join(failed[:3]) + more, chat)
+            failed = list(filter(None, [self.problems.pop(key), *problems]))
+            lines = failed[:3] + [f"And {len(failed) - 3:,} more could not be read."] * (len(failed) > 3)
+            if question := next(filter(None, questions), None):
+                self._notices.tell(replace(question, text="\n".join([*lines, question.text]), chat=chat))
+            else:
+                self._notices.warn("\n".join(lines), chat)
             then()
 
         self.library.reading.setdefault(owner, set()).add(key)
         self._run(key, read, done)
+
+    def show_transcript(self, path: str) -> None:
+        """Of a recording that the shown chat draws on."""
+        with self._notices.guard():
+            indexes = self._services.indexes(self._open.chat)
+            if index := next((index for index in indexes if (file := index.file_at(path)) and file.parts), None):
+                self.transcript_asked.emit(index, path)
+            else:
+                self._notices.warn(f"{Path(path).name} is no longer among this chat’s files. Attach it again.")
 
     def is_too_long(self, text: str) -> bool:
         """Whether pasted text would overfill the window, reckoned at once from its bytes."""
@@ -295,6 +331,15 @@ class DocumentsState(QObject):
         key = ("detach", chat.id, path)
         self._run(key, remove, lambda: self._notices.warn(self.problems.pop(key), chat.id))
 
+    def _has_recordings_to_hear(self, name: str) -> bool:
+        with suppress(AppError, InterruptedError):  # it has been removed, or its reading has told of the trouble
+            return bool(transcribing.waiting(self.library.collection(name)))
+        return False
+
+    @property
+    def is_transcribing(self) -> bool:
+        return any(progress.is_of_sound for progress in self.progress.values())
+
     def refresh(self, name: str, then: Callable[[], object] = lambda: None) -> None:
         def read() -> Iterator[Progress]:
             cancel = self._cancel_of(("collection", name))
@@ -303,8 +348,14 @@ class DocumentsState(QObject):
         def embed() -> Iterator[Progress]:
             yield from self._embed(self.library.collection(name))
 
-        def afterwards() -> None:  # apart, so that hours of embedding do not keep a changed file waiting
+        def hear() -> Iterator[Progress]:
+            cancel = self._cancel_of(("collection", name))
+            yield from recordings.hear(self.library.collection(name), self._services.engine, self.speech, cancel)
+
+        def afterwards() -> None:  # apart, so that hours of either do not keep a changed file waiting
             self._run(("embedding", name), embed)
+            if self._has_recordings_to_hear(name):
+                self._run(("recordings", name), hear, partial(self._run, ("embedding", name), embed))
             then()
 
         if self._cancel_of(("collection", name)).stopped:
@@ -317,7 +368,7 @@ class DocumentsState(QObject):
                 self.refresh(name)
 
     def status_of(self, name: str) -> tuple[Progress | None, str]:
-        keys = (("collection", name), ("embedding", name))
+        keys = (("recordings", name), ("collection", name), ("embedding", name))
         progress = next((self.progress[key] for key in keys if key in self.progress), None)
         return progress, next(filter(None, map(self.problems.get, keys)), "")
 

@@ -15,7 +15,7 @@ from .model import ModelState
 from .open_chat import OpenChat
 from .worker import Poll
 
-Share = Literal["Weights", "This chat", "Other chats", "Programs", "Background"]
+Share = Literal["Weights", "Speech", "This chat", "Other chats", "Programs", "Background"]
 _WHILE_ANSWERING_MS = 500
 _AT_REST_MS = 2000  # the engine also gives caches up by itself, when the machine runs short
 
@@ -79,6 +79,7 @@ class Memory(QObject):
         weights = self._model.in_memory.weight_bytes + (self._use.tower_bytes if self._use else 0)
         shares: dict[Share, int] = {
             "Weights": weights,
+            "Speech": self._use.speech_bytes if self._use else 0,
             "This chat": 0,
             "Other chats": 0,
             "Programs": 0,

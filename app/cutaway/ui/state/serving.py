@@ -63,6 +63,7 @@ class Serving(QObject):
                     self._wake,
                     self._watch,
                     self._notes.append,
+                    self._preferences.speech_options,
                 )
                 self.server.start(host)
                 self._timer.start()

@@ -19,6 +19,7 @@ from .cache_forecast import CacheForecast
 from .chat_list import ChatList
 from .checks import Checks
 from .deletions import Deletions
+from .dictation import Dictation
 from .documents import DocumentsState
 from .gauges import Gauges
 from .idle import IdleUnloading
@@ -34,13 +35,17 @@ from .open_chat import OpenChat
 from .outbox import Outbox
 from .pictures import DraftPictures
 from .pins import Pins
+from .player import Player
 from .preference_saver import PreferenceSaver
 from .project_head import ProjectHead
 from .projects import Projects
+from .quick_question import QuickQuestion
 from .read_ahead import ReadAhead
+from .read_aloud import ReadAloud
 from .recall import RecallState
 from .replies import Replies
 from .serving import Serving
+from .speech_model import SpeechModelState
 from .titles import Titles
 from .turns import Turns
 from .worker import EngineThread, Follower
@@ -76,7 +81,14 @@ class Session(QObject):
         self.outbox = Outbox(self, model, open_chat, turns, replies, notices)
         self.checks = Checks(self, engine, model, open_chat, turns, notices)
         self.pictures = DraftPictures(self, engine, model, open_chat, notices, preferences)
-        self.documents = DocumentsState(self, services, model, chats, deletions, open_chat, self.pictures, notices)
+        self.speech = speech = SpeechModelState(self, engine, preferences, notices)
+        self.documents = DocumentsState(
+            self, services, model, chats, deletions, open_chat, self.pictures, speech, notices
+        )
+        self.dictation = Dictation(self, engine, speech, open_chat, notices)
+        self.read_aloud = ReadAloud(self, preferences, open_chat, turns, notices)
+        self.player = Player(self)
+        self.quick = QuickQuestion(self, services, model, open_chat, replies)
         self.pins = Pins(self, engine, model, open_chat, notices)
         self.recall = RecallState(self, services, chats, deletions, open_chat, turns, replies)
         self.messages = Messages(services, chats, deletions, open_chat, turns, notices)
@@ -94,6 +106,7 @@ class Session(QObject):
         self._join()
         self._join_projects()
         self._join_gauges()
+        self._join_sound()
 
     def _join(self) -> None:
         for signal in (self.deletions.deleted, self.chats.deleted_outside):
@@ -141,6 +154,21 @@ class Session(QObject):
         for signal in (self.turns.advanced, self.serving.advanced, self.project_head.changed):
             signal.connect(self.memory.refresh_soon)
 
+    def _join_sound(self) -> None:
+        self.dictation.changed.connect(self._keep_quiet_for_dictation)
+        for signal in (self.dictation.changed, self.documents.progressed, self.quick.changed):
+            signal.connect(self.memory.refresh_soon)
+        self.quick.changed.connect(self.idle.note_activity)
+
+    def _keep_quiet_for_dictation(self) -> None:
+        """Or the microphone would take down the app's own voice."""
+        if self.dictation.microphone and (self.read_aloud.reply or self.player.playback):
+            self.hush()
+
+    def hush(self) -> None:
+        self.read_aloud.stop()
+        self.player.stop()
+
     def _expire_notices(self, started: Turn) -> None:
         if started is self.turn:
             self.notices.expire()
@@ -178,6 +206,9 @@ class Session(QObject):
 
     def close(self) -> None:
         self.serving.close()
+        self.hush()
+        self.dictation.cancel()
+        self.quick.stop()
         self.open_chat.save()
         self.projects.save()
         self._saver.save()

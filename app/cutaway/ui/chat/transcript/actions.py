@@ -43,6 +43,8 @@ class TranscriptActions(QObject):
     edit_ended = Signal()
     quoted = Signal(str)  # a selection, for the message box
     sources_asked = Signal(object, int)  # the passages, and the place of the one to show
+    citation_clicked = Signal()  # after its passage has been asked for
+    reading_asked = Signal(object)  # a reply, to be read aloud
     check_asked = Signal(object)  # the reply whose check is to be shown
     inspector_asked = Signal(str, object)  # a tab, and a reply
 
@@ -113,6 +115,7 @@ class TranscriptActions(QObject):
                 "continue": self._replies.resume,
                 "check": self._checks.check,
                 "checked": self.check_asked.emit,
+                "read aloud": self.reading_asked.emit,
                 "whole": self._replies.read_it_all,
                 "unbar": partial(self._recall.toggle_bar, self._open.chat),
             }
@@ -147,6 +150,8 @@ class TranscriptActions(QObject):
         quotations, first = evidence.behind(self._open.chat, node, self._sources(node))
         numbers = [quotation.source.number for quotation in quotations]
         self.sources_asked.emit(quotations, numbers.index(number) if number in numbers else first)
+        if number in numbers:
+            self.citation_clicked.emit()
 
     def _open_link(self, link: str) -> None:
         if is_safe_link(link):
@@ -277,6 +282,8 @@ class TranscriptActions(QObject):
         self._add_contents(menu.submenu("In This Message"), node)
         more = menu.submenu("More")
         more.add("Copy as Markdown", lambda: copy(as_markdown=True))
+        if node.role == "assistant":
+            more.add("Read Aloud", lambda: self.reading_asked.emit(node))
         if is_settled:
             self._add_keeping(more, node, is_answer=is_answer)
             menu.addSeparator()

@@ -31,6 +31,7 @@ _RECALLED = (
     "",
     "It has left the window, and a question brought it back.",
 )
+_READ_ALOUD = ("speaker-high", "read aloud", "Read aloud, or stop reading")
 _BARRED = ("Never recalled", "eye-slash", "secondary", "unbar", "Click to let it be recalled again.")
 
 
@@ -100,9 +101,12 @@ def footer(node: Node, setting: Setting) -> Box:
     x = 0.0
     if node.status == "writing":
         x = box.caption(setting.activity, x, middle, "accent", 500).right() + 12
-        box.caption(setting.figures, x, middle, most=setting.width - x)
+        box.caption(setting.figures, x, middle, most=setting.width - x - theme.px(29))
+        glyph, action, tip = _READ_ALOUD
+        box.spots.append(Spot(box.glyph(glyph, QPointF(setting.width - theme.px(10), middle)), action, tip))
         return box
     tools = [("copy", "copy", "Copy"), ("arrows-clockwise", "regenerate", "Regenerate")]
+    tools[1:1] = [_READ_ALOUD] if node.content else []
     tools += (
         [("scales", "check", "Check this answer")] if node.content and node.parent and not node.info.server else []
     )

@@ -1,0 +1,1 @@
+"""The quick question: a small box over any app."""

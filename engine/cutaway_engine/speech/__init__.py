@@ -1,0 +1,1 @@
+"""Speech to text: Whisper on MLX, and what keeps it from writing what nobody said."""
