@@ -183,3 +183,15 @@ def eager(monkeypatch):
     from cutaway_engine.generation.speculation import Costs
 
     monkeypatch.setattr(Costs, "best_length", lambda self, rates: min(len(rates), 7))
+
+
+@pytest.fixture(scope="session")
+def whisper(models_dir):
+    """An engine with the smallest speech model on disk."""
+    import voices
+
+    if not voices.SOUNDS.exists():
+        pytest.skip("The voices are Debian's.")
+    with Engine(models_dir) as engine:
+        engine.prepare_speech(voices.WHISPER).result()
+        yield engine

@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from cutaway.sound.recording import Recording
+from cutaway.sound.recording import SoundFile
 from cutaway_engine import SAMPLE_RATE
 
 SOUNDS = Path("/usr/share/asterisk/sounds")
@@ -20,7 +20,7 @@ def clip_file(name, language="en"):
 
 
 def samples_of(file):
-    return np.concatenate(list(Recording(file).samples()))
+    return np.concatenate(list(SoundFile(file).samples()))
 
 
 def clip(name, language="en"):

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from cutaway.sound.recording import Recording
+from cutaway.sound.recording import SoundFile
 from cutaway.storage import paths
 from cutaway_engine import SAMPLE_RATE, Engine, SpeechOptions, detect_device
 
@@ -63,7 +63,7 @@ def compare(engine, python, model, folder):
     total = len(voices.words(" ".join(texts)))
     hear(engine, model, [clips[0]])
     results = {"Cutaway": [hear(engine, model, [sound]) for sound in sounds]}
-    for name in ("transformers", "faster-whisper float32", "faster-whisper int8"):
+    for name in ("transformers", "faster-whisper int8"):
         results[name] = peer(python, name, folder, sounds)
     print(f"{model}: {CLIPS} clips, {total} words, {len(sounds[-1]) / SAMPLE_RATE:.0f} s when joined")
     for name, (*apart, whole) in results.items():
@@ -90,7 +90,7 @@ def growth(engine, model):
     for minutes in (1, 10):
         with tempfile.TemporaryDirectory() as scratch:
             file = voices.save(Path(scratch, "talk.m4a"), *[minute] * minutes)
-            listening = threading.Thread(target=hear, args=(engine, model, Recording(file).samples()))
+            listening = threading.Thread(target=hear, args=(engine, model, SoundFile(file).samples()))
             started = time.perf_counter()
             listening.start()
             peak = 0

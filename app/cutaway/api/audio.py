@@ -15,7 +15,7 @@ from cutaway_engine import Heard, SpeechOptions
 from ..protocols import transcriptions
 from ..protocols.transcriptions import TranscriptionBody
 from ..protocols.wire import Json
-from ..sound.recording import Recording
+from ..sound.recording import SoundFile
 from .bodies import MAX_BODY_BYTES, blocks_of, json_response
 from .errors import ApiError
 from .host import Host
@@ -59,7 +59,7 @@ def _options(host: Host, body: TranscriptionBody, program: str) -> SpeechOptions
 def _transcribe(
     host: Host, body: TranscriptionBody, data: bytes, name: str, bridged: BridgedRequest
 ) -> Iterator[Json | str]:
-    recording = Recording(data, name)
+    recording = SoundFile(data, name)
     job = host.engine.transcribe(recording.samples(), _options(host, body, bridged.program))
     heard = (event for event in bridged.follow(job) if isinstance(event, Heard))
     if body.stream:

@@ -62,11 +62,8 @@ def add(
         if scan_language:
             index.set_fact("scan language", scan_language)
         follow(indexing.refresh(index, language=Preferences.load().scan_language))
-        if (
-            not keywords_only
-            or transcribe
-            or engine.is_downloaded(speech_model or Preferences.load().speech_options().model)
-        ):
+        has_model = engine.is_downloaded(speech_model or Preferences.load().speech_options().model)
+        if has_model or not keywords_only:
             hear_waiting(engine, index, "all" if transcribe else (), speech_model)
         report_problems(index)
         files = index.files()

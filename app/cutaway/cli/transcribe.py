@@ -16,7 +16,7 @@ from ..documents import transcribing
 from ..documents.index import Index
 from ..preferences import Preferences
 from ..sound import speech_models
-from ..sound.recording import Recording
+from ..sound.recording import SoundFile
 from ..sound.transcript import FORMATS, RecordingTranscript, clock
 from ..storage import paths
 from .options import AsJson
@@ -68,7 +68,7 @@ def transcribe(
     as_json: AsJson = False,
 ) -> None:
     """Print what is said in a recording."""
-    recording = Recording(file)  # a bad file fails before anything is downloaded
+    recording = SoundFile(file)  # a bad file fails before anything is downloaded
     transcript = RecordingTranscript()
     with Engine(paths.models_dir()) as engine:
         if (options := fetch(engine, speech_model)) is None:

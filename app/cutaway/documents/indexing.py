@@ -13,7 +13,7 @@ from pathlib import Path
 from cutaway_engine import Engine
 
 from ..errors import AppError, explain
-from ..sound.recording import Recording, is_recording
+from ..sound.recording import SoundFile, is_recording
 from ..text.languages import AUTOMATIC, LANGUAGES
 from ..waiting import NEVER, Cancel
 from .index import WAITING, File, Index, storable, text_fact
@@ -103,7 +103,7 @@ def add_files(
         pages_before = recogniser.pages
         try:
             if is_recording(file):
-                signature += f"{WAITING}{Recording(file).seconds:.1f}"
+                signature += f"{WAITING}{SoundFile(file).seconds:.1f}"
             else:
                 passages, note = yield from _read(
                     file, cancel, progress.fraction, 1 / len(changed), tables, recogniser

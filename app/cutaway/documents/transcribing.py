@@ -11,8 +11,8 @@ from cutaway_engine import Engine, Heard, SpeechOptions
 
 from ..errors import explain
 from ..records import RecordError, checked
-from ..sound.recording import Recording, UnplayableError, is_recording
-from ..sound.transcript import Phrase, RecordingTranscript, clock, seconds_of
+from ..sound.recording import SoundFile, UnplayableError, is_recording
+from ..sound.transcript import TimedPhrase, RecordingTranscript, clock, seconds_of
 from ..text import wording
 from ..waiting import NEVER, Cancel
 from .citations import Source
@@ -34,8 +34,8 @@ def start_of(source: Source) -> int | None:
     return seconds_of(found[1]) if found and is_recording(source.path) and not source.notes else None
 
 
-def passages_of(phrases: Sequence[Phrase]) -> list[Passage]:
-    groups: list[list[Phrase]] = []
+def passages_of(phrases: Sequence[TimedPhrase]) -> list[Passage]:
+    groups: list[list[TimedPhrase]] = []
     size = _PASSAGE_BYTES
     for phrase in phrases:
         if size >= _PASSAGE_BYTES or phrase.end - groups[-1][0].start > _PASSAGE_SECONDS:
@@ -88,9 +88,9 @@ def _is_listed(index: Index, file: File) -> bool:
 
 def _listen(
     index: Index, file: File, engine: Engine, options: SpeechOptions, cancel: Cancel
-) -> Iterator[tuple[RecordingTranscript, Recording]]:
+) -> Iterator[tuple[RecordingTranscript, SoundFile]]:
     """It goes on from where an earlier run was stopped, and ends early if the file leaves the index."""
-    recording = Recording(Path(file.path), file.name)
+    recording = SoundFile(Path(file.path), file.name)
     transcript = transcript_of(index, file.path)
     offset = transcript.seconds
     yield transcript, recording

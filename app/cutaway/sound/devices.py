@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from cutaway_engine import SAMPLE_RATE
 
 from ..errors import AppError
-from .recording import Recording
+from .recording import SoundFile
 
 if TYPE_CHECKING:
     import numpy as np
@@ -81,7 +81,7 @@ class Microphone:
 class Playback:
     """Plays a recording from a point, until its end or until it is closed."""
 
-    def __init__(self, recording: Recording, start: float) -> None:
+    def __init__(self, recording: SoundFile, start: float) -> None:
         missing = "No speakers were found. Choose some in the system’s sound settings."
         self.position = start
         self.has_ended = False

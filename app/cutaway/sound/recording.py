@@ -52,7 +52,7 @@ def is_recording(name: str | PurePath) -> bool:
     return PurePath(name).suffix.lower() in SUFFIXES
 
 
-class Recording:
+class SoundFile:
     """A file, or its bytes. Making one checks it, from its header alone."""
 
     def __init__(self, source: Path | bytes, name: str = "") -> None:

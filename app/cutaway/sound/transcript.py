@@ -22,7 +22,7 @@ def seconds_of(time: str) -> int:
 
 
 @dataclass(frozen=True, slots=True)
-class Phrase:
+class TimedPhrase:
     """Its text begins with a space, if the language puts one there."""
 
     start: float
@@ -34,7 +34,7 @@ class Phrase:
 class RecordingTranscript:
     """Of a recording's first `seconds`."""
 
-    phrases: tuple[Phrase, ...] = ()
+    phrases: tuple[TimedPhrase, ...] = ()
     language: str = ""
     seconds: float = 0.0
     unclear_seconds: float = 0.0
@@ -42,7 +42,7 @@ class RecordingTranscript:
     def with_more(self, heard: Heard, offset: float = 0) -> "RecordingTranscript":
         """`offset` is where in the recording the engine's job began."""
         phrases = (
-            Phrase(round(segment.start + offset, 2), round(segment.end + offset, 2), segment.text)
+            TimedPhrase(round(segment.start + offset, 2), round(segment.end + offset, 2), segment.text)
             for segment in heard.segments
         )
         return replace(
@@ -69,7 +69,7 @@ def _stamp(seconds: float, mark: str) -> str:
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{mark}{thousandths:03}"
 
 
-def _cue(phrase: Phrase, mark: str, text: str) -> str:
+def _cue(phrase: TimedPhrase, mark: str, text: str) -> str:
     return f"{_stamp(phrase.start, mark)} --> {_stamp(phrase.end, mark)}\n{' '.join(text.split())}\n\n"
 
 

@@ -145,6 +145,7 @@ class MainWindow(Workspace):
         """Such as a person starts, and then walks away from."""
         is_fetching = self.session.model.phase == "downloading" or bool(self.session.library.fetches)
         is_hearing = self.session.speech.is_downloading or self.session.documents.is_transcribing
+        is_hearing |= self.session.dictation.phase != "idle"
         return is_fetching or is_hearing or bool(self.teaching and self.teaching.state.is_busy)
 
     def ask_to_quit(self) -> bool:

@@ -11,7 +11,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import device
 from ..jobs.steps import POLL_SECONDS, Step, Steps, Until
 from ..speech_events import SAMPLE_RATE, Heard, Segment, SpeechOptions
 from .decoding import Decoded, decode, first_impression
@@ -112,7 +111,8 @@ class Transcription:
         """The `model` is asked for anew for each window, since it gives up its memory when a chat model loads."""
         self._model = model
         self._options = options
-        self._language = model().tokens.language_named(options.language) if options.language else ""
+        tokens = model().tokens
+        self._language = tokens.language_named(options.language) if options.language else ""
         self._spoken: Counter[str] = Counter()  # characters, by language
 
     def _choose_language(self, likely: dict[str, float], seconds: float) -> str:
@@ -168,7 +168,6 @@ class Transcription:
             ]
             self._spoken += Counter({self._language: sum(len(segment.text) for segment in segments)})
             held.advance(done)
-            device.release_buffers()  # no two windows need the same sizes, so they would only pile up
             language = max(self._spoken, key=self._spoken.__getitem__, default="")
             yield Heard(
                 segments=tuple(placed),

@@ -199,6 +199,15 @@ def test_attention_over_part_of_a_buffer(rows, mask):
     )
 
 
+def test_an_encoders_attention():
+    keys = normal(2, 3, 270, 16)[:, :, :259]
+    values = normal(2, 259, 3, 48).swapaxes(1, 2)
+    assert_same_as_mlx(
+        lambda queries: mx.fast.scaled_dot_product_attention(queries, keys, values, scale=0.3),
+        normal(2, 259, 3, 16).swapaxes(1, 2),
+    )
+
+
 def log_probabilities(logits):
     return np.array(logits - mx.logsumexp(logits, axis=-1, keepdims=True))[0]
 

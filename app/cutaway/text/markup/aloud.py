@@ -10,7 +10,8 @@ _NOT_SAID = re.compile(
     r"[\[【](?:source )?\d[\d,; ]*[\]】]|https?://\S+[^\s.,;:!?)]|</?[a-z][^<>\n]*>|[*`|~]+|(?<!\w)[#_]+|_+(?!\w)"
 )
 _PLAIN_WORDS = re.compile(r"[\w .-]{1,40}")
-_UNCLOSED = re.compile(r"`[^`\n]*$|\[[^\]\n]*(\]\([^)\n]*)?$|\$\$.*|\\\[.*", re.DOTALL)
+_CLOSED = re.compile(r"`[^`]+`|\[[^\]]*\](?:\([^)]*\)|(?=[^(]))|\$\$.*?\$\$", re.DOTALL)
+_OPENING = re.compile(r"`|\[|\$\$")
 
 
 def _said(runs: Sequence[Run], start: int, end: int) -> Iterator[str]:
@@ -21,15 +22,11 @@ def _said(runs: Sequence[Run], start: int, end: int) -> Iterator[str]:
             yield run.text[max(start - run.offset, 0) : end - run.offset]
 
 
-def _settled(source: str, start: int, runs: Sequence[Run]) -> int:
+def _settled(source: str, start: int) -> int:
     """Where the last whole sentence ends. What is being written may yet turn out to be code, a link or a formula."""
-    opened = (
-        run.offset + found.start()
-        for run in runs
-        if not run.styles & {"code", "math"} and (found := _UNCLOSED.search(run.text))
-    )
-    last_paragraph = source.rfind("\n\n")
-    limit = min((place for place in opened if place > last_paragraph), default=len(source))
+    paragraph = source.rfind("\n\n") + 1
+    opening = _OPENING.search(_CLOSED.sub(lambda found: " " * len(found[0]), source[paragraph:]))
+    limit = paragraph + opening.start() if opening else len(source)
     return max((found.end() for found in _SENTENCE_END.finditer(source, start, limit)), default=start)
 
 
@@ -40,7 +37,7 @@ def next_words(source: str, start: int, *, is_whole: bool) -> tuple[str, int]:
         if block.kind == "text":
             lines.append(block.runs)
         lines += (cell for row in block.rows for cell in row)
-    end = len(source) if is_whole else _settled(source, start, [run for line in lines for run in line])
+    end = len(source) if is_whole else _settled(source, start)
     texts = (" ".join(_NOT_SAID.sub("", "".join(_said(line, start, end))).split()) for line in lines)
     # A heading or a cell has no full stop, and would run into what follows.
     said = (text + "." * text[-1].isalnum() for text in texts if any(map(str.isalnum, text)))

@@ -6,7 +6,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from ...errors import AppError, explain
 from ...sound import devices
-from ...sound.recording import Recording
+from ...sound.recording import SoundFile
 
 
 class Player(QObject):
@@ -24,7 +24,7 @@ class Player(QObject):
     def play(self, path: str, start: float) -> None:
         self.stop()
         try:
-            self.playback = devices.Playback(Recording(Path(path)), start)
+            self.playback = devices.Playback(SoundFile(Path(path)), start)
             self._timer.start()
         except (AppError, OSError) as error:
             self.problem = explain(error)

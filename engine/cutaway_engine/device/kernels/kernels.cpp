@@ -7,6 +7,7 @@
 // turns the smallest difference into a visible one: a reply would change with batching, drafts or a warm cache.
 
 #include "attention.h"
+#include "encoder_attention.h"
 #include "graph.h"
 #include "mlx/fast.h"
 #include "mlx/ops.h"
@@ -156,6 +157,9 @@ array scaled_dot_product_attention(const array& queries, const array& keys, cons
     Shape shape = queries.shape();
     if (mask) inputs.push_back(broadcast_to(*mask, {shape[0], shape[1], shape[2], keys.shape(2)}, s));
     shape.back() = values.shape(-1);
+    bool is_encoder = !mask && mode != "causal" && queries.shape() == keys.shape() && shape[2] >= 256;
+    if (is_encoder && keys.shape(3) % TILE_COLUMNS == 0 && shape[3] % TILE_COLUMNS == 0)
+        return kernel(shape, inputs, s, [scale](const Arrays& in, float* out) { attend_to_all(in, out, scale); });
     return kernel(shape, inputs, s, [scale, is_causal = mode == "causal"](const Arrays& in, float* out) {
         attend(in, out, scale, is_causal);
     });
