@@ -103,7 +103,7 @@ class Attachments(QWidget):
             entries += [
                 (
                     file.name,
-                    "hourglass" if file.is_waiting else "file-audio" if is_recording(file.path) else "file-text",
+                    "hourglass" if file.is_waiting else "speaker-high" if is_recording(file.path) else "file-text",
                     f"{file.path}\n{file.state if file.is_waiting else file.note}".strip(),
                     partial(self._state.detach, file.path),
                 )
