@@ -159,7 +159,21 @@ class Preferences(BaseModel):
         StrictBool,
         Shown(
             "Local API",
-            "Lets programs on this machine use the model, through OpenAI’s or Anthropic’s API. Your own chats go first.",
+            "Programs on this machine can use the model as they would OpenAI, Anthropic or Ollama. Your chats go first.",
+        ),
+    ] = False
+    api_no_key: Annotated[
+        StrictBool,
+        Shown(
+            "No key for programs",
+            "Any program on this machine, of any account, can use the model. Web pages cannot.",
+        ),
+    ] = False
+    api_disk_cache: Annotated[
+        StrictBool,
+        Shown(
+            "Keep agents’ caches on disk",
+            "They resume quickly, but their text is stored. Turning this off erases it.",
         ),
     ] = False
     api_port: Annotated[int, Field(ge=0, le=65535)] = DEFAULT_PORT

@@ -58,7 +58,7 @@ from .events import (
 from .jobs.job import Job
 from .jobs.steps import interruptible
 from .lesson import FEWEST_EXAMPLES, Example, Lesson
-from .models.installed import Installed, Library, model_id
+from .models.installed import Installed, Library, model_id, read_config
 from .net import HangUp, connect, connect_async, use_hub_token, watch_network
 from .picture import Picture, count_picture_pages, picture_page, read_picture
 from .request import MIN_WINDOW, Message, ModelOptions, Request, Sampling, ToolCall
@@ -152,6 +152,7 @@ __all__ = [
     "model_id",
     "picture_page",
     "read_call",
+    "read_config",
     "read_picture",
     "unfit_python",
     "use_hub_token",

@@ -94,6 +94,12 @@ class Engine:
         """Whether `load` would need no network."""
         return self.library.has(model)
 
+    @property
+    def in_memory(self) -> Loaded | None:
+        """The model that is loaded at this moment. Asking waits for nothing, and does not count as using it."""
+        resident = self._jobs.models.resident
+        return resident.info if resident else None
+
     def search(self, text: str) -> Job[Found]:
         """Search the Hub for MLX models."""
         return self._jobs.beside(lambda job: on_own_thread(hub.search(text), job))
@@ -180,6 +186,10 @@ class Engine:
     def forget(self, chat: str) -> Job[None]:
         """Delete a chat's cache, in memory and on disk, for every model. No earlier job can bring it back."""
         return self._jobs.forget(chat)
+
+    def forget_guests(self) -> Job[None]:
+        """Delete the guests' caches from the disk, for every model. Those in memory stay, and are not saved."""
+        return self._jobs.submit(lambda _: self._jobs.models.forget_guests(), Priority.QUICK, winds_up=True)
 
     # Embeddings
 

@@ -132,6 +132,7 @@ class Request:
     next_token: int | None = None
     tools: tuple[Mapping[str, Any], ...] = ()
     must_call: bool = False
+    one_call: bool = False
     schema: Mapping[str, Any] | None = None
     rotates: bool = True
     raw: bool = False

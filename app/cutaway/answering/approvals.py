@@ -5,6 +5,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 
 from ..chats.tree import Node
+from ..tools.tool import Question
 from ..waiting import POLL_SECONDS, Cancel
 from .changes import Changed
 
@@ -16,6 +17,7 @@ class Approval:
     call: Node
     question: str
     permission: str = ""
+    asked: Question | None = None  # a server's own, which this stands for
     allowed: bool = False
     answered: threading.Event = field(default_factory=threading.Event)
 

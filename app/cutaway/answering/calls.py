@@ -1,6 +1,7 @@
 """Running the tools that a reply calls. Each result becomes a message of the chat."""
 
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 
 from cutaway_engine import EngineError, ToolCall
 
@@ -8,7 +9,7 @@ from ..chats.reply_info import ReplyInfo
 from ..chats.tree import Node
 from ..documents.citations import Source, as_data
 from ..errors import AppError
-from ..tools.tool import Arguments, Tool, resolve
+from ..tools.tool import Arguments, Headway, Report, SignInError, Tool, ToolResult, resolve
 from . import grounding
 from .approvals import Approval, Approvals
 from .budget import Budget
@@ -39,6 +40,9 @@ class Calls:
         context = self._context
         path = context.chat.path(node.id)
         budget = Budget.beside(context.backend, context.prompt(path).request, context.cancel)
+        if node.pictures and isinstance(result, str) and budget.free < _LEAST_TOKENS:
+            node.pictures = ()
+            return self._fit(node, f"[Its pictures do not fit the window.]\n{result}", calls_left)
         most = max(budget.free // (calls_left + 1), _LEAST_TOKENS)
         if isinstance(result, str):
             text = budget.shorten(result, most)
@@ -50,12 +54,42 @@ class Calls:
         node.info |= ReplyInfo(sources=tuple(sources))
         return as_data(sources)
 
+    def _pass_on(self, report: Report, node: Node) -> Iterator[Changed]:
+        if isinstance(report, Headway):
+            share = "" if report.fraction is None else f"{report.fraction:.0%}"
+            yield Changed(
+                ", ".join(filter(None, ["Running a tool", share, " ".join(report.text.split())[:80]])),
+                report.fraction,
+            )
+            return
+        text = f"The MCP server “{report.server}” asks: {report.text[:500]}"
+        try:
+            yield from self._approvals.ask(Approval(node, text, asked=report, answered=report.answered))
+        finally:
+            report.reply(None)
+        yield Changed("Running a tool")
+
+    def _follow(self, steps: Generator[Report, None, ToolResult], node: Node) -> Generator[Changed, None, str]:
+        with closing(steps):
+            try:
+                while True:
+                    yield from self._pass_on(next(steps), node)
+            except StopIteration as end:
+                result: ToolResult = end.value
+            except SignInError as error:
+                yield Changed(warning=str(error), sign_in=error.server)
+                raise
+        node.pictures = result.pictures
+        return result.text or "The result is a picture." * bool(result.pictures)
+
     def _run(self, call: ToolCall, node: Node, calls_left: int) -> Generator[Changed, None, str]:
         tool, arguments = resolve(call, self._context.tools)
         yield from self._approve(node, tool, arguments)
         self._context.cancel.check()
         yield Changed("Running a tool")
-        return self._fit(node, tool.run(arguments, self._context.cancel), calls_left)
+        outcome = tool.run(arguments, self._context.cancel)
+        result = outcome if isinstance(outcome, str | list) else (yield from self._follow(outcome, node))
+        return self._fit(node, result, calls_left)
 
     def answer(self, calls: Sequence[ToolCall], reply: Node, refusal: str = "") -> Generator[Changed, None, Node]:
         """Returns the last result. With a `refusal`, no tool runs, and the model is told that."""

@@ -64,9 +64,11 @@ def _part(node: Node, place: int, following: Node | None, server: str) -> Part:
         return _question(node, place, following, server)
     if node.call:
         text = node.content or "The call was interrupted."
-        return Part(
-            Message("tool", text, pinned=node.pinned, tool_call_id=node.call.id), (place,), node.info.sources
-        )
+        # Other servers take no picture in a tool's message.
+        text = "[A picture, which you cannot see.]\n" * len(node.pictures) + text if server else text
+        pictures = () if server else node.pictures
+        message = Message("tool", text, pinned=node.pinned, tool_call_id=node.call.id, pictures=pictures)
+        return Part(message, (place,), node.info.sources)
     return Part(Message("assistant", node.content, node.reasoning, node.pinned), (place,))
 
 
@@ -102,9 +104,10 @@ def _standing(nodes: Sequence[Node]) -> tuple[Source, ...]:
     return tuple(found[number] for number in sorted(found.keys() & numbers))
 
 
-def _system(chat: Chat, settings: ChatSettings, standing: Sequence[Source]) -> str:
+def _system(chat: Chat, settings: ChatSettings, standing: Sequence[Source], tools: Sequence[Tool]) -> str:
     """What changes least comes first, since a cache serves only as far as the first change."""
     pieces = [as_data(standing) if standing else "", dated(chat.project.instructions), settings.system_message()]
+    pieces += dict.fromkeys(tool.instructions for tool in tools)
     return "\n\n".join(filter(None, pieces))
 
 
@@ -144,7 +147,7 @@ class Prompt:
         pinned = pinned_places(path) if pinned is None else pinned
         places = [*sorted(place for place in pinned if place < first), *range(first, len(path))]
         parts = _parts(path, places, reply, settings.server)
-        system = _system(chat, settings, standing)
+        system = _system(chat, settings, standing, tools)
         return cls(chat, settings, tuple(tools), system, standing, parts, pinned, first, resume)
 
     @property

@@ -128,7 +128,10 @@ class Turn:
 
     def _start_tools(self) -> Iterator[Changed]:
         if self.settings.uses_tools(self._has_tools):
-            yield from (Changed(warning=warning) for warning in self._context.services.toolbox.start(self.cancel))
+            toolbox = self._context.services.toolbox
+            problems = toolbox.start(self.cancel)
+            signing = {server.problem: name for name, server in toolbox.servers.items() if server.needs_sign_in}
+            yield from (Changed(warning=problem, sign_in=signing.get(problem, "")) for problem in problems)
         self._offer_tools()
 
     def _write(

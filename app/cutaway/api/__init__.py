@@ -1,1 +1,1 @@
-"""The local, OpenAI-compatible API."""
+"""The local API, in OpenAI's, Anthropic's and Ollama's protocols."""

@@ -7,9 +7,10 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from .errors import ApiError
+from .errors import TOO_DEEP, ApiError
 
 MAX_BODY_BYTES = 32_000_000
+_DEEPEST = 100
 
 
 async def blocks_of(client: Request) -> AsyncGenerator[bytes]:
@@ -26,13 +27,25 @@ async def blocks_of(client: Request) -> AsyncGenerator[bytes]:
         raise ApiError(400, "The body was cut off.") from None
 
 
+def _is_too_deep(body: object) -> bool:
+    level: list[Any] = [body]
+    for _ in range(_DEEPEST):
+        values = (value for outer in level for value in (outer.values() if isinstance(outer, dict) else outer))
+        level = [value for value in values if isinstance(value, dict | list)]
+    return bool(level)
+
+
 async def json_of(client: Request) -> dict[str, Any]:
     try:
         body = json.loads(b"".join([block async for block in blocks_of(client)]))
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise ApiError(400, TOO_DEEP) from None
+    except ValueError as error:
         raise ApiError(400, f"The body is not valid JSON ({error}).") from None
     if not isinstance(body, dict):
         raise ApiError(400, "The body must be a JSON object.")
+    if _is_too_deep(body):
+        raise ApiError(400, TOO_DEEP)
     return body
 
 

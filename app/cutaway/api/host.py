@@ -1,11 +1,11 @@
 """What the API needs of whatever serves it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from uuid import UUID, uuid4
 
-from cutaway_engine import Engine, Event, Request, SpeechOptions, Stats
+from cutaway_engine import Engine, Event, ModelOptions, Request, SpeechOptions, Stats
 
 from ..preferences import Preferences
 
@@ -24,6 +24,15 @@ class Served:
 
 
 @dataclass(frozen=True, slots=True)
+class Access:
+    """Who may call, beside a program that sends the key to 127.0.0.1."""
+
+    origins: Sequence[str] = ()  # web pages, which always need the key
+    hosts: Sequence[str] = ()  # other names for this machine, such as a container has for it
+    needs_key: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Host:
     """What serves: `cutaway serve`, or the window.
 
@@ -38,3 +47,6 @@ class Host:
     note: Callable[[Served], object] = lambda served: None
     speech: Callable[[], SpeechOptions] = Preferences().speech_options
     rotates: bool = False  # a request that does not give `truncation` has "auto"
+    options: Callable[[], ModelOptions] | None = None  # how its model is loaded, if not by the defaults
+    switches: bool = False  # a request may have another installed model loaded
+    keeps_caches: bool = False  # on disk

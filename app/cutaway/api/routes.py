@@ -1,120 +1,138 @@
-"""The routes, and the HTTP around them."""
+"""OpenAI's and Anthropic's routes, and the app that holds all the routes."""
 
-import time
-from collections.abc import AsyncIterator
-from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Literal
 
 from fastapi import FastAPI, Request
-from fastapi.responses import Response, StreamingResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
 from starlette.exceptions import HTTPException
 
 from cutaway_engine import RequestError
 
-from ..protocols import chat_completions, completions, messages, responses
-from ..protocols.wire import Json, Writer
-from . import audio, exchange
+from ..protocols import chat_completions, completions, embeddings, messages, responses
+from ..protocols.wire import Json
+from . import audio, ollama_routes
 from .bodies import json_of, json_response
 from .errors import ApiError, explained
+from .exchange import Exchanges, Reader
 from .host import Host
-from .job_bridge import JobBridge, first_of
-
-_READERS: dict[str, exchange.Reader] = {
-    "/v1/chat/completions": chat_completions.read,
-    "/v1/completions": completions.read,
-    "/v1/messages": messages.read,
-    "/v1/responses": responses.read,
-}
+from .job_bridge import JobBridge
+from .responding import respond
 
 
-async def _stream(writer: Writer, first: list[Json], rest: AsyncIterator[list[Json] | None]) -> AsyncIterator[str]:
-    yield "".join(map(writer.frame, [*writer.opening(), *first]))
-    try:
-        async for events in rest:
-            yield writer.ping() if events is None else "".join(map(writer.frame, events))
-    except ApiError as error:
-        yield writer.frame(writer.failure(error.failure))
-    yield writer.closing
+def _page(entries: list[Json], has_more: bool = False) -> Response:
+    ends = {"first_id": entries[0]["id"] if entries else None, "last_id": entries[-1]["id"] if entries else None}
+    return json_response({"object": "list", "data": entries, "has_more": has_more, **ends})
 
 
-async def _respond(results: AsyncIterator[Any]) -> Response:
-    first = await first_of(results)
-    if isinstance(first, Writer):
-        # The headers wait for the engine's first word, or one silence, so that its refusals still have a status.
-        events = await anext(results) or []
-        return StreamingResponse(_stream(first, events, results), media_type="text/event-stream")
-    await anext(results, None)  # its place is free before the client hears
-    return json_response(first)
+def _add_model_routes(app: FastAPI, exchanges: Exchanges) -> None:
+    models = exchanges.models
+
+    @app.get("/v1/models")
+    @app.get("/v1/models/")
+    def listed() -> Response:
+        return _page([models.card(name).entry() for name in models.names()])
+
+    @app.get("/v1/models/{name:path}")
+    def one(name: str) -> Response:
+        if name not in models.names():
+            raise ApiError(404, f"{name} is not being served. /v1/models lists what is.", "model_not_found")
+        return json_response(models.card(name).entry())
 
 
-def _as_failed_stream(body: Json, model: str, error: ApiError) -> Response:
-    writer = responses.read(body).writer(model, 0)
-    events = [*writer.opening(), writer.failure(error.failure)]
-    return Response("".join(map(writer.frame, events)), media_type="text/event-stream")
+def _add_memory_routes(app: FastAPI, memory: responses.ResponseMemory) -> None:
+    @app.get("/v1/responses/{name}")
+    async def remembered(name: str, stream: bool = False) -> Response:
+        if stream:
+            raise ApiError(400, "stream is not offered for a response that has ended. Ask for it whole.")
+        return json_response(memory.get(name).response)
+
+    @app.delete("/v1/responses/{name}")
+    async def forget(name: str) -> Response:
+        memory.delete(name)
+        return json_response({"id": name, "object": "response", "deleted": True})
+
+    @app.get("/v1/responses/{name}/input_items")
+    async def given(
+        name: str, order: Literal["asc", "desc"] = "desc", after: str = "", limit: int = 20
+    ) -> Response:
+        items = list(map(responses.in_full, memory.get(name).given))[:: 1 if order == "asc" else -1]
+        start = next((place + 1 for place, item in enumerate(items) if item["id"] == after), 0)
+        return _page(items[start : start + limit], start + limit < len(items))
+
+
+def _add_reply_routes(app: FastAPI, exchanges: Exchanges, bridge: JobBridge) -> None:
+    memory = responses.ResponseMemory()
+    readers: dict[str, Reader] = {
+        "/v1/chat/completions": chat_completions.read,
+        "/v1/completions": completions.read,
+        "/v1/messages": messages.read,
+        "/v1/responses": partial(responses.read, memory),
+    }
+
+    def as_failed_stream(body: Json, error: ApiError) -> Response:
+        asked = responses.read(memory, body)
+        writer = asked.writer(exchanges.models.in_use, 0, asked.sampling())
+        events = [*writer.opening(), writer.failure(error.failure)]
+        return Response("".join(map(writer.frame, events)), media_type=writer.media_type)
+
+    async def reply(client: Request) -> Response:
+        body = await json_of(client)
+        route = client.url.path
+        try:
+            return await respond(bridge.admit(client, partial(exchanges.answer, route, readers[route], body)))
+        except ApiError as error:
+            # Codex, which sends this header, shortens its history only if it is told so inside a stream.
+            is_codex = route == "/v1/responses" and "originator" in client.headers and body.get("stream")
+            if is_codex and error.failure.code == "context_length_exceeded":
+                return as_failed_stream(body, error)
+            raise
+
+    async def count_tokens(client: Request) -> Response:
+        read = readers[client.url.path.rpartition("/")[0]]
+        return await respond(bridge.admit(client, partial(exchanges.count_tokens, read, await json_of(client))))
+
+    for route in readers:
+        app.post(route)(reply)
+    for route in ("/v1/messages/count_tokens", "/v1/responses/input_tokens"):
+        app.post(route)(count_tokens)
+    _add_memory_routes(app, memory)
+
+    @app.post("/v1/embeddings")
+    async def embed(client: Request) -> Response:
+        return await respond(
+            bridge.admit(client, partial(exchanges.embed, await json_of(client), embeddings.response))
+        )
+
+    @app.post("/v1/responses/compact")
+    async def compact() -> Response:
+        raise ApiError(404, "Compaction is not offered. Shorten the history, or set truncation to auto.")
 
 
 def build(host: Host, bridge: JobBridge) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    started = int(time.time())
 
     @app.exception_handler(ApiError)
     @app.exception_handler(RequestError)
     async def refuse(client: Request, error: Exception) -> Response:
         return explained(error).response(client.url.path)
 
+    @app.exception_handler(RequestValidationError)
+    async def misspelt(client: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return ApiError(400, f"{first['loc'][-1]}: {first['msg']}.").response(client.url.path)
+
     @app.exception_handler(HTTPException)
     async def misdirected(client: Request, error: HTTPException) -> Response:
-        routes = f"GET /v1/models, and POST {', '.join(_READERS)}, /v1/embeddings and /v1/audio/transcriptions"
+        routes = ", ".join(
+            dict.fromkeys(path for route in app.routes if "{" not in (path := getattr(route, "path", "")))
+        )
         return ApiError(error.status_code, f"{error.detail}. The routes are {routes}.").response(client.url.path)
 
-    def listed() -> list[dict[str, Any]]:
-        names = [host.model(), *filter(host.engine.is_downloaded, [host.embedder()])]
-        for_openai = {"object": "model", "created": started, "owned_by": "cutaway"}
-        for_anthropic = {"type": "model", "created_at": datetime.fromtimestamp(started, UTC).isoformat()}
-        return [{"id": name, "display_name": name, **for_openai, **for_anthropic} for name in names]
-
-    @app.get("/v1/models")
-    async def models() -> Response:
-        return json_response({"object": "list", "data": listed(), "has_more": False})
-
-    @app.get("/v1/models/{name:path}")
-    async def one_model(name: str) -> Response:
-        if not name:
-            return await models()
-        if found := [entry for entry in listed() if entry["id"] == name]:
-            return json_response(found[0])
-        raise ApiError(404, f"{name} is not being served. /v1/models lists what is.", "model_not_found")
-
-    @app.post("/v1/chat/completions")
-    @app.post("/v1/completions")
-    @app.post("/v1/messages")
-    @app.post("/v1/responses")
-    async def reply(client: Request) -> Response:
-        body = await json_of(client)
-        route = client.url.path
-        try:
-            return await _respond(
-                bridge.admit(client, partial(exchange.answer, host, route, _READERS[route], body))
-            )
-        except ApiError as error:
-            # Codex, which sends this header, shortens its history only if it is told so inside a stream.
-            is_codex = route == "/v1/responses" and "originator" in client.headers and body.get("stream")
-            if is_codex and error.failure.code == "context_length_exceeded":
-                return _as_failed_stream(body, host.model(), error)
-            raise
-
-    @app.post("/v1/messages/count_tokens")
-    async def count_tokens(client: Request) -> Response:
-        return await _respond(bridge.admit(client, partial(exchange.count_tokens, host, await json_of(client))))
-
-    @app.post("/v1/embeddings")
-    async def embed(client: Request) -> Response:
-        return await _respond(bridge.admit(client, partial(exchange.embed, host, await json_of(client))))
-
-    @app.api_route("/v1/responses/{rest:path}", methods=["GET", "POST", "DELETE"])
-    async def stored(rest: str) -> Response:
-        raise ApiError(404, responses.NOT_STORED)
-
+    exchanges = Exchanges(host)
+    _add_model_routes(app, exchanges)
+    _add_reply_routes(app, exchanges, bridge)
     audio.add_routes(app, host, bridge)
+    ollama_routes.add_routes(app, exchanges, bridge)
     return app

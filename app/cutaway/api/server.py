@@ -6,13 +6,13 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from ..errors import AppError
 from ..settings import check_origin
 from ..storage import paths
 from ..storage.lock import vault
-from .host import Host
+from .host import Access, Host
 
 ADDRESS = "127.0.0.1"
 
@@ -32,9 +32,11 @@ def api_key(*, renew: bool = False) -> str:
 class ApiServer:
     """Owns the port, and the thread that answers on it."""
 
-    def __init__(self, port: int, allowed_origins: Iterable[str] = ()) -> None:
+    def __init__(
+        self, port: int, allowed_origins: Iterable[str] = (), *, hosts: Sequence[str] = (), needs_key: bool = True
+    ) -> None:
         """Takes the port at once, so that a busy one is known before any model loads. 0 is any free port."""
-        self._origins = list(map(check_origin, allowed_origins))
+        self._access = Access(list(map(check_origin, allowed_origins)), hosts, needs_key)
         self.key = api_key()
         try:
             self._socket = socket.create_server((ADDRESS, port))
@@ -63,7 +65,7 @@ class ApiServer:
         for name in ("uvicorn", "asyncio"):
             logging.getLogger(name).addHandler(logging.NullHandler())
         bridge = JobBridge()
-        app = guarded(routes.build(host, bridge), self.key, self.port, self._origins)
+        app = guarded(routes.build(host, bridge), self.key, self.port, self._access)
         config = uvicorn.Config(
             app,
             http="h11",

@@ -7,11 +7,11 @@ from dataclasses import replace
 from io import BufferedReader
 from typing import Any, cast
 
-from cutaway_engine import Engine, RequestError, Token
+from cutaway_engine import Engine, Finished, RequestError, Token
 
 from ..answering.recall.for_requests import with_recall
 from ..errors import explain
-from ..protocols import chat_completions
+from ..protocols import chat_completions, strict
 from ..protocols.rewinds import kept
 from ..text import textfile
 from .options import EngineFlags, takes_engine_flags
@@ -28,9 +28,10 @@ def _answer(engine: Engine, model: str, line: str) -> dict[str, Any]:
         raise RequestError(f"This line is not valid JSON ({error}). Give one request a line.") from None
     asked = chat_completions.read(body)
     request = replace(asked.request(), rotates=True)
-    job = engine.generate(with_recall(engine, request) if asked.recall else request)
-    tokens = [event for event in kept(job) if isinstance(event, Token)]
-    return chat_completions.completion(model, job.result(), tokens)
+    request = with_recall(engine, request) if asked.recall else request
+    *events, finished = strict.events_of(request, asked.strict_tools(), lambda one: kept(engine.generate(one)))
+    assert isinstance(finished, Finished)
+    return chat_completions.completion(model, finished, [event for event in events if isinstance(event, Token)])
 
 
 @takes_engine_flags

@@ -149,12 +149,14 @@ def follow(index: Index, cancel: Cancel = NEVER, language: str = AUTOMATIC) -> I
             index.set_fact("changed", [])
 
 
-def add_pasted(index: Index, text: str, sent: Collection[str] = ()) -> Iterator[Progress]:
+def add_pasted(index: Index, text: str, sent: Collection[str] = (), title: str = "") -> Iterator[Progress]:
     """It does not take the name of one that was `sent` before, which would then pass for it."""
     taken = {*sent, *(file.path for file in index.files(unfinished=True))}
-    name = next(name for number in itertools.count(1) if (name := f"Pasted text {number}") not in taken)
+    title = " ".join(title.replace("/", " ").split())[:80]
+    numbered = (f"{title or 'Pasted text'} {number}" for number in itertools.count(2 if title else 1))
+    name = next(name for name in itertools.chain([title], numbered) if name and name not in taken)
     index.set_fact(text_fact(name), text)
-    passages, _ = reading.read_data(name, text.encode("utf-8-sig", "replace"))
+    passages, _ = reading.read_data("Pasted text", text.encode("utf-8-sig", "replace"))
     for done in index.put(File(name, f"{PASTED} {time.time_ns()}", len(passages), ""), passages):
         yield Progress("Reading the pasted text", done / len(passages))
 

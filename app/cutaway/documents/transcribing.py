@@ -12,7 +12,7 @@ from cutaway_engine import Engine, Heard, SpeechOptions
 from ..errors import explain
 from ..records import RecordError, checked
 from ..sound.recording import SoundFile, UnplayableError, is_recording
-from ..sound.transcript import TimedPhrase, RecordingTranscript, clock, seconds_of
+from ..sound.transcript import RecordingTranscript, TimedPhrase, clock, seconds_of
 from ..text import wording
 from ..waiting import NEVER, Cancel
 from .citations import Source

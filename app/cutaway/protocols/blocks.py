@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal
 
 from cutaway_engine import Event, Finished, Message, Stats, Token
@@ -19,6 +20,15 @@ class ContentBlock:
     call_id: str = ""
     name: str = ""
     text: str = ""
+    tokens: list[Token] = field(default_factory=list)  # of a text, where their probabilities were asked for
+
+
+def _behind(text: str, tokens: list[Token]) -> list[Token]:
+    """Of those since the last text, the ones that spell this. A marker that came before them does not."""
+    held = takewhile(
+        lambda token: token.logprob and token.logprob.piece.strip("\ufffd") in text, reversed(tokens[:-1])
+    )
+    return [*reversed(list(held)), *tokens[-1:]]
 
 
 class BlockWriter(Writer):
@@ -30,6 +40,7 @@ class BlockWriter(Writer):
         self.blocks: list[ContentBlock] = []
         self.finished = Finished(reason="cancelled", text="", reasoning="", stats=Stats())
         self._blank = ""  # white space alone, as between two calls, makes no block
+        self.fresh_tokens: list[Token] = []  # those behind the text that is being added
 
     @abstractmethod
     def _start(self, block: ContentBlock) -> list[Json]: ...
@@ -61,10 +72,14 @@ class BlockWriter(Writer):
             text = self._blank + text if kind == "text" else text
             self._blank = ""
         self.blocks[-1].text += text
+        self.fresh_tokens = _behind(text, self.fresh_tokens) if kind == "text" else []
+        self.blocks[-1].tokens += self.fresh_tokens
         yield from self._grow(self.blocks[-1], text)
+        self.fresh_tokens = []
 
     def of(self, event: Event) -> Iterator[Json]:
         if isinstance(event, Token):
+            self.fresh_tokens += [event] if event.logprob else []
             yield from self._add("reasoning", event.reasoning)
             yield from self._add("text", event.text)
             for part in event.calls:

@@ -3,26 +3,29 @@
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import Annotated
 
-from pydantic import BeforeValidator, StrictInt
+from pydantic import Field, StrictInt
 
-from cutaway_engine import Event, Finished, Message, Request, RequestError, Token
+from cutaway_engine import Event, Finished, Message, Request, RequestError, Sampling, Token
 
 from ..records import Truthy
 from .chat_completions.response import figures
-from .wire import Json, Limit, ReplyBody, Stops, StreamOptions, Writer, read_body
+from .unread import not_offered
+from .wire import ONE_OR_MORE, Json, Limit, ReplyBody, Stops, StreamOptions, Writer, read_body
 
-_WAYS_OUT = {"prompt": "prompt must be one string. Token ids, and several prompts at once, are not read."}
+MOST_PROMPTS = 128
+_WAYS_OUT = {
+    "prompt": f"prompt must be a string, or a list of 1 to {MOST_PROMPTS} strings. Token ids are not read."
+}
 
 
 class CompletionsBody(ReplyBody):
     """A request as a client sends it."""
 
-    prompt: Annotated[
-        str, BeforeValidator(lambda given: given[0] if isinstance(given, list) and len(given) == 1 else given)
-    ]
+    prompt: Annotated[list[str], Field(min_length=1, max_length=MOST_PROMPTS), ONE_OR_MORE]
     suffix: str = ""
     max_tokens: Limit = 16
     n: int = 1
@@ -30,12 +33,19 @@ class CompletionsBody(ReplyBody):
     echo: Truthy = False
     logprobs: StrictInt | None = None
     stream_options: StreamOptions = StreamOptions()
+    best_of: int | None = None
+
+    def requests(self) -> list[Request]:
+        first = self.request()
+        return [replace(first, messages=(Message("user", prompt),)) for prompt in self.prompt]
 
     def _request(self) -> Request:
+        if self.best_of not in (None, self.n):
+            raise not_offered("best_of", "Ask for n, with logprobs, and choose among them.")
         if self.echo and self.logprobs is not None:
             raise RequestError("The prompt's own logprobs are not given. Leave out echo, or logprobs.")
         return Request(
-            messages=(Message("user", self.prompt),),
+            messages=(Message("user", self.prompt[0]),),
             raw=True,
             suffix=self.suffix or None,
             rotates=False,
@@ -45,7 +55,7 @@ class CompletionsBody(ReplyBody):
             top_logprobs=self.logprobs,
         )
 
-    def writer(self, model: str, prompt_tokens: int) -> Writer:
+    def writer(self, model: str, prompt_tokens: int, sampling: Sampling) -> Writer:
         return _CompletionText(self, model)
 
 
@@ -77,22 +87,23 @@ class _CompletionText(Writer):
             "created": int(time.time()),
             "model": model,
         }
-        self._echo = body.prompt if body.echo else ""
-        self._tokens: list[list[Token]] = [[] for _ in range(body.n)]
-        self._offsets = [len(body.prompt)] * body.n
+        self._prompts = [prompt for prompt in body.prompt for _ in range(body.n)]  # for each choice
+        self._echoes = [prompt if body.echo else "" for prompt in self._prompts]
+        self._tokens: list[list[Token]] = [[] for _ in self._prompts]
+        self._offsets = list(map(len, self._prompts))
         self._whole: Json = {}
 
     def _choice(self, index: int, text: str, logprobs: Json | None = None, reason: str | None = None) -> Json:
         return {"index": index, "text": text, "logprobs": logprobs, "finish_reason": reason}
 
     def opening(self) -> list[Json]:
-        return [self._head | {"choices": [self._choice(index, self._echo)]} for index in range(self._body.n)]
+        return [self._head | {"choices": [self._choice(index, echo)]} for index, echo in enumerate(self._echoes)]
 
     def _end(self, finished: Finished) -> Iterator[Json]:
         choices = []
         for index, sample in enumerate(finished.samples):
-            logprobs = _logprobs(self._tokens[index], len(self._body.prompt))
-            choices.append(self._choice(index, self._echo + sample.text, logprobs, sample.reason))
+            logprobs = _logprobs(self._tokens[index], len(self._prompts[index]))
+            choices.append(self._choice(index, self._echoes[index] + sample.text, logprobs, sample.reason))
             yield self._head | {"choices": [self._choice(index, "", reason=sample.reason)]}
         self._whole = self._head | {"choices": choices} | figures(finished)
         if self._body.stream_options.include_usage:

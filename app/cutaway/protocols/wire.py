@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictF
 from cutaway_engine import Event, Request, RequestError, Sampling
 
 from ..records import JsonRecord, RecordError, Truthy, checked
+from .unread import refuse_unread
 
 MOST_MESSAGES = 50_000
 NO_LIMIT = 2**31 - 1
@@ -20,9 +21,10 @@ Kind = TypeVar("Kind")
 # Other servers' clients send -1 and "" for what is off.
 Limit = Annotated[StrictInt, AfterValidator(lambda count: NO_LIMIT if count == -1 else count)]
 Budget = Annotated[StrictInt, Field(ge=0)]
+ONE_OR_MORE = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 Stops = Annotated[
     tuple[str, ...],
-    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    ONE_OR_MORE,
     AfterValidator(lambda stops: tuple(filter(None, stops))),
 ]
 
@@ -33,23 +35,13 @@ def read_body(kind: type[Kind], body: object, ways_out: Mapping[str, str]) -> Ki
         isinstance(part, list) and len(part) > MOST_MESSAGES for part in body.values()
     ):
         raise RequestError(f"A request may hold {MOST_MESSAGES:,} messages. Leave out the oldest.")
+    if isinstance(body, dict) and issubclass(kind, ReplyBody):
+        refuse_unread(body, kind.model_fields)
     try:
         return checked(kind, body)
     except RecordError as error:
         advice = [ways_out[name] for name in map(str, error.place) if name in ways_out]
         raise RequestError(advice[-1] if advice else f"{error}.") from None
-
-
-def function_tool(name: str, description: str, parameters: Mapping[str, Any]) -> Json:
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
-
-
-def only_tool(tools: Iterable[Json], name: str) -> tuple[Json, ...]:
-    if named := [
-        tool for tool in tools if isinstance(tool.get("function"), dict) and tool["function"].get("name") == name
-    ]:
-        return (named[0],)
-    raise RequestError(f"tool_choice names “{name}”, which is not one of the tools.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +62,7 @@ class Writer(ABC):
     """Turns one reply's events into a stream's, and at their end into the whole answer."""
 
     closing = "data: [DONE]\n\n"
+    media_type = "text/event-stream"
 
     def opening(self) -> list[Json]:
         return []
@@ -102,11 +95,13 @@ class Thinking(JsonRecord):
 
     type: str = "disabled"
     budget_tokens: Budget | None = None
+    display: str = ""
 
 
 class ReplyBody(JsonRecord):
     """A request for a reply, in any format. The ranges of its numbers are the engine's to check."""
 
+    model: Annotated[str, BeforeValidator(str)] = ""
     stream: StrictBool = False
     temperature: StrictFloat | None = None
     top_k: Annotated[StrictInt, AfterValidator(lambda count: 0 if count == -1 else count)] | None = None
@@ -134,10 +129,22 @@ class ReplyBody(JsonRecord):
         request = replace(self._request(), sampling=self.sampling(), escape_loops=self.escape_loops)
         return request if self.thinking_budget is None else replace(request, thinking_budget=self.thinking_budget)
 
+    def requests(self) -> list[Request]:
+        """One for each of its prompts."""
+        return [self.request()]
+
+    def strict_tools(self) -> set[str]:
+        """The names of those whose calls must fit their schemas."""
+        return set()
+
+    def counted(self, tokens: int) -> Json:
+        """The answer when only its size is asked for."""
+        return {"input_tokens": tokens}
+
     @abstractmethod
     def _request(self) -> Request:
         """With the fields that are this format's own."""
 
     @abstractmethod
-    def writer(self, model: str, prompt_tokens: int) -> Writer:
+    def writer(self, model: str, prompt_tokens: int, sampling: Sampling) -> Writer:
         """`prompt_tokens` is known only for a request that may not rotate."""

@@ -27,6 +27,7 @@ _SMALL_FILES = (
     "settings.json",
     "settings.damaged.json",
     "mcp.json",
+    "mcp-sign-ins.json",
     "api-key",
     "hub-token",
     "requests*.jsonl",

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from ..errors import AppError
-from ..records import JsonRecord, RecordError, checked
+from ..records import JsonRecord, RecordError, checked, salvaged
 from ..settings import check_address
 from ..storage import paths
 from ..storage.lock import vault
@@ -30,6 +30,16 @@ class ServerConfig(JsonRecord):
     headers: dict[str, _Text] = Field(default_factory=dict)
     type: str = ""
 
+    @property
+    def program(self) -> tuple[str, ...]:
+        """What its permissions were given to."""
+        return self.url, self.command, *self.args
+
+    @property
+    def signs_in(self) -> bool:
+        """With OAuth, unless it has been given a key."""
+        return bool(self.url) and "authorization" not in map(str.lower, self.headers)
+
 
 def file() -> Path:
     return paths.data_dir() / "mcp.json"
@@ -46,31 +56,71 @@ def write(text: str) -> None:
     vault.write(file(), text)
 
 
-def _server(name: str, entry: Any) -> ServerConfig:
+def at_home(word: str) -> str:
+    """As a shell would take an argument that begins with ~/."""
+    return str(Path.home()) + word[1:] if word.startswith("~/") else word
+
+
+def salvage(entry: object) -> ServerConfig:
+    """As much of an entry as is valid."""
+    return salvaged(ServerConfig, entry)[0]
+
+
+def server(name: str, entry: Any) -> ServerConfig:
     problem = AppError(f"The MCP server “{name}” needs either a “command”, with “args” as a list, or a “url”.")
     try:
-        server = checked(ServerConfig, entry)
+        config = checked(ServerConfig, entry)
     except RecordError:
         raise problem from None
-    if bool(server.command) == bool(server.url):
+    if bool(config.command) == bool(config.url):
         raise problem
-    if server.url:
-        check_address(server.url)
-    return server
+    try:
+        if config.url:
+            check_address(config.url)
+    except AppError as error:
+        raise AppError(f"The MCP server “{name}” has a “url” that is not valid. {error}") from None
+    return config
 
 
-def parse(text: str) -> dict[str, ServerConfig]:
+def _document(text: str) -> tuple[dict[str, Any], str]:
+    """With the key that its servers are under."""
     try:
         document = json.loads(text.strip() or '{"mcpServers": {}}')
     except (ValueError, RecursionError) as error:
         raise AppError(
             f"The MCP configuration is not valid JSON ({error}). Correct it under Settings, Tools."
         ) from None
-    servers = document.get("mcpServers", document.get("servers")) if isinstance(document, dict) else None
-    if not isinstance(servers, dict):
+    key = next((key for key in ("mcpServers", "servers") if isinstance(document, dict) and key in document), "")
+    if not key or not isinstance(document[key], dict):
         raise AppError('The MCP configuration must look like {"mcpServers": {"name": {"command": ...}}}.')
-    return {
-        name: _server(name, entry)
-        for name, entry in servers.items()
-        if not (isinstance(entry, dict) and entry.get("disabled"))
-    }
+    return document, key
+
+
+def entries(text: str) -> dict[str, Any]:
+    """As they are written, by name. Raises AppError if the text is no list of servers."""
+    document, key = _document(text)
+    return dict(document[key])
+
+
+def changed(text: str, name: str, new: dict[str, Any]) -> str:
+    """With the `new` entries in place of the one of that name. All else stays."""
+    document, key = _document(text)
+    document[key] = {other: entry for other, entry in document[key].items() if other != name or other in new} | new
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def parse(text: str) -> tuple[dict[str, ServerConfig], list[str]]:
+    """The servers that are on, and what is wrong with the rest. A bad entry costs only itself."""
+    configs = {}
+    problems = []
+    try:
+        listed = entries(text)
+    except AppError as error:
+        return {}, [str(error)]
+    for name, entry in listed.items():
+        try:
+            if not (isinstance(entry, dict) and entry.get("disabled")):
+                configs[name] = server(name, entry)
+        except AppError as error:
+            problems.append(str(error))
+    return configs, problems

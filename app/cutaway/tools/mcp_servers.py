@@ -1,80 +1,64 @@
 """MCP servers, through the official SDK. One that hangs or dies is shut down, and started afresh for the next call."""
 
 import asyncio
-import json
-import logging
+import queue
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import Future, wait
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeVar
-
-from cutaway_engine import (
-    NetworkError,
-    connect_async,
-)
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..errors import AppError
 from ..waiting import POLL_SECONDS, Cancel
+from . import mcp_connection, mcp_content
 from .last_words import LastWords
 from .mcp_config import ServerConfig
-from .shell_path import shell_path
-from .tool import Arguments
+from .tool import Arguments, Headway, Question, Report, SignInError, ToolResult
 
 if TYPE_CHECKING:
     from mcp import Client
     from mcp.types import Tool
 
 START_SECONDS = 30.0
-CALL_SECONDS = 60.0
+CALL_SECONDS = 60.0  # with no word from the server
 LIST_SECONDS = 5.0
 
 Result = TypeVar("Result")
+Reports = queue.SimpleQueue[Report]
+Connection = tuple["Client", asyncio.AbstractEventLoop]
+_asker: ContextVar[Reports | None] = ContextVar("asker", default=None)
 
 
-@asynccontextmanager
-async def _connected(config: ServerConfig, stderr: TextIO) -> AsyncIterator["Client"]:
-    from mcp import Client, StdioServerParameters
-    from mcp.client.sse import sse_client
-    from mcp.client.stdio import stdio_client
-    from mcp.client.streamable_http import streamable_http_client
-
-    logging.getLogger("mcp").addHandler(logging.NullHandler())  # its warnings can quote a call
-    async with AsyncExitStack() as stack:
-        if config.command:
-            path = await asyncio.to_thread(shell_path)
-            parameters = StdioServerParameters(
-                command=str(Path(config.command).expanduser()) if config.command[0] == "~" else config.command,
-                args=list(config.args),
-                env={"PATH": path} | config.env,
-                cwd=Path(config.cwd or "~").expanduser()
-                if config.cwd or Path.cwd() == Path("/")
-                else None,  # Finder's is /
-            )
-            transport = stdio_client(parameters, errlog=stderr)
-        elif config.type == "sse":
-            transport = sse_client(
-                config.url, httpx_client_factory=lambda *_, **__: connect_async(config.url, config.headers)
-            )
-        else:
-            http = await stack.enter_async_context(connect_async(config.url, config.headers))
-            transport = streamable_http_client(config.url, http_client=http)
-        yield await stack.enter_async_context(Client(transport))
+async def all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    page = await fetch(cache_mode="refresh")
+    entries = list(getattr(page, field))
+    while page.next_cursor:
+        entries += getattr(page := await fetch(cursor=page.next_cursor), field)
+    return entries
 
 
-def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error).rstrip(".")[: None if isinstance(error, NetworkError) else 200] or type(error).__name__
+def _await(future: Future[Result], seconds: float, cancel: Cancel) -> Result:
+    deadline = time.monotonic() + seconds
+    while not wait([future], POLL_SECONDS).done:
+        cancel.check()
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"it did not answer in {seconds:g} s")
+    return future.result()
 
 
-def _text(result: Any) -> str:
-    texts = [getattr(getattr(part, "resource", part), "text", f"[{part.type} left out]") for part in result.content]
-    return "\n".join(texts) or json.dumps(result.structured_content or "Done.", ensure_ascii=False)
+def _follow(future: Future[Result], reports: Reports, cancel: Cancel) -> Generator[Report, None, Result]:
+    """Each report starts the wait afresh, so the time that the person takes over a question does not count."""
+    deadline = time.monotonic() + CALL_SECONDS
+    while not wait([future], POLL_SECONDS).done:
+        cancel.check()
+        while not reports.empty():
+            yield reports.get()
+            deadline = time.monotonic() + CALL_SECONDS
+        if time.monotonic() > deadline and not future.done():
+            raise TimeoutError(f"it did not answer in {CALL_SECONDS:g} s")
+    return future.result()
 
 
 class McpServer:
@@ -84,31 +68,34 @@ class McpServer:
         self.name = name
         self.config = config
         self.tools: list[Tool] = []  # as last listed, so that the prompt does not change when it dies
+        self.instructions = ""
+        self.is_listed = False
         self.problem = ""
+        self.needs_sign_in = False
         self._lock = threading.Lock()
-        self._ready: Future[tuple[Client, asyncio.AbstractEventLoop]] | None = None
+        self._ready: Future[Connection] | None = None
         self._ending = threading.Event()
         self._threads: list[threading.Thread] = []
         self._stderr = LastWords()
+        self._under_way: list[Reports] = []  # for each request
 
     def _last_words(self) -> str:
         lines = self._stderr.lines()
         return " It said:\n" + "\n".join(lines[-4:]) if lines else ""
 
-    async def _list(self, client: "Client") -> None:
-        page = await client.list_tools(cache_mode="refresh")
-        tools = list(page.tools)
-        while page.next_cursor:
-            tools += (page := await client.list_tools(cursor=page.next_cursor)).tools
-        self.tools = tools
-        self.problem = ""
+    # Its life
 
-    async def _serve(
-        self, ready: "Future[tuple[Client, asyncio.AbstractEventLoop]]", ending: threading.Event
-    ) -> None:
+    async def _list(self, client: "Client") -> None:
+        self.tools = await all_pages(client.list_tools, "tools") if client.server_capabilities.tools else []
+        self.instructions = client.instructions or ""
+        self.is_listed = True
+        self.problem = ""
+        self.needs_sign_in = False
+
+    async def _serve(self, ready: Future[Connection], ending: threading.Event) -> None:
         async def hold() -> None:
             self._stderr.forget()
-            async with _connected(self.config, self._stderr.stream) as client:
+            async with mcp_connection.connected(self.config, self._stderr.stream, self._ask) as client:
                 await self._list(client)
                 ready.set_result((client, asyncio.get_running_loop()))
                 await asyncio.Event().wait()
@@ -118,11 +105,12 @@ class McpServer:
             await asyncio.wait([task], timeout=0.2)
         task.cancel()
         [outcome] = await asyncio.gather(task, return_exceptions=True)
-        if not ready.done():
-            ready.set_exception(AppError(_cause(outcome) if outcome else "it ended"))
         ending.set()
+        if not ready.done():
+            self.needs_sign_in = bool(outcome and mcp_connection.wants_sign_in(outcome))
+            ready.set_exception(AppError(mcp_connection.cause(outcome) if outcome else "it ended"))
 
-    def begin(self) -> "Future[tuple[Client, asyncio.AbstractEventLoop]]":
+    def begin(self) -> Future[Connection]:
         """Start it, unless it runs."""
         with self._lock:
             if self._ready is None or self._ending.is_set():
@@ -136,48 +124,31 @@ class McpServer:
                 self._threads[-1].start()
             return self._ready
 
-    def _await(self, future: Future[Result], seconds: float, cancel: Cancel) -> Result:
-        deadline = time.monotonic() + seconds
-        while not future.done():
-            wait([future], POLL_SECONDS)
-            cancel.check()
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"it did not answer in {seconds:g} s")
-        return future.result()
+    def _sign_in_error(self) -> SignInError:
+        self.needs_sign_in = True
+        self.problem = f"The MCP server “{self.name}” asks you to sign in."
+        return SignInError(self.problem, self.name)
 
-    def connect(self, cancel: Cancel) -> "tuple[Client, asyncio.AbstractEventLoop]":
+    def connect(self, cancel: Cancel) -> Connection:
         try:
-            return self._await(self.begin(), START_SECONDS, cancel)
+            return _await(self.begin(), START_SECONDS, cancel)
         except (AppError, TimeoutError) as error:
             self.end()
+            if self.needs_sign_in:
+                raise self._sign_in_error() from None
             self.problem = f"The MCP server “{self.name}” did not start: {error}. Check it under Settings, Tools."
             self.problem += self._last_words()
             raise AppError(self.problem) from None
 
-    def list_again(self, cancel: Cancel) -> None:
-        """A running server may change its tools. Asking needs no notification, which not every server sends."""
+    def list_again(self, cancel: Cancel) -> bool:
+        """Whether it answered. A running server may change its tools, and not every one says so."""
         ready = self._ready
         if ready and ready.done() and not (self._ending.is_set() or ready.exception()):
             client, loop = ready.result()
             with suppress(Exception):  # the last list stands, and a call will tell what is wrong
-                self._await(asyncio.run_coroutine_threadsafe(self._list(client), loop), LIST_SECONDS, cancel)
-
-    def call(self, tool: str, arguments: Arguments, cancel: Cancel) -> str:
-        client, loop = self.connect(cancel)
-        try:
-            future = asyncio.run_coroutine_threadsafe(client.call_tool(tool, arguments), loop)
-            result = self._await(future, CALL_SECONDS, cancel)
-        except Exception as error:
-            self.end()  # it may still be stuck in this call
-            if isinstance(error, InterruptedError):
-                raise
-            raise AppError(
-                f"The MCP server “{self.name}” failed: {_cause(error)}. The next call restarts it.{self._last_words()}"
-            ) from None
-        self.list_again(cancel)
-        if result.is_error:
-            raise AppError(_text(result))
-        return _text(result)
+                _await(asyncio.run_coroutine_threadsafe(self._list(client), loop), LIST_SECONDS, cancel)
+                return True
+        return False
 
     def end(self) -> None:
         self._ending.set()
@@ -188,3 +159,71 @@ class McpServer:
             with suppress(RuntimeError):
                 thread.join(10)
         self._stderr.close()
+
+    # Requests
+
+    async def _ask(self, _: object, asked: Any) -> Any:
+        """Older servers do not say which request a question belongs to. Then it goes with the latest."""
+        from mcp.types import ElicitResult
+
+        if (reports := _asker.get() or next(reversed(self._under_way), None)) is None:
+            return ElicitResult(action="cancel")
+        question = Question(
+            self.name, asked.message, getattr(asked, "requested_schema", {}), getattr(asked, "url", "")
+        )
+        reports.put(question)
+        while not question.answered.is_set():
+            if reports not in self._under_way:
+                return ElicitResult(action="cancel")
+            await asyncio.sleep(POLL_SECONDS)
+        if question.answer is None:
+            return ElicitResult(action="decline")
+        return ElicitResult(action="accept", content=None if question.url else question.answer)
+
+    def _failure(self, error: Exception, cancel: Cancel) -> AppError:
+        if mcp_connection.wants_sign_in(error):
+            return self._sign_in_error()
+        failed = f"The MCP server “{self.name}” failed: {mcp_connection.cause(error)}."
+        if mcp_connection.is_a_reply(error) or (isinstance(error, TimeoutError) and self.list_again(cancel)):
+            return AppError(failed)
+        cancel.check()
+        self.end()
+        return AppError(f"{failed} The next call restarts it.{self._last_words()}")
+
+    def request(
+        self, send: Callable[["Client", Reports], Coroutine[Any, Any, Result]], cancel: Cancel
+    ) -> Generator[Report, None, Result]:
+        """Its progress and its questions, and then its result."""
+        client, loop = self.connect(cancel)
+        reports: Reports = queue.SimpleQueue()
+
+        async def run() -> Result:
+            _asker.set(reports)
+            return await send(client, reports)
+
+        self._under_way.append(reports)
+        future = asyncio.run_coroutine_threadsafe(run(), loop)
+        try:
+            return (yield from _follow(future, reports, cancel))
+        except InterruptedError:
+            raise
+        except Exception as error:
+            future.cancel()
+            raise self._failure(error, cancel) from None
+        finally:
+            future.cancel()  # the SDK then tells the server
+            self._under_way.remove(reports)
+
+    def call(self, tool: str, arguments: Arguments, cancel: Cancel) -> Generator[Report, None, ToolResult]:
+        async def send(client: "Client", reports: Reports) -> Any:
+            async def progressed(progress: float, total: float | None, message: str | None) -> None:
+                reports.put(Headway(message or "", progress / total if total else None))
+
+            return await client.call_tool(tool, arguments, progress_callback=progressed)
+
+        result = yield from self.request(send, cancel)
+        self.list_again(cancel)
+        given = mcp_content.of_call(result, cancel)
+        if result.is_error:
+            raise AppError(given.text)
+        return given

@@ -1,11 +1,12 @@
 """One tool, and checking a call against it."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from cutaway_engine import ToolCall
+from cutaway_engine import Picture, ToolCall
 
 from ..documents.citations import Source
 from ..errors import AppError
@@ -15,6 +16,52 @@ from ..waiting import Cancel
 Arguments = dict[str, Any]
 
 
+class SignInError(AppError):
+    """A server would answer if the person signed in to it."""
+
+    def __init__(self, message: str, server: str) -> None:
+        super().__init__(message)
+        self.server = server
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """A result that may have pictures."""
+
+    text: str
+    pictures: tuple[Picture, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Headway:
+    """How far a long call has come."""
+
+    text: str
+    fraction: float | None
+
+
+@dataclass(slots=True, eq=False)
+class Question:
+    """What a server asks the person in mid-call: to fill in a form, or to open an address."""
+
+    server: str
+    text: str
+    form: Mapping[str, Any]  # a flat JSON Schema
+    url: str = ""
+    answer: Arguments | None = None  # None declines
+    answered: threading.Event = field(default_factory=threading.Event)
+
+    def reply(self, answer: Arguments | None) -> None:
+        """Only the first counts."""
+        if not self.answered.is_set():
+            self.answer = answer
+            self.answered.set()
+
+
+Report = Headway | Question
+Outcome = str | list[Source] | Generator[Report, None, ToolResult]  # a generator reports as it goes
+
+
 @dataclass(frozen=True, slots=True)
 class Tool:
     """What a model is told of a tool, how it is run, and whether to ask first."""
@@ -22,9 +69,15 @@ class Tool:
     name: str
     description: str
     parameters: Mapping[str, Any]
-    run: Callable[[Arguments, Cancel], str | list[Source]]
+    run: Callable[[Arguments, Cancel], Outcome]
     question: Callable[[Arguments], str] | None = None  # what the user is asked before it runs
     permission: str = ""  # the name under which they may allow it for good; without one they are always asked
+    aliases: tuple[str, ...] = ()  # what it is called when other servers come or go
+    instructions: str = ""  # its server's, for the system prompt
+
+    @property
+    def names(self) -> set[str]:
+        return {self.name, *self.aliases}
 
     @property
     def definition(self) -> dict[str, Any]:

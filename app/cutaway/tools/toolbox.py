@@ -2,10 +2,12 @@
 
 import re
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from itertools import count
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
@@ -67,57 +69,86 @@ def _ask(server: str, tool: str, _: Arguments) -> str:
     return f"Let the MCP server “{server}” run {tool}?"
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:64]
+
+
 class Toolbox:
     """Owns the MCP servers, and offers their tools beside the built-in ones."""
 
     def __init__(self, preferences: Preferences) -> None:
         self._preferences = preferences
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self.servers: dict[str, McpServer] = {}
         self._retired: list[McpServer] = []
 
-    def _configure(self) -> str:
+    def configure(self) -> list[str]:
         """Follow mcp.json, and return what is wrong with it. Nothing is started."""
         from .mcp_servers import McpServer  # it brings in asyncio, which a launch can do without
 
         try:
-            configs = mcp_config.parse(mcp_config.read())
-            problem = ""
+            configs, problems = mcp_config.parse(mcp_config.read())
         except (AppError, OSError) as error:
-            configs = {}
-            problem = explain(error)
+            configs, problems = {}, [explain(error)]
         with self._lock:
-            kept = {name: server for name, server in self.servers.items() if server.config == configs.get(name)}
-            for name in self.servers.keys() - kept.keys():
-                self.servers[name].end()
-                self._retired.append(self.servers[name])
-            self.servers = {name: kept.get(name) or McpServer(name, config) for name, config in configs.items()}
-        return problem
+            for name, server in self.servers.items():
+                if server.config != configs.get(name):
+                    self.retire(name)
+            self.servers = {
+                name: self.servers.get(name) or McpServer(name, config) for name, config in configs.items()
+            }
+        return problems
+
+    def retire(self, name: str) -> None:
+        """End a server, and forget its tools. If it is still in mcp.json, it starts afresh when it is next needed."""
+        with self._lock:
+            self.servers[name].end()
+            self._retired.append(self.servers[name])
+            self.servers = {other: server for other, server in self.servers.items() if other != name}
 
     def start(self, cancel: Cancel = NEVER, *, retry: bool = False) -> list[str]:
         """List the servers' tools, and return any problems. One that failed before is tried, but not waited for."""
-        problem = self._configure()
+        problems = self.configure()
         for server in self.servers.values():
             server.list_again(cancel)
-        unlisted = [server for server in self.servers.values() if not server.tools]
+        unlisted = [
+            server for server in self.servers.values() if not server.is_listed or (retry and server.problem)
+        ]
         waiting = [server for server in unlisted if retry or not server.problem]
         for server in unlisted:
             server.begin()
         for server in waiting:
             with suppress(AppError):
                 server.connect(cancel)
-        return list(filter(None, [problem, *(server.problem for server in waiting)]))
+        return [*problems, *filter(None, (server.problem for server in waiting))]
 
-    def _served(self, taken: set[str]) -> Iterator[Tool]:
-        for server in self.servers.values():
+    def _served(self, own_names: set[str]) -> Iterator[Tool]:
+        """Tools that share a name each get their server's before it. With several servers, each says whose it is."""
+        servers = [server for server in self.servers.values() if server.tools]
+        counts = Counter(_plain(tool.name) for server in servers for tool in server.tools)
+        taken = set(own_names)
+        for server in servers:
+            instructions = server.instructions and f"About the tools of “{server.name}”:\n{server.instructions}"
             for tool in server.tools:
-                name = re.sub(r"[^\w-]", "_", tool.name, flags=re.ASCII)[:64]
-                while name in taken or not name:
-                    name = re.sub(r"[^\w-]", "_", f"{server.name[:16]}_{name}", flags=re.ASCII)
+                bare = _plain(tool.name)
+                full = _plain(f"{server.name[:16]}_{tool.name}")
+                name = bare if bare and counts[bare] == 1 and bare not in own_names else full
+                name = next(
+                    found
+                    for number in count(1)
+                    if (found := f"{name}_{number}" if number > 1 else name) not in taken
+                )
                 taken.add(name)
-                run = partial(server.call, tool.name)
-                ask = partial(_ask, server.name, tool.name)
-                yield Tool(name, tool.description or "", tool.input_schema, run, ask, f"{server.name}/{tool.name}")
+                yield Tool(
+                    name,
+                    f"From “{server.name}”. " * (len(servers) > 1) + (tool.description or ""),
+                    tool.input_schema,
+                    partial(server.call, tool.name),
+                    partial(_ask, server.name, tool.name),
+                    f"{server.name}/{tool.name}",
+                    tuple({bare, full} - own_names),
+                    instructions,
+                )
 
     def offered(
         self,
@@ -145,7 +176,7 @@ class Toolbox:
         )
         tools = [CALCULATOR, CLOCK, documents, *([_query_tool(tables)] if tables else []), *tools]
         tools += self._served({"search_web", "read_page", "query_tables", *(tool.name for tool in tools)})
-        return [tool for tool in tools if tool.name not in settings.tools_off]
+        return [tool for tool in tools if tool.names.isdisjoint(settings.tools_off)]
 
     def close(self) -> None:
         servers = [*self.servers.values(), *self._retired]

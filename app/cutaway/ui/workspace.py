@@ -223,6 +223,7 @@ class Workspace(QMainWindow):
         session.projects.changed.connect(self.header.refresh)
         self.header.library_asked.connect(self.show_library)
         self.composer.attachments.page_asked.connect(self.show_documents)
+        self.composer.attachments.offerings_asked.connect(self.show_offerings)
         self.header.servers_asked.connect(lambda: self.show_settings("Servers"))
         self.sidebar.hit_opened.connect(self.find_bar.jump_to)
         session.read_ahead.measured.connect(self.composer.show_room)
@@ -321,6 +322,11 @@ class Workspace(QMainWindow):
         self.sources = self.sources or Sources(self.session.player, self.session.documents.show_transcript)
         self.dock.present("Sources", self.sources)
         self.sources.present(quotations, place)
+
+    def show_offerings(self) -> None:
+        from .chat.offerings_sheet import OfferingsSheet  # not at launch, which it would slow
+
+        OfferingsSheet(self, self.session.mcp, self.session.open_chat, self.session.documents).open()
 
     def show_check(self, reply: Node) -> None:
         self.check_view = self.check_view or CheckView()
@@ -471,16 +477,7 @@ class Workspace(QMainWindow):
 
     def show_settings(self, page: str = "General") -> SettingsDialog:
         session = self.session
-        dialog = SettingsDialog(
-            self,
-            session.services,
-            session.model,
-            session.open_chat.presets,
-            session.serving,
-            session.speech,
-            session.lock_requests,
-            page,
-        )
+        dialog = SettingsDialog(self, session, page)
         dialog.finished.connect(session.open_chat.review_settings)
         dialog.open()
         return dialog

@@ -130,3 +130,9 @@ def forget(root: Path, chat: str) -> None:
     stem = chat_file_stem(chat)
     with locked(root):
         remove([*(path for path in conversations(root) if path.name.startswith(stem)), *strays(root)])
+
+
+def forget_guests(root: Path) -> None:
+    if root.is_dir():
+        with locked(root):
+            remove([*(path for path in conversations(root) if path.suffix == ".guest"), *strays(root)])

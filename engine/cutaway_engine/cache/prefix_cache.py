@@ -202,6 +202,12 @@ class PrefixCache:
         if self.disk:
             self.disk.wait()
 
+    def keep_guests_off_disk(self) -> None:
+        for entry in self.warm + self.locked:
+            entry.private |= entry.guest
+        if self.disk:
+            self.disk.wait()
+
     def save(self, entry: CacheEntry) -> None:
         if self.disk and entry.unsaved and not entry.private and len(entry.kv_cache):
             try:

@@ -15,6 +15,7 @@ _LARGEST_NUMBER = 2**53 - 1  # llguidance holds numbers as doubles
 _BY_NAME = {"properties", "patternProperties", "$defs", "definitions"}
 _INNER = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}
 _SHAPING = {"type", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "not", "if"}
+_ALWAYS_MET = [("uniqueItems", False), *(("propertyNames", names) for names in (True, {}, {"type": "string"}))]
 _BOUNDS = {"minimum": -1, "exclusiveMinimum": -1, "maximum": 1, "exclusiveMaximum": 1}
 _LIKE_A_CONTROL_TOKEN = re.compile(r"<[^\s<>]+>|\[/?[A-Za-z_]+\]")
 
@@ -42,11 +43,7 @@ def _narrowed(schema: Any, place: str) -> Any:
             f'{place} is not a schema such as {{"type": "string"}}, with any “required” as a list of names'
         )
     # x-guidance could tell llguidance to ignore what it cannot enforce.
-    kept = {
-        key: value
-        for key, value in schema.items()
-        if key != "x-guidance" and (key, value) != ("uniqueItems", False)
-    }
+    kept = {key: value for key, value in schema.items() if key != "x-guidance" and (key, value) not in _ALWAYS_MET}
     for key, value in kept.items():
         if key in _BY_NAME and isinstance(value, Mapping):
             kept[key] = {name: _narrowed(entry, f"{place}/{key}/{name}") for name, entry in value.items()}

@@ -164,7 +164,8 @@ class Reply:
         vocabulary = self._model.vocabulary
         closes_gap = self._request.suffix is not None and token in vocabulary.controls
         reasoning, text = ("", "") if closes_gap else self._reader.add(token)
-        if token in vocabulary.end_tokens or self._sorter.stopped or closes_gap:
+        has_its_call = self._request.one_call and self._sorter.calls
+        if token in vocabulary.end_tokens or self._sorter.stopped or closes_gap or has_its_call:
             self._reason = "stop"
         elif not self.left:
             self._reason = "length"

@@ -225,6 +225,13 @@ class ModelManager:
             cache_folder.forget(self._caches.root, chat)
         yield None
 
+    def forget_guests(self) -> Steps:
+        if self.resident:
+            self.resident.prefix_cache.keep_guests_off_disk()
+        if self._caches:
+            cache_folder.forget_guests(self._caches.root)
+        yield None
+
     def _unwire_if_idle(self) -> None:
         """Wired memory cannot be compressed or paged out, so other apps would go without it."""
         if self._wired_at is None:

@@ -22,7 +22,9 @@ _HALF_CHARACTER = re.compile("[\ud800-\udbff]$")
 class CallStream:
     """Owns a reply's calls, and how much of each has been let out."""
 
-    def __init__(self, call_format: CallFormat, tools: Tools) -> None:
+    def __init__(self, call_format: CallFormat, tools: Tools, *, one_call: bool = False) -> None:
+        """With `one_call`, any after the first is dropped: some syntaxes write several between one pair of markers."""
+        self._one_call = one_call
         self._format = call_format
         self._tools = tools
         self._schemas = schemas_by_name(tools)
@@ -62,11 +64,12 @@ class CallStream:
         parts = []
         for text in closed[self._closed :]:
             for call in self._format.parse(text, self._tools):
-                place = len(self.calls)
+                if (place := len(self.calls)) and self._one_call:
+                    break
                 parts += self._more_of(place, call)
                 self.calls.append(replace(call, id=self._sent.get(place, call).id))
             self._read_at = 0
         self._closed = len(closed)
-        if open_text and (begun := self._settled(open_text)):
+        if open_text and not (self.calls and self._one_call) and (begun := self._settled(open_text)):
             parts += self._more_of(len(self.calls), begun)
         return tuple(parts)

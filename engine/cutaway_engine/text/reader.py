@@ -26,7 +26,7 @@ class ReplyReader:
         self._detokenizer = Detokenizer(vocabulary, vocabulary.encode("a"))
         habits = template.habits
         self.call_format = calls = REQUIRED if request.must_call else habits.calls
-        self.call_stream = CallStream(calls, request.tools)
+        self.call_stream = CallStream(calls, request.tools, one_call=request.one_call)
         markers = [habits.reasoning.opener, habits.reasoning.closer, *habits.reasoning.answer_openers]
         markers += [calls.opener, calls.closer] if request.tools else []
         spelt = set(vocabulary.control.findall("".join(markers)))

@@ -20,7 +20,9 @@ def on_chat(**file):
 
 
 def on_responses(**file):
-    return responses.read({"input": [{"role": "user", "content": [{"type": "input_file", **file}]}]})
+    return responses.read(
+        responses.ResponseMemory(), {"input": [{"role": "user", "content": [{"type": "input_file", **file}]}]}
+    )
 
 
 def given(body):

@@ -73,7 +73,7 @@ def test_a_tool_round_trip_with_anthropics_client(client, engine, script):
     assert (second.content[0].text, second.stop_reason) == ("Done.", "end_turn")
     assert second.usage.cache_read_input_tokens > first.usage.input_tokens
     prompt = resident(engine)[1]
-    assert prompt.count("<result>saved") == 2 and "billing" not in prompt and "web_search" not in prompt
+    assert prompt.count("<result>saved") == 2 and "billing" not in prompt and "cannot search the web" in prompt
 
 
 def test_stop_sequences_and_going_on_from_a_final_message(client, engine, script):
@@ -123,7 +123,7 @@ def test_a_tool_round_trip_with_the_responses_client(client, engine, script):
     assert resident(engine)[1].count("<result>saved") == 2
 
 
-def test_responses_keep_to_a_schema_say_when_they_are_cut_and_are_never_stored(client):
+def test_responses_keep_to_a_schema_and_say_when_they_are_cut(client):
     class Answer(pydantic.BaseModel):
         ripe: bool
 
@@ -135,14 +135,6 @@ def test_responses_keep_to_a_schema_say_when_they_are_cut_and_are_never_stored(c
         "max_output_tokens",
         3,
     )
-    for stored in (
-        {"previous_response_id": cut.id, "input": "On"},
-        {"input": [{"type": "item_reference", "id": "a"}]},
-    ):
-        with pytest.raises(openai.BadRequestError, match="stores no responses"):
-            client.responses.create(model="any", **stored)
-    with pytest.raises(openai.NotFoundError, match="stores no responses"):
-        client.responses.retrieve(cut.id)
 
 
 def test_completions_add_no_template_and_fill_gaps_where_the_model_can(client, engine, start, tiny_model):

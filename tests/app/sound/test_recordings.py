@@ -16,7 +16,7 @@ from cutaway.documents.collections import Documents
 from cutaway.errors import AppError
 from cutaway.sound import recording
 from cutaway.sound.recording import SoundFile
-from cutaway.sound.transcript import TimedPhrase, RecordingTranscript, as_subrip, as_webvtt
+from cutaway.sound.transcript import RecordingTranscript, TimedPhrase, as_subrip, as_webvtt
 from cutaway.text.markup.aloud import next_words
 from cutaway.waiting import Cancel
 from cutaway_engine import SAMPLE_RATE, SpeechOptions

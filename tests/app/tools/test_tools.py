@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
 
@@ -12,19 +11,18 @@ from hypothesis import strategies as st
 
 import loopback
 from cutaway.errors import AppError
-from cutaway.preferences import Preferences
-from cutaway.settings import ChatSettings
-from cutaway.storage import network_log, paths
+from cutaway.storage import network_log
 from cutaway.text import schemas
 from cutaway.tools import mcp_config, mcp_servers
 from cutaway.tools.calculator import calculate
 from cutaway.tools.mcp_servers import McpServer
 from cutaway.tools.shell_path import shell_path
 from cutaway.tools.tool import Tool, resolve
-from cutaway.tools.toolbox import CLOCK, Toolbox
+from cutaway.tools.toolbox import CLOCK
 from cutaway.tools.web import web_search
 from cutaway.waiting import NEVER
 from cutaway_engine import ToolCall
+from mcp_using import offered, text_of, toolbox_with
 
 SERVER = str(Path(__file__).parents[2] / "mcp_server.py")
 
@@ -93,31 +91,23 @@ def test_a_schema_is_never_fetched():
     assert server.asked == []
 
 
-def toolbox_with(**servers):
-    paths.write_atomically(mcp_config.file(), [json.dumps({"mcpServers": servers})])
-    return closing(Toolbox(Preferences()))
-
-
-def offered(toolbox):
-    return {tool.name: tool for tool in toolbox.offered(ChatSettings(tools=True), False, list)}
-
-
 def test_a_server_that_hangs_or_dies_costs_one_call(monkeypatch):
-    monkeypatch.setattr(mcp_servers, "CALL_SECONDS", 2)
+    monkeypatch.setattr(mcp_servers, "CALL_SECONDS", 1)
+    monkeypatch.setattr(mcp_servers, "LIST_SECONDS", 1)
     servers = {"notes": {"command": sys.executable, "args": [SERVER]}, "typo": {"command": "no-such-program"}}
     with toolbox_with(**servers, off={"command": "x", "disabled": True}) as toolbox:
         [problem] = toolbox.start()
         assert "“typo” did not start: no-such-program" in problem
         tools = offered(toolbox)
         assert tools["calculate"].question is None and tools["notes_calculate"].permission == "notes/calculate"
-        processes = [int(tools["process"].run({}, NEVER))]
+        processes = [int(text_of(tools["process"].run({}, NEVER)))]
         for name in ("hang", "die"):
             with pytest.raises(AppError, match="“notes” failed"):
-                tools[name].run({}, NEVER)
-            processes.append(int(tools["process"].run({}, NEVER)))
+                text_of(tools[name].run({}, NEVER))
+            processes.append(int(text_of(tools["process"].run({}, NEVER))))
         with pytest.raises(AppError, match="delete"):  # its own error, which needs no restart
-            tools["delete"].run({"name": "x"}, NEVER)
-        assert int(tools["process"].run({}, NEVER)) == processes[-1]
+            text_of(tools["delete"].run({"name": "x"}, NEVER))
+        assert int(text_of(tools["process"].run({}, NEVER))) == processes[-1]
     assert len(set(processes)) == 3 and not any(map(psutil.pid_exists, processes))
 
 
@@ -142,11 +132,11 @@ def test_a_server_at_an_address_obeys_the_offline_switch():
             loopback.wait_for_port(port, process)
             with toolbox_with(far={"url": f"http://127.0.0.1:{port}/mcp"}) as toolbox:
                 assert toolbox.start() == []
-                assert int(offered(toolbox)["process"].run({}, NEVER)) == process.pid
+                assert int(text_of(offered(toolbox)["process"].run({}, NEVER))) == process.pid
                 offline[0] = True
                 for _ in range(2):
                     with pytest.raises(AppError) as refusal:
-                        offered(toolbox)["process"].run({}, NEVER)
+                        text_of(offered(toolbox)["process"].run({}, NEVER))
                 assert "offline" in str(refusal.value)
         finally:
             process.kill()
@@ -156,8 +146,8 @@ def test_a_server_at_an_address_obeys_the_offline_switch():
     "text", ["{", "[]", '{"mcpServers": {"a": 1}}', '{"mcpServers": {"a": {"command": "x", "args": "y"}}}']
 )
 def test_a_bad_configuration_says_so(text):
-    with pytest.raises(AppError, match="MCP"):
-        mcp_config.parse(text)
+    configs, [problem] = mcp_config.parse(text)
+    assert not configs and "MCP" in problem
 
 
 @pytest.mark.parametrize(
@@ -186,10 +176,10 @@ def test_a_server_starts_from_finder_changes_its_tools_and_shows_its_stderr(monk
     shell_path.cache_clear()
     server = McpServer("notes", mcp_config.ServerConfig(command="notes-server"))
     try:
-        server.call("learn", {}, NEVER)
+        text_of(server.call("learn", {}, NEVER))
         assert "learnt" in [tool.name for tool in server.tools]
         with pytest.raises(AppError, match="The disk is gone"):
-            server.call("die", {}, NEVER)
+            text_of(server.call("die", {}, NEVER))
     finally:
         server.end()
         server.join()

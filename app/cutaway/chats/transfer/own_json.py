@@ -81,7 +81,7 @@ class _ExportedMessage(JsonRecord):
             info=self.info,
             created=self.created or chat.created,
             packed_trace=b64decode(self.trace),
-            pictures=tuple(map(_picture, self.pictures)) if self.role == "user" else (),
+            pictures=tuple(map(_picture, self.pictures)) if self.role in ("user", "tool") else (),
         )
 
 

@@ -4,13 +4,14 @@ import json
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StrictInt
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, StrictBool, StrictInt
 
-from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
+from cutaway_engine import Message, Picture, Request, RequestError, Sampling, ToolCall
 
 from ...records import JsonRecord, Truthy
-from .. import files, pictures
-from ..wire import Limit, ReplyBody, Stops, StreamOptions, Thinking, Writer, only_tool, read_body
+from .. import files, offers, pictures
+from ..unread import not_offered
+from ..wire import Budget, Limit, ReplyBody, Stops, StreamOptions, Thinking, Writer, read_body
 from .response import Chunks
 
 _Label = Annotated[str, BeforeValidator(str)]  # clients send numbers for ids too
@@ -24,7 +25,7 @@ _WAYS_OUT = {
     "stop": "Each stop string must be text.",
     "logit_bias": 'logit_bias must map token ids to numbers, such as {"42": -100}.',
     "tools": "tools must be a list of objects.",
-    "tool_choice": 'tool_choice must be auto, none, required, or {"function": {"name": ...}} naming one of the tools.',
+    "tool_choice": 'tool_choice must be auto, none, required, {"function": {"name": ...}}, or of the type allowed_tools.',
     "response_format": 'response_format must be {"type": "json_object"}, '
     'or {"type": "json_schema", "json_schema": {"schema": {...}}}.',
 }
@@ -33,7 +34,7 @@ _WAYS_OUT = {
 class _TextPart(JsonRecord):
     """A content part of text."""
 
-    text: str
+    text: str = Field(validation_alias=AliasChoices("text", "refusal"))
 
 
 class _Address(JsonRecord):
@@ -107,14 +108,21 @@ class _ChatMessage(JsonRecord):
     pinned: Truthy = False
     tool_calls: Annotated[tuple[_Call, ...], BeforeValidator(lambda calls: calls or ())] = ()
     tool_call_id: _Label = ""
+    name: _Label = ""
+    refusal: str = ""
+    function_call: Truthy = False
+    audio: Truthy = False
 
     def message(self) -> Message:
         if self.role == "user" and self.content is None:
             raise RequestError("A user message needs content.")
+        if self.function_call or self.audio:
+            raise not_offered("A message's audio" if self.audio else "function_call", "Send content or tool_calls.")
+        speaker = f"{self.name}: " if self.name and self.role == "user" else ""  # it tells several people apart
         parts = self.content if isinstance(self.content, tuple) else ()
         return Message(
             "system" if self.role == "developer" else self.role,
-            _joined(self.content or ""),
+            speaker + _joined(self.content or self.refusal),
             _joined(self.reasoning_content) or (self.reasoning if isinstance(self.reasoning, str) else ""),
             self.pinned,
             tuple(call.call() for call in self.tool_calls),
@@ -127,6 +135,27 @@ class _ChatNamedTool(JsonRecord):
     """A `tool_choice` that names the tool to call."""
 
     function: _Function
+
+
+class _ChatAllowed(JsonRecord):
+    """The tools that may be called, and whether one must be."""
+
+    mode: Literal["auto", "required"] = "auto"
+    tools: tuple[_ChatNamedTool, ...]
+
+
+class _ChatAllowedTools(JsonRecord):
+    """A `tool_choice` that names several tools."""
+
+    allowed_tools: _ChatAllowed
+
+
+class _ChatReasoning(JsonRecord):
+    """OpenRouter's way to ask for thought."""
+
+    effort: str | None = None
+    enabled: Truthy | None = None
+    max_tokens: Budget | None = None
 
 
 class _Schema(JsonRecord):
@@ -153,7 +182,9 @@ class _ChatFormat(JsonRecord):
 
 
 class _TemplateVariables(JsonRecord):
-    """Those of `chat_template_kwargs` that we know."""
+    """Those of `chat_template_kwargs` that reach a template."""
+
+    model_config = ConfigDict(extra="allow")
 
     enable_thinking: Truthy | None = None
     reasoning_effort: str | None = None
@@ -183,16 +214,33 @@ class ChatCompletionsBody(ReplyBody):
     logprobs: Truthy = False
     top_logprobs: StrictInt | None = None
     tools: tuple[dict[str, Any], ...] = ()
-    tool_choice: Literal["auto", "none", "required"] | _ChatNamedTool = "auto"
+    tool_choice: Literal["auto", "none", "required"] | _ChatNamedTool | _ChatAllowedTools = "auto"
+    parallel_tool_calls: StrictBool = True
+    reasoning: _ChatReasoning = _ChatReasoning()
+    verbosity: offers.Verbosity | None = None
     response_format: _ChatFormat = _ChatFormat()
     recall: Truthy = False
     truncation: Literal["auto", "disabled"] | None = None
-    functions: Truthy = False
 
-    def _offered_tools(self) -> tuple[dict[str, Any], ...]:
-        if isinstance(self.tool_choice, str):
-            return () if self.tool_choice == "none" else self.tools
-        return only_tool(self.tools, self.tool_choice.function.name)
+    def _choice(self) -> tuple[tuple[dict[str, Any], ...], bool]:
+        """The tools that may be called, and whether one must be."""
+        for tool in self.tools:
+            if (kind := tool.get("type", "function")) != "function":
+                raise offers.unknown_tool(str(kind))
+        choice = self.tool_choice
+        if isinstance(choice, str):
+            return () if choice == "none" else self.tools, choice == "required"
+        allowed = (
+            choice.allowed_tools
+            if isinstance(choice, _ChatAllowedTools)
+            else _ChatAllowed(mode="required", tools=(choice,))
+        )
+        return offers.only_tools(
+            self.tools, [tool.function.name for tool in allowed.tools]
+        ), allowed.mode == "required"
+
+    def strict_tools(self) -> set[str]:
+        return {tool["function"]["name"] for tool in self._choice()[0] if tool["function"].get("strict")}
 
     def _rotates(self) -> bool:
         """A window, recall and pins have no use but with rotation, so each asks for it."""
@@ -201,29 +249,32 @@ class ChatCompletionsBody(ReplyBody):
         return self.window is not None or self.recall or any(entry.pinned for entry in self.messages)
 
     def _request(self) -> Request:
-        if self.functions:
-            raise RequestError("functions is the old form of tools. Send tools instead.")
+        for name in self.chat_template_kwargs.model_extra or ():
+            raise not_offered(f"chat_template_kwargs.{name}", "Only enable_thinking and reasoning_effort are read.")
         limits = self.model_dump(include={"max_tokens", "n", "window", "top_logprobs"}, exclude_none=True)
         if self.max_completion_tokens is not None:
             limits["max_tokens"] = self.max_completion_tokens
         if self.logprobs:
             limits.setdefault("top_logprobs", 0)
         variables = self.chat_template_kwargs
+        switch = self.reasoning.enabled if variables.enable_thinking is None else variables.enable_thinking
+        tools, must_call = self._choice()
         return Request(
-            messages=tuple(entry.message() for entry in self.messages),
+            messages=offers.conversation((entry.message() for entry in self.messages), offers.told(self.verbosity)),
             stop=self.stop,
-            thinking=self.thinking.type != "disabled" if self.thinking else variables.enable_thinking,
-            thinking_budget=self.thinking.budget_tokens if self.thinking else None,
-            reasoning_effort=self.reasoning_effort or variables.reasoning_effort,
+            thinking=self.thinking.type != "disabled" if self.thinking else switch,
+            thinking_budget=self.thinking.budget_tokens if self.thinking else self.reasoning.max_tokens,
+            reasoning_effort=self.reasoning_effort or variables.reasoning_effort or self.reasoning.effort,
             resume=self.continue_final_message,
             schema=self.response_format.required_schema(),
-            tools=self._offered_tools(),
-            must_call=self.tool_choice not in ("auto", "none"),
+            tools=tools,
+            must_call=must_call,
+            one_call=not self.parallel_tool_calls,
             rotates=self._rotates(),
             **limits,
         )
 
-    def writer(self, model: str, prompt_tokens: int) -> Writer:
+    def writer(self, model: str, prompt_tokens: int, sampling: Sampling) -> Writer:
         return Chunks(model, self.n, with_usage=self.stream_options.include_usage)
 
 

@@ -6,24 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from cutaway_engine import CallPart, Event, Finished, Logprob, Token
+from cutaway_engine import CallPart, Event, Finished, Token
 
+from ..logprobs import entries_of
 from ..wire import Json, Writer
 
 
-def _logprob(entry: Logprob) -> dict[str, Any]:
-    whole = "\ufffd" not in entry.piece
-    piece_bytes = list(entry.piece.encode()) if whole else None
-    return {"token": entry.piece, "id": entry.id, "logprob": entry.logprob, "bytes": piece_bytes}
-
-
 def _logprobs(tokens: Sequence[Token]) -> dict[str, Any] | None:
-    entries = [
-        _logprob(token.logprob) | {"top_logprobs": list(map(_logprob, token.top_logprobs))}
-        for token in tokens
-        if token.logprob
-    ]
-    return {"content": entries} if entries else None
+    return {"content": entries, "refusal": None} if (entries := entries_of(tokens)) else None
 
 
 def _head(model: str, kind: str) -> dict[str, Any]:
@@ -36,6 +26,8 @@ def figures(finished: Finished) -> dict[str, Any]:
     usage["completion_tokens"] += sum(other.stats.completion_tokens for other in finished.others)
     usage["total_tokens"] = sum(usage.values())
     usage["prompt_tokens_details"] = {"cached_tokens": finished.stats.reused_tokens}
+    thought = sum(sample.stats.reasoning_tokens for sample in finished.samples)
+    usage["completion_tokens_details"] = {"reasoning_tokens": thought}
     return {"usage": usage, "stats": stats}
 
 
@@ -52,7 +44,7 @@ def _ending(finished: Finished) -> tuple[list[dict[str, Any]], str, str]:
 
 def _choice(index: int, finished: Finished, tokens: Sequence[Token]) -> dict[str, Any]:
     calls, reason, unread = _ending(finished)
-    message: dict[str, Any] = {"role": "assistant", "content": finished.text + unread}
+    message: dict[str, Any] = {"role": "assistant", "content": finished.text + unread, "refusal": None}
     if finished.reasoning:
         message["reasoning_content"] = finished.reasoning
     if calls:

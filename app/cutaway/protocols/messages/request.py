@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cutaway_engine import Message, Picture, Request, RequestError, ToolCall
+from cutaway_engine import Message, Picture, Request, RequestError, Sampling, ToolCall
 
 from ...records import JsonRecord, Truthy
 from ...text import media_types
-from .. import files, pictures
+from .. import files, offers, pictures
 from ..blocks import gathered
-from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Stops, Thinking, Writer, function_tool, only_tool, read_body
+from ..unread import not_offered
+from ..wire import NO_LIMIT, Json, Limit, ReplyBody, Stops, Thinking, Writer, read_body
 from .response import MessageWriter
 
 # Claude Code's, which changes with every request, and would defeat the cache.
@@ -23,6 +24,9 @@ _WAYS_OUT = {
     "content": 'content must be a string, or a list of blocks such as {"type": "text", "text": "Hello"}.',
     "tool_choice": 'tool_choice must be {"type": "auto"}, "any" or "none", or {"type": "tool", "name": ...}.',
 }
+
+# Those that are read in another place than `words`. A redacted thought is another model's, and holds no text.
+_WORDLESS = ("image", "thinking", "redacted_thinking", "tool_use", "tool_result")
 
 _Content = Annotated[
     tuple["_AnthropicBlock", ...],
@@ -63,7 +67,11 @@ class _AnthropicBlock(JsonRecord):
     def words(self) -> str:
         if self.type == "document":
             return "\n".join(filter(None, [self.context, self._document()]))
-        return self.text or self.tool_name or _text(self.inner if self.type == "search_result" else ())
+        if self.type == "search_result":
+            return "\n".join(filter(None, [self.title, str(self.source), _text(self.inner)]))
+        if self.type not in ("text", "tool_reference", *_WORDLESS):
+            raise not_offered(f"A block of the type “{self.type}”", "Leave it out, or send its text.")
+        return self.text or self.tool_name
 
     def _document(self) -> str:
         source = self.source
@@ -115,11 +123,24 @@ class _AnthropicMessage(JsonRecord):
 
 
 class _AnthropicTool(JsonRecord):
-    """One without a schema runs on Anthropic's own servers, and is left out."""
+    """One without a schema is Anthropic's own, which only its models know how to call."""
 
+    type: str = "custom"
     name: str = ""
     description: str = ""
     input_schema: Json | None = None
+    input_examples: tuple[Any, ...] = ()
+    strict: Truthy = False
+
+    @property
+    def is_search(self) -> bool:
+        return self.type.startswith("web_search")
+
+    def function(self) -> Json:
+        if self.input_schema is None:
+            raise offers.unknown_tool(self.type)
+        examples = (f"\nFor example: {json.dumps(example, ensure_ascii=False)}" for example in self.input_examples)
+        return offers.function_tool(self.name, self.description + "".join(examples), self.input_schema)
 
 
 class _AnthropicChoice(JsonRecord):
@@ -127,6 +148,19 @@ class _AnthropicChoice(JsonRecord):
 
     type: Literal["auto", "any", "tool", "none"] = "auto"
     name: str = ""
+    disable_parallel_tool_use: Truthy = False
+
+
+class _ContextEdit(JsonRecord):
+    """Something that the server is to take out of a long history."""
+
+    type: str
+
+
+class _ContextManagement(JsonRecord):
+    """Old thoughts go by the template's own rule. Nothing else is taken out."""
+
+    edits: tuple[_ContextEdit, ...] = ()
 
 
 class _AnthropicFormat(JsonRecord):
@@ -154,36 +188,47 @@ class MessagesBody(ReplyBody):
     tool_choice: _AnthropicChoice = _AnthropicChoice()
     output_config: _Output = _Output()
     output_format: _AnthropicFormat = _AnthropicFormat()  # its earlier place
+    context_management: _ContextManagement = _ContextManagement()
 
     def _offered_tools(self) -> tuple[Json, ...]:
-        tools = [
-            function_tool(tool.name, tool.description, tool.input_schema)
-            for tool in self.tools
-            if tool.input_schema is not None
-        ]
+        tools = tuple(tool.function() for tool in self.tools if not tool.is_search)
         if self.tool_choice.type == "tool":
-            return only_tool(tools, self.tool_choice.name)
-        return () if self.tool_choice.type == "none" else tuple(tools)
+            return offers.only_tools(tools, [self.tool_choice.name])
+        return () if self.tool_choice.type == "none" else tools
+
+    def strict_tools(self) -> set[str]:
+        return {tool.name for tool in self.tools if tool.strict}
 
     def _request(self) -> Request:
+        for edit in self.context_management.edits:
+            if not edit.type.startswith("clear_thinking"):
+                raise not_offered(f"context_management's {edit.type}", "Shorten the history yourself.")
+        tools = self._offered_tools()
+        searches = [tool.type for tool in self.tools if tool.is_search and self.tool_choice.type != "none"]
         system = _BILLING_LINE.sub("", _text(self.system))
         parts = [part for message in self.messages for part in message.parts()]
         return Request(
-            messages=gathered([Message("system", system), *parts] if system else parts),
-            max_tokens=self.max_tokens,
+            messages=offers.conversation(
+                gathered([Message("system", system), *parts] if system else parts),
+                offers.without_search(searches, tools),
+            ),
+            max_tokens=self.max_tokens or 1,  # 0 only warms the cache, and the one token is not shown
             stop=self.stop_sequences,
             thinking=self.thinking.type != "disabled",
             thinking_budget=self.thinking.budget_tokens,
             reasoning_effort=self.output_config.effort,
             resume=bool(parts) and parts[-1].role == "assistant",
             schema=self.output_config.format.value or self.output_format.value,
-            tools=self._offered_tools(),
+            tools=tools,
+            one_call=self.tool_choice.disable_parallel_tool_use,
             must_call=self.tool_choice.type in ("any", "tool"),
             rotates=False,
         )
 
-    def writer(self, model: str, prompt_tokens: int) -> Writer:
-        return MessageWriter(model, prompt_tokens, self.max_tokens)
+    def writer(self, model: str, prompt_tokens: int, sampling: Sampling) -> Writer:
+        return MessageWriter(
+            model, prompt_tokens, self.max_tokens, shows_thoughts=self.thinking.display != "omitted"
+        )
 
 
 def read(body: object) -> MessagesBody:

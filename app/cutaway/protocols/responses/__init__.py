@@ -1,5 +1,6 @@
-"""OpenAI's Responses, with nothing stored."""
+"""OpenAI's Responses."""
 
-from .request import NOT_STORED, read
+from .memory import ForgottenError, ResponseMemory, in_full
+from .request import read
 
-__all__ = ["NOT_STORED", "read"]
+__all__ = ["ForgottenError", "ResponseMemory", "in_full", "read"]

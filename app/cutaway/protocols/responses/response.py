@@ -4,11 +4,12 @@ import itertools
 import json
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from ..blocks import BlockWriter, ContentBlock
+from ..logprobs import entries_of
 from ..wire import Failure, Json
 
 _PREFIXES = {"reasoning": "rs", "text": "msg", "call": "fc"}
@@ -21,12 +22,18 @@ class Callee:
     name: str
     namespace: str = ""
     takes_free_text: bool = False
+    is_strict: bool = False
 
 
 def _part(block: ContentBlock) -> Json:
     if block.kind == "reasoning":
         return {"type": "reasoning_text", "text": block.text}
-    return {"type": "output_text", "text": block.text, "annotations": [], "logprobs": []}
+    return {"type": "output_text", "text": block.text, "annotations": [], "logprobs": entries_of(block.tokens, [])}
+
+
+def _summary(block: ContentBlock) -> Json:
+    """A local model's thought is no secret, so it is its own summary."""
+    return {"type": "summary_text", "text": block.text}
 
 
 def _free_text(arguments: str) -> str:
@@ -38,8 +45,12 @@ def _free_text(arguments: str) -> str:
 class ResponseWriter(BlockWriter):
     """One response, as it is written."""
 
-    def __init__(self, model: str, settings: Json, callees: Mapping[str, Callee]) -> None:
+    def __init__(
+        self, model: str, settings: Json, callees: Mapping[str, Callee], remember: Callable[[Json], None] | None
+    ) -> None:
         super().__init__()
+        self._remember = remember
+        self._summarises = bool(settings["reasoning"]["summary"])
         self._id = uuid.uuid4().hex
         self._callees = callees
         self._numbers = itertools.count()
@@ -52,9 +63,9 @@ class ResponseWriter(BlockWriter):
             "error": None,
             "incomplete_details": None,
             "output": [],
-            "tools": [],
-            "parallel_tool_calls": True,
-            "store": False,
+            "completed_at": None,
+            "background": False,
+            "service_tier": "default",
             "usage": None,
             **settings,
         }
@@ -84,13 +95,13 @@ class ResponseWriter(BlockWriter):
             return item | self._call(block)
         item["content"] = [_part(block)] if block.text else []
         return item | (
-            {"type": "reasoning", "summary": []}
+            {"type": "reasoning", "summary": [_summary(block)] if self._summarises and block.text else []}
             if block.kind == "reasoning"
             else {"type": "message", "role": "assistant"}
         )
 
     def _about(self, block: ContentBlock, kind: str, **fields: object) -> Json:
-        place = {} if block.kind == "call" else {"content_index": 0}
+        place = {} if block.kind == "call" else {"summary_index" if "summary" in kind else "content_index": 0}
         return {
             "type": f"response.{kind}",
             "item_id": self._item_id(block),
@@ -99,15 +110,23 @@ class ResponseWriter(BlockWriter):
             **fields,
         }
 
+    def _of_summary(self, block: ContentBlock, kind: str, **fields: object) -> list[Json]:
+        is_wanted = self._summarises and block.kind == "reasoning"
+        return [self._about(block, f"reasoning_summary_{kind}", **fields)] if is_wanted else []
+
     def _whole_item(self, block: ContentBlock, kind: str) -> Json:
         return {"type": f"response.output_item.{kind}", "output_index": block.index, "item": self._item(block)}
 
     def opening(self) -> list[Json]:
-        return [{"type": f"response.{kind}", "response": self._head} for kind in ("created", "in_progress")]
+        return [{"type": f"response.{kind}", "response": dict(self._head)} for kind in ("created", "in_progress")]
 
     def _start(self, block: ContentBlock) -> list[Json]:
         parts = [] if block.kind == "call" else [self._about(block, "content_part.added", part=_part(block))]
-        return [self._whole_item(block, "added"), *parts]
+        return [
+            self._whole_item(block, "added"),
+            *parts,
+            *self._of_summary(block, "part.added", part=_summary(block)),
+        ]
 
     def _grow(self, block: ContentBlock, text: str) -> list[Json]:
         if block.kind == "call":
@@ -117,13 +136,23 @@ class ResponseWriter(BlockWriter):
                 else [self._about(block, "function_call_arguments.delta", delta=text)]
             )
         if block.kind == "reasoning":
-            return [self._about(block, "reasoning_text.delta", delta=text)]
-        return [self._about(block, "output_text.delta", delta=text, logprobs=[])]
+            return [
+                self._about(block, "reasoning_text.delta", delta=text),
+                *self._of_summary(block, "text.delta", delta=text),
+            ]
+        return [self._about(block, "output_text.delta", delta=text, logprobs=entries_of(self.fresh_tokens, []))]
 
     def _last_words(self, block: ContentBlock) -> list[Json]:
         if block.kind != "call":
-            done = self._about(block, f"{_part(block)['type']}.done", text=block.text, logprobs=[])
-            return [done, self._about(block, "content_part.done", part=_part(block))]
+            done = self._about(
+                block, f"{_part(block)['type']}.done", text=block.text, logprobs=entries_of(block.tokens, [])
+            )
+            return [
+                done,
+                self._about(block, "content_part.done", part=_part(block)),
+                *self._of_summary(block, "text.done", text=block.text),
+                *self._of_summary(block, "part.done", part=_summary(block)),
+            ]
         if not self._callee(block).takes_free_text:
             return [
                 self._about(
@@ -140,7 +169,10 @@ class ResponseWriter(BlockWriter):
         return [*self._last_words(block), self._whole_item(block, "done")]
 
     def _end(self) -> list[Json]:
+        self._head["completed_at"] = None if self.finished.reason == "length" else int(time.time())
         response = self.whole()
+        if self._remember:
+            self._remember(response)
         return [{"type": f"response.{response['status']}", "response": response}]
 
     def whole(self) -> Json:

@@ -1,4 +1,4 @@
-"""Asking before a tool runs."""
+"""Asking before a tool runs, and passing on its server's questions."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame
@@ -9,6 +9,7 @@ from ...preferences import Preferences
 from ..state.open_chat import OpenChat
 from ..state.turns import Turns, awaited
 from ..widgets.parts import Button, column, label, row
+from .question_sheet import QuestionSheet
 
 
 class ApprovalBar(QFrame):
@@ -35,7 +36,11 @@ class ApprovalBar(QFrame):
         self.hide()
 
     def _answer(self, allowed: bool) -> None:
-        if self._asked:  # the one on screen, never a later one
+        if self._asked and (question := self._asked.asked) and allowed:
+            sheet = QuestionSheet(self, question)
+            sheet.finished.connect(self._show)
+            sheet.open()
+        elif self._asked:  # the one on screen, never a later one
             self._asked.answer(allowed)
         self._show()
 
@@ -60,8 +65,16 @@ class ApprovalBar(QFrame):
         if turn and asked:
             self._asking_chat = turn.chat.id
             here = asked.call in self._open.chat.path()  # where its arguments can be seen
-            self.text.setText(asked.question if here else f"“{turn.chat.title}” is waiting for your permission.")
+            what = "answer" if asked.asked else "permission"
+            self.text.setText(asked.question if here else f"“{turn.chat.title}” is waiting for your {what}.")
             self.setAccessibleName(self.text.text())
+            for button, text in zip(
+                (self.deny, self.allow),
+                ("Decline", "Answer…") if asked.asked else ("Don’t Allow", "Allow"),
+                strict=True,
+            ):
+                button.setText(text)
+                button.setAccessibleName(text)
             for button, shown in (
                 (self.deny, here),
                 (self.allow, here),

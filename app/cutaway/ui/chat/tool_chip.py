@@ -70,9 +70,10 @@ class ToolChip(Button):
             enabled=free,
         )
         for tool in self._open.tools(replace(settings, tools=True, tools_off=(), web=False, schema="")):
-            toggled = replace(settings, tools_off=tuple(sorted({*settings.tools_off} ^ {tool.name})))
+            is_used = tool.names.isdisjoint(settings.tools_off)
+            off = {*settings.tools_off, tool.name} if is_used else {*settings.tools_off} - tool.names
+            toggled = replace(settings, tools_off=tuple(sorted(off)))
             name = _NAMES.get(tool.name) or tool.permission.replace("/", ": ")
-            is_used = tool.name not in settings.tools_off
             menu.add(f"    {name}", partial(self._open.set_settings, toggled), checked=is_used, enabled=on)
         menu.addSeparator()
         menu.add(

@@ -23,6 +23,7 @@ class Attachments(QWidget):
     """A chip for each file and collection, and the button that adds one."""
 
     page_asked = Signal()
+    offerings_asked = Signal()
 
     def __init__(self, state: DocumentsState, open_chat: OpenChat) -> None:
         super().__init__()
@@ -52,6 +53,7 @@ class Attachments(QWidget):
     def _show_menu(self) -> None:
         menu = Menu(self.button)
         menu.add("Attach Files…", self.choose_files)
+        menu.add("From an MCP Server…", self.offerings_asked.emit)
         menu.addSeparator()
         for name in self._state.library.names():
             menu.add(

@@ -108,7 +108,9 @@ class ProjectFiles(QFrame):
             return [IconButton("hourglass", f"Transcribe {file.name}", self._documents.catch_up, size=12)]
         show = partial(self._documents.show_transcript, file.path)
         is_heard = file.parts and is_recording(file.path)
-        return [IconButton("speaker-high", f"Show the transcript of {file.name}", show, size=12)] if is_heard else []
+        return (
+            [IconButton("speaker-high", f"Show the transcript of {file.name}", show, size=12)] if is_heard else []
+        )
 
     def _refresh(self) -> None:
         project = self._project

@@ -16,7 +16,7 @@ from ...api.recipes import recipes
 from ...api.server import api_key
 from ...errors import AppError
 from ...preferences import Preferences
-from ...settings import check_origin
+from ...settings import ChatSettings, check_origin
 from ..state.model import ModelState
 from ..state.serving import Serving
 from ..widgets.pages import ListTable
@@ -63,7 +63,7 @@ class ApiPage(QWidget):
         self.recipe = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
         self.recipe.setAccessibleName("Command")
         self.recipe.setFont(font(11, mono=True))
-        self.recipe.setFixedHeight(98)
+        self.recipe.setFixedHeight(84)
         self.copy = Button(
             "Copy", lambda: QGuiApplication.clipboard().setText(self._recipes(api_key())[self.program.value])
         )
@@ -82,6 +82,7 @@ class ApiPage(QWidget):
                     column(
                         row(titles[0], self.port, None, self._copy_key, self._renew), row(titles[1], self.origins)
                     ),
+                    column(control(preferences, "api_no_key"), control(preferences, "api_disk_cache")),
                 ),
                 4,
                 row(self.program, self.copy),
@@ -95,6 +96,7 @@ class ApiPage(QWidget):
         self.origins.editingFinished.connect(self._set_origins)
         self.text.toggled.connect(serving.keep_text)
         serving.changed.connect(self._show)
+        model.changed.connect(self._show)
         serving.requests_changed.connect(self._list)
         self._show()
         self._list()
@@ -103,9 +105,8 @@ class ApiPage(QWidget):
         model = self._model
         server = self._serving.server
         url = server.url if server else f"http://127.0.0.1:{self._preferences.api_port}/v1"
-        return recipes(
-            url, key, model.options.model, model.info.window if model.info else model.options.window or 4096
-        )
+        known = model.described(ChatSettings())  # also while it is unloaded
+        return recipes(url, key, model.options.model, known.window if known else model.options.window or 4096)
 
     def _set_port(self) -> None:
         self._preferences.api_port = self.port.value()

@@ -5,12 +5,7 @@ import sys
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QTabWidget, QWidget
 
-from ...answering.services import Services
-from ..state.lock import LockRequests
-from ..state.model import ModelState
-from ..state.presets import Presets
-from ..state.serving import Serving
-from ..state.speech_model import SpeechModelState
+from ..state.session import Session
 from ..widgets.parts import Button, column, group, row
 from ..widgets.theme import theme
 from ..widgets.zoom import follow_zoom
@@ -34,35 +29,25 @@ _GENERAL = (
 class SettingsDialog(QDialog):
     """The pages, as tabs."""
 
-    def __init__(
-        self,
-        parent: QWidget,
-        services: Services,
-        model: ModelState,
-        presets: Presets,
-        serving: Serving,
-        speech: SpeechModelState,
-        lock_requests: LockRequests,
-        page: str,
-    ) -> None:
+    def __init__(self, parent: QWidget, session: Session, page: str) -> None:
         super().__init__(parent)
         self.setObjectName("settings")
         self.setWindowTitle("Settings")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        preferences = services.preferences
+        preferences = session.preferences
         general = QWidget()
         cards = [group(*(control(preferences, name) for name in names)) for names in _GENERAL]
         general.setLayout(column(*cards, None, spacing=12, margins=MARGINS))
         self.tabs = QTabWidget()
         self.tabs.setAccessibleName("Settings")
         self.models = ModelsPage(preferences)
-        self.speech = SpeechPage(preferences, speech)
-        self.prompts = PromptsPage(preferences, presets)
-        self.tools = ToolsPage(services)
+        self.speech = SpeechPage(preferences, session.speech)
+        self.prompts = PromptsPage(preferences, session.open_chat.presets)
+        self.tools = ToolsPage(preferences, session.mcp)
         self.servers = ServersPage(preferences)
-        self.api = ApiPage(preferences, model, serving)
+        self.api = ApiPage(preferences, session.model, session.serving)
         self.privacy = PrivacyPage(preferences)
-        self.lock = LockSettings(preferences, lock_requests)
+        self.lock = LockSettings(preferences, session.lock_requests)
         pages = {
             "General": general,
             "Models": self.models,
@@ -81,4 +66,4 @@ class SettingsDialog(QDialog):
             column(self.tabs, row(None, Button("Done", self.accept, "primary")), margins=(20, 16, 20, 16))
         )
         follow_zoom(self)
-        self.resize(theme.scaled(680), theme.scaled(620))
+        self.resize(theme.scaled(680), theme.scaled(700))

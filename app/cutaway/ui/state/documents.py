@@ -281,18 +281,18 @@ class DocumentsState(QObject):
         window = server.window if server else settings.window or (model.window if model else 4096)
         return len(text.encode(errors="replace")) > window * _BYTES_A_TOKEN
 
-    def attach_text(self, text: str) -> None:
+    def attach_text(self, text: str, title: str = "") -> None:
         """It is kept as it was pasted too, so that it can be turned back."""
         chat = self._open.chat
         key = object()
         sent = {name for node in chat.nodes.values() for name in node.info.attachments}
-        chat.title = chat.title or title_from(text)
+        chat.title = chat.title or title_from(title or text)
         self._chats.save(chat)
 
         def read() -> Iterator[Progress]:
             try:
                 index = self._index_to_add_to(chat)
-                yield from indexing.add_pasted(index, text, sent)
+                yield from indexing.add_pasted(index, text, sent, title)
             finally:
                 self.library.reading[chat.id].discard(key)
 

@@ -15,6 +15,7 @@ from ...errors import AppError, explain
 from ...preferences import Preferences
 from .model import ModelState
 from .readings import Readings
+from .worker import Follower
 
 _MOST_LISTED = 100
 
@@ -42,8 +43,20 @@ class Serving(QObject):
         self._timer = QTimer(self, interval=200)
         self._timer.timeout.connect(self._show)
         self._needed.connect(self._load)
-        for name in ("api", "api_port", "api_origins"):
+        for name in ("api", "api_port", "api_origins", "api_no_key", "api_disk_cache"):
             preferences.watch(name, self.apply)
+        preferences.watch("api_disk_cache", self._erase_caches_if_unwanted)
+
+    def _erase_caches_if_unwanted(self) -> None:
+        """After `apply`, which has ended the requests that could write more."""
+
+        def ended(error: Exception | None) -> None:
+            if error:
+                self.problem = f"The agents’ caches could not be erased. {explain(error)}"
+                self.changed.emit()
+
+        if not self._preferences.api_disk_cache:
+            Follower(self, self._engine.forget_guests(), on_end=ended)
 
     def apply(self) -> None:
         """Follow the preferences."""
@@ -52,7 +65,11 @@ class Serving(QObject):
         if self._preferences.api:
             self._events.clear()  # an earlier server's requests may have told of themselves since it closed
             try:
-                self.server = ApiServer(self._preferences.api_port, self._preferences.api_origins)
+                self.server = ApiServer(
+                    self._preferences.api_port,
+                    self._preferences.api_origins,
+                    needs_key=not self._preferences.api_no_key,
+                )
             except (AppError, OSError) as error:
                 self.problem = f"The local API is not running. {explain(error)}"
             else:
@@ -64,6 +81,8 @@ class Serving(QObject):
                     self._watch,
                     self._notes.append,
                     self._preferences.speech_options,
+                    options=lambda: self._model.options,
+                    keeps_caches=self._preferences.api_disk_cache,
                 )
                 self.server.start(host)
                 self._timer.start()

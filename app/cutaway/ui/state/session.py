@@ -26,6 +26,7 @@ from .idle import IdleUnloading
 from .lens import Lens
 from .lock import LockRequests
 from .lost_traces import LostTraces
+from .mcp import McpState
 from .memory import Memory
 from .messages import Messages
 from .model import ModelState
@@ -78,6 +79,7 @@ class Session(QObject):
 
         self.turns = turns = Turns(self, model, chats, open_chat, notices)
         self.replies = replies = Replies(self, services, model, chats, open_chat, turns, notices)
+        self.mcp = McpState(self, services, notices)
         self.outbox = Outbox(self, model, open_chat, turns, replies, notices)
         self.checks = Checks(self, engine, model, open_chat, turns, notices)
         self.pictures = DraftPictures(self, engine, model, open_chat, notices, preferences)
@@ -121,6 +123,7 @@ class Session(QObject):
         self.open_chat.typed.connect(self.idle.note_activity)
         self.turns.started.connect(self._expire_notices)
         self.turns.messages_changed.connect(self.open_chat.follow_messages)
+        self.turns.sign_in_needed.connect(self.mcp.offer_sign_in)
         self.turns.ended.connect(self._titles.name_after)
 
     def _join_projects(self) -> None:

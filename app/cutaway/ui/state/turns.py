@@ -50,6 +50,7 @@ class Turns(QObject):
     withdrawn = Signal(object)  # a turn that is being stopped, since the model that it waited for will not come
     freed = Signal()  # after that, and after what waited for it: its chat may start another
     changed = Signal()  # one has started, paused, begun to wait, been stopped or ended
+    sign_in_needed = Signal(str, str, str)  # an MCP server, what to say of it, and in which chat
     streamed = Signal()  # the shown chat's reply grew
     messages_changed = Signal(object)  # in this chat, other than by a token
 
@@ -127,7 +128,10 @@ class Turns(QObject):
         self._note_failed_save(turn)
         changes = [event for event in events if isinstance(event, Changed)]
         for change in changes:
-            self._notices.warn(change.warning, turn.chat.id)
+            if change.sign_in:
+                self.sign_in_needed.emit(change.sign_in, change.warning, turn.chat.id)
+            else:
+                self._notices.warn(change.warning, turn.chat.id)
         if changes:
             self._tell_of(turn)
         if turn is self.shown:

@@ -80,6 +80,8 @@ class MessageLayout(Surface):
             if not self._add_query(setting):
                 self._add(cards.tool_card(node, setting.width, setting.unfolded, setting.activity))
                 self.height += theme.px(10)
+            if node.pictures:
+                self._add(cards.pictures_box(node, setting.width))
         else:
             self._reply(setting, look, refresh)
         changed = (_changed_from(old, new) for old, new in zip(before, self.boxes, strict=False) if old != new)
