@@ -8,12 +8,21 @@ from cutaway_engine import RequestError
 
 _NOTHING: tuple[object, ...] = (None, "", [], {})
 _OFF = (0,)  # which false equals
+# Clients send every server's spelling of a field. Where the format's own is among them, it stands for all.
+_SPELLINGS = (
+    ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "num_predict", "n_predict"),
+    ("stop", "stop_sequences"),
+    ("repetition_penalty", "repeat_penalty"),
+    ("messages", "input", "prompt"),
+    ("system", "instructions"),
+    ("thinking", "think", "enable_thinking", "chat_template_kwargs", "reasoning", "reasoning_effort"),
+)
 # What the protocols, llama.cpp and vLLM can ask for, each with any values at which it does nothing.
 _FIELDS: dict[str, tuple[object, ...]] = {
-    **dict.fromkeys(("temperature", "top_p", "top_k", "min_p", "seed", "logit_bias", "stop", "stop_sequences"), ()),
-    **dict.fromkeys(("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens"), ()),
+    **{name: () for names in _SPELLINGS for name in names},
+    **dict.fromkeys(("temperature", "top_p", "top_k", "min_p", "seed", "logit_bias", "reasoning_budget"), ()),
     **dict.fromkeys(("num_predict", "n_predict"), (-1,)),
-    **dict.fromkeys(("messages", "input", "prompt", "system", "instructions", "suffix", "images", "documents"), ()),
+    **dict.fromkeys(("suffix", "images", "documents"), ()),
     **dict.fromkeys(
         ("tools", "tool_choice", "functions", "function_call", "web_search_options", "mcp_servers"), ()
     ),
