@@ -4,6 +4,7 @@ import base64
 import functools
 import hashlib
 import io
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ _LIGHT = 200  # of 255
 _MOST_PAGES = 2000
 _SUBFILE_TYPE = 254  # a TIFF tag, in which these bits mark a thumbnail and a mask
 _NOT_A_PAGE = 0b101
+_PNG = b"\x89PNG\r\n\x1a\n"
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
@@ -79,12 +81,26 @@ def _explained(name: str) -> Iterator[None]:
         raise RequestError(f"{name} is damaged or cut short. Save or download it again.") from None
 
 
+def _without_damaged_extras(data: bytes) -> bytes:
+    """Browsers pass over a PNG's optional chunk, such as a colour profile, if its checksum is wrong. Pillow gives up."""
+    if not data.startswith(_PNG):
+        return data
+    kept = [_PNG]
+    start = len(_PNG)
+    while (kind := data[start + 4 : start + 8]).isalpha() and kind != b"IDAT":
+        end = start + 12 + int.from_bytes(data[start : start + 4])
+        if kind[:1].isupper() or zlib.crc32(data[start + 4 : end - 4]) == int.from_bytes(data[end - 4 : end]):
+            kept.append(data[start:end])
+        start = end
+    return b"".join([*kept, data[start:]])
+
+
 def _open(data: bytes, name: str) -> "Image.Image":
     """Only the header is read."""
     from PIL import Image
 
     _learn_heic()
-    image = Image.open(io.BytesIO(data), formats=_FORMATS)
+    image = Image.open(io.BytesIO(_without_damaged_extras(data)), formats=_FORMATS)
     if image.width * image.height > MOST_PIXELS:
         raise _too_large(name)
     return image

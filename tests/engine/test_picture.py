@@ -1,3 +1,4 @@
+import io
 import struct
 import zlib
 
@@ -70,3 +71,10 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
     with pytest.raises(RequestError, match="more than 64 million pixels"):
         read_picture(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+
+
+def test_a_png_with_a_damaged_optional_chunk_is_read_as_browsers_read_it():
+    saved = io.BytesIO()
+    Image.new("RGB", (3, 2), "red").save(saved, "PNG", dpi=(72, 72))
+    clean = saved.getvalue()
+    assert read_picture(clean.replace(b"pHYs\0", b"pHYs\1")) == read_picture(clean)

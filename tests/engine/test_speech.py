@@ -70,6 +70,14 @@ def test_steady_noise_never_reaches_the_model_but_a_faint_voice_in_it_does(whisp
     assert VoiceMap(noisy).seconds(0, 3000) > 1
 
 
+def test_a_voice_has_a_pitch_and_clatter_has_none():
+    maps = [VoiceMap(sound) for sound in (voices.clip("agent-pass"), voices.noises(12)["typing"])]
+    assert [(voice.first() is not None, voice.has_pitch(voice.frames)) for voice in maps] == [
+        (True, True),
+        (True, False),
+    ]
+
+
 def test_the_language_is_found_or_given(whisper):
     assert whisper.transcribe([voices.clip("agent-alreadyon", "fr")], OPTIONS).result().language == "fr"
     with pytest.raises(RequestError, match="does not know the language “tlh”"):

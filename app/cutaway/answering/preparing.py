@@ -15,6 +15,8 @@ from .context import Context
 from .erase import hide_deleted_files
 from .saving import Saver
 
+WAITING_FOR_FILES = "Waiting for its files"
+
 
 def _new_attachments(context: Context, path: Sequence[Node]) -> dict[str, str]:
     """A question is sent with the files that no question before it was, or that have changed. Gives their editions."""
@@ -59,7 +61,7 @@ def _wait_for_files(context: Context) -> Iterator[Changed]:
         return any(map(context.services.documents.reading.get, (context.chat.id, context.chat.project.id)))
 
     if are_being_read():
-        yield Changed("Waiting for its files")
+        yield Changed(WAITING_FOR_FILES)
     while are_being_read():
         context.cancel.check(POLL_SECONDS)
 

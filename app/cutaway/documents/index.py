@@ -92,7 +92,7 @@ class File:
     @property
     def state(self) -> str:
         if self.is_waiting:
-            return "Waiting to be transcribed"
+            return "Not yet transcribed"
         if not self.parts:
             rest = self.note.removeprefix(f"{self.name} ")
             return f"Not read: {rest}" if rest == self.note else f"Not read: it {rest}"

@@ -136,7 +136,7 @@ def transcribe(
         try:
             for transcript, recording in _listen(index, file, engine, options, cancel):
                 length = f" of {clock(recording.seconds)}" if recording.seconds else ""
-                text = f"Transcribing {file.name}: {clock(transcript.seconds)}{length}"
+                text = f"Transcribing {clock(transcript.seconds)}{length}: {file.name}"
                 yield Progress(text, min((before + transcript.seconds) / total, 1), is_of_sound=True)
         except UnplayableError as error:
             _keep(index, file, RecordingTranscript(), explain(error))

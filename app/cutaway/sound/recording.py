@@ -18,22 +18,8 @@ if TYPE_CHECKING:
 
 MOST_HOURS = 8
 SUFFIXES = {
-    *(
-        ".m4a",
-        ".m4b",
-        ".mp3",
-        ".wav",
-        ".flac",
-        ".ogg",
-        ".oga",
-        ".opus",
-        ".aac",
-        ".aif",
-        ".aiff",
-        ".caf",
-        ".amr",
-        ".wma",
-    ),
+    *(".m4a", ".m4b", ".mp3", ".wav", ".flac", ".ogg", ".oga", ".opus"),
+    *(".aac", ".aif", ".aiff", ".caf", ".amr", ".wma"),
     *(".mp4", ".m4v", ".mov", ".qta", ".mkv", ".webm", ".avi", ".3gp", ".wmv"),
 }
 # FFmpeg goes by a file's content, and would also follow a playlist to other files and to the network.
@@ -57,7 +43,7 @@ class SoundFile:
 
     def __init__(self, source: Path | bytes, name: str = "") -> None:
         self._source = source
-        self.name = name or (source.name if isinstance(source, Path) else "The file")
+        self.name = name or ((source.name or str(source)) if isinstance(source, Path) else "The file")
         self._lost = 0.0  # seconds that could not be decoded
         self._ended_at: float | None = None
         with self._opened() as (container, stream):
@@ -91,13 +77,18 @@ class SoundFile:
         import av
 
         with self._file() as file:
+            if not file.read(1):
+                raise UnplayableError(f"{self.name} is empty. Save or download it again.")
+            file.seek(0)
             try:
                 container = av.open(file, "r", container_options=_ONLY_ITSELF, metadata_errors="replace")
             except (av.FFmpegError, OSError):
                 raise self._damaged() from None
             with container:
                 if not (tracks := container.streams.audio):
-                    raise UnplayableError(f"{self.name} has no sound. Choose a recording that has.")
+                    raise UnplayableError(
+                        f"{self.name} has no sound track. Choose a recording, or a video with sound."
+                    )
                 stream = next(
                     (track for track in tracks if track.disposition & track.disposition.default), tracks[0]
                 )

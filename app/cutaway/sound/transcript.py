@@ -1,12 +1,14 @@
 """What was said in a recording, and the forms in which it is saved."""
 
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from html import escape
 
 from cutaway_engine import Heard
 
 _WORTH_TELLING_SECONDS = 10
+_SUBTITLE_LINE = 42  # characters, as broadcasters have it
 
 
 def clock(seconds: float) -> str:
@@ -69,8 +71,16 @@ def _stamp(seconds: float, mark: str) -> str:
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{mark}{thousandths:03}"
 
 
-def _cue(phrase: TimedPhrase, mark: str, text: str) -> str:
-    return f"{_stamp(phrase.start, mark)} --> {_stamp(phrase.end, mark)}\n{' '.join(text.split())}\n\n"
+def _cues(transcript: RecordingTranscript, mark: str) -> Iterator[tuple[str, str]]:
+    """The times and text of each. A long phrase becomes cues of two lines, which share its time by their lengths."""
+    for phrase in transcript.phrases:
+        lines = textwrap.wrap(" ".join(phrase.text.split()), _SUBTITLE_LINE, break_on_hyphens=False)
+        texts = ["\n".join(lines[first : first + 2]) for first in range(0, len(lines), 2)]
+        start = phrase.start
+        for text in texts:
+            end = start + (phrase.end - phrase.start) * len(text) / sum(map(len, texts))
+            yield f"{_stamp(start, mark)} --> {_stamp(end, mark)}", text
+            start = end
 
 
 def as_text(transcript: RecordingTranscript) -> str:
@@ -78,12 +88,12 @@ def as_text(transcript: RecordingTranscript) -> str:
 
 
 def as_subrip(transcript: RecordingTranscript) -> str:
-    numbered = enumerate(transcript.phrases, start=1)
-    return "".join(f"{number}\n{_cue(phrase, ',', phrase.text.replace('-->', '→'))}" for number, phrase in numbered)
+    numbered = enumerate(_cues(transcript, ","), start=1)
+    return "".join(f"{number}\n{times}\n{text.replace('-->', '→')}\n\n" for number, (times, text) in numbered)
 
 
 def as_webvtt(transcript: RecordingTranscript) -> str:
-    return "WEBVTT\n\n" + "".join(_cue(phrase, ".", escape(phrase.text, False)) for phrase in transcript.phrases)
+    return "WEBVTT\n\n" + "".join(f"{times}\n{escape(text, False)}\n\n" for times, text in _cues(transcript, "."))
 
 
 FORMATS: dict[str, Callable[[RecordingTranscript], str]] = {"text": as_text, "srt": as_subrip, "vtt": as_webvtt}

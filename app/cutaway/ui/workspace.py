@@ -230,6 +230,8 @@ class Workspace(QMainWindow):
         self.transcript_actions.sources_asked.connect(self.show_sources)
         self.transcript_actions.citation_clicked.connect(lambda: self.sources.play() if self.sources else None)
         self.transcript_actions.reading_asked.connect(session.read_aloud.toggle)
+        self.transcript_actions.recording_clicked.connect(session.documents.show_transcript)
+        session.read_aloud.changed.connect(lambda: self._feed.show_reading(session.read_aloud.reply))
         session.documents.transcript_asked.connect(
             lambda index, path: TranscriptSheet(self, index, path, session.player).open()
         )
@@ -444,12 +446,10 @@ class Workspace(QMainWindow):
     def escape(self) -> None:
         lens = self.session.lens
         activity = self.session.activity
-        is_sounding = self.session.read_aloud.reply or self.session.player.playback
-        self.session.hush()
         if self.session.dictation.phase != "idle":
             self.session.dictation.cancel()
-        elif is_sounding:
-            activity.stop()
+        elif self.session.read_aloud.reply or self.session.player.playback:
+            self.session.hush()
         elif self._places.currentIndex():
             self.show_chat()
         elif lens.selected:

@@ -104,6 +104,12 @@ def _before_a_gap(segments: list[Segment], voice: VoiceMap, end: int) -> tuple[l
     return segments, end
 
 
+def _placed(segment: Segment, offset: float, last: float) -> Segment:
+    """With times from the sound's start. It ends by `last`, where the next window begins, so that none overlap."""
+    start, end = (round(min(time, last) + offset, 2) for time in (segment.start, segment.end))
+    return replace(segment, start=start, end=end)
+
+
 class Transcription:
     """One sound on its way through a model."""
 
@@ -132,14 +138,14 @@ class Transcription:
         no_speech, likely = first_impression(model, sound)
         # Music and clatter are in no language that the model knows. The largest models show that, and nothing else.
         is_foreign = max(likely.values()) < _SOME_LANGUAGE
-        if is_foreign and no_speech > _NO_SPEECH:
+        if is_foreign and (no_speech > _NO_SPEECH or not voice.has_pitch(end)):
             return [], end
         language = self._choose_language(likely, voice.seconds(0, end))
         decoded = yield from decode(model, sound, language, self._options)
         if not decoded.is_whole and end > _SHORTEST_WINDOW:  # the model seldom loses its way in a shorter one
             return (yield from self._hear(samples, voice, voice.pause(end // 3, end * 2 // 3)))
-        is_unsure = np.mean(decoded.logprobs) < (_SURE if no_speech > _NO_SPEECH else _UNSURE)
         is_sparse = len(model.tokens.text(decoded.tokens).encode()) < _FEWEST_BYTES * voice.seconds(0, end)
+        is_unsure = np.mean(decoded.logprobs) < (_SURE if is_sparse or no_speech > _NO_SPEECH else _UNSURE)
         if is_unsure or (is_sparse and is_foreign) or not decoded.is_whole:
             return [], end
         segments = [
@@ -162,10 +168,7 @@ class Transcription:
                 end = voice.pause(voice.frames * 3 // 4, voice.frames - _NEAR) if held.goes_on else voice.frames
                 segments, done = yield from self._hear(samples, voice, end)
             offset = held.start * HOP / SAMPLE_RATE
-            placed = [
-                replace(segment, start=round(segment.start + offset, 2), end=round(segment.end + offset, 2))
-                for segment in segments
-            ]
+            placed = [_placed(segment, offset, done / FRAMES_A_SECOND) for segment in segments]
             self._spoken += Counter({self._language: sum(len(segment.text) for segment in segments)})
             held.advance(done)
             language = max(self._spoken, key=self._spoken.__getitem__, default="")

@@ -15,6 +15,9 @@ _QUIETEST = 1e-9  # a band's power in the last bit of 16
 _RISE_DB = 5.5
 _SHORTEST_SOUND = 12  # frames
 _LEAST_CHANGE_DB = 2.2
+_PITCH_FRAME = 640  # samples
+_PERIODS = slice(40, 270)  # in samples: 400 down to 60 Hz
+_PERIODIC = 0.55  # a frame's likeness to itself one period later. Vowels have about 0.8, and clatter 0.3
 
 
 def _smoothed(values: np.ndarray, frames: int) -> np.ndarray:
@@ -38,6 +41,7 @@ class VoiceMap:
     """For each frame of a stretch of sound, how far it stands above the background, and whether it may be speech."""
 
     def __init__(self, samples: np.ndarray) -> None:
+        self._samples = samples
         self.frames = len(samples) // HOP
         self.is_voice = np.zeros(self.frames, bool)
         self._rise = np.zeros(self.frames)
@@ -57,6 +61,14 @@ class VoiceMap:
     def seconds(self, start: int, end: int) -> float:
         """Of voice, between two frames."""
         return int(self.is_voice[start:end].sum()) / FRAMES_A_SECOND
+
+    def has_pitch(self, end: int) -> bool:
+        """Whether the voice before this frame has vowels. Clatter has none, and nor has a whisper."""
+        rises = np.pad(np.diff(self._samples), _PITCH_FRAME // 2)
+        frames = np.lib.stride_tricks.sliding_window_view(rises, _PITCH_FRAME)[::HOP][:end][self.is_voice[:end]]
+        power = np.abs(np.fft.rfft(frames * np.hanning(_PITCH_FRAME), 1024)[:, :100]) ** 2  # up to 1,500 Hz
+        likeness = np.fft.irfft(power, 1024)
+        return bool((likeness[:, _PERIODS].max(axis=1) > _PERIODIC * likeness[:, 0]).sum() > len(frames) / 10)
 
     def pause(self, start: int, end: int, frames: int = 31) -> int:
         """The middle of the quietest run of so many frames, between two."""

@@ -100,6 +100,7 @@ def test_it_is_refused_by_name(protocol, body, named):
             "messages",
             {"metadata": {"a": 1}, "context_management": {"edits": [{"type": "clear_thinking_20251015"}]}},
         ),
+        ("chat", {"repetition_penalty": 1, "repeat_penalty": 1.1}),
         ("ollama", {"keep_alive": "5m", "tools": [], "options": {"num_gpu": 3, "mirostat_tau": 5, "seed": -1}}),
     ],
 )

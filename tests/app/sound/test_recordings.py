@@ -56,7 +56,7 @@ def test_every_kind_gives_the_same_sound_at_the_same_time(tmp_path, name, option
 def test_a_bad_file_is_refused_from_its_header_and_a_cut_one_is_read_as_far_as_it_goes(tmp_path, monkeypatch):
     whole = voices.save(tmp_path / "a.flac", TONE[::-1].copy(), TONE).read_bytes()
     for data in (b"", b"hello", voices.save(tmp_path / "a.m4a", TONE).read_bytes()[:3000]):
-        with pytest.raises(AppError, match=r"a\.mp3 is damaged, or is not a recording"):
+        with pytest.raises(AppError, match=r"a\.mp3 is damaged, or is not a recording" if data else "is empty"):
             SoundFile(data, "a.mp3")
     cut = SoundFile(whole[: len(whole) // 3])
     assert list(cut.samples()) and "though its header says 0:08" in cut.note
@@ -156,3 +156,10 @@ def test_openais_client(whisper, tmp_path, monkeypatch):
             with pytest.raises(openai.APIStatusError, match=cause) as refusal:
                 send(**options)
             assert refusal.value.status_code == status
+
+
+def test_a_long_phrase_becomes_short_subtitles():
+    said = RecordingTranscript((TimedPhrase(10, 20, " eighteen" * 16),))
+    cues = [cue.splitlines() for cue in as_subrip(said).strip().split("\n\n")]
+    assert [cue[1] for cue in cues] == ["00:00:10,000 --> 00:00:15,000", "00:00:15,000 --> 00:00:20,000"]
+    assert [line.count("eighteen") for cue in cues for line in cue[2:]] == [4] * 4

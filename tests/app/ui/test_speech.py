@@ -62,7 +62,7 @@ def test_dictation(qtbot, speakers, window, home):
     with subprocess.Popen(["paplay", voices.clip_file("all-circuits-busy-now")]) as playing:
         qtbot.waitUntil(lambda: max(bar.meter.levels) > 0.5, timeout=20_000)
         qtbot.waitUntil(lambda: playing.poll() is not None, timeout=20_000)
-    bar.button.click()
+    qtbot.keyClick(editor, Qt.Key.Key_Return)
     qtbot.waitUntil(lambda: dictation.phase == "idle", timeout=60_000)
     assert (
         voices.words(editor.text()) == voices.words("Note all circuits are busy now")
@@ -81,6 +81,10 @@ def test_dictation(qtbot, speakers, window, home):
     bar.button.click()
     window.escape()
     assert dictation.phase == "idle" and bar.isHidden()
+    bar.button.click()
+    window.show_documents()
+    assert dictation.microphone is None
+    window.show_chat()
     speakers.kill()
     speakers.wait()
     bar.button.click()
@@ -105,7 +109,7 @@ def test_a_recording_waits_for_its_model_is_cited_by_time_plays_and_is_erased(
 
     window.transcript_actions.show_sources(reply, source.number)
     assert session.player.playback.position >= 6
-    window.sources.transcript.click()
+    click(qtbot, window.transcript, 0, "recording")
     sheet = window.findChild(TranscriptSheet)
     sheet.search.setText("PASSWORD")
     assert sheet.remark.text() == "Found in 1 line."
@@ -118,6 +122,24 @@ def test_a_recording_waits_for_its_model_is_cited_by_time_plays_and_is_erased(
     session.deletions.delete(session.chat.id)
     window.quit_now()
     assert files_holding(home, "password") == []
+
+
+def test_stopping_a_recording_stops_the_question_that_waits_for_it(qtbot, whisper, window, tmp_path):
+    session = window.session
+    session.documents.attach([voices.save(tmp_path / "memo.wav", *[voices.clip("demo-congrats")] * 20)])
+    type_and_send(qtbot, window, "Summarise it.")
+    qtbot.waitUntil(lambda: session.turn.activity == "Waiting for its files")
+    window.composer.attachments.stop.click()
+    qtbot.waitUntil(lambda: session.turn is None, timeout=60_000)
+    assert not any(contents(window)[1:])
+
+
+def test_a_projects_trouble_waits_for_the_project(qtbot, window):
+    notices = window.session.notices
+    notices.warn("memo.wav holds no speech.", "project")
+    assert window.banner.notice is None
+    notices.turn_to("chat", "project")
+    assert "memo.wav" in window.banner.notice.text
 
 
 def test_a_collection_asks_before_hours_of_sound(qtbot, whisper, window, tmp_path, monkeypatch):
@@ -153,8 +175,9 @@ def test_read_aloud_starts_early_passes_text_as_data_and_stops_on_escape(
     qtbot.waitUntil(lambda: said.exists() and bool(said.read_text()))
     assert said.read_text().split() == ["-v", "Hi", "rate", "9", "you."] and session.turn.reply.status == "writing"
     utterance = session.read_aloud._utterance
+    assert window.transcript.rows.read_aloud == session.turn.reply.id
     window.escape()
-    assert utterance.has_ended and session.read_aloud.reply is None
+    assert utterance.has_ended and window.transcript.rows.read_aloud is None and not session.turn.cancel.stopped
 
 
 def test_the_systems_voice_speaks(qtbot, speakers):

@@ -44,7 +44,12 @@ def _ending(finished: Finished) -> tuple[list[dict[str, Any]], str, str]:
 
 def _choice(index: int, finished: Finished, tokens: Sequence[Token]) -> dict[str, Any]:
     calls, reason, unread = _ending(finished)
-    message: dict[str, Any] = {"role": "assistant", "content": finished.text + unread, "refusal": None}
+    message: dict[str, Any] = {
+        "role": "assistant",
+        "content": finished.text + unread,
+        "refusal": None,
+        "annotations": [],
+    }
     if finished.reasoning:
         message["reasoning_content"] = finished.reasoning
     if calls:

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QFrame
 
 from cutaway_engine import Room
 
+from ...answering.preparing import WAITING_FOR_FILES
 from ...preferences import Preferences
 from ..documents.chips import Attachments
 from ..state.dictation import Dictation
@@ -95,7 +96,8 @@ class Composer(QFrame):
         )
         self.setFocusProxy(self.editor)
 
-        self.editor.submitted.connect(outbox.send)
+        self.editor.submitted.connect(lambda: outbox.send() if dictation.phase == "idle" else dictation.finish())
+        self.attachments.stopping.connect(self._stop_waiting_question)
         self.editor.files_given.connect(documents.attach)
         self.editor.picture_given.connect(pictures.add_pasted)
         self.editor.long_text_given.connect(documents.attach_text)
@@ -127,6 +129,11 @@ class Composer(QFrame):
     @property
     def _stops(self) -> bool:
         return self._turns.shown is not None and not self._open.chat.has_draft
+
+    def _stop_waiting_question(self) -> None:
+        """It would be answered without the file that it asks about."""
+        if (turn := self._turns.shown) and turn.activity == WAITING_FOR_FILES:
+            self._turns.stop()
 
     def _press(self) -> None:
         if self._stops:

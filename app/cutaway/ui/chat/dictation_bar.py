@@ -3,7 +3,7 @@
 from collections import deque
 
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QHideEvent, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
 from ...sound.transcript import clock
@@ -52,6 +52,11 @@ class DictationBar(QWidget):
         self.setLayout(line)
         dictation.changed.connect(self._show)
         self._show()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        """The microphone is never on with nothing to show it."""
+        if self._dictation.microphone:
+            self._dictation.finish()
 
     def _show(self) -> None:
         microphone = self._dictation.microphone

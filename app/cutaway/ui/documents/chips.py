@@ -24,6 +24,7 @@ class Attachments(QWidget):
 
     page_asked = Signal()
     offerings_asked = Signal()
+    stopping = Signal()  # just before the reading of files is stopped
 
     def __init__(self, state: DocumentsState, open_chat: OpenChat) -> None:
         super().__init__()
@@ -33,7 +34,8 @@ class Attachments(QWidget):
         self.chips: list[Button] = []
         self._shown: object = None
         self.status = ElidedLabel()
-        self.stop = Button("Stop", state.stop_attaching, "flat")
+        self.stop = Button("Stop", self.stopping.emit, "flat")
+        self.stop.clicked.connect(state.stop_attaching)
         self._row = row(self.status, self.stop, spacing=6)
         self._row.setStretch(0, 1)
         self.setLayout(self._row)

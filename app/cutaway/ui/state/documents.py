@@ -190,9 +190,7 @@ class DocumentsState(QObject):
         self._add_to_chat(chat, roots)
 
     def _add_to_chat(self, chat: Chat, roots: Sequence[Path]) -> None:
-        self._add(
-            chat.id, partial(self._index_to_add_to, chat), roots, partial(self._embed_attachments, chat), chat.id
-        )
+        self._add(chat.id, partial(self._index_to_add_to, chat), roots, partial(self._embed_attachments, chat))
 
     def _embed_project(self, project: Project) -> None:
         with self._notices.guard():
@@ -209,14 +207,9 @@ class DocumentsState(QObject):
         self._add(project.id, index, roots, partial(self._embed_project, project))
 
     def _add(
-        self,
-        owner: str,
-        index_of: Callable[[], Index],
-        roots: Sequence[Path],
-        then: Callable[[], None],
-        chat: str = "",
+        self, owner: str, index_of: Callable[[], Index], roots: Sequence[Path], then: Callable[[], None]
     ) -> None:
-        """Read files, and hear the recordings that wait. Problems are told in `chat`, or else wherever the person is."""
+        """Read files, and hear the recordings that wait. Problems are told in the chat or project, `owner`."""
         key = object()
         problems: list[str] = []
         questions: list[Notice | None] = []
@@ -233,6 +226,7 @@ class DocumentsState(QObject):
             if roots and not files:
                 problems.append(f"{roots[0].name} holds no documents.")
             transcribing.agree(index, [file for file in transcribing.waiting(index) if file.path in mine])
+            self.changed.emit()  # so that their chips show while they are heard
             yield from recordings.hear(index, self._services.engine, self.speech, self._cancel_of(key))
 
         def read() -> Iterator[Progress]:
@@ -254,11 +248,12 @@ class DocumentsState(QObject):
 
         def done() -> None:
             failed = list(filter(None, [self.problems.pop(key), *problems]))
-            lines = failed[:3] + [f"And {len(failed) - 3:,} more could not be read."] * (len(failed) > 3)
+            named = failed if len(failed) <= 4 else failed[:3]
+            lines = named + [f"And {len(failed) - 3:,} more could not be read."] * (named != failed)
             if question := next(filter(None, questions), None):
-                self._notices.tell(replace(question, text="\n".join([*lines, question.text]), chat=chat))
+                self._notices.tell(replace(question, text="\n".join([*lines, question.text]), chat=owner))
             else:
-                self._notices.warn("\n".join(lines), chat)
+                self._notices.warn("\n".join(lines), owner)
             then()
 
         self.library.reading.setdefault(owner, set()).add(key)

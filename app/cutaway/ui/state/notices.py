@@ -21,7 +21,7 @@ class Notice:
     seconds: int = 0  # 0 stays until it is dismissed
     progress: float | None = None
     is_lasting: bool = False  # it stays when the settings change, a reply starts or another chat is opened
-    chat: str = ""  # it is shown only in this chat, and waits until that is opened
+    chat: str = ""  # it is shown only in this chat or project, and waits until that is opened
 
 
 class Notices(QObject):
@@ -33,11 +33,11 @@ class Notices(QObject):
         super().__init__(parent)
         self._at_launch: list[Notice] | None = []
         self._shown: Notice | None = None
-        self._chat = ""  # the one that is shown
+        self._places: tuple[str, ...] = ()  # the chat that is shown, and its project
         self._kept: dict[str, Notice] = {}  # the latest for each of the others
 
     def tell(self, notice: Notice) -> None:
-        if notice.chat not in ("", self._chat):
+        if notice.chat not in ("", *self._places):
             self._kept[notice.chat] = notice
         elif self._at_launch is None:
             self._shown = notice
@@ -62,14 +62,14 @@ class Notices(QObject):
         elif self._kept.get(notice.chat) is notice:
             self.forget(notice.chat)
 
-    def turn_to(self, chat: str) -> None:
+    def turn_to(self, chat: str, project: str) -> None:
         """Another chat is shown. A lasting notice of the one that is left waits for its return."""
-        self._chat = chat
+        self._places = (chat, project)
         self.expire()
         if self._shown and self._shown.chat:
             self._kept[self._shown.chat] = self._shown
             self.clear()
-        if kept := self._kept.pop(chat, None):
+        if kept := self._kept.pop(chat, None) or self._kept.pop(project, None):
             self.tell(kept)
 
     def forget(self, chat: str) -> None:

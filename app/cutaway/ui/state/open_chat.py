@@ -53,7 +53,7 @@ class OpenChat(QObject):
         self.presets = Presets(services.preferences, model)
         self.chat = Chat(settings=self.presets.for_new_chat())
         self.standing: tuple[Source, ...] = ()  # the passages of its project that its next reply will begin with
-        notices.turn_to(self.chat.id)
+        notices.turn_to(self.chat.id, "")
         self._edited = QTimer(self, singleShot=True, interval=500)
         self._edited.timeout.connect(self.save)
         deletions.deleted.connect(self._leave)
@@ -90,7 +90,7 @@ class OpenChat(QObject):
         chat.settings = self.presets.followed(replace(chat.settings, model=chat.settings.model or chat.last_model))
         if left is not chat:
             self.standing = ()
-            self._notices.turn_to(chat.id)
+            self._notices.turn_to(chat.id, chat.project.id)
             self._notices.warn(chat.damage)
         self.opened.emit()
 

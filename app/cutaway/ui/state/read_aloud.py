@@ -78,6 +78,7 @@ class ReadAloud(QObject):
         elif is_whole and self._turn and self._turn.reply is not reply:
             self.reply = self._turn.reply
             self._done = ""
+            self.changed.emit()
         elif is_whole and self._turn not in self._turns.all:
             self.stop()
 

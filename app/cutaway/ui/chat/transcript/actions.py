@@ -44,6 +44,7 @@ class TranscriptActions(QObject):
     quoted = Signal(str)  # a selection, for the message box
     sources_asked = Signal(object, int)  # the passages, and the place of the one to show
     citation_clicked = Signal()  # after its passage has been asked for
+    recording_clicked = Signal(str)  # its path
     reading_asked = Signal(object)  # a reply, to be read aloud
     check_asked = Signal(object)  # the reply whose check is to be shown
     inspector_asked = Signal(str, object)  # a tab, and a reply
@@ -89,6 +90,8 @@ class TranscriptActions(QObject):
             self.results.act(spot.action, node, spot.offset)
         elif spot.action == "source":
             self.show_sources(node, spot.offset)
+        elif spot.action == "recording":
+            self.recording_clicked.emit(node.info.attachments[spot.offset])
         elif spot.action == "picture":
             show_large(view, node.pictures[spot.offset])
         elif spot.action == "timeline":

@@ -14,6 +14,7 @@ from ....chats.recalled import Recalled
 from ....chats.transfer.captions import SPEAKERS
 from ....chats.tree import Node
 from ....documents import citations
+from ....sound.recording import is_recording
 from ....text import wording
 from ....text.markup.blocks import Run
 from ...widgets.picture import paint_thumbnail
@@ -197,14 +198,16 @@ def attachments_box(names: Sequence[str], width: float) -> Box:
     """The files that were sent with a message, above its bubble."""
     box = Box()
     line = theme.px(30)
-    for name in [
-        *(PurePath(name).name for name in names[:_MOST_ATTACHMENTS]),
-        *[f"{len(names) - _MOST_ATTACHMENTS:,} more"] * (len(names) > _MOST_ATTACHMENTS),
-    ]:
+    more = [f"{len(names) - _MOST_ATTACHMENTS:,} more"] * (len(names) > _MOST_ATTACHMENTS)
+    for place, path in enumerate([*names[:_MOST_ATTACHMENTS], *more]):
+        name = PurePath(path).name
         size = Box().caption(name, 0, 0, weight=500, most=width * 0.6).width() + theme.px(40)
         chip = QRectF(width - size, box.height, size, line - 5)
         box.fill(chip, "card", 8, "hairline")
-        box.glyph("file-text", QPointF(chip.left() + theme.px(15), chip.center().y()), size=13)
+        if is_recording(name):
+            box.spots.append(Spot(chip, "recording", "Show the transcript", offset=place))
+        glyph = "speaker-high" if is_recording(name) else "file-text"
+        box.glyph(glyph, QPointF(chip.left() + theme.px(15), chip.center().y()), size=13)
         box.caption(name, chip.left() + theme.px(28), chip.center().y(), "secondary", 500, width * 0.6)
         box.height += line
     return box

@@ -5,6 +5,7 @@ from PySide6.QtCore import QObject
 from cutaway_engine import Stats
 
 from ....answering.turn import Turn
+from ....chats.tree import Node
 from ....text import wording
 from ...state.activity import Activity
 from ...state.gauges import Gauges
@@ -47,6 +48,10 @@ class TranscriptFeed(QObject):
         self._update()
         self._view.show_chat(self._open.chat, to_end=self._has_started)
         self._has_started = False
+
+    def show_reading(self, reply: Node | None) -> None:
+        self._view.rows.read_aloud = reply.id if reply else None
+        self._view.settle()
 
     def _move_line(self) -> None:
         self._update()

@@ -36,6 +36,7 @@ class Rows:
         self.diagrams: dict[int, Diagrams] = {}  # by message id. A zoom builds anew, but draws nothing again
         self.remembered_from = 0
         self.answerer = ""  # the chat's model or server
+        self.read_aloud: int | None = None  # the reply that the voice is reading
         self._versions: dict[int, tuple[int, int]] = {}
         self._heights: list[float] = []
         self._tops: list[float] | None = None
@@ -123,6 +124,7 @@ class Rows:
             editor_height=self.editing[1] * (self.editing[0] == node.id),
             given=self.given(node),
             is_by_another=node.info.model not in ("", self.answerer),
+            is_read_aloud=node.id == self.read_aloud,
             activity=activity,
             figures=figures,
         )

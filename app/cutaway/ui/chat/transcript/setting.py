@@ -25,5 +25,6 @@ class Setting:
     original_marks: object = None  # their pins and bars, so that a change is laid out
     given: tuple[citations.Source, ...] = ()
     is_by_another: bool = False  # than the chat's model
+    is_read_aloud: bool = False
     activity: str = ""  # for a reply that is being written: what the engine is doing,
     figures: str = ""  # and its figures so far

@@ -31,7 +31,8 @@ _RECALLED = (
     "",
     "It has left the window, and a question brought it back.",
 )
-_READ_ALOUD = ("speaker-high", "read aloud", "Read aloud, or stop reading")
+_READ_ALOUD = ("speaker-high", "read aloud", "Read aloud")
+_STOP_READING = ("speaker-slash", "read aloud", "Stop reading (Esc)")
 _BARRED = ("Never recalled", "eye-slash", "secondary", "unbar", "Click to let it be recalled again.")
 
 
@@ -99,14 +100,15 @@ def footer(node: Node, setting: Setting) -> Box:
     box = Box(theme.px(28))
     middle = box.height / 2
     x = 0.0
+    reading = _STOP_READING if setting.is_read_aloud else _READ_ALOUD
     if node.status == "writing":
         x = box.caption(setting.activity, x, middle, "accent", 500).right() + 12
         box.caption(setting.figures, x, middle, most=setting.width - x - theme.px(29))
-        glyph, action, tip = _READ_ALOUD
+        glyph, action, tip = reading
         box.spots.append(Spot(box.glyph(glyph, QPointF(setting.width - theme.px(10), middle)), action, tip))
         return box
     tools = [("copy", "copy", "Copy"), ("arrows-clockwise", "regenerate", "Regenerate")]
-    tools[1:1] = [_READ_ALOUD] if node.content else []
+    tools[1:1] = [reading] if node.content else []
     tools += (
         [("scales", "check", "Check this answer")] if node.content and node.parent and not node.info.server else []
     )
