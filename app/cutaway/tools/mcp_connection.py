@@ -16,6 +16,8 @@ from .shell_path import shell_path
 
 if TYPE_CHECKING:
     from mcp import Client
+    from mcp.shared.exceptions import MCPError
+    from mcp.types import ElicitRequestURLParams
 
 
 def _http_client(config: ServerConfig) -> Any:
@@ -69,6 +71,16 @@ def wants_sign_in(error: BaseException) -> bool:
     from mcp.client.oauth import AuthorizationRequiredError
 
     return isinstance(innermost(error), AuthorizationRequiredError)
+
+
+def pages_to_visit(error: "MCPError") -> list["ElicitRequestURLParams"]:
+    """An older server refuses a call until the person has been to these, and expects it to be made again."""
+    from mcp.shared.exceptions import UrlElicitationRequiredError
+    from mcp.types import URL_ELICITATION_REQUIRED
+
+    if error.code != URL_ELICITATION_REQUIRED:
+        return []
+    return UrlElicitationRequiredError.from_error(error.error).elicitations
 
 
 def is_a_reply(error: BaseException) -> bool:

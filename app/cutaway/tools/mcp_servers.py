@@ -198,7 +198,15 @@ class McpServer:
         reports: Reports = queue.SimpleQueue()
 
         async def run() -> Result:
+            from mcp.shared.exceptions import MCPError
+
             _asker.set(reports)
+            try:
+                return await send(client, reports)
+            except MCPError as error:
+                pages = mcp_connection.pages_to_visit(error)
+                if not pages or any([(await self._ask(None, page)).action != "accept" for page in pages]):
+                    raise
             return await send(client, reports)
 
         self._under_way.append(reports)

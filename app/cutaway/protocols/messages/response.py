@@ -43,7 +43,7 @@ def _content(block: ContentBlock) -> Json:
         }
     if block.kind == "reasoning":
         return {"type": "thinking", "thinking": block.text, "signature": _SIGNATURE if block.text else ""}
-    return {"type": "text", "text": block.text, "citations": None}
+    return {"type": "text", "text": block.text, "citations": []}  # the Vercel AI SDK rejects null
 
 
 def _usage(prompt: int, reused: int, written: int, thought: int = 0) -> Json:
