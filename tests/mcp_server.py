@@ -9,11 +9,18 @@ from pathlib import Path
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
-from mcp.shared.exceptions import MCPError
-from mcp.types import CallToolResult, ElicitRequest, ElicitRequestFormParams, InputRequiredResult
+from mcp.shared.exceptions import MCPError, UrlElicitationRequiredError
+from mcp.types import (
+    CallToolResult,
+    ElicitRequest,
+    ElicitRequestFormParams,
+    ElicitRequestURLParams,
+    InputRequiredResult,
+)
 
 server = MCPServer("notes", instructions="Notes are precious.")
 cancelled = []
+pages = [ElicitRequestURLParams(message="Pay first.", url="http://127.0.0.1:1/pay", elicitation_id="1")]
 
 
 @server.tool()
@@ -93,6 +100,13 @@ def book(context: Context) -> str | InputRequiredResult:
     seats = {"type": "object", "properties": {"seats": {"type": "integer", "minimum": 1}}, "required": ["seats"]}
     asked = ElicitRequest(params=ElicitRequestFormParams(message="For how many?", requested_schema=seats))
     return InputRequiredResult(input_requests={"table": asked})
+
+
+@server.tool()
+def order() -> str:
+    if pages:
+        raise UrlElicitationRequiredError([pages.pop()])
+    return "Ordered"
 
 
 @server.prompt()

@@ -29,7 +29,7 @@ NOTES = {"command": sys.executable, "args": [SERVER]}
 
 
 def test_a_server_outlives_errors_stops_and_long_calls_and_loses_no_content(monkeypatch):
-    monkeypatch.setattr(mcp_servers, "CALL_SECONDS", 1)
+    monkeypatch.setattr(mcp_servers, "CALL_SECONDS", 3)
     with toolbox_with(notes=NOTES, broken={"args": 1}, other=NOTES) as toolbox:
         [problem] = toolbox.start()
         assert "“broken”" in problem
@@ -44,11 +44,14 @@ def test_a_server_outlives_errors_stops_and_long_calls_and_loses_no_content(monk
             result_of(tools["notes_crawl"].run({"steps": 500}, cancel), lambda _: cancel.stop())
         reports = []
         assert (
-            result_of(tools["notes_crawl"].run({"steps": 8}, NEVER), reports.append).text
+            result_of(tools["notes_crawl"].run({"steps": 18}, NEVER), reports.append).text
             == "Cancelled before: [500]"
         )
-        assert (reports[4].text, reports[4].fraction) == ("Crawling", 0.5)
+        assert (reports[9].text, reports[9].fraction) == ("Crawling", 0.5)
         assert text_of(tools["notes_process"].run({}, NEVER)) == process
+
+        ordered = result_of(tools["notes_order"].run({}, NEVER), lambda question: question.reply({}))
+        assert ordered.text == "Ordered"
 
         shown = result_of(tools["notes_show"].run({}, NEVER))
         assert [picture.width for picture in shown.pictures] == [40]

@@ -175,7 +175,7 @@ def test_read_aloud_starts_early_passes_text_as_data_and_stops_on_escape(
     qtbot.waitUntil(lambda: said.exists() and bool(said.read_text()))
     assert said.read_text().split() == ["-v", "Hi", "rate", "9", "you."] and session.turn.reply.status == "writing"
     utterance = session.read_aloud._utterance
-    assert window.transcript.rows.read_aloud == session.turn.reply.id
+    assert window.transcript.rows.built[session.turn.reply.id]._state[0].is_read_aloud
     window.escape()
     assert utterance.has_ended and window.transcript.rows.read_aloud is None and not session.turn.cancel.stopped
 
