@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -36,14 +36,13 @@ class ServedModels:
         return [model.id for model in self._engine.library.installed() if not model.gguf]
 
     def named(self, name: str) -> str | None:
-        """The chat model that a name means, if it is known. Ollama's clients add a tag to it."""
-        name = name.removesuffix(":latest").casefold()
-        for model in (self.in_use, self._host.model()):
-            if name == model.casefold():
-                return model
-        return (
-            next((model for model in self._installed() if model.casefold() == name), None) if "/" in name else None
-        )
+        """The chat model that a name means, with or without its publisher. Ollama's clients add a tag to it."""
+        ending = "/" + name.removesuffix(":latest").casefold()
+
+        def among(models: Iterable[str]) -> str | None:
+            return next((model for model in models if f"/{model}".casefold().endswith(ending)), None)
+
+        return among((self.in_use, self._host.model())) or among(self._installed()) if name else None
 
     def chosen(self, name: str) -> str | None:
         """Raises ApiError for one that this host would not load."""

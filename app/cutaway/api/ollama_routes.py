@@ -44,7 +44,7 @@ def add_routes(app: FastAPI, exchanges: Exchanges, bridge: JobBridge) -> None:
         name = str(body.get("model") or body.get("name") or "").removesuffix(":latest")
 
         def shown(_: BridgedRequest) -> Iterator[Json]:
-            model = name if name == exchanges.host.embedder() else models.chosen(name) or models.in_use
+            model = name if name == exchanges.host.embedder() else models.named(name) or models.in_use
             yield ollama.shown(models.card(model))
 
         return await respond(bridge.admit(client, shown))

@@ -8,14 +8,15 @@ from cutaway_engine import RequestError
 
 _NOTHING: tuple[object, ...] = (None, "", [], {})
 _OFF = (0,)  # which false equals
-# Clients send every server's spelling of a field. Where the format's own is among them, it stands for all.
+_THINKING = ("thinking", "think", "enable_thinking", "chat_template_kwargs", "reasoning", "reasoning_effort")
+# Some clients send every server's spelling of a field. That is harmless if the format's own says the same.
 _SPELLINGS = (
     ("max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "num_predict", "n_predict"),
     ("stop", "stop_sequences"),
     ("repetition_penalty", "repeat_penalty"),
     ("messages", "input", "prompt"),
     ("system", "instructions"),
-    ("thinking", "think", "enable_thinking", "chat_template_kwargs", "reasoning", "reasoning_effort"),
+    _THINKING,
 )
 # What the protocols, llama.cpp and vLLM can ask for, each with any values at which it does nothing.
 _FIELDS: dict[str, tuple[object, ...]] = {
@@ -58,7 +59,10 @@ def not_offered(name: str, way_out: str = "Leave it out.") -> RequestError:
 def refuse_unread(body: Mapping[str, Any], read: Collection[str]) -> None:
     """A misspelt name counts as the one that it is nearest to. Any other is taken for a client's own bookkeeping."""
     for name, value in body.items():
-        if name in read or name in _HARMLESS or value in _NOTHING:
+        is_empty = (
+            value is None if name == "web_search_options" else value in _NOTHING
+        )  # there, {} asks for a search
+        if name in read or name in _HARMLESS or is_empty:
             continue
         meant = (
             name
@@ -68,5 +72,6 @@ def refuse_unread(body: Mapping[str, Any], read: Collection[str]) -> None:
         if not meant or value in _FIELDS[meant]:
             continue
         own = [other for other in next((names for names in _SPELLINGS if meant in names), [meant]) if other in read]
-        if not any(body.get(other) is not None for other in own):
+        given = [body[other] for other in own if body.get(other) is not None]
+        if not (value in given or (given and name in _THINKING)):  # whose values each have another shape
             raise not_offered(name, f"Did you mean {own[0]}?" if own else _WAYS_OUT.get(name, "Leave it out."))

@@ -48,7 +48,9 @@ def client(engine):
 @pytest.mark.parametrize(
     ("protocol", "body", "named"),
     [
-        ("chat", {"web_search_options": {"a": 1}}, "web_search_options"),
+        ("chat", {"web_search_options": {}}, "web_search_options"),
+        ("chat", {"max_tokens": 3, "max_output_tokens": 1}, "max_output_tokens"),
+        ("responses", {"prompt": {"id": "p"}}, "prompt"),
         ("chat", {"modalities": ["text", "audio"]}, "modalities"),
         ("chat", {"temprature": 0}, "Did you mean temperature"),
         ("chat", {"mirostat": 2}, "mirostat"),
@@ -100,7 +102,7 @@ def test_it_is_refused_by_name(protocol, body, named):
             "messages",
             {"metadata": {"a": 1}, "context_management": {"edits": [{"type": "clear_thinking_20251015"}]}},
         ),
-        ("chat", {"repetition_penalty": 1, "repeat_penalty": 1.1}),
+        ("chat", {"max_tokens": 4096, "n_predict": 4096}),
         ("ollama", {"keep_alive": "5m", "tools": [], "options": {"num_gpu": 3, "mirostat_tau": 5, "seed": -1}}),
     ],
 )

@@ -123,7 +123,11 @@ def test_a_request_gets_the_installed_model_that_it_names_and_cuts_off_no_other(
         assert other.result().model == engine.in_memory.model == "tiny/other"
     with pytest.raises(ollama.ResponseError, match="damaged"):
         client.generate("tiny/broken")
-    assert [client.generate(name).model for name in ("nobody/knows", own)] == ["tiny/other", own]
+    assert [client.generate(name).model for name in ("nobody/knows", own, "other")] == [
+        "tiny/other",
+        own,
+        "tiny/other",
+    ]
 
 
 def test_the_window_keeps_its_model_and_agents_caches_only_when_told(

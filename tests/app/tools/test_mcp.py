@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx2
 import pytest
 from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QApplication, QMenu
 
 import locked
 from cutaway.chats.transfer import own_json
@@ -18,6 +19,7 @@ from cutaway.tools import mcp_config, mcp_servers, mcp_sign_in
 from cutaway.tools.tool import SignInError
 from cutaway.ui.chat.offerings_sheet import OfferingsSheet
 from cutaway.ui.chat.question_sheet import QuestionSheet
+from cutaway.ui.chat.tool_chip import ToolChip
 from cutaway.ui.settings.mcp_form import McpServerSheet
 from cutaway.waiting import NEVER, Cancel
 from driving import configure, files_holding, say, type_and_send, wait_for_reply
@@ -129,11 +131,19 @@ def test_a_server_is_added_in_a_form_and_used_from_the_message_box(
             sheet.table.topLevelItem([found.title for found in sheet.offerings].index(title))
         )
         sheet.accept()
-        assert "required" in sheet.form.problem.text()
+        assert sheet.form.problem.text() == "Fill in “topic”."
         sheet.form.fields[field][0].setText("milk")
         with qtbot.waitSignal(sheet.accepted, timeout=30_000):
             sheet.accept()
     assert window.composer.editor.text() == "Review my notes on milk."
+
+    for is_off in (True, False):
+        window.composer.findChild(ToolChip).click()
+        menu = QApplication.activePopupWidget()
+        [submenu] = menu.findChildren(QMenu)
+        submenu.actions()[0].trigger()
+        menu.close()
+        assert ({"book", "show"} <= {*session.chat.settings.tools_off}) == is_off
 
     session.preferences.allowed_tools = ("notes/book", "notes/show")
     calls = [f"<tool_call>{json.dumps({'name': name, 'arguments': {}})}</tool_call>" for name in ("book", "show")]
@@ -154,3 +164,18 @@ def test_a_server_is_added_in_a_form_and_used_from_the_message_box(
         text in prompt for text in ("Notes are precious.", "The note on milk", "accept {'seats': 4}", "cannot see")
     )
     assert [len(node.pictures) for node in chat_from(own_json.write(session.chat)).path()] == [0, 0, 0, 1, 0]
+
+
+def test_pasted_json_is_saved_by_done_and_the_form_keeps_what_it_cannot_show(qtbot, open_window):
+    window = open_window()
+    entry = {"command": "false", "args": ["", "a b"], "env": {"KEY": "x\ny=z", "PAD": " b ", "A": "1"}}
+    dialog = window.show_settings("Tools")
+    card = dialog.tools.mcp
+    card.config.insertPlainText(json.dumps({"mcpServers": {"pem": entry}})[:-1])
+    dialog.accept()
+    assert dialog.isVisible() and "not valid JSON" in card.status.text()
+    card.config.insertPlainText("}")
+    dialog.accept()
+    assert mcp_config.entries(mcp_config.read()) == {"pem": entry}
+    McpServerSheet(window, window.session.mcp, "pem", entry).accept()
+    assert mcp_config.entries(mcp_config.read()) == {"pem": entry}

@@ -1,5 +1,6 @@
 """Choosing an MCP server's prompt, resource or instructions for the message box."""
 
+import textwrap
 from collections.abc import Generator, Iterator
 from typing import Any, TypeVar
 
@@ -112,7 +113,7 @@ class OfferingsSheet(dialogs.Sheet):
 
     def _select(self) -> None:
         if chosen := self._chosen:
-            self._tell(chosen.description[:400])
+            self._tell(textwrap.shorten(chosen.description, 300, placeholder="…"))
             self.form.hide()
             self.form.deleteLater()
             self.form = SchemaForm(chosen.form)

@@ -1,6 +1,6 @@
 """The composer's Tools chip: what the open chat's model may call, or the schema that it must keep to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +11,8 @@ from cutaway_engine import Engine
 from ...errors import AppError
 from ...preferences import Preferences
 from ...text import schemas
+from ...tools import mcp_config
+from ...tools.tool import Tool
 from ..state.model import ModelState
 from ..state.notices import Notice, Notices
 from ..state.open_chat import OpenChat
@@ -57,6 +59,36 @@ class ToolChip(Button):
         self.setChecked(bool(settings.schema or self._open.tools(settings)))
         self.setText("JSON" if settings.schema else "Tools and web" if settings.web else "Tools")
 
+    def _add_switch(self, menu: Menu, name: str, tools: Sequence[Tool], *, enabled: bool) -> None:
+        settings = self._open.chat.settings
+        off = set(settings.tools_off)
+        is_used = any(tool.names.isdisjoint(off) for tool in tools)
+        off = off | {tool.name for tool in tools} if is_used else off.difference(*(tool.names for tool in tools))
+        toggled = replace(settings, tools_off=tuple(sorted(off)))
+        menu.add(name, partial(self._open.set_settings, toggled), checked=is_used, enabled=enabled)
+
+    def _add_tools(self, menu: Menu, *, enabled: bool) -> None:
+        """The built-in ones, and a submenu for each MCP server."""
+        served: dict[str, list[Tool]] = {}
+        with self._notices.guard():
+            served = {name: [] for name in mcp_config.parse(mcp_config.read())[0]}
+        for tool in self._open.tools(
+            replace(self._open.chat.settings, tools=True, tools_off=(), web=False, schema="")
+        ):
+            if not tool.permission:
+                self._add_switch(menu, f"    {_NAMES[tool.name]}", [tool], enabled=enabled)
+            else:
+                served.setdefault(tool.permission.rpartition("/")[0], []).append(tool)
+        for server, tools in served.items():
+            submenu = menu.submenu(f"    {server}")
+            if not tools:
+                submenu.add("No Tools Listed Yet…", self._show_settings)
+                continue
+            self._add_switch(submenu, "Use Its Tools", tools, enabled=enabled)
+            submenu.addSeparator()
+            for tool in tools:
+                self._add_switch(submenu, tool.permission.rpartition("/")[2], [tool], enabled=enabled)
+
     def _show_menu(self) -> None:
         self._show()
         settings = self._open.chat.settings
@@ -69,12 +101,7 @@ class ToolChip(Button):
             checked=on,
             enabled=free,
         )
-        for tool in self._open.tools(replace(settings, tools=True, tools_off=(), web=False, schema="")):
-            is_used = tool.names.isdisjoint(settings.tools_off)
-            off = {*settings.tools_off, tool.name} if is_used else {*settings.tools_off} - tool.names
-            toggled = replace(settings, tools_off=tuple(sorted(off)))
-            name = _NAMES.get(tool.name) or tool.permission.replace("/", ": ")
-            menu.add(f"    {name}", partial(self._open.set_settings, toggled), checked=is_used, enabled=on)
+        self._add_tools(menu, enabled=on)
         menu.addSeparator()
         menu.add(
             "Web Search and Pages" if self._preferences.searxng else "Web Pages You Link To",

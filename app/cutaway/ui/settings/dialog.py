@@ -67,3 +67,9 @@ class SettingsDialog(QDialog):
         )
         follow_zoom(self)
         self.resize(theme.scaled(680), theme.scaled(700))
+
+    def accept(self) -> None:
+        if self.tools.mcp.save_edits():
+            super().accept()
+        else:
+            self.tabs.setCurrentWidget(self.tools)

@@ -107,7 +107,8 @@ class McpServers(QWidget):
     def _show_chosen(self) -> None:
         server = self._state.toolbox.servers.get(self._chosen)
         self.tools.setPlainText(tools_of(server) if server else "")
-        self.tools.setPlaceholderText("Its tools show here once it has connected." if server else "")
+        without = "It is off, or not valid. Click Edit." if self._chosen else "No servers yet. Click Add."
+        self.tools.setPlaceholderText("Its tools show here once it has connected." if server else without)
         for button in (self.edit, self.remove):
             button.setEnabled(bool(self._chosen))
         needs_it = bool(server and server.needs_sign_in)
@@ -135,6 +136,12 @@ class McpServers(QWidget):
             self.as_json.setChecked(False)
             self._switch_view()
             self._show()
+
+    def save_edits(self) -> bool:
+        """Of the JSON, if there are any. False if they could not be saved, and the card then says why."""
+        if self.config.document().isModified():
+            self._save(self.config.toPlainText())
+        return not self.config.document().isModified()
 
     def _confirm_removal(self) -> None:
         name = self._chosen

@@ -23,9 +23,9 @@ _OWN_FIELDS = ("command", "args", "env", "url", "headers")
 
 
 def tools_of(server: "McpServer") -> str:
-    """A line for each."""
+    """A paragraph for each."""
     lines = (f"{tool.name}: {(tool.description or '').strip().partition(chr(10))[0]}" for tool in server.tools)
-    return "\n".join(line.removesuffix(": ") for line in lines)
+    return "\n\n".join(line.removesuffix(": ") for line in lines)
 
 
 def _pairs(text: str, mark: str) -> dict[str, str]:
@@ -47,13 +47,14 @@ class McpServerSheet(dialogs.Sheet):
         self._cancel = state.closing.child()
         config = mcp_config.salvage(self._entry)
         self.name = QLineEdit(name, placeholderText="notes")
-        self.place = QLineEdit(config.url or shlex.join(filter(None, [config.command, *config.args])))
+        self.place = QLineEdit(config.url or shlex.join([config.command, *config.args] if config.command else []))
         self.place.setPlaceholderText("npx -y some-server, or https://example.com/mcp")
-        lines = (
-            [f"{key}: {value}" for key, value in config.headers.items()]
-            if config.url
-            else [f"{key}={value}" for key, value in config.env.items()]
-        )
+        pairs, mark = (config.headers, ": ") if config.url else (config.env, "=")
+        # A value that one line cannot hold, such as a certificate, is edited in the JSON.
+        self._unshown = {
+            key: value for key, value in pairs.items() if value and value.strip().splitlines() != [value]
+        }
+        lines = [f"{key}{mark}{value}" for key, value in pairs.items() if key not in self._unshown]
         self.extras = QPlainTextEdit("\n".join(lines), tabChangesFocus=True)
         self.extras.setMaximumHeight(70)
         self._extras_title = label(size=13, weight=500)
@@ -100,8 +101,9 @@ class McpServerSheet(dialogs.Sheet):
         """Raises AppError."""
         entry: dict[str, Any] = {name: value for name, value in self._entry.items() if name not in _OWN_FIELDS}
         extras = self.extras.toPlainText()
+        unshown = self._unshown if self._is_remote == bool(self._entry.get("url")) else {}
         if self._is_remote:
-            entry |= {"url": self.place.text().strip(), "headers": _pairs(extras, ":")}
+            entry |= {"url": self.place.text().strip(), "headers": unshown | _pairs(extras, ":")}
         else:
             try:
                 command, *arguments = shlex.split(self.place.text())
@@ -110,7 +112,7 @@ class McpServerSheet(dialogs.Sheet):
             entry |= {
                 "command": command,
                 "args": [mcp_config.at_home(word) for word in arguments],
-                "env": _pairs(extras, "="),
+                "env": unshown | _pairs(extras, "="),
             }
         return {name: value for name, value in entry.items() if value}
 

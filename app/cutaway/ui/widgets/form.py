@@ -89,9 +89,10 @@ class SchemaForm(QWidget):
     def values(self) -> dict[str, Any] | None:
         """None if they do not fit the schema. The form then says why."""
         given = {name: value for name, (_, read) in self.fields.items() if (value := read()) is not None}
-        problem = None
+        missing = [name for name in self._schema.get("required", ()) if name in self.fields and name not in given]
+        problem = f"Fill in “{self.fields[missing[0]][0].accessibleName() or missing[0]}”" if missing else None
         with suppress(AppError):  # a schema that only its server can read
-            problem = schemas.problem(given, self._schema)
+            problem = problem or schemas.problem(given, self._schema)
         self.problem.setText(f"{problem}." if problem else "")
         self.problem.setVisible(bool(problem))
         return None if problem else given
