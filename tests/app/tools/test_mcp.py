@@ -131,7 +131,7 @@ def test_a_server_is_added_in_a_form_and_used_from_the_message_box(
             sheet.table.topLevelItem([found.title for found in sheet.offerings].index(title))
         )
         sheet.accept()
-        assert sheet.form.problem.text() == "Fill in “topic”."
+        assert sheet.form.problem.text() == f"Fill in “{field}”."
         sheet.form.fields[field][0].setText("milk")
         with qtbot.waitSignal(sheet.accepted, timeout=30_000):
             sheet.accept()
