@@ -136,13 +136,10 @@ def test_a_hang_up_and_an_error_end_only_their_own_replies(qtbot, client, monkey
 def test_a_waiting_stream_has_its_headers_and_pings(client, engine, monkeypatch, route, opening, ping, end):
     monkeypatch.setattr("cutaway.api.job_bridge.SILENCE_SECONDS", 0.05)
     asked = {
-        "messages": HELLO,
-        "input": "Go",
-        "stream": True,
-        "max_tokens": 2,
-        "max_output_tokens": 2,
-    }
-    body = json.dumps(asked | LETTERS | ({"prompt": "Go"} if route == "completions" else {}))
+        "completions": {"prompt": "Go", "max_tokens": 2},
+        "responses": {"input": "Go", "max_output_tokens": 2},
+    }.get(route, {"messages": HELLO, "max_tokens": 2})
+    body = json.dumps(asked | LETTERS | {"stream": True})
     head = f"Host: localhost\r\nUser-Agent: busy\r\nx-api-key: {client.api_key}\r\nContent-Length: {len(body)}"
     with socket.create_connection(("127.0.0.1", client.server.port), timeout=30) as connection:
         lines = connection.makefile()
