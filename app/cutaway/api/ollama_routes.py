@@ -76,7 +76,7 @@ def add_routes(app: FastAPI, exchanges: Exchanges, bridge: JobBridge) -> None:
         body["input"] = body.pop("prompt", None)
         return await respond(bridge.admit(client, partial(exchanges.embed, body, embeddings.one_for_ollama)))
 
-    @app.post("/api/pull")
+    @app.post("/api/pull", include_in_schema=False)
     async def pull() -> Response:
         raise ApiError(
             400, "A request cannot download a model. Use Cutaway's model library, or “cutaway models get”."

@@ -7,6 +7,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from cutaway_engine import RequestError
 
@@ -30,7 +31,7 @@ def _add_model_routes(app: FastAPI, exchanges: Exchanges) -> None:
     models = exchanges.models
 
     @app.get("/v1/models")
-    @app.get("/v1/models/")
+    @app.get("/v1/models/", include_in_schema=False)
     def listed() -> Response:
         return _page([models.card(name).entry() for name in models.names()])
 
@@ -105,7 +106,7 @@ def _add_reply_routes(app: FastAPI, exchanges: Exchanges, bridge: JobBridge) -> 
             bridge.admit(client, partial(exchanges.embed, await json_of(client), embeddings.response))
         )
 
-    @app.post("/v1/responses/compact")
+    @app.post("/v1/responses/compact", include_in_schema=False)
     async def compact() -> Response:
         raise ApiError(404, "Compaction is not offered. Shorten the history, or set truncation to auto.")
 
@@ -125,9 +126,8 @@ def build(host: Host, bridge: JobBridge) -> FastAPI:
 
     @app.exception_handler(HTTPException)
     async def misdirected(client: Request, error: HTTPException) -> Response:
-        routes = ", ".join(
-            dict.fromkeys(path for route in app.routes if "{" not in (path := getattr(route, "path", "")))
-        )
+        paths = (route.path for route in app.routes if isinstance(route, Route) and route.include_in_schema)
+        routes = ", ".join(path for path in dict.fromkeys(paths) if "{" not in path)
         return ApiError(error.status_code, f"{error.detail}. The routes are {routes}.").response(client.url.path)
 
     exchanges = Exchanges(host)

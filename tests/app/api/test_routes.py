@@ -179,6 +179,12 @@ def test_refusals_have_openais_shape(client, change, status):
     assert not any(client.events)
 
 
+def test_a_wrong_address_is_told_only_of_routes_that_work(client):
+    with pytest.raises(openai.NotFoundError, match=r"/v1/responses,.*/api/chat") as refusal:
+        client.get("/other", cast_to=object)
+    assert "compact" not in refusal.value.message and "pull" not in refusal.value.message
+
+
 def test_the_key_is_kept_privately_and_a_busy_port_is_named(home):
     assert api_key() == api_key() != api_key(renew=True)
     assert (home / "api-key").stat().st_mode & 0o077 == 0
