@@ -117,6 +117,7 @@ def test_a_check_can_be_stopped(qtbot, open_window):
     assert (reply.info.check, window.banner.notice) == (None, None)
 
 
+@pytest.mark.slow
 def test_the_command_answers_each_line(cutaway):
     questions = b"What is the capital of France?\nName a random six-digit number.\n"
     lines = cutaway(

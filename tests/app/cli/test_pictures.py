@@ -20,6 +20,7 @@ def one_tile(models_dir, tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_smolvlm_reads_a_sign_and_names_its_colour(cutaway, start, one_tile, tmp_path):
     seeing.sign("STOP", "red", "white", (512, 512)).save(file := tmp_path / "sign.png")
     options = ("--model", one_tile, "--bits", "full", "--temperature", 0, "--max-tokens", 12)

@@ -101,6 +101,7 @@ def test_a_bad_case_is_named_by_its_line(tmp_path, record, cause):
         cases.read(write(tmp_path / "cases.jsonl", {"input": "x", "exact": "y"}, record))
 
 
+@pytest.mark.slow
 def test_decide_with_the_real_model(cutaway, tmp_path):
     countries = {"Paris": "France", "Lyon": "France", "Nice": "France", "Marseille": "France", "Bordeaux": "France"}
     countries |= dict.fromkeys(("Auckland", "Wellington", "Christchurch", "Dunedin", "Queenstown"), "New Zealand")

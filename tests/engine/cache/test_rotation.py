@@ -29,7 +29,7 @@ ARCHITECTURES = tiny.dense_first(tiny.CATALOGUE)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("kv_bits", [None, 8, 4])
+@pytest.mark.parametrize("kv_bits", [None, 8, pytest.param(4, marks=pytest.mark.slow)])
 def test_a_chat_ten_times_the_window(start, tiny_model, architecture, kv_bits):
     engine = start(tiny_model(architecture, bf16=kv_bits == 8), window=160, kv_bits=kv_bits, packed=kv_bits == 8)
     stats = fill(chat_with(engine), 42)

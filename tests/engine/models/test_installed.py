@@ -23,7 +23,9 @@ def real_sizes(engine, chat, turns):
 
 
 @pytest.mark.parametrize("architecture", tiny.CATALOGUE)
-@pytest.mark.parametrize(("packed", "kv_bits"), [(False, None), (True, None), (True, 8)])
+@pytest.mark.parametrize(
+    ("packed", "kv_bits"), [(False, None), pytest.param(True, None, marks=pytest.mark.slow), (True, 8)]
+)
 def test_a_forecast_from_the_config_alone_matches_the_arrays(start, hub, tiny_model, architecture, packed, kv_bits):
     source = tiny_model(architecture, bf16=True)
     hub.publish("org/source", source)
