@@ -19,7 +19,8 @@ PASSPHRASE = "crème brûlée battery"
 QUICK = {"iterations": 1, "lanes": 1, "memory_cost": 8}
 PLANTED = ["question 3", "words words", "Numbat", "Contracts", "hf_quokka", "wombat", "Be a marmot"]
 # How a plain database, a cache's index, a cache's arrays and a picture begin.
-_SIGNS = [b"SQLite format 3", b'"spans"', b'"data_offsets"', b"\x89PNG", b"JFIF"]
+# Each is given whole, since the base64 of a sealed file spells any four letters now and then.
+_SIGNS = [b"SQLite format 3", b'"spans"', b'"data_offsets"', b"\x89PNG\r\n\x1a\n", b"JFIF\0"]
 
 
 def ignore(_):
