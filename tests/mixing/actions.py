@@ -13,6 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from PySide6.QtCore import Qt
 
 import circling
+import voices
 from cutaway.answering.erase import Eraser
 from cutaway.chats.project import NO_PROJECT
 from cutaway.chats.transfer import exporting
@@ -25,6 +26,7 @@ from . import rules
 CHOICE = st.integers(0, 11)
 RARELY = st.sampled_from([False, False, False, True])
 AFTERWARDS = st.sampled_from(["ask", "", "chat", "kill", "import"])
+SUFFIX = st.sampled_from(["wav", "txt", "csv"])
 PADDING = " and so on" * 22
 
 
@@ -120,11 +122,11 @@ class Person(RuleBasedStateMachine):
             self.session.open_chat.set_draft(text)
             self.session.outbox.send()
 
-    @initialize(with_file=st.booleans(), across=st.booleans())
-    def begin(self, with_file, across):
+    @initialize(with_file=st.booleans(), suffix=SUFFIX, across=st.booleans())
+    def begin(self, with_file, suffix, across):
         self.session.preferences.recall_all_chats = across
         if with_file:
-            self.attach(and_ask=False)
+            self.attach(and_ask=False, suffix=suffix)
         self.send(long=False)
 
     # Asking
@@ -178,18 +180,41 @@ class Person(RuleBasedStateMachine):
             self.world.rest()
             assert reply.info.check is None, "a check outlived its question"
 
-    @action(and_ask=st.booleans(), is_table=st.booleans())
-    def attach(self, and_ask, is_table=False):
+    @action(and_ask=st.booleans(), suffix=SUFFIX)
+    def attach(self, and_ask, suffix):
         need(not self.world.is_full)
         documents = self.session.documents
         mark = self.world.mark()
-        name = f"note{len(self.world.knows.marks)}.{'csv' if is_table else 'txt'}"
-        (file := self.world.folder / name).write_text("Note\n" * is_table + f"It is {mark}.")
+        name = f"note{len(self.world.knows.marks)}.{suffix}"
+        file = self.world.folder / name
+        if suffix == "wav":
+            voices.save(file, voices.silence(1))
+        else:
+            file.write_text("Note\n" * (suffix == "csv") + f"It is {mark}.")
         self.world.knows.files[name] = mark
         documents.attach([file])
         self.world.rest()
+        assert name in [file.name for file in documents.attached() if file.parts], "a file was not read"
         if and_ask:
             self.say(f"{self.world.mark()}!")
+
+    @action(keeps=st.booleans())
+    def ask_quickly(self, keeps):
+        world = self.world
+        need(not world.answering)
+        world.window.ask_quickly()
+        box = world.window.quick_box
+        box.editor.set_text(question := f"{(mark := world.mark())}!")
+        world.knows.private.discard(mark)  # it is not said in the shown chat
+        box.editor.submitted.emit()
+        world.wait_until(lambda: self.session.quick.chat.path()[-1].content or not self.session.quick.turn)
+        box.stop.click()
+        world.rest()
+        if keeps:
+            box.keep.click()
+            assert world.chat.path()[0].content == question, "a quick question was not kept"
+        else:
+            box.reject()
 
     # Several at once. A paused reply stays in the engine, as a slow one would, and makes the steps repeatable.
 

@@ -10,8 +10,12 @@ from hypothesis.stateful import run_state_machine_as_test
 
 import locked
 import tiny
+import voices
 from cutaway.answering.tables import QueryWriter
+from cutaway.storage import paths
+from cutaway_engine import Engine, Heard, Segment
 from cutaway_engine.cache.entry import CacheEntry
+from cutaway_engine.speech.transcribe import Transcription
 
 from .actions import Person
 from .world import World
@@ -45,6 +49,18 @@ def _whole_table(_, messages):
     return f"SELECT * FROM {name}"
 
 
+def _hear_marks(monkeypatch, latest_mark):
+    """Nobody can say a mark, so each recording is heard as the latest one."""
+    with Engine(paths.models_dir()) as engine:
+        engine.prepare_speech(voices.WHISPER).result()
+
+    def steps(*_):
+        segment = Segment(start=0, end=1, text=f"It is {latest_mark()}.", tokens=(), logprob=0)
+        yield Heard(segments=(segment,), seconds=1, language="en")
+
+    monkeypatch.setattr(Transcription, "steps", steps)
+
+
 def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0, is_locked=False):
     """Returns how often each action was taken."""
     for name, value in _HURRIED.items():
@@ -54,6 +70,7 @@ def mix(qtbot, monkeypatch, tmp_path, model, steps, first_seed=0, is_locked=Fals
     thinker = tiny.build(Path(tempfile.mkdtemp(dir=tmp_path)), "llama", "thinks when asked", 1, False)
     counts = Counter()
     people = []
+    _hear_marks(monkeypatch, lambda: people[0].world.knows.marks[-1])
 
     def person():
         folder = Path(tempfile.mkdtemp(dir=tmp_path))

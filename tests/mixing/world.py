@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from PySide6.QtCore import QCoreApplication, QEvent
 
+import voices
 from cutaway.ui.state.worker import Follower, Poll
 from cutaway.ui.window import MainWindow
 from cutaway_engine import ModelOptions
@@ -62,6 +63,7 @@ class World:
         self.window = MainWindow(ModelOptions(model=self.models[0], window=WINDOW), chosen=True)
         self.window.show()
         self.session.preferences.embedder = ""
+        self.session.preferences.speech_model = voices.WHISPER
         self.session.turns.ended.connect(self._note_prompt)
         self.wait_until(lambda: self.session.model.phase == "ready")
 
