@@ -2,6 +2,7 @@
 
 Usage: .venv/bin/python scripts/bench/speech.py PEERS_PYTHON [MODEL...]
 PEERS_PYTHON has torch, transformers and faster-whisper. The voices are Debian's asterisk-core-sounds-en and -en-wav.
+The two default models take over 20 minutes together on two cores, so name one at a time there.
 """
 
 import json
@@ -63,7 +64,7 @@ def compare(engine, python, model, folder):
     total = len(voices.words(" ".join(texts)))
     hear(engine, model, [clips[0]])
     results = {"Cutaway": [hear(engine, model, [sound]) for sound in sounds]}
-    for name in ("transformers", "faster-whisper int8"):
+    for name in ("transformers", "faster-whisper int8", "faster-whisper int8, batched"):
         results[name] = peer(python, name, folder, sounds)
     print(f"{model}: {CLIPS} clips, {total} words, {len(sounds[-1]) / SAMPLE_RATE:.0f} s when joined")
     for name, (*apart, whole) in results.items():

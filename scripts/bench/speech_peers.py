@@ -40,15 +40,16 @@ def transformers(folder):
     return hear
 
 
-def faster_whisper(folder, precision):
+def faster_whisper(folder, is_batched):
     from ctranslate2.converters import TransformersConverter
-    from faster_whisper import WhisperModel
+    from faster_whisper import BatchedInferencePipeline, WhisperModel
 
     with tempfile.TemporaryDirectory() as converted:
         TransformersConverter(folder, copy_files=["tokenizer.json", "preprocessor_config.json"]).convert(
             converted, force=True
         )
-        model = WhisperModel(converted, compute_type=precision, cpu_threads=os.cpu_count())
+        model = WhisperModel(converted, compute_type="int8", cpu_threads=os.cpu_count())
+    model = BatchedInferencePipeline(model) if is_batched else model
 
     def hear(samples):
         segments, _ = model.transcribe(samples, language="en", beam_size=1, condition_on_previous_text=False)
@@ -58,7 +59,7 @@ def faster_whisper(folder, precision):
 
 
 def main(peer, folder, sounds):
-    hear = transformers(folder) if peer == "transformers" else faster_whisper(folder, peer.split()[-1])
+    hear = transformers(folder) if peer == "transformers" else faster_whisper(folder, peer.endswith("batched"))
     sounds = np.load(sounds)
     hear(sounds[sounds.files[0]][:32_000])
     results = []
